@@ -1,0 +1,142 @@
+"""Anthropic's Messages API."""
+
+import math
+import os
+from collections.abc import Sequence
+
+from apieval_providers import constraints, models
+from apieval_providers.base import Provider, base64, given
+from apieval_providers.contract import (
+    Failure,
+    Frames,
+    Json,
+    Kind,
+    Limits,
+    Outcome,
+    Reply,
+    Request,
+    Response,
+    Size,
+    Tokens,
+    Unsupported,
+    Usage,
+    Wish,
+)
+from apieval_providers.http import as_response, checked_url
+
+API_VERSION = "2026-10-21"
+# 32 MB a request, after base64.
+MEDIA_BYTES = 23_500_000
+MANY_IMAGES, LONGEST_SIDE_OF_MANY = 20, 2000
+_OUTCOMES: dict[str, Outcome] = {
+    "end_turn": "answered",
+    "stop_sequence": "answered",
+    "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
+    "refusal": "refused",
+}
+
+
+class Anthropic(Provider):
+    name = "anthropic"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    price_list = "anthropic"
+    tiers = ("standard", "batch")
+
+    def __init__(self, wish: Wish) -> None:
+        super().__init__(wish)
+        self.model = wish.model or "claude-haiku-5-5"
+        url = wish.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        self.endpoint = checked_url(url).removesuffix("/v1")
+        self._can = models.abilities(models.CLAUDE, self.model)
+        self.tokens_verified = self._can.verified
+        self.limits = Limits(images=self._can.images, media_bytes=MEDIA_BYTES)
+        self._require("--media", wish.media, ["frames"])
+        self._require("--resolution", wish.resolution, ())
+        self._refuse_audio()
+        if not self._can.obeys_temperature:
+            self._require("--temperature", wish.temperature, ())
+        self.sent = self._thinking(wish.effort)
+
+    def _thinking(self, effort: str | None) -> Json:
+        if effort is None:
+            return {}
+        if effort == "none":
+            return {"thinking": "disabled"}
+        if not self._can.thinks_by_budget:
+            self._require("--effort", effort, ["none", *models.EVERY_EFFORT[2:]])
+            return {"thinking": "adaptive", "output_effort": effort}
+        self._require("--effort", effort, ["none", "low", "medium", "high"])
+        budget = models.THINKING_BUDGETS[effort]
+        if budget >= self.max_output_tokens:
+            raise Unsupported(f"--effort {effort} thinks for {budget} tokens. Set --max-output-tokens above that.")
+        return {"thinking": "enabled", "thinking_budget": budget}
+
+    @property
+    def headers(self) -> dict[str, str]:
+        authorization = f"Bearer {self._key}"
+        return {"authorization": authorization, "anthropic-version": API_VERSION, "content-type": "application/json"}
+
+    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+        likely = sum(map(_tokens, sizes))
+        return Tokens(likely // 2, likely, likely * (1 if self.tokens_verified else 2) + 20 * len(sizes))
+
+    def check(self, sizes: Sequence[Size]) -> None:
+        side, tokens = self._can.largest
+        if len(sizes) > MANY_IMAGES:
+            side = min(side, LONGEST_SIDE_OF_MANY)
+        for width, height in set(sizes):
+            if max(width, height) > side or _tokens((width, height)) > tokens:
+                fits = min(tokens * 700, side * side * min(width, height) // max(width, height))
+                raise Unsupported(f"{self.model} would shrink {width}x{height} frames. Add --max-pixels {fits}.")
+
+    def _body(self, request: Request) -> Json:
+        content: list[Json] = []
+        if isinstance(frames := request.media, Frames):
+            for index, jpeg in enumerate(frames.jpegs):
+                if frames.labels:
+                    content.append({"type": "text", "text": frames.labels[index]})
+                source = {"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)}
+                content.append({"type": "image", "source": source, "transformations": {"oversized_image": "error"}})
+        content.append({"type": "text", "text": request.text})
+        output = given(effort=self.sent.get("output_effort"))
+        if request.answer_format:
+            # Its schemas take no array length above one.
+            schema = constraints.json_schema(request.answer_format, with_length=False)
+            output["format"] = {"type": "json_schema", "schema": schema}
+        return given(
+            model=self.model,
+            max_tokens=request.max_output_tokens,
+            messages=[{"role": "user", "content": content}],
+            temperature=self.wish.temperature,
+            thinking=given(type=self.sent.get("thinking"), budget_tokens=self.sent.get("thinking_budget")) or None,
+            output_config=output or None,
+        )
+
+    async def _post(self, body: bytes) -> Response:
+        return as_response(await self._http.post(f"{self.endpoint}/v1/messages", content=body, headers=self.headers))
+
+    def _read(self, raw: Json) -> Reply:
+        counts, reason = raw["usage"], raw["stop_reason"]
+        read, written = counts.get("cache_read_input_tokens") or 0, counts.get("cache_creation_input_tokens") or 0
+        usage = Usage(
+            input_tokens=int(counts["input_tokens"]) + read + written,
+            output_tokens=int(counts["output_tokens"]),
+            thinking_tokens=(counts.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+        )
+        if reason not in _OUTCOMES:
+            raise Failure(Kind.PASSING, f"Claude gave no answer (stop_reason {reason})", usage=usage)
+        text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
+        thoughts = "".join(block["thinking"] for block in raw["content"] if block["type"] == "thinking")
+        return Reply(_OUTCOMES[reason], text, raw.get("model"), usage, reason, thoughts or None)
+
+    def _refine(self, failure: Failure, error: Json, status: int) -> None:
+        said = f"{error.get('details')} {error.get('message')}"
+        if any(words in said for words in ("spend_limit_reached", "credit balance", "API usage limits")):
+            failure.kind = Kind.QUOTA
+
+
+def _tokens(size: Size) -> int:
+    return math.ceil(size[0] / 28) * math.ceil(size[1] / 28)

@@ -1,0 +1,192 @@
+"""What every provider does: make a body, send it once, read the response, and name a failure."""
+
+import json
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar
+
+import httpx2
+import pybase64
+from pydantic_core import to_json
+
+from apieval_providers import failures
+from apieval_providers.contract import (
+    Failure,
+    Json,
+    Kind,
+    Limits,
+    Reply,
+    Request,
+    Response,
+    Size,
+    Tier,
+    Tokens,
+    Unsupported,
+    Upload,
+    Wish,
+)
+from apieval_providers.http import network_failures
+
+# Shorter keys are placeholders such as "EMPTY", and masking those would garble replies.
+_SHORTEST_SECRET = 8
+
+
+class Provider(ABC):
+    """Making one is pure and needs no key. It never sleeps, retries, caches or scores."""
+
+    name: ClassVar[str]
+    key_variables: ClassVar[tuple[str, ...]]
+    # The provider's name in genai-prices.
+    price_list: ClassVar[str | None] = None
+    tiers: Sequence[Tier] = ("standard",)
+    needs_key = True
+
+    model: str
+    endpoint: str
+    media = "frames"
+    resolution: str | None = None
+    limits = Limits()
+    # The kind of a local server. It stands in the cache key in place of the address.
+    server: str | None = None
+    concurrency = 32
+    # The token formula comes from the provider's documentation for this very model.
+    tokens_verified = False
+    # Writing to the provider's prompt cache costs extra, so it is asked for only when media is reused.
+    charges_cache_writes = False
+
+    def __init__(self, wish: Wish) -> None:
+        self.wish = wish
+        self.effort = wish.effort
+        self.max_output_tokens = wish.max_output_tokens or self._default_output_limit()
+        # Effort and media settings in the API's own spelling.
+        self.sent: Json = {}
+        self.notes: list[str] = []
+        self._key = ""
+
+    @classmethod
+    async def discover(cls, wish: Wish, http: httpx2.AsyncClient) -> Wish:
+        """Fill in what only the server can say."""
+        return wish
+
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        """Find the key and load the SDK. A run that has nothing to send never calls this."""
+        self._http, self._key = http, find_key(self.key_variables)
+        if not self._key and self.needs_key:
+            variables = " or ".join(sorted(self.key_variables))
+            raise Unsupported(f"No key for {self.name}. Set {variables}, or estimate without one: --dry-run.")
+
+    def body(self, request: Request) -> bytes:
+        return to_json(merged(self._body(request), self.wish.extra_body))
+
+    async def send(self, body: bytes) -> tuple[Json, Response]:
+        """One attempt: the raw JSON of a success, or a `Failure`."""
+        with network_failures():
+            response = await self._post(body)
+        return self.accept(response), response
+
+    def accept(self, response: Response) -> Json:
+        response = response._replace(text=self._masked(response.text))
+        if not 200 <= response.status < 300:
+            raise self.failure(response)
+        try:
+            raw = json.loads(response.text)
+        except (ValueError, RecursionError):
+            raw = None
+        if not isinstance(raw, dict):
+            raise Failure(Kind.PASSING, f"HTTP {response.status} with a body that is not JSON", uncertain=True)
+        return raw
+
+    def read(self, raw: Json) -> Reply:
+        try:
+            return self._read(raw)
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            raise Failure(Kind.PASSING, f"a response of unknown shape ({error!r})", uncertain=True) from None
+
+    def failure(self, response: Response) -> Failure:
+        response = response._replace(text=self._masked(response.text))
+        failure = failures.classify(response)
+        self._refine(failure, failures.error_object(response) or {}, response.status)
+        # OpenAI echoes a bad key with its middle starred out.
+        failure.message = re.sub(r"\bsk-[\w*-]{6,}", "[key]", failure.message)[: failures.MESSAGE_LIMIT]
+        return failure
+
+    @abstractmethod
+    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+        """Input tokens for frames of these sizes."""
+
+    def check(self, sizes: Sequence[Size]) -> None:  # noqa: B027
+        """Raise `Unsupported` if the provider would reject or shrink frames of these sizes."""
+
+    def needs_upload(self, size_bytes: int) -> bool:
+        return False
+
+    async def start_upload(self, data: bytes, mime: str) -> Upload:
+        raise NotImplementedError
+
+    async def poll_upload(self, name: str) -> Upload:
+        raise NotImplementedError
+
+    async def delete_upload(self, name: str) -> None:
+        raise NotImplementedError
+
+    @abstractmethod
+    def _body(self, request: Request) -> Json: ...
+
+    @abstractmethod
+    async def _post(self, body: bytes) -> Response: ...
+
+    @abstractmethod
+    def _read(self, raw: Json) -> Reply: ...
+
+    @abstractmethod
+    def _refine(self, failure: Failure, error: Json, status: int) -> None:
+        """Correct the general reading of an error with what this provider's error object says."""
+
+    def _default_output_limit(self) -> int:
+        if self.effort == "none":
+            return 1024
+        return 32_768 if self.effort in ("high", "xhigh", "max") else 16_384
+
+    def _masked(self, text: str) -> str:
+        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
+
+    def _require(self, flag: str, value: Any, allowed: Collection[str]) -> None:
+        if value is not None and value not in allowed:
+            remedy = f"It takes {', '.join(allowed)}." if allowed else f"Leave {flag} out."
+            raise Unsupported(f"{self.model} on {self.server or self.name} cannot honour {flag} {value}. {remedy}")
+
+    def _refuse_audio(self) -> None:
+        if self.wish.audio:
+            raise Unsupported("--audio needs --provider gemini with --media video. Leave it out.")
+
+
+def find_key(variables: Sequence[str]) -> str:
+    for variable in variables:
+        if key := os.environ.get(variable, "").strip():
+            if not re.fullmatch(r"[!-~]+", key):
+                raise Unsupported(f"{variable} holds a space or a character that no key has. Copy the key again.")
+            return key
+    return ""
+
+
+def base64(data: bytes) -> str:
+    return pybase64.b64encode_as_string(data)
+
+
+def merged(base: Json, extra: Json) -> Json:
+    """`base` with the fields of `extra` added. A field that we set is recorded as sent, so it cannot be replaced."""
+    result = dict(base)
+    for name, value in extra.items():
+        if isinstance(value, dict) and isinstance(base.get(name), dict):
+            result[name] = merged(base[name], value)
+        elif name in base:
+            raise Unsupported(f"--extra-body would replace `{name}`, which apieval sets. Use its own flag instead.")
+        else:
+            result[name] = value
+    return result
+
+
+def given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,173 @@
+"""What passes between the runner and a provider."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+Size = tuple[int, int]
+Outcome = Literal["answered", "truncated", "refused"]
+Tier = Literal["standard", "flex", "batch"]
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the user asked for. `None` leaves the choice to the provider."""
+
+    model: str | None = None
+    base_url: str | None = None
+    server: str | None = None
+    effort: str | None = None
+    max_output_tokens: int | None = None
+    temperature: float | None = None
+    media: str | None = None
+    resolution: str | None = None
+    audio: bool = False
+    constrain: bool = False
+    extra_body: Json = field(default_factory=dict)
+    tier: Tier = "standard"
+    timeout_s: float = 600.0
+    # What a local server said of itself.
+    report: Json = field(default_factory=dict)
+
+
+class Unsupported(Exception):
+    """A setting cannot be honoured, or a credential is missing. The message says what to do."""
+
+
+class Unreachable(Unsupported):
+    """A local server could not be asked what it is."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one request may hold."""
+
+    images: int | None = None
+    # Of the media before base64, leaving room for the rest of the body.
+    media_bytes: int | None = None
+    # How `--media video` travels: the source's own stream, our frames as an MP4, or our frames as a list.
+    video: Literal["source", "mp4", "list"] = "mp4"
+    video_rate: float | None = None
+    video_rate_remedy: str = ""
+    # The server reads video frames in pairs and drops an odd one.
+    paired_frames: bool = False
+
+
+@dataclass(frozen=True)
+class Frames:
+    jpegs: Sequence[bytes]
+    rate: float
+    labels: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Video:
+    data: bytes
+    mime: str
+    rate: float
+    # The part of `data` that the model may see, where that is not all of it.
+    offsets: tuple[float, float] | None = None
+    uri: str | None = None
+
+
+@dataclass(frozen=True)
+class AnswerFormat:
+    """The replies that constrained decoding allows: one of `symbols`, or a list of `length` of them."""
+
+    symbols: Sequence[str]
+    length: int | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    text: str
+    media: Frames | Video | None
+    max_output_tokens: int
+    answer_format: AnswerFormat | None = None
+    # The run will show this same media again.
+    media_reused: bool = False
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Totals, then their parts: thinking is inside `output_tokens`, the others inside `input_tokens`."""
+
+    input_tokens: int
+    output_tokens: int
+    thinking_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    audio_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Reply:
+    outcome: Outcome
+    text: str
+    model: str | None
+    usage: Usage | None
+    stop_reason: str | None = None
+    thoughts: str | None = None
+    tier: Tier = "standard"
+    charge_usd: float | None = None
+
+
+class Tokens(NamedTuple):
+    """Input tokens for some media. Fewer than `least` means that not all of it arrived."""
+
+    least: int
+    likely: int
+    most: int
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    text: str
+
+
+class Headroom(NamedTuple):
+    """One rate limit, as a response's headers describe it."""
+
+    unit: Literal["requests", "tokens"]
+    limit: float
+    remaining: float
+    reset_s: float
+
+
+class Upload(NamedTuple):
+    name: str
+    uri: str
+    ready: bool
+    error: str | None = None
+
+
+class Kind(Enum):
+    """What a failure means for the run."""
+
+    PASSING = auto()
+    THROTTLED = auto()
+    UPLOAD_GONE = auto()
+    QUESTION = auto()
+    SETUP = auto()
+    QUOTA = auto()
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    """A step that did not end in the model's outcome."""
+
+    kind: Kind
+    message: str
+    # Nobody knows whether the provider did, and billed, the work.
+    uncertain: bool = False
+    wait_s: float | None = None
+    # Set when the provider billed the attempt and said how much.
+    usage: Usage | None = None
+    # A per-minute token quota that was hit. A request larger than it can never succeed.
+    token_quota: int | None = None
+
+    def __str__(self) -> str:
+        return self.message

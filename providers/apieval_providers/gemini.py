@@ -1,0 +1,265 @@
+"""Gemini's `generateContent`, on the Developer API or Vertex AI."""
+
+import io
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import httpx2
+from pydantic_core import from_json
+
+from apieval_providers import constraints, models
+from apieval_providers.base import Provider, base64, given
+from apieval_providers.contract import (
+    Failure,
+    Frames,
+    Json,
+    Kind,
+    Limits,
+    Outcome,
+    Reply,
+    Request,
+    Response,
+    Size,
+    Tokens,
+    Unsupported,
+    Upload,
+    Usage,
+    Video,
+    Wish,
+)
+from apieval_providers.http import checked_url, network_failures, seconds
+
+if TYPE_CHECKING:
+    from google.genai import types
+
+# 20 MB a request is safe after base64, with room for the prompt and labels.
+INLINE_BYTES = 14_500_000
+FILE_BYTES = 2_000_000_000
+RESOLUTIONS = ("low", "medium", "high")
+AUDIO_TOKENS_A_SECOND = 32
+_BLOCKS = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE", "ESCALATION"}
+_OUTCOMES: dict[str, Outcome] = {"STOP": "answered", "MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
+
+
+class Gemini(Provider):
+    name = "gemini"
+    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    price_list = "google"
+
+    def __init__(self, wish: Wish) -> None:
+        super().__init__(wish)
+        self.model = (wish.model or "gemini-3.5-flash-lite").removeprefix("models/")
+        self.vertex = any(
+            os.environ.get(variable, "").lower() in ("1", "true")
+            for variable in ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
+        )
+        url = wish.base_url or os.environ.get("GOOGLE_VERTEX_BASE_URL" if self.vertex else "GOOGLE_GEMINI_BASE_URL")
+        # The SDK adds the API version itself.
+        self._base_url = checked_url(url).removesuffix("/v1beta").removesuffix("/v1") if url else None
+        self.endpoint = (
+            self._base_url or f"https://{'aiplatform' if self.vertex else 'generativelanguage'}.googleapis.com"
+        )
+        self.tiers = ("standard",) if self.vertex else ("standard", "flex", "batch")
+        self.needs_key = not self.vertex
+        self._can = models.abilities(models.GEMINI, self.model)
+        self.tokens_verified = self._can.verified
+        self.media = wish.media or "video"
+        self.resolution = wish.resolution or "high"
+        self._require("--resolution", self.resolution, RESOLUTIONS)
+        self._require("--effort", wish.effort, self._can.efforts)
+        if not self._can.obeys_temperature:
+            self._require("--temperature", wish.temperature, ())
+        if self.media == "video":
+            size = INLINE_BYTES if self.vertex else FILE_BYTES
+            self.limits = Limits(media_bytes=size, video="source", video_rate=24)
+        else:
+            self._refuse_audio()
+            self.limits = Limits(images=3600, media_bytes=INLINE_BYTES)
+        self.sent = {"media_resolution": f"MEDIA_RESOLUTION_{self.resolution.upper()}"}
+        if self.media == "video":
+            self.sent["media_processing"] = "STATIC"
+        if wish.effort and (self._can.thinks_by_budget or wish.effort == "none"):
+            self.sent["thinking_budget"] = models.THINKING_BUDGETS[wish.effort]
+        elif wish.effort:
+            self.sent["thinking_level"] = wish.effort.upper()
+
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        super().connect(http)
+        from google import genai
+        from google.auth.exceptions import GoogleAuthError
+        from google.genai import types
+
+        options = types.HttpOptions(
+            base_url=self._base_url,
+            # Every field that we send has been seen to work on v1beta; on the SDK's default, v1, not.
+            api_version=os.environ.get("GOOGLE_GENAI_API_VERSION") or (None if self.vertex else "v1beta"),
+            httpx_async_client=http,
+            timeout=math.ceil(self.wish.timeout_s * 1000),
+            retry_options=types.HttpRetryOptions(attempts=1),
+        )
+        try:
+            # On Vertex the SDK chooses between the key and the project's credentials.
+            self._client = genai.Client(api_key=None if self.vertex else self._key, http_options=options)
+        except (ValueError, GoogleAuthError) as error:
+            raise Unsupported(f"google-genai could not start: {self._masked(str(error))}") from None
+        self.sdk = self._client.aio
+
+    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+        video = self.media == "video"
+        each = (self._can.video_frame if video else self._can.image)[RESOLUTIONS.index(self.resolution or "high")]
+        sound = math.ceil(audio_s * AUDIO_TOKENS_A_SECOND)
+        count = len(sizes)
+        # The server may take a frame more than we count, and labels each with its time.
+        most = (count + 2 * video) * (each + 20) * (1 if self.tokens_verified else 2) if count else 0
+        least = count * each // 2 if video or not self._can.thinks_by_budget else count * 32
+        return Tokens(least, count * each + sound, most + sound)
+
+    def _body(self, request: Request) -> Json:
+        thinking = given(thinkingLevel=self.sent.get("thinking_level"), thinkingBudget=self.sent.get("thinking_budget"))
+        config = given(
+            maxOutputTokens=request.max_output_tokens,
+            temperature=self.wish.temperature,
+            mediaResolution=self.sent["media_resolution"],
+            thinkingConfig=thinking or None,
+        )
+        if request.answer_format:
+            config["responseMimeType"] = "application/json"
+            config["responseJsonSchema"] = constraints.json_schema(request.answer_format)
+        return given(
+            contents=[{"role": "user", "parts": [*_media_parts(request.media), {"text": request.text}]}],
+            generationConfig=config,
+            serviceTier="flex" if self.wish.tier == "flex" else None,
+        )
+
+    async def _post(self, body: bytes) -> Response:
+        from google.genai import types
+
+        # Typed contents would hold the event loop for over a second on 512 frames, so ours replace a placeholder.
+        config = types.GenerateContentConfig(
+            http_options=types.HttpOptions(extra_body=from_json(body)),
+            should_return_http_response=True,
+            automatic_continuation=False,
+            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+        )
+        with self.sdk_failures():
+            result = await self.sdk.models.generate_content(model=self.model, contents="-", config=config)
+        raw = result.sdk_http_response
+        return Response(200, raw and raw.headers or {}, raw and raw.body or "")
+
+    def _read(self, raw: Json) -> Reply:
+        counts = raw.get("usageMetadata") or {}
+        usage, model = _usage(counts), raw.get("modelVersion")
+        if blocked := (raw.get("promptFeedback") or {}).get("blockReason"):
+            return Reply("refused", "", model, usage, blocked)
+        candidate = (raw.get("candidates") or [{}])[0]
+        reason = candidate.get("finishReason") or "none"
+        outcome = "refused" if reason.removeprefix("IMAGE_") in _BLOCKS else _OUTCOMES.get(reason)
+        if outcome is None:
+            kind = Kind.SETUP if reason == "PUP_LIMITED_DISABLED" else Kind.PASSING
+            raise Failure(kind, f"Gemini gave no answer (finishReason {reason})", uncertain=True, usage=usage)
+        parts = (candidate.get("content") or {}).get("parts") or []
+        text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
+        thoughts = "".join(part.get("text", "") for part in parts if part.get("thought"))
+        flex = counts.get("serviceTier") == "flex"
+        return Reply(outcome, text, model, usage, reason, thoughts or None, "flex" if flex else "standard")
+
+    def _refine(self, failure: Failure, error: Json, status: int) -> None:
+        details = [detail for detail in error.get("details") or [] if isinstance(detail, dict)]
+        said = failure.message.lower()
+        if any(str(detail.get("reason")).startswith("API_KEY") for detail in details):
+            failure.kind = Kind.SETUP
+            failure.message += " Check GEMINI_API_KEY, and GOOGLE_API_KEY, which wins over it."
+        elif status in (400, 403, 404) and "file" in said and ("exist" in said or "active state" in said):
+            failure.kind = Kind.UPLOAD_GONE
+        elif error.get("status") == "FAILED_PRECONDITION" and "billing" in said:
+            failure.kind = Kind.QUOTA
+        elif status == 503 and self.wish.tier == "flex":
+            failure.kind = Kind.THROTTLED
+        if status != 429:
+            return
+        for detail in details:
+            failure.wait_s = seconds(detail.get("retryDelay")) or failure.wait_s
+            for violation in detail.get("violations") or []:
+                quota, value = violation.get("quotaId", ""), str(violation.get("quotaValue", ""))
+                if "PerDay" in quota or value == "0":
+                    failure.kind = Kind.QUOTA
+                    failure.message = f"HTTP 429: the quota {quota} is spent."
+                elif "Tokens" in quota and value.isdecimal():
+                    failure.token_quota = int(value)
+        if "credits are depleted" in said or "spending cap" in said:
+            failure.kind = Kind.QUOTA
+
+    def needs_upload(self, size_bytes: int) -> bool:
+        return size_bytes > INLINE_BYTES
+
+    async def start_upload(self, data: bytes, mime: str) -> Upload:
+        with self.sdk_failures():
+            return _upload(await self.sdk.files.upload(file=io.BytesIO(data), config={"mime_type": mime}))
+
+    async def poll_upload(self, name: str) -> Upload:
+        with self.sdk_failures():
+            return _upload(await self.sdk.files.get(name=name))
+
+    async def delete_upload(self, name: str) -> None:
+        with self.sdk_failures():
+            await self.sdk.files.delete(name=name)
+
+    @contextmanager
+    def sdk_failures(self) -> Iterator[None]:
+        from google.auth.exceptions import GoogleAuthError
+        from google.genai.errors import APIError
+
+        try:
+            with network_failures():
+                yield
+        except APIError as error:
+            response: Any = error.response
+            text = getattr(response, "text", None) or json.dumps(error.details)
+            raise self.failure(Response(error.code, getattr(response, "headers", {}), text)) from None
+        except GoogleAuthError as error:
+            raise Failure(Kind.SETUP, f"Google Cloud credentials: {error}") from None
+        except (ValueError, KeyError) as error:
+            # The SDK's word for a body that is cut off, or an upload that stopped half-way.
+            raise Failure(Kind.PASSING, f"an unreadable response ({type(error).__name__})", uncertain=True) from None
+
+
+def _media_parts(media: Frames | Video | None) -> Iterator[Json]:
+    if isinstance(media, Frames):
+        for index, jpeg in enumerate(media.jpegs):
+            if media.labels:
+                yield {"text": media.labels[index]}
+            yield {"inlineData": {"mimeType": "image/jpeg", "data": base64(jpeg)}}
+    elif media:
+        metadata: Json = {"fps": media.rate}
+        if media.offsets:
+            metadata |= {"startOffset": f"{media.offsets[0]:.3f}s", "endOffset": f"{media.offsets[1]:.3f}s"}
+        source: Json = (
+            {"fileData": {"mimeType": media.mime, "fileUri": media.uri}}
+            if media.uri
+            else {"inlineData": {"mimeType": media.mime, "data": base64(media.data)}}
+        )
+        yield source | {"videoMetadata": metadata, "mediaProcessing": "STATIC"}
+
+
+def _usage(counts: Json) -> Usage | None:
+    if "promptTokenCount" not in counts:
+        return None
+    thinking = int(counts.get("thoughtsTokenCount", 0))
+    by_modality = {part.get("modality"): part.get("tokenCount", 0) for part in counts.get("promptTokensDetails", [])}
+    return Usage(
+        input_tokens=int(counts["promptTokenCount"]) + counts.get("toolUsePromptTokenCount", 0),
+        output_tokens=counts.get("candidatesTokenCount", 0) + thinking,
+        thinking_tokens=thinking,
+        cache_read_tokens=counts.get("cachedContentTokenCount", 0),
+        audio_tokens=by_modality.get("AUDIO", 0),
+    )
+
+
+def _upload(file: "types.File") -> Upload:
+    state = file.state.name if file.state else "PROCESSING"
+    error = f"Gemini could not process the video: {file.error.message if file.error else 'no reason given'}"
+    return Upload(file.name or "", file.uri or "", state == "ACTIVE", error if state == "FAILED" else None)

@@ -1,0 +1,92 @@
+"""The one HTTP client, and what HTTP itself says about failures and rate limits."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
+
+import httpx2
+
+from apieval_providers.contract import Failure, Headroom, Kind, Response, Unsupported
+
+CONNECT_TIMEOUT_S = 15.0
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.UnsupportedProtocol)
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+def new_client(timeout_s: float) -> httpx2.AsyncClient:
+    # The runner bounds concurrency, so the pool need not.
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+    return httpx2.AsyncClient(timeout=httpx2.Timeout(timeout_s, connect=CONNECT_TIMEOUT_S), limits=limits)
+
+
+def checked_url(url: str) -> str:
+    """`url` without its final slash. It is recorded, so it may hold no secret."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if "@" in url or "?" in url:
+        raise Unsupported("--base-url may hold no password or query. Put the key in its environment variable.")
+    if not valid:
+        raise Unsupported(f"--base-url {url} is not an address like http://127.0.0.1:8000/v1.")
+    return url.rstrip("/")
+
+
+def as_response(response: httpx2.Response) -> Response:
+    return Response(response.status_code, response.headers, response.text)
+
+
+def network_failure(error: BaseException) -> Failure:
+    what = f"{type(error).__name__}: {error}".rstrip(": ")
+    if isinstance(error, _NEVER_SENT):
+        return Failure(Kind.PASSING, f"could not connect ({what})")
+    return Failure(Kind.PASSING, f"no complete response ({what})", uncertain=True)
+
+
+@contextmanager
+def network_failures() -> Iterator[None]:
+    try:
+        yield
+    except httpx2.RequestError as error:
+        raise network_failure(error) from None
+
+
+def seconds(text: str | None) -> float | None:
+    """A wait written as a number, a duration (`1m30s`, `12ms`) or a date."""
+    if not text:
+        return None
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        return float(text)
+    if re.fullmatch(r"(\d+(\.\d+)?(ms|s|m|h))+", text):
+        return sum(float(n) * _SECONDS_IN[unit] for n, unit in re.findall(r"([\d.]+)(ms|s|m|h)", text))
+    try:
+        moment = datetime.fromisoformat(text) if text[0].isdigit() else parsedate_to_datetime(text)
+    except ValueError:
+        return None
+    return max(0.0, moment.timestamp() - time.time())
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    if (milliseconds := seconds(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    return seconds(headers.get("retry-after"))
+
+
+def headroom(headers: Mapping[str, str]) -> list[Headroom]:
+    """The rate limits in OpenAI's or Anthropic's spelling."""
+    found = []
+    for pattern in (
+        "x-ratelimit-{}-requests",
+        "x-ratelimit-{}-tokens",
+        "anthropic-ratelimit-requests-{}",
+        "anthropic-ratelimit-input-tokens-{}",
+    ):
+        limit, left, reset = (seconds(headers.get(pattern.format(part))) for part in ("limit", "remaining", "reset"))
+        if limit and left is not None and reset is not None:
+            found.append(Headroom("tokens" if "tokens" in pattern else "requests", limit, left, reset))
+    return found

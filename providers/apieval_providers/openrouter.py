@@ -1,0 +1,32 @@
+"""OpenRouter: Chat Completions with a key and a price."""
+
+from apieval_providers import servers
+from apieval_providers.chat import Chat
+from apieval_providers.contract import Failure, Json, Kind, Limits, Request, Wish
+from apieval_providers.http import checked_url
+
+
+class OpenRouter(Chat):
+    name = "openrouter"
+    key_variables = ("OPENROUTER_API_KEY",)
+    price_list = "openrouter"
+
+    def __init__(self, wish: Wish) -> None:
+        endpoint = checked_url(wish.base_url or "https://openrouter.ai/api/v1")
+        super().__init__(wish, wish.model or "google/gemini-3.5-flash-lite", endpoint, servers.OPENROUTER)
+        # It has no field for the rate, and its backends take one frame a second.
+        remedy = "OpenRouter has no way to ask for more. Use --fps 1, or --media frames."
+        self.limits = Limits(video_rate=1, video_rate_remedy=remedy)
+
+    def _body(self, request: Request) -> Json:
+        # Otherwise it may route to a backend that drops a setting.
+        return super()._body(request) | {"provider": {"require_parameters": True}}
+
+    def _refine(self, failure: Failure, error: Json, status: int) -> None:
+        metadata = error.get("metadata") or {}
+        if raw := metadata.get("raw"):
+            failure.message += f" ({raw})"
+        if status == 403 and "reasons" in metadata:
+            failure.kind = Kind.QUESTION
+        elif status == 403 and "limit exceeded" in failure.message.lower():
+            failure.kind = Kind.QUOTA

@@ -1,0 +1,68 @@
+"""How OpenAI-compatible chat servers differ, and how to tell them apart."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import httpx2
+
+from apieval_providers.contract import Json, Unsupported
+
+
+@dataclass(frozen=True)
+class Server:
+    # Our frames as a JPEG list, or joined into an MP4. None: it takes no video without sampling it again.
+    video: Literal["list", "mp4"] | None = None
+    # `switch` knows only on and off, `both` takes the switch and a level, the others a level.
+    thinking: Literal["reasoning_effort", "reasoning", "switch", "both"] = "reasoning_effort"
+    constraint: Literal["structured_outputs", "regex", "grammar", "json_schema"] | None = "json_schema"
+    concurrency: int = 8
+    no_video: str = "takes no video as it is"
+
+
+SERVERS = {
+    "vllm": Server("list", "both", "structured_outputs", 32),
+    "sglang": Server("mp4", "both", "regex", 32),
+    "llama.cpp": Server(None, "switch", "grammar", 4, "samples a video again, at its own --video-fps"),
+    "ollama": Server(concurrency=1),
+    "transformers": Server(None, "switch", None, 2, "drops a video or fails on it"),
+    "plain": Server(no_video="is not known to keep every frame of a video (name it with --server)"),
+}
+OPENROUTER = Server("mp4", "reasoning", concurrency=32)
+_OWNERS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
+_PROBE_TIMEOUT_S = 10.0
+
+
+async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], kind: str | None) -> Json:
+    """What the server at `url` reports: its kind, version, models and the settings that bear on ours."""
+    root = url.removesuffix("/v1")
+
+    async def get(path: str) -> Json:
+        response = await http.get(path, headers=headers, timeout=_PROBE_TIMEOUT_S)
+        if response.status_code in (401, 403) and path.endswith("/models"):
+            raise Unsupported(f"The server at {url} wants a key. Set LOCAL_API_KEY.")
+        if response.status_code >= 500 and path.endswith("/models"):
+            raise httpx2.RequestError(f"HTTP {response.status_code}; it may still be loading")
+        try:
+            body: Any = response.json() if response.is_success else {}
+        except ValueError:
+            return {}
+        return body if isinstance(body, dict) else {}
+
+    listed = [item for item in (await get(f"{url}/models")).get("data") or [] if isinstance(item, dict)]
+    report: Json = {"models": [str(item.get("id")) for item in listed]}
+    report["context"] = next((item.get("max_model_len") for item in listed), None)
+    kind = kind or next((_OWNERS.get(str(item.get("owned_by"))) for item in listed), None)
+    if kind in (None, "ollama") and (version := (await get(f"{root}/api/version")).get("version")):
+        kind, report["version"] = "ollama", version
+    if kind is None and "/load_model" in (await get(f"{root}/openapi.json")).get("paths", {}):
+        kind = "transformers"
+    if kind == "vllm":
+        report["version"] = (await get(f"{root}/version")).get("version")
+    elif kind == "sglang":
+        info = await get(f"{root}/server_info")
+        report["version"], report["truncates"] = info.get("version"), info.get("allow_auto_truncate")
+        report["video"] = (info.get("mm_process_config") or {}).get("video")
+    elif kind == "llama.cpp":
+        props = await get(f"{root}/props")
+        report["version"], report["vision"] = props.get("build_info"), (props.get("modalities") or {}).get("vision")
+    return report | {"kind": kind or "plain"}
