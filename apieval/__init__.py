@@ -1,0 +1,1 @@
+"""Evaluate video-language models through their APIs."""

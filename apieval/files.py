@@ -1,0 +1,102 @@
+"""Reading the files that users bring, and writing ours safely."""
+
+import hashlib
+import json
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from apieval.errors import ApievalError
+
+Json = dict[str, Any]
+LARGEST_INPUT_BYTES = 256 * 2**20
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def read_text(path: Path, limit_bytes: int = LARGEST_INPUT_BYTES) -> str:
+    try:
+        if path.stat().st_size > limit_bytes:
+            raise ApievalError(f"{path} is larger than {limit_bytes // 2**20} MB. Check that it is the right file.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ApievalError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise ApievalError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def parse_records(text: str, path: Path) -> list[tuple[str, Any]]:
+    """The values of a JSON array or of JSON Lines, each with words that say where it stands."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    values: list[tuple[str, Any]] = []
+    position, line = 0, 1
+    while (start := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", position, start)
+        try:
+            value, position = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise ApievalError(
+                f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+                "It must be a JSON array, or one JSON object a line."
+            ) from None
+        except RecursionError:
+            raise ApievalError(f"{path}, line {line}: nested too deeply. A row is one flat object.") from None
+        except ValueError as error:
+            raise ApievalError(f"{path}, from line {line}: {error}") from None
+        values.append((f"line {line}", value))
+        line += text.count("\n", start, position)
+    if len(values) == 1 and isinstance(values[0][1], list):
+        return [(f"row {index}", value) for index, value in enumerate(values[0][1])]
+    return values
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    fields: Json = {}
+    for name, value in pairs:
+        if fields.setdefault(name, value) != value:
+            raise ValueError(f"an object gives `{name}` twice. Keep one.")
+    return fields
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def json_line(value: Any, *, sort_keys: bool = False) -> bytes:
+    # ASCII only, so that no reply can break a line or hold an unpaired surrogate.
+    return json.dumps(value, sort_keys=sort_keys, separators=(",", ":")).encode() + b"\n"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once it is whole, so readers need no lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(data)
+
+
+def read_own(path: Path) -> Json | None:
+    """A file of ours that can be made again: missing and damaged are the same."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def require_format(found: Any, newest: int, path: Path) -> None:
+    if not isinstance(found, int):
+        raise ApievalError(f"{path} has no format version, so apieval did not write it. Check the path.")
+    if found > newest:
+        raise ApievalError(f"{path} has format {found}, and this apieval reads up to {newest}. Upgrade apieval.")

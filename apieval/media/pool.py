@@ -1,0 +1,80 @@
+"""Decoding processes. A decoder that hangs or crashes takes only its own job with it.
+
+The library pools will not do: they import the user's main module again, and cannot end a single job.
+"""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+from typing import Any
+
+import anyio
+from anyio.abc import Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from apieval.errors import MediaError
+
+MOST_WORKERS = 16
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class DecoderPool:
+    def __init__(self, deadline_s: float, workers: int | None = None) -> None:
+        self.size = workers or min(usable_cores(), MOST_WORKERS)
+        self._deadline_s = deadline_s
+        self._slots = anyio.Semaphore(self.size)
+        self._idle: list[Process] = []
+
+    async def __aenter__(self) -> "DecoderPool":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        while self._idle:
+            await _end(self._idle.pop())
+
+    async def run(self, job: str, *arguments: Any) -> Any:
+        """The result of a function in `worker.JOBS`."""
+        async with self._slots:
+            worker = self._idle.pop() if self._idle else await _start()
+            assert worker.stdin and worker.stdout
+            healthy = False
+            try:
+                with anyio.fail_after(self._deadline_s):
+                    await worker.stdin.send(pickle.dumps((job, arguments, self._deadline_s)))
+                    answers = BufferedByteReceiveStream(worker.stdout)
+                    length = int.from_bytes(await answers.receive_exactly(8))
+                    result = pickle.loads(await answers.receive_exactly(length))
+                healthy = True
+            except TimeoutError:
+                raise MediaError(f"the decoder took over {self._deadline_s:g} s (--decode-timeout)") from None
+            except (anyio.IncompleteRead, anyio.BrokenResourceError, ConnectionError):
+                raise MediaError("the decoder crashed on it") from None
+            finally:
+                if healthy:
+                    self._idle.append(worker)
+                else:
+                    await _end(worker)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+async def _start() -> Process:
+    # Its own session keeps Ctrl-C from reaching it. -P keeps the current folder off its path.
+    return await anyio.open_process(
+        [sys.executable, "-P", "-m", "apieval.media.worker"],
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+async def _end(worker: Process) -> None:
+    with anyio.CancelScope(shield=True), contextlib.suppress(OSError, anyio.BrokenResourceError):
+        with contextlib.suppress(ProcessLookupError):
+            worker.kill()
+        await worker.aclose()

@@ -1,0 +1,135 @@
+"""Getting a question's media into the frame store, once, and describing it."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import anyio
+
+from apieval.errors import MediaError
+from apieval.files import Json, digest
+from apieval.media import store
+from apieval.media.layout import JPEG_QUALITY, MEDIA_VERSION, Clip, Layout, Look, Size, lay_out, showing_order
+from apieval.media.pool import DecoderPool
+from apieval_providers.contract import Frames, Video
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Media that waits on disk. `record` is the ledger's account of it."""
+
+    record: Json
+    picks: Sequence[tuple[Path, int]] = ()
+    sizes: Sequence[Size] = ()
+    labels: Sequence[str] | None = None
+    video: Json = field(default_factory=dict)
+
+    @property
+    def size_bytes(self) -> int:
+        return int(self.record.get("bytes", 0))
+
+    def load(self) -> Frames | Video | None:
+        if not self.picks:
+            return None
+        blobs = store.read_picked(self.picks)
+        if self.video:
+            offsets = self.video["offsets"]
+            return Video(blobs[0], self.video["mime"], self.record["fps"], tuple(offsets) if offsets else None)
+        return Frames(blobs, self.record["fps"], self.labels)
+
+
+class Preparer:
+    def __init__(self, look: Look, frame_store: store.FrameStore, pool: DecoderPool) -> None:
+        self._look, self._store, self._pool = look, frame_store, pool
+        self._making: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def prepared(self, clips: Sequence[Clip]) -> AsyncIterator[Prepared]:
+        with ExitStack() as held:
+            yield await self._within_limit(clips, held)
+
+    async def _within_limit(self, clips: Sequence[Clip], held: ExitStack) -> Prepared:
+        look, layout = self._look, lay_out(clips, self._look)
+        wanted = sum(layout.counts)
+        media = await self._prepare(clips, layout, held)
+        while look.max_bytes and media.size_bytes > look.max_bytes:
+            fewer = int(sum(layout.counts) * look.max_bytes / media.size_bytes * 0.98)
+            # A rate is nominal and may be lowered. A fixed count may not.
+            if look.frames or layout.form != "frames" or fewer < len(clips):
+                sizes = f"{media.size_bytes / 1e6:.1f} MB, and a request holds {look.max_bytes / 1e6:.1f} MB"
+                raise MediaError(f"its media is {sizes}; use --max-pixels or fewer frames")
+            layout = lay_out(clips, look, fewer)
+            media = await self._prepare(clips, layout, held)
+            media.record["thinned_from"] = wanted
+        return media
+
+    async def _prepare(self, clips: Sequence[Clip], layout: Layout, held: ExitStack) -> Prepared:
+        if layout.form == "none":
+            return Prepared({"kind": "none", "frames": 0})
+        record = {
+            "kind": "frames" if layout.form == "frames" else "video",
+            "frames": len(layout.sizes),
+            "fps": layout.rate,
+            "seconds": round(layout.seconds, 4),
+            "width": layout.sizes[0][0],
+            "height": layout.sizes[0][1],
+        }
+        if layout.form != "source":
+            return await self._from_frames(clips, layout, record, held)
+        clip, size, sound = clips[0], layout.sizes[0], self._look.audio
+        entry, meta = await self._entry(held, "cut", [_identity(clip), size, sound], clip, size, sound)
+        # The server picks the frames of a source video, so their times are not ours to state.
+        record |= {"times": None, "audio": sound and clip.facts.has_sound}
+        return _video(entry, meta, record, layout)
+
+    async def _from_frames(self, clips: Sequence[Clip], layout: Layout, record: Json, held: ExitStack) -> Prepared:
+        frames: list[tuple[tuple[Path, int], float, int, Size, int]] = []
+        checksums = []
+        for number, (clip, count, size) in enumerate(zip(clips, layout.counts, layout.clip_sizes, strict=True)):
+            how = (count, self._look.spacing, size)
+            entry, meta = await self._entry(held, "extract", [_identity(clip), how], clip, *how)
+            frames += [((entry, i), meta["times"][i], meta["bytes"][i], size, number) for i in range(count)]
+            checksums.append(meta["sha256"])
+        order = showing_order(len(frames), self._look, " ".join(clip.sha256 for clip in clips))
+        picks, times, lengths, sizes, numbers = zip(*(frames[index] for index in order), strict=True)
+        record |= {"times": list(times), "clips": list(numbers) if len(clips) > 1 else None}
+        content, canvas = [checksums, order], layout.sizes[0]
+        if layout.form == "mp4":
+            entry, meta = await self._entry(held, "join", [content, canvas, layout.rate], picks, canvas, layout.rate)
+            return _video(entry, meta, record, layout)
+        record |= {"format": "image/jpeg", "quality": JPEG_QUALITY}
+        if layout.form == "list" and len(set(sizes)) > 1:
+            entry, meta = await self._entry(held, "letterbox", [content, canvas], picks, canvas)
+            picks, lengths, sizes = tuple((entry, i) for i in range(len(picks))), meta["bytes"], (canvas,) * len(picks)
+        record |= {"width": sizes[0][0], "height": sizes[0][1], "bytes": sum(lengths), "sha256": digest(content)}
+        if len(set(sizes)) > 1:
+            record["clip_sizes"] = [list(size) for size in layout.clip_sizes]
+        labels = None
+        if self._look.timestamps:
+            # Labels always count upwards at one rate over joined clips, so they show neither a probe nor a boundary.
+            steady = [(index + 0.5) * layout.seconds / len(frames) for index in range(len(frames))]
+            moments = steady if len(clips) > 1 else [max(0.0, frame[1] - clips[0].start) for frame in frames]
+            labels = [f"{moment:.2f} s" for moment in moments[: len(picks)]]
+        return Prepared(record, picks, sizes, labels)
+
+    async def _entry(self, held: ExitStack, job: str, identity: Any, *arguments: Any) -> tuple[Path, Json]:
+        entry = held.enter_context(self._store.using(digest([MEDIA_VERSION, job, identity])))
+        async with self._making.setdefault(entry, anyio.Lock()):
+            meta = self._store.find(entry)
+            if meta is None:
+                meta = await self._pool.run(job, entry, *arguments)
+                self._store.added(sum(meta["bytes"]))
+        return entry, meta
+
+
+def _identity(clip: Clip) -> list[Any]:
+    return [clip.sha256, clip.start, clip.end]
+
+
+def _video(entry: Path, meta: Json, record: Json, layout: Layout) -> Prepared:
+    record |= {"width": meta["size"][0], "height": meta["size"][1], "format": meta["mime"], "method": meta["method"]}
+    record |= {"offsets": meta["offsets"], "bytes": meta["bytes"][0], "sha256": meta["sha256"]}
+    return Prepared(record, [(entry, 0)], layout.sizes, video=meta)

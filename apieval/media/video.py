@@ -1,0 +1,152 @@
+"""Making the video file that a model is sent."""
+
+import io
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+from av import AudioStream, VideoFrame
+from av.container import OutputContainer
+from PIL import Image
+
+from apieval.errors import MediaError
+from apieval.media.decode import STAND_IN_S, every_frame
+from apieval.media.layout import Clip, Size, even, inside
+from apieval.media.picture import Painter
+from apieval.media.timeline import Source, Timeline
+
+_CONTAINERS = {"h264": "mp4", "hevc": "mp4", "vp8": "webm", "vp9": "webm"}
+_X264 = {"crf": "18", "preset": "veryfast"}
+_SMPTE_170M = 6
+_MILLISECOND = Fraction(1, 1000)
+
+
+class Cut(NamedTuple):
+    data: bytes
+    mime: str
+    method: str
+    size: Size
+    # The part of `data` that lies inside the interval, where a copy could not be cut exactly.
+    offsets: tuple[float, float] | None = None
+
+
+def cut(clip: Clip, size: Size, sound: bool) -> Cut:
+    """The clip's interval: its own packets where a server would show those rightly, else encoded anew."""
+    facts = clip.facts
+    container, sound = _CONTAINERS.get(facts.codec), sound and facts.has_sound
+    as_shown = facts.orderly and not facts.rotation and not facts.stretched and size == facts.size
+    with Source(clip.path) as source:
+        timeline = source.timeline(facts, clip.start, clip.end)
+        unedited = all(entry.shown for entry in timeline.entries)
+        if as_shown and unedited and container and (container == "mp4" or not sound):
+            return _remux(source, clip, timeline, container, sound)
+        return _transcode(source, clip, timeline, even(size), sound)
+
+
+def _remux(source: Source, clip: Clip, timeline: Timeline, container: str, sound: bool) -> Cut:
+    frames = inside(timeline.times, clip.start, clip.end)
+    first, last = timeline.stamps[frames[0]], timeline.stamps[frames[-1]]
+    positions = [position for position, entry in enumerate(timeline.entries) if first <= entry.stamp <= last]
+    head = min(timeline.keyframe_before(position) for position in positions[:32])
+    zero = timeline.entries[head].stamp
+    copied = {at: timeline.entries[at].stamp - zero for at in range(head, positions[-1] + 1)}
+    copied = {position: stamp for position, stamp in copied.items() if stamp >= 0}
+    # Matroska stores no decoding times and MP4 needs them: take the showing times in turn, early enough for all.
+    turns = dict(zip(copied, sorted(copied.values()), strict=True))
+    delay = max(turns[position] - stamp for position, stamp in copied.items())
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format=container) as output:
+        stream = output.add_stream_from_template(source.stream, opaque=True)
+        voice = _add_voice(output) if sound else None
+        for position, packet in zip(range(positions[-1] + 1), source.packets(clip.start), strict=False):
+            if position in copied:
+                packet.pts, packet.dts, packet.stream = copied[position], turns[position] - delay, stream
+                output.mux(packet)
+        if voice:
+            _copy_sound(clip, timeline.seconds(zero), output, voice)
+    offsets = None
+    if first > zero or max(copied.values()) > last - zero:
+        start, end = (timeline.seconds(stamp) - timeline.seconds(zero) for stamp in (first, last))
+        # The end stops short of the first frame outside, however a server treats a frame right on it.
+        following = timeline.times[frames[-1] + 1] if frames[-1] + 1 < len(timeline.times) else math.inf
+        end = max(end, min(clip.end, following - 0.001) - timeline.seconds(zero))
+        offsets = (math.ceil(start * 1000 - 1e-3) / 1000, math.floor(end * 1000 + 1e-3) / 1000)
+    return Cut(buffer.getvalue(), f"video/{container}", "remuxed", clip.facts.size, offsets)
+
+
+def _transcode(source: Source, clip: Clip, timeline: Timeline, size: Size, sound: bool) -> Cut:
+    frames = inside(timeline.times, clip.start, clip.end)
+    zero, last = timeline.times[frames[0]], timeline.times[frames[-1]]
+    painter, reached = Painter(size, clip.facts.rotation), -math.inf
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format="mp4") as output:
+        rate = Fraction(clip.facts.frames / clip.facts.seconds).limit_denominator(1001)
+        stream = _add_picture(output, size, rate, _MILLISECOND)
+        voice = _add_voice(output) if sound else None
+        stamp = -1
+        for reached, frame in every_frame(source, clip, timeline):
+            stamp = max(stamp + 1, round((reached - zero) * 1000))
+            _write(output, stream, painter.picture(frame), stamp, _MILLISECOND)
+        output.mux(stream.encode(None))
+        if reached < last - STAND_IN_S:
+            raise MediaError(f"it cannot be decoded up to {last:.2f} s")
+        if voice:
+            _copy_sound(clip, zero, output, voice)
+    return Cut(buffer.getvalue(), "video/mp4", "re-encoded", size)
+
+
+def join(pictures: Iterable[Image.Image], size: Size, rate: float) -> Cut:
+    """Pictures of one size as a video at a steady rate."""
+    steady = Fraction(round(rate * 1000), 1000)
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format="mp4") as output:
+        stream = _add_picture(output, size, steady, 1 / steady)
+        for index, picture in enumerate(pictures):
+            _write(output, stream, picture, index, 1 / steady)
+        output.mux(stream.encode(None))
+    return Cut(buffer.getvalue(), "video/mp4", "joined", size)
+
+
+def _add_picture(output: OutputContainer, size: Size, rate: Fraction, tick: Fraction) -> av.VideoStream:
+    stream = output.add_stream("libx264", rate=rate, options=dict(_X264))
+    assert isinstance(stream, av.VideoStream)
+    stream.width, stream.height = size
+    encoder = stream.codec_context
+    # Without B-frames no edit list is needed, which not every reader honours.
+    encoder.pix_fmt, encoder.time_base, encoder.max_b_frames = "yuv420p", tick, 0
+    encoder.colorspace, encoder.thread_count = _SMPTE_170M, 1
+    return stream
+
+
+def _write(output: OutputContainer, stream: av.VideoStream, picture: Image.Image, stamp: int, tick: Fraction) -> None:
+    frame = VideoFrame.from_image(picture).reformat(  # type: ignore[no-untyped-call]
+        format="yuv420p", dst_colorspace="ITU601", dst_color_range="MPEG", threads=1
+    )
+    frame.pts, frame.time_base = stamp, tick
+    output.mux(stream.encode(frame))
+
+
+def _add_voice(output: OutputContainer) -> AudioStream:
+    return output.add_stream("aac", rate=48_000, layout="stereo")
+
+
+def _copy_sound(clip: Clip, start: float, output: OutputContainer, voice: AudioStream) -> None:
+    resampler = av.AudioResampler("fltp", "stereo", voice.rate)
+    written = None
+    with Source(clip.path) as source:
+        origin = (source.container.start_time or 0) / av.time_base
+        for frame in source.container.decode(audio=0):
+            moment = (frame.time or 0) - origin
+            if moment + frame.samples / frame.sample_rate > clip.end:
+                break
+            if moment < start:
+                continue
+            if written is None:
+                written = round((moment - start) * voice.rate)
+            for piece in resampler.resample(frame):
+                piece.pts, piece.time_base = written, Fraction(1, voice.rate)
+                written += piece.samples
+                output.mux(voice.encode(piece))
+    output.mux(voice.encode(None))
