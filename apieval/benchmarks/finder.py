@@ -1,0 +1,44 @@
+"""Finding a file whose folder was unpacked twice over, or whose name has another letter case."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+
+def portable(name: str) -> str:
+    return str(PurePosixPath(name.replace("\\", "/")))
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Finder:
+    def __init__(self) -> None:
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def file(self, folder: Path, name: str) -> Path | None:
+        # Unlike Path.is_file, this is calm about a name that is too long or a folder that is closed to us.
+        if os.path.isfile(exact := folder / name):  # noqa: PTH113
+            return exact
+        return self._search(folder, PurePosixPath(name).parts)
+
+    def _search(self, place: Path, parts: Sequence[str], *, doubled: bool = False) -> Path | None:
+        if not parts:
+            return place if place.is_file() else None
+        if (child := self._child(place, parts[0])) and (found := self._search(child, parts[1:])):
+            return found
+        if not doubled and (twin := self._child(place, place.name)):
+            return self._search(twin, parts, doubled=True)
+        return None
+
+    def _child(self, folder: Path, name: str) -> Path | None:
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            for entry in os.listdir(folder) if os.access(folder, os.R_OK) and folder.is_dir() else []:  # noqa: PTH208
+                self._listings[folder].setdefault(folded(entry), []).append(entry)
+        spellings = self._listings[folder].get(folded(name), [])
+        if name in spellings or len(spellings) == 1:
+            return folder / (name if name in spellings else spellings[0])
+        return None

@@ -1,0 +1,105 @@
+"""A question, and a benchmark as a list of them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, Literal, NamedTuple
+
+from apieval.errors import ApievalError
+
+LETTERS = ascii_uppercase
+UNVERIFIED = "unverified"
+_EXAMPLES_A_GROUP = 5
+
+Kind = Literal["choice", "sequence", "positions", "position"]
+
+
+class Segment(NamedTuple):
+    # The video's identity in its benchmark, the same on every machine.
+    name: str
+    # None if the file was not found.
+    path: Path | None
+    start: float | None = None
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    task: str
+    kind: Kind
+    text: str
+    # The candidates, lettered in this order. For positions, the numbers of the clips.
+    options: Sequence[str]
+    # A letter, a list of letters, or a list of positions.
+    gold: Any
+    segments: tuple[Segment, ...]
+    # The name of its default prompt, and more values that a prompt may use.
+    template: str
+    fields: Mapping[str, str] = field(default_factory=dict)
+    # The actions that the question names: those whose positions are wanted, or that a sequence lies between.
+    asked: Sequence[str] = ()
+
+
+class Problem(NamedTuple):
+    """Something wrong with the data. Those of one `group` share a remedy and are reported together."""
+
+    group: str
+    remedy: str
+    example: str
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    questions: Sequence[Question]
+    templates: Mapping[str, str]
+    annotations_sha256: str
+    # Where the data is, and what to tell a user who lacks a video of some task.
+    folder: Path
+    video_remedy: Callable[[str], str]
+    revision: str = UNVERIFIED
+    # The revision that published scores use.
+    pinned_revision: str | None = None
+    official_counts: Mapping[str, int] | None = None
+    # Settings that the benchmark's authors fix.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    problems: Sequence[Problem] = ()
+    warnings: Sequence[str] = ()
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(question.task for question in self.questions))
+
+    def count_warning(self) -> str | None:
+        """Says how the data differs from the official counts. Such data can never give a complete result."""
+        counts = self.counts
+        differing = [
+            f"{task} has {counts.get(task, 0)}, not {count}"
+            for task, count in (self.official_counts or {}).items()
+            if counts.get(task, 0) != count
+        ]
+        if not differing:
+            return None
+        return f"These are not the official question counts, so no run is complete: {'; '.join(differing)}."
+
+
+def describe(problems: Sequence[Problem]) -> str:
+    groups: dict[tuple[str, str], dict[str, None]] = {}
+    for problem in problems:
+        groups.setdefault((problem.group, problem.remedy), {})[problem.example] = None
+    lines = []
+    for (group, remedy), examples in groups.items():
+        lines.append(f"{group} ({len(examples)}):")
+        lines += [f"    {example}" for example in list(examples)[:_EXAMPLES_A_GROUP]]
+        if len(examples) > _EXAMPLES_A_GROUP:
+            lines.append(f"    and {len(examples) - _EXAMPLES_A_GROUP} more")
+        lines.append(f"  {remedy}")
+    return "\n".join(lines)
+
+
+def raise_problems(problems: Sequence[Problem], advice: str = "") -> None:
+    if problems:
+        raise ApievalError(f"The data has problems, so nothing was sent.\n{describe(problems)}\n{advice}".rstrip())
