@@ -1,0 +1,1 @@
+"""From replies to scores. Pure functions of ledger rows."""
