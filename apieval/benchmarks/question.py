@@ -66,6 +66,10 @@ class Benchmark:
     official_counts: Mapping[str, int] | None = None
     # Settings that the benchmark's authors fix.
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    # Other names that `--task` may call a task by, in lower case.
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # What must be said beside any score.
+    notes: Sequence[str] = ()
     problems: Sequence[Problem] = ()
     warnings: Sequence[str] = ()
 

@@ -98,6 +98,11 @@ def load(folder: Path, videos: Path | None = None) -> Benchmark:
         pinned_revision=REVISION,
         official_counts={PurePosixPath(name).stem: ROWS_A_FILE for name in FILES},
         defaults={"frames": 32, "media": "frames", "spacing": "ends"},
+        aliases={
+            file.stem: [file.parent.name, file.parent.name[-1], file.stem[:-3].lower()]
+            for file in map(PurePosixPath, FILES)
+        },
+        notes=["The means over files are apieval's own: the VECTOR paper reports each file alone."],
         problems=problems,
     )
 

@@ -95,7 +95,9 @@ def lay_out(clips: Sequence[Clip], look: Look, cap: int | None = None) -> Layout
         form = "mp4"
     counts = _counts(clips, look, cap)
     sizes = [size for size, count in zip(clip_sizes, counts, strict=True) for _ in range(count)]
-    rate = min(_rounded_down(len(sizes) / seconds), look.max_rate or math.inf)
+    rate = _rounded_down(len(sizes) / seconds)
+    if look.max_rate and (look.fps or look.form == "source"):
+        rate = min(rate, look.max_rate)
     if look.fps and len(sizes) == 1 and form == "mp4":
         rate = look.fps
     if form != "frames":

@@ -114,7 +114,7 @@ class Anthropic(Provider):
         )
 
     async def _post(self, body: bytes) -> Response:
-        return as_response(await self._http.post(f"{self.endpoint}/v1/messages", content=body, headers=self.headers))
+        return as_response(await self.http.post(f"{self.endpoint}/v1/messages", content=body, headers=self.headers))
 
     def _read(self, raw: Json) -> Reply:
         counts, reason = raw["usage"], raw["stop_reason"]

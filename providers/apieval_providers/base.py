@@ -72,7 +72,7 @@ class Provider(ABC):
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         """Find the key and load the SDK. A run that has nothing to send never calls this."""
-        self._http, self._key = http, find_key(self.key_variables)
+        self.http, self._key = http, find_key(self.key_variables)
         if not self._key and self.needs_key:
             variables = " or ".join(sorted(self.key_variables))
             raise Unsupported(f"No key for {self.name}. Set {variables}, or estimate without one: --dry-run.")

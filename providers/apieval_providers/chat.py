@@ -113,7 +113,7 @@ class Chat(Provider):
 
     async def _post(self, body: bytes) -> Response:
         headers = {"content-type": "application/json"} | bearer(self._key)
-        return as_response(await self._http.post(f"{self.endpoint}/chat/completions", content=body, headers=headers))
+        return as_response(await self.http.post(f"{self.endpoint}/chat/completions", content=body, headers=headers))
 
     def _read(self, raw: Json) -> Reply:
         choice = (raw.get("choices") or [{}])[0]

@@ -1,0 +1,5 @@
+import sys
+
+from apieval.cli.main import main
+
+sys.exit(main())

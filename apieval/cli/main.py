@@ -1,0 +1,94 @@
+"""The `apieval` command. Each subcommand is imported only when it is called."""
+
+import errno
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from apieval.errors import ApievalError
+from apieval.version import __version__
+
+OK, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 2, 3, 130
+COMMANDS = {
+    "Start here": {
+        "demo": "Run a small real model on the bundled questions. It needs no key.",
+        "run": "Ask a model a benchmark's questions, and score it.",
+        "score": "Score a run again from its folder.",
+        "data": "Fetch or check a benchmark's data.",
+        "doctor": "Check that a model gets what a run would send.",
+    },
+    "Findings": {
+        "compare": "Test the difference between two runs.",
+        "probe": "See whether a score rests on time.",
+        "sweep": "Run a list or grid of settings under one cap.",
+        "report": "Write runs up as one HTML file.",
+        "submission": "Write what TVBench's authors ask of a result.",
+    },
+    "Upkeep": {
+        "status": "Show where a run stands.",
+        "cancel": "Cancel a run's batch jobs.",
+        "merge": "Join the shards of a run.",
+        "cache": "Show the cache's size, or prune it.",
+    },
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="apieval",
+        help="Evaluate video-language models through their APIs, under a cost cap.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+        group_commands=Group("Options", sort_key=len(COMMANDS)),
+    )
+    for place, (title, commands) in enumerate(COMMANDS.items()):
+        group = Group(title, sort_key=place)
+        for order, (name, summary) in enumerate(commands.items()):
+            app.command(f"apieval.cli.{name}:{name}", name=name, help=summary, group=group, sort_key=order)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return int(build_app()(_with_engine_named(words), print_error=False, exit_on_error=False) or OK)
+    except (KeyboardInterrupt, CycloptsError, ApievalError, OSError, BaseExceptionGroup) as error:
+        return _explain(error, words)
+
+
+def _with_engine_named(words: list[str]) -> list[str]:
+    """`--serve vllm` is what people type for `--serve --server vllm`."""
+    if "--serve" in words[:-1] and not words[after := words.index("--serve") + 1].startswith("-"):
+        return [*words[:after], "--server", *words[after:]]
+    return words
+
+
+def _explain(error: BaseException, words: list[str]) -> int:
+    from apieval.cli.terminal import complain
+
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, KeyboardInterrupt):
+        complain("Interrupted.")
+        return INTERRUPTED
+    if isinstance(error, BrokenPipeError):
+        # Whoever was reading has had enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return OK
+    if isinstance(error, OSError):
+        complain(f"{error.filename or 'A file'}: {error.strerror or error}. Mend that, and run the same command again.")
+        return INCOMPLETE if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else BAD_INPUT
+    if isinstance(error, CycloptsError):
+        error.verbose = False
+        known = words[:1] if any(words[0] in commands for commands in COMMANDS.values()) else []
+        complain(f"{error}\nSee: {' '.join(['apieval', *known, '--help'])}")
+    elif isinstance(error, ApievalError):
+        complain(str(error))
+    else:
+        raise error
+    return BAD_INPUT

@@ -1,0 +1,122 @@
+import math
+import shlex
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from apieval.benchmarks import leaderboard
+from apieval.cli.display import Display, forecast_lines
+from apieval.cli.flags import with_settings
+from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
+from apieval.cli.signals import run_interruptibly
+from apieval.cli.terminal import OUTPUT, JsonFlag, complain, say, show, show_json, show_table
+from apieval.report.tables import score_table
+from apieval.run import published
+from apieval.run.evaluation import Result, evaluate
+from apieval.run.settings import Settings, flag
+from apieval.text import percent, plural, usd
+
+YesFlag = Annotated[
+    bool, Parameter(group=OUTPUT, help="Do not ask before an uncapped run that will likely cost over $5.", show_default=False)
+]
+# A suggested cap leaves this much room over the estimate.
+_CAP_MARGIN = 1.2
+
+
+@with_settings()
+def run(*, given: dict[str, Any], yes: YesFlag = False, json: JsonFlag = False) -> int:
+    """Ask a model a benchmark's questions, and score it. The same command resumes."""
+    settings = Settings(**given)
+    display = Display(yes=yes, dry_run=settings.dry_run)
+    result = run_interruptibly(lambda control: evaluate(settings, display, control))
+    present(result, json)
+    advise(result, settings, given)
+    return exit_status(result)
+
+
+def present(result: Result, json: bool) -> None:
+    if result.run is None or result.score is None:
+        lines = "\n".join(forecast_lines(result.forecast, with_tiers=True))
+        if json:
+            say(lines)
+            show_json(asdict(result.forecast))
+        else:
+            show(lines)
+    elif json:
+        stopped = result.stopped and result.stopped._asdict()
+        facts = {"out": str(result.run.path), "stopped": stopped, "remaining": asdict(result.remaining)}
+        show_json(result.score.to_json() | facts)
+    elif any(task.scored for task in result.score.tasks.values()):
+        say("")
+        show_table(score_table(result.score))
+        if like := result.run.record["like"]:
+            row, ours = published.find(like), result.score
+            figures = f"macro {percent(row.macro)}, micro {percent(row.micro)}"
+            here = f"macro {percent(ours.macro)}, micro {percent(ours.micro)}"
+            show(f"Published for {like}: {figures} ({leaderboard.CREDIT})")
+            show(f"This run{'' if ours.complete else ', which is not complete'}: {here}")
+
+
+def exit_status(result: Result) -> int:
+    cause = result.stopped.cause if result.stopped else None
+    if cause in ("interrupted", "setup"):
+        return INTERRUPTED if cause == "interrupted" else BAD_INPUT
+    # Stopping at the precision that was asked for is success, and the same command would go no further.
+    finished = result.score is None or result.score.macro is not None or cause == "precision"
+    return OK if finished and cause != "disk" else INCOMPLETE
+
+
+def command_line(given: dict[str, Any], command: str = "run") -> str:
+    words = ["apieval", command]
+    for name, value in given.items():
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, bool) or item is None:
+                words += [flag(name)] if item else []
+            else:
+                words += [f"{flag(name)}={item}"] if str(item).startswith("-") else [flag(name), str(item)]
+    return shlex.join(words)
+
+
+def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
+    """What happened, and the command that goes on from here."""
+    if result.run is None or result.score is None:
+        return
+    counts, left, stop = result.score.counts, result.remaining, result.stopped
+    say(f"Run: {result.run.path}")
+    if counts["truncated"]:
+        record = result.run.record
+        limit = (record["redo"] or [record["settings"]])[-1]["max_output_tokens"]
+        again = given | {"redo": "truncated", "max_output_tokens": 4 * limit, "out": result.run.path}
+        say(f"{plural(counts['truncated'], 'question')} hit the output limit of {limit:,} tokens, paid for and never")
+        say(f"correct. To ask only those again:\n  {command_line(again)}")
+    if counts["refused"]:
+        say(f"The model refused {plural(counts['refused'], 'question')}. They count as wrong; rows give the stop_reason.")
+    if counts["failed"] and not (stop and stop.cause == "failing") and not settings.failed_as_wrong:
+        example = next(row for row in result.run.rows if row["status"] == "failed")
+        say(f"{plural(counts['failed'], 'question')} failed, such as {example['id']}: {example['error']}")
+        say("The same command asks them again. If they fail for good, add --failed-as-wrong.")
+    if stop is None:
+        return
+    complain(stop.message, "Error" if stop.cause == "setup" else "Stopped")
+    to_ask = plural(left.questions - left.done, "question")
+    if stop.cause == "precision":
+        saved = f", which saves about {usd(left.likely_usd)}" if left.likely_usd is not None else ""
+        say(f"Asked {left.done:,} of {left.questions:,} questions{saved}. To finish the benchmark:")
+        say(f"  {command_line(given | {'precision': None})}")
+    elif stop.cause == "cap":
+        basis = "by real usage so far" if left.from_real_usage else "by our guess"
+        say(f"Spent {usd(left.spent_usd)}. Left to ask: {to_ask}, for about {usd(left.likely_usd)} {basis}. To go on:")
+        say(f"  {command_line(given | {'max_cost': _cap_to_finish(result, settings)})}")
+    elif stop.cause != "setup":
+        say(f"Left to ask: {to_ask}. To go on:\n  {command_line(given)}")
+
+
+def _cap_to_finish(result: Result, settings: Settings) -> str:
+    left = result.remaining
+    assert settings.max_cost is not None and left.cap_usd is not None
+    committed = left.cap_usd - (left.left_usd or 0)
+    # The last request must still fit at its worst.
+    room = (left.likely_usd or 0) * _CAP_MARGIN + left.worst_request_usd
+    shares = settings.max_cost / left.cap_usd if left.cap_usd else 1
+    return f"{math.ceil((committed + room) * shares * 100) / 100:.2f}"

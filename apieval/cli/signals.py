@@ -1,0 +1,39 @@
+"""Running a coroutine so that Ctrl-C and SIGTERM end it gently the first time, and at once the second."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from apieval.cli.terminal import say
+from apieval.run.control import Control
+
+T = TypeVar("T")
+
+
+def run_interruptibly(work: Callable[[Control], Awaitable[T]]) -> T:
+    control = Control()
+
+    async def main() -> T:
+        loop = asyncio.get_running_loop()
+
+        def interrupt() -> None:
+            control.interrupt()
+            if not control.aborted:
+                say("Sending nothing new, and waiting for the replies in flight. Interrupt again to leave at once.")
+
+        def on_signal(*_: object) -> None:
+            if not control.asking:
+                raise KeyboardInterrupt
+            loop.call_soon_threadsafe(interrupt)
+
+        for number in earlier:
+            signal.signal(number, on_signal)
+        return await work(control)
+
+    earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return asyncio.run(main())
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""Scores for people: tables, the submission and the HTML page."""

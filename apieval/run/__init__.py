@@ -1,0 +1,1 @@
+"""Asking the questions: settings, plan, budget, pacing, cache and ledger."""

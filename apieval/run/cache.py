@@ -1,0 +1,47 @@
+"""The response cache: one file for each key, so that processes and machines can share it without locks."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from apieval.files import Json, digest, json_line, read_own, require_format, write_whole
+
+FORMAT = 1
+PARTS = ("responses", "frames", "videos")
+
+
+def cache_folder(given: Path | None) -> Path:
+    return given or Path(os.environ.get("APIEVAL_CACHE_DIR") or platformdirs.user_cache_path("apieval")).expanduser()
+
+
+def files_of(folder: Path, part: str) -> Iterator[tuple[Path, os.stat_result]]:
+    """Only what apieval writes there, whatever else the folder holds."""
+    patterns = {"responses": "??/" + "?" * 64 + ".json", "frames": "?" * 64 + ".zip", "videos": "?" * 64 + "*.json"}
+    for pattern in (patterns[part], "**/." + "?" * 32 + ".tmp"):
+        for path in (folder / part).glob(pattern):
+            try:
+                yield path, path.stat()
+            except FileNotFoundError:
+                continue
+
+
+class ResponseCache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "responses"
+
+    def get(self, key: str) -> Json | None:
+        """A damaged entry is a miss."""
+        stored = read_own(path := self._path(key))
+        if stored is None or not isinstance(stored.get("format"), int):
+            return None
+        require_format(stored["format"], FORMAT, path)
+        entry: Json | None = stored.get("entry")
+        return entry if entry and stored.get("checksum") == digest([key, entry]) else None
+
+    def put(self, key: str, entry: Json) -> None:
+        write_whole(self._path(key), json_line({"format": FORMAT, "checksum": digest([key, entry]), "entry": entry}))
+
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / f"{key}.json"

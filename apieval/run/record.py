@@ -1,0 +1,109 @@
+"""Which folder a run goes to, and what its run.json says."""
+
+from collections import Counter
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from apieval.benchmarks import registry
+from apieval.benchmarks.question import Benchmark
+from apieval.errors import ApievalError
+from apieval.files import Json, digest
+from apieval.run import folder
+from apieval.run.plan import Plan
+from apieval.run.settings import Settings
+from apieval.run.setup import Setup
+from apieval.run.target import Target
+from apieval.version import __version__
+
+RUNS = Path("runs")
+
+
+def default_folder(settings: Settings, setup: Setup, root: Path = RUNS) -> Path:
+    source = None if registry.is_named(settings.benchmark) else str(Path(settings.benchmark).resolve())
+    shard = "-shard-{}-of-{}".format(*map(int, settings.shard.split("/"))) if settings.shard else ""
+    if not settings.redo:
+        return root / (setup.folder_name(source) + shard)
+    # The run to redo has another output limit, and so another hash.
+    found = [
+        path.parent
+        for path in sorted(root.glob(f"{setup.folder_name(source)[:-8]}*/{folder.RECORD}"))
+        if (record := folder.read_record(path.parent))
+        and path.parent.name
+        == replace(setup, max_output_tokens=record["settings"]["max_output_tokens"]).folder_name(source) + shard
+    ]
+    if len(found) != 1:
+        listed = f": {', '.join(map(str, found))}" if found else ""
+        raise ApievalError(f"--redo found {len(found)} runs with these settings in {root}{listed}. Name one with --out.")
+    return found[0]
+
+
+def reconcile(out: Path, earlier: Json | None, settings: Settings, target: Target) -> tuple[Setup, list[Json]]:
+    """The run's settings and redos, once it is clear that today's command continues it."""
+    setup = target.setup
+    if target.cassette and not earlier:
+        return setup, target.cassette.header["redo"]
+    if earlier is None:
+        if settings.redo:
+            raise ApievalError(f"--redo needs an existing run, and {out} has none.")
+        return setup, []
+    if bool(earlier.get("replay")) != bool(target.cassette):
+        raise ApievalError(f"{out} would mix replayed and live answers. Give another --out.")
+    if earlier.get("shard") != settings.shard:
+        raise ApievalError(f"{out} holds --shard {earlier.get('shard')}, not {settings.shard}. Give another --out.")
+    recorded, redo = Setup.from_json(earlier["settings"]), list(earlier["redo"])
+    limits = [recorded.max_output_tokens, *(step["max_output_tokens"] for step in redo)]
+    if settings.redo and setup.max_output_tokens not in limits[1:]:
+        if setup.max_output_tokens <= limits[-1]:
+            raise ApievalError(f"--redo truncated needs a --max-output-tokens above this run's {limits[-1]}.")
+        redo.append({"status": settings.redo, "max_output_tokens": setup.max_output_tokens, "time": folder.now()})
+    if settings.redo:
+        setup = replace(setup, max_output_tokens=recorded.max_output_tokens)
+    if differences := recorded.differences(setup):
+        only_limit = differences.keys() == {"max_output_tokens"}
+        advice = "To ask only the truncated questions again, add --redo truncated." if only_limit else ""
+        raise ApievalError(
+            f"{out} holds a run with other settings: there {'; '.join(differences.values())}. "
+            f"Use those, or give another --out. {advice}".rstrip()
+        )
+    return recorded, redo
+
+
+def new_record(
+    earlier: Json | None, settings: Settings, benchmark: Benchmark, target: Target, plan: Plan, redo: list[Json]
+) -> Json:
+    earlier = earlier or {}
+    counts = benchmark.counts
+    selected = Counter(question.task for question in plan.questions.values())
+    return {
+        "format": folder.FORMAT,
+        "apieval": __version__,
+        "created": earlier.get("created", folder.now()),
+        "benchmark": {
+            "name": benchmark.name,
+            "revision": benchmark.revision,
+            "pinned_revision": benchmark.pinned_revision,
+            "annotations_sha256": benchmark.annotations_sha256,
+            "official_counts": benchmark.count_warning() is None,
+            "notes": list(benchmark.notes),
+        },
+        "settings": asdict(target.setup),
+        "sent": target.sent,
+        "server": target.server or None,
+        "prices": earlier.get("prices", []),
+        "max_cost": settings.max_cost,
+        "redo": redo,
+        "failed_as_wrong": settings.failed_as_wrong,
+        "replay": target.cassette and target.cassette.header["origin"],
+        "like": settings.like,
+        "sweep": earlier.get("sweep"),
+        "stopped": None,
+        "warnings": earlier.get("warnings", []),
+        "selected_counts": {task: selected[task] for task in counts if selected[task]},
+        "full_counts": counts,
+        "seed": settings.seed,
+        "repeats": settings.repeats,
+        "shard": settings.shard,
+        "selection_sha256": digest(settings.model_dump(include={"task", "level", "limit", "seed", "repeats"})),
+        "outdated": plan.outdated,
+        "order": [[question.id, question.task, place] for place, question in plan.questions.items()],
+    }

@@ -1,0 +1,255 @@
+"""Everything that a user can set. Each field is also a flag, and its docstring is the flag's help."""
+
+import json
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from apieval.errors import ApievalError
+
+Probe = Literal["text-only", "single-frame", "shuffle", "reverse", "rotate-options"]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(gt=0)]
+Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_NUMBER = r"\$?(\d+\.?\d*|\.\d+)"
+
+
+def _shaped(pattern: str, example: str, separator: str) -> BeforeValidator:
+    """Two values in one word, such as `448x448`. Python may give them as a pair."""
+
+    def check(value: Any) -> str:
+        text = separator.join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        if not re.fullmatch(pattern, text := text.lower().replace(" ", "").replace("×", "x")):
+            raise ValueError(f"write it like {example}")
+        return text.replace("$", "")
+
+    return BeforeValidator(check)
+
+
+def _json_object(value: Any) -> str:
+    try:
+        parsed = json.loads(value) if isinstance(value, str) else value
+        text = json.dumps(parsed, sort_keys=True, allow_nan=False)
+    except (ValueError, TypeError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, dict):
+        raise ValueError("""it must be a JSON object, such as '{"top_k": 20}'""")
+    return text
+
+
+def _names(value: Any) -> Any:
+    items = [value] if isinstance(value, str) else value
+    return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
+
+
+class _Group(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class ModelSettings(_Group):
+    provider: Annotated[str | None, Lower] = None
+    """gemini, openai, anthropic, openrouter, or local (any other OpenAI-compatible chat server)."""
+    model: str | None = None
+    """Default: a cheap current model, or the one that a local server lists."""
+    effort: Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "on"] | None, Lower] = None
+    """How hard the model thinks. `none` is the leaderboard's Direct; `on` is for servers with no levels."""
+    max_output_tokens: Count | None = None
+    """Thinking counts towards it. The default leaves room to think."""
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    """Default: the model's own."""
+    constrain: bool = False
+    """Allow only well-formed answers while decoding (the leaderboard's CC)."""
+    like: str | None = None
+    """Take the model and settings of a published TVBench row, such as "Gemini 3.8 Flash"."""
+    base_url: str | None = None
+    """The API's address. For local: http://127.0.0.1:8000/v1."""
+    extra_body: Annotated[str, BeforeValidator(_json_object)] | None = None
+    """A JSON object of more request fields. It is recorded, and part of the cache key."""
+
+
+class QuestionSettings(_Group):
+    benchmark: Annotated[str, BeforeValidator(str)] = "tvbench"
+    """tvbench, vector, demo, or the path of a question file."""
+    data: Place | None = None
+    """The benchmark's folder. Default: ./TVBench or ./kinetics-dataset, then where `apieval data fetch` puts it."""
+    videos: Place | None = None
+    """Where the videos are, if they are kept elsewhere."""
+    task: Annotated[list[str], BeforeValidator(_names)] = []
+    """Tasks by name or glob; for VECTOR also 1 to 5. Repeat it, or separate with commas."""
+    level: Annotated[Literal["1", "2"] | None, BeforeValidator(lambda v: v and str(v).lstrip("Ll"))] = None
+    """VECTOR's level."""
+    limit: Count | None = None
+    """Ask a seeded sample of this many questions, spread over the tasks."""
+    seed: int = 0
+    """Of the order, the sample and the probes."""
+    skip_missing: bool = False
+    """Leave out questions whose videos are missing or do not open. The result is partial."""
+    prompt: Place | None = None
+    """A file with one template, or a .toml or .json file with one for each task."""
+    strategy: Annotated[Literal["direct", "describe-first"], Lower] = "direct"
+    """describe-first asks for a description of the video, then the question."""
+    probe: Annotated[Probe | None, Lower] = None
+    """Take something away, to see what the score rests on."""
+    repeats: Annotated[int, Field(gt=0, le=100)] = 1
+    """Ask each question this many times."""
+    shard: Annotated[str, _shaped(r"\d{1,6}/\d{1,6}", "0/4", "/")] | None = None
+    """I/N, with I from 0: ask one share of the videos, with that share of the cap and rate limits."""
+
+
+class MoneySettings(_Group):
+    max_cost: Annotated[float, Field(ge=0)] | None = None
+    """USD that the run may spend in its whole life."""
+    dry_run: bool = False
+    """Show the estimate and stop. It needs no key."""
+    tier: Annotated[Literal["standard", "flex", "batch"], Lower] = "standard"
+    """flex and batch are slower, at about half the price."""
+    precision: Positive | None = None
+    """Stop once the estimate of the macro score is within this many points either way."""
+    price: Annotated[str, _shaped(f"{_NUMBER},{_NUMBER}", "0.30,2.50", ",")] | None = None
+    """IN,OUT: standard-tier USD per million tokens, in place of the price table."""
+    budget: Place | None = None
+    """A spend journal that several runs share, so that --max-cost covers them all."""
+
+
+class MediaSettings(_Group):
+    media: Annotated[Literal["frames", "video"] | None, Lower] = None
+    """Default: native video for Gemini (but not on VECTOR), else frames as images."""
+    fps: Annotated[float, Field(ge=0.001, le=1000)] | None = None
+    """Frames a second. Default: 2."""
+    frames: Annotated[int, Field(gt=0, le=10_000)] | None = None
+    """A fixed number of frames, in place of --fps. Default for VECTOR: 32."""
+    max_frames: Annotated[int, Field(gt=0, le=10_000)] | None = None
+    """The most frames that --fps may give; they are then spread over the whole clip. Default: 512."""
+    max_pixels: Annotated[int, Field(ge=256)] | None = None
+    """Shrink each frame to at most this area."""
+    size: Annotated[str, _shaped(r"[1-9]\d{1,3}x[1-9]\d{1,3}", "448x448", "x")] | None = None
+    """Resize each frame to exactly WIDTHxHEIGHT."""
+    resolution: Annotated[Literal["low", "medium", "high", "original"] | None, Lower] = None
+    """Gemini's media resolution or OpenAI's detail. Default: the best."""
+    timestamps: bool = False
+    """Label each frame with its time, counted from the interval's start."""
+    audio: bool = False
+    """Keep the sound of native video."""
+
+
+class ServerSettings(_Group):
+    server: Annotated[Literal["vllm", "sglang", "llama.cpp", "ollama", "transformers", "plain"] | None, Lower] = None
+    """The kind of local server. Default: recognised from what it reports."""
+    revision: str | None = None
+    """Your name for a local model's weights. Without it, runs share no answers."""
+    serve: bool = False
+    """Start the engine that --server names (default: the one installed) for this run, and stop it afterwards."""
+    gpus: Count | None = None
+    """With --serve: spread the model over this many GPUs."""
+    engine_args: str | None = None
+    """With --serve: more arguments for the engine, as in --engine-args="--max-model-len 32768"."""
+    engine_env: Place | None = None
+    """With --serve: the Python environment that has the engine."""
+
+
+class PaceSettings(_Group):
+    concurrency: Annotated[int, Field(gt=0, le=4096)] | None = None
+    """Requests in flight. Default: rising to 32, or what suits a local server."""
+    rpm: Count | None = None
+    """Requests a minute, at most. Default: found from the provider's replies."""
+    tpm: Count | None = None
+    """Tokens a minute, at most."""
+    attempts: Count = 8
+    """Tries for one request. Waiting out a rate limit uses none."""
+    timeout: Positive | None = None
+    """Seconds for one request. Default: 600, and 1800 for local and flex."""
+    stall_timeout: Positive | None = None
+    """Stop after this many seconds with no answer. Default: 1.5 times --timeout."""
+    decode_timeout: Positive = 300
+    """Seconds for decoding one clip."""
+
+
+class StorageSettings(_Group):
+    out: Place | None = None
+    """The run's folder. Default: runs/<benchmark>-<model>-<hash of the settings>, so the same command resumes."""
+    cache_dir: Place | None = None
+    """Default: APIEVAL_CACHE_DIR, or the user's cache folder."""
+    no_cache: bool = False
+    """Share nothing with other runs."""
+    frame_dir: Place | None = None
+    """Where prepared frames are kept. Default: in the cache."""
+    frame_store_gb: Positive = 10
+    """The most that prepared frames may take."""
+    record: Place | None = None
+    """Save the run's responses as a cassette."""
+    replay: Place | None = None
+    """Answer from a cassette, with no key, network or videos."""
+    redo: Annotated[Literal["truncated"] | None, Lower] = None
+    """Ask the truncated questions again, with the higher --max-output-tokens."""
+    failed_as_wrong: bool = False
+    """Count failed questions as wrong, to close a run whose last failures are permanent."""
+
+
+_EXCLUSIVE = [
+    ("fps", "frames"),
+    ("frames", "max_frames"),
+    ("size", "max_pixels"),
+    ("record", "replay"),
+    ("no_cache", "cache_dir"),
+    ("serve", "base_url"),
+    ("precision", "shard"),
+]
+_NEEDS = {
+    "gpus": "serve",
+    "engine_args": "serve",
+    "engine_env": "serve",
+    "budget": "max_cost",
+    "redo": "max_output_tokens",
+}
+
+
+class Settings(
+    StorageSettings, PaceSettings, ServerSettings, MediaSettings, MoneySettings, QuestionSettings, ModelSettings
+):
+    """The flags of `apieval run`, with underscores. Bad values raise `ApievalError`."""
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise ApievalError(explain(error)) from None
+
+    def changed(self, **values: Any) -> "Settings":
+        """A copy with these values."""
+        return Settings(**self.model_dump(exclude_unset=True) | values)
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        present = {name for name, value in self if value is not None and value is not False}
+        for one, other in _EXCLUSIVE:
+            if {one, other} <= present:
+                raise ValueError(f"{flag(one)} and {flag(other)} do not go together. Leave one out")
+        for one, other in _NEEDS.items():
+            if one in present and other not in present:
+                raise ValueError(f"{flag(one)} needs {flag(other)}")
+        if self.shard and not int(self.shard.split("/")[0]) < int(self.shard.split("/")[1]):
+            raise ValueError(f"--shard {self.shard}: I counts from 0, so it must be below N")
+        return self
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def explain(error: ValidationError) -> str:
+    lines = []
+    for problem in error.errors():
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+        name = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "extra_forbidden":
+            close = get_close_matches(name, Settings.model_fields, 1)
+            lines.append(f"There is no setting `{name}`." + (f" Did you mean `{close[0]}`?" if close else ""))
+        else:
+            lines.append(f"{flag(name)} {str(problem['input'])[:80]}: {reason}." if name else f"{reason}.")
+    return "\n".join(lines)

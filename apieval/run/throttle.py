@@ -1,0 +1,94 @@
+"""Finding a rate limit that nobody told us, from refusals and headers. Pure: the caller brings the clock."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from apieval_providers.contract import Headroom
+
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 60.0
+SLOWEST_RATE = 1 / 60
+# After a refusal the rate drops by this, and is back after about this many seconds and requests.
+BACK_OFF, RECOVERY_S, RECOVERY_REQUESTS = 0.95, 20.0, 60
+# Until the first refusal at a paced rate, each request raises the rate by this factor.
+QUICK_GROWTH = 1.1
+MEASURE_OVER_S = (3.0, 60.0)
+LOW_HEADROOM = 0.1
+
+
+class _Refusal(NamedTuple):
+    time: float
+    accepted: int
+
+
+class Throttle:
+    def __init__(self) -> None:
+        self._base: float | None = None
+        self._first_sent: float | None = None
+        self._last_sent = self._paused_until = self._header_gap = 0.0
+        self._accepted = self._since_refusal = 0
+        self._refusals: deque[_Refusal] = deque()
+        self._searching = True
+        self._blind_pause = FIRST_PAUSE_S
+
+    def rate(self, now: float) -> float | None:
+        """Requests a second, or None before any refusal."""
+        if self._base is None:
+            return None
+        if self._searching:
+            return float(self._base * QUICK_GROWTH ** min(self._since_refusal, 200))
+        recovery = min(max(0.0, now - self._paused_until) / RECOVERY_S, self._since_refusal / RECOVERY_REQUESTS)
+        return self._base * (1 + (1 / BACK_OFF - 1) * recovery**3)
+
+    def next_at(self, now: float) -> float:
+        rate = self.rate(now)
+        return max(self._paused_until, self._last_sent + max(self._header_gap, 1 / rate if rate else 0))
+
+    def sent(self, now: float) -> None:
+        if self._first_sent is None:
+            self._first_sent = now
+        # Counting from when it was due keeps late wake-ups from lowering the rate.
+        due = self.next_at(now)
+        self._last_sent = due if 0 <= now - due < 0.02 else now
+        self._accepted += 1
+        self._since_refusal += 1
+
+    def answered(self, limits: Iterable[Headroom], tokens: int) -> None:
+        """Near the end of an allowance, keeps to the rate at which the headers say it refills."""
+        self._blind_pause = FIRST_PAUSE_S
+        self._header_gap = 0.0
+        for unit, limit, remaining, reset_s in limits:
+            cost = tokens if unit == "tokens" else 1
+            if remaining < max(cost, limit * LOW_HEADROOM) and remaining < limit:
+                self._header_gap = max(self._header_gap, min(LONGEST_PAUSE_S, cost * reset_s / (limit - remaining)))
+
+    def refused(self, sent_at: float, now: float, wait_s: float | None) -> None:
+        self._accepted -= 1
+        rate = self.rate(now)
+        # A request that left before the last refusal came back says nothing new about the rate.
+        news = not self._refusals or sent_at > self._refusals[-1].time
+        self._paused_until = max(self._paused_until, now + (self._blind_pause if wait_s is None else wait_s))
+        if not news:
+            self._refusals[-1] = self._refusals[-1]._replace(accepted=self._accepted)
+            if self._searching:
+                self._base = self._first_guess()
+            return
+        self._blind_pause = min(LONGEST_PAUSE_S, self._blind_pause * 2)
+        self._searching = rate is None
+        self._base = self._first_guess() if rate is None else self._lowered(rate, now)
+        self._refusals.append(_Refusal(now, self._accepted))
+        self._since_refusal = 0
+
+    def _first_guess(self) -> float:
+        return max(1, self._accepted) / max(FIRST_PAUSE_S, self._paused_until - (self._first_sent or 0.0))
+
+    def _lowered(self, rate: float, now: float) -> float:
+        shortest, longest = MEASURE_OVER_S
+        while len(self._refusals) > 1 and now - self._refusals[1].time >= longest:
+            self._refusals.popleft()
+        # The allowance was empty at both refusals, so what got through between them is the limit itself.
+        earlier = self._refusals[0]
+        if now - earlier.time < shortest:
+            return max(SLOWEST_RATE, rate * BACK_OFF**4)
+        measured = max(1, self._accepted - earlier.accepted) / (now - earlier.time)
+        return max(SLOWEST_RATE, BACK_OFF * measured, min(BACK_OFF * rate, 1.2 * measured))

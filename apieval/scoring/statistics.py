@@ -1,0 +1,107 @@
+"""Error bars for a weighted mean of task accuracies, with the questions on one video as a cluster."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_Z = 1.959964
+# Student's 97.5% point where the series in `_student` is too rough.
+_FEW_DEGREES = {1: 12.706, 2: 4.303, 3: 3.182}
+
+
+class Point(NamedTuple):
+    """One question's result, averaged over its repeats."""
+
+    task: str
+    video: Hashable
+    value: float
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value with its 95% interval, in percentage points."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """B minus A in percentage points, with its 95% interval and a two-sided p-value."""
+
+    difference: float
+    low: float
+    high: float
+    p_value: float
+
+
+class _Moments(NamedTuple):
+    mean: float
+    variance: float
+    # The variance if the true mean of every task were zero.
+    variance_about_zero: float
+    # The variance of the mean of independent questions that each had variance 1.
+    unit_variance: float
+    degrees: int
+
+
+def _moments(points: Iterable[Point], weights: Mapping[str, float], population: Mapping[str, int] | None) -> _Moments:
+    by_task: dict[str, list[Point]] = defaultdict(list)
+    for point in points:
+        by_task[point.task].append(point)
+    total_weight = sum(weights[task] for task in by_task)
+    residuals: dict[Hashable, float] = defaultdict(float)
+    raw: dict[Hashable, float] = defaultdict(float)
+    mean = unit_variance = unmeasured = 0.0
+    degrees = 0
+    for task, members in by_task.items():
+        size, videos = len(members), len({point.video for point in members})
+        task_mean, weight = sum(point.value for point in members) / size, weights[task] / total_weight
+        mean += weight * task_mean
+        # Only the questions not yet asked are uncertain, when the aim is this benchmark's own full score.
+        unasked = max(0.0, 1 - size / population[task]) if population else 1.0
+        share = weight / size * math.sqrt(unasked)
+        unit_variance += share**2 * size
+        degrees += videos - 1
+        if videos == 1:
+            unmeasured += weight**2 * unasked / 4
+        for point in members:
+            residuals[point.video] += share * (point.value - task_mean) * math.sqrt(videos / max(1, videos - 1))
+            raw[point.video] += share * point.value
+    variance = sum(value**2 for value in residuals.values()) + unmeasured
+    return _Moments(mean, variance, sum(value**2 for value in raw.values()), unit_variance, degrees)
+
+
+def _student(degrees: int) -> float:
+    if degrees < 1:
+        return _Z
+    return _FEW_DEGREES.get(degrees) or _Z + (_Z**3 + _Z) / (4 * degrees) + 2.9 / degrees**2 + 2.6 / degrees**3
+
+
+def accuracy(
+    points: Iterable[Point], weights: Mapping[str, float], population: Mapping[str, int] | None = None
+) -> Interval:
+    """Wilson's interval at the sample size that the clustered variance is worth."""
+    mean, variance, _, unit_variance, degrees = _moments(points, weights, population)
+    if unit_variance == 0:
+        return Interval(100 * mean, 100 * mean, 100 * mean)
+    spread = mean * (1 - mean)
+    if variance > 1e-15 and spread > 1e-15:
+        size = spread / variance * (_Z / _student(degrees)) ** 2
+    else:
+        size = 1 / unit_variance
+    centre = (mean + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
+    half = _Z * math.sqrt(max(0.0, spread) / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
+    return Interval(100 * mean, 100 * max(0.0, min(mean, centre - half)), 100 * min(1.0, max(mean, centre + half)))
+
+
+def difference(points: list[Point], weights: Mapping[str, float]) -> Difference:
+    """Of paired differences. The test is McNemar's, weighted and clustered."""
+    mean, variance, about_zero, unit_variance, degrees = _moments(points, weights, None)
+    # One imagined disagreement keeps a handful of agreeing questions from looking certain.
+    half = _student(degrees) * math.sqrt(variance + unit_variance / len(points))
+    p_value = math.erfc(abs(mean) / math.sqrt(2 * about_zero)) if about_zero else 1.0
+    return Difference(100 * mean, 100 * max(-1.0, mean - half), 100 * min(1.0, mean + half), p_value)

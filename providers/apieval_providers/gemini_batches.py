@@ -1,0 +1,91 @@
+"""Gemini's Batch API, from a JSON Lines file."""
+
+import json
+from collections.abc import AsyncGenerator, Collection, Sequence
+from pathlib import Path
+
+from apieval_providers.batches import Batches, JobState, Result, parsed_line
+from apieval_providers.contract import Failure, Json, Kind, Response
+from apieval_providers.gemini import Gemini
+
+_ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
+# An item's error has a gRPC code.
+_HTTP_STATUS = {3: 400, 5: 404, 7: 403, 8: 429, 9: 400, 16: 401}
+
+
+class GeminiBatches(Batches):
+    # A file may be 2 GB and a project's files 20 GB. Smaller jobs start sooner.
+    most_items, most_bytes, most_jobs = 50_000, 500_000_000, 30
+
+    def __init__(self, provider: Gemini) -> None:
+        self._sdk, self._failures, self._model = provider.sdk, provider.sdk_failures, provider.model
+
+    def line(self, name: str, body: bytes) -> bytes:
+        return b'{"key":"%b","request":%b}\n' % (name.encode(), body)
+
+    async def stage(self, job: str, path: Path) -> str | None:
+        with self._failures():
+            return (await self._sdk.files.upload(file=path, config={"mime_type": "jsonl", "display_name": job})).name
+
+    async def submit(self, job: str, staged: str | None, path: Path) -> str:
+        with self._failures():
+            made = await self._sdk.batches.create(model=self._model, src=staged or "", config={"display_name": job})
+        if not made.name:
+            raise Failure(Kind.PASSING, "the new job has no name", uncertain=True)
+        return made.name
+
+    async def find(self, job: str, since: float, items: int, known: Collection[str]) -> str | None:
+        with self._failures():
+            async for batch in await self._sdk.batches.list(config={"page_size": 100}):
+                if batch.display_name == job:
+                    return batch.name
+        return None
+
+    async def poll(self, remote: str) -> JobState:
+        with self._failures():
+            batch = await self._sdk.batches.get(name=remote)
+        status = batch.state.name.removeprefix("JOB_STATE_") if batch.state else "UNSPECIFIED"
+        inline = (batch.dest and batch.dest.inlined_responses) or []
+        return JobState(
+            status=status.lower(),
+            ended=status in _ENDED,
+            whole=status == "SUCCEEDED",
+            cancelled=status == "CANCELLED",
+            files=[batch.dest.file_name] if batch.dest and batch.dest.file_name else [],
+            inline=[item.model_dump(mode="json", by_alias=True, exclude_none=True) for item in inline],
+        )
+
+    async def results(self, remote: str, state: JobState) -> AsyncGenerator[Result]:
+        for item in state.inline:
+            yield _result(next(iter(item.get("metadata", {}).values()), ""), item)
+        for name in state.files:
+            with self._failures():
+                content = await self._sdk.files.download(file=name)
+            for item in map(parsed_line, filter(None, (content or b"").splitlines())):
+                yield _result(item.get("key", ""), item)
+
+    async def cancel(self, remote: str) -> None:
+        with self._failures():
+            await self._sdk.batches.cancel(name=remote)
+
+    async def clean_up(self, job: str, remote: str | None, files: Sequence[str]) -> None:
+        from google.genai.errors import ClientError
+
+        with self._failures():
+            if not files:
+                files = [file.name or "" async for file in await self._sdk.files.list() if file.display_name == job]
+            for name in [*files, *filter(None, [remote])]:
+                try:
+                    await (self._sdk.batches if name == remote else self._sdk.files).delete(name=name)
+                except ClientError as error:
+                    # It is gone already, or is a file of results, which goes with its job.
+                    if error.code not in (400, 403, 404):
+                        raise
+
+
+def _result(name: str, item: Json) -> Result:
+    if "response" in item:
+        return Result(name, Response(200, {}, json.dumps(item["response"])))
+    error = item.get("error") or item.get("status") or {"message": "no result"}
+    code = error.get("code", 500)
+    return Result(name, Response(code if code >= 400 else _HTTP_STATUS.get(code, 500), {}, json.dumps({"error": error})))

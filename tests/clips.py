@@ -1,0 +1,107 @@
+"""Clips whose pixels spell out which clip they are and what time it is, and benchmarks made of them."""
+
+import io
+import json
+from bisect import bisect_right
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+from PIL import Image
+
+COLUMNS, ROWS = 8, 4
+# Neither is black, so that letterboxing can be told from the picture.
+DIM, BRIGHT = 110, 250
+
+
+class Code(NamedTuple):
+    clip: int
+    time: float
+
+
+def draw(clip, time, size):
+    bits = f"{clip:016b}{round(time * 100):016b}"
+    cells = Image.frombytes("L", (COLUMNS, ROWS), bytes(BRIGHT if bit == "1" else DIM for bit in bits))
+    return cells.resize(size, Image.Resampling.NEAREST).convert("RGB")
+
+
+def read(image):
+    grey = image.convert("L")
+    cells = grey.crop(grey.point(lambda value: 255 * (value > DIM // 2)).getbbox())
+    bits = "".join(str(int(v > (DIM + BRIGHT) / 2)) for v in cells.resize((COLUMNS, ROWS), Image.Resampling.NEAREST).tobytes())
+    return Code(int(bits[:16], 2), int(bits[16:], 2) / 100)
+
+
+def make(path, clip=1, seconds=2, rate=10, size=(64, 48), codec=None, options=None, sound=False, times=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    suffix = path.suffix.lower()
+    codec = codec or {".avi": "mpeg4", ".webm": "libvpx-vp9"}.get(suffix, "libx264")
+    tick = Fraction(1, 100 if times else rate)
+    with av.open(str(path), "w", format={".mp4": "mp4"}.get(suffix)) as output:
+        defaults = {"g": str(2 * rate), "bf": "2", "b_strategy": "0", "threads": "1", "x265-params": "log-level=none"}
+        stream = output.add_stream(codec, rate=rate, options=defaults | (options or {}))
+        stream.width, stream.height = size
+        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", tick
+        voice = output.add_stream("aac", rate=8000, layout="mono") if sound else None
+        for time in times or [index / rate for index in range(round(seconds * rate))]:
+            frame = av.VideoFrame.from_image(draw(clip, time, size))
+            frame.pts, frame.time_base = round(time / tick), tick
+            output.mux(stream.encode(frame.reformat(format="yuv420p", threads=1)))
+        output.mux(stream.encode(None))
+        if voice:
+            silence = av.AudioFrame("fltp", "mono", round(8000 * seconds))
+            silence.planes[0].update(bytes(silence.planes[0].buffer_size))
+            silence.sample_rate, silence.pts = 8000, 0
+            output.mux([*voice.encode(silence), *voice.encode(None)])
+    return path
+
+
+class Watched(NamedTuple):
+    times: list
+    pictures: list
+    seconds: float
+    has_sound: bool
+
+    def sampled(self, fps, start=0.0, end=None):
+        """The pictures on show every 1/fps seconds."""
+        moments = (start + index / fps for index in range(10_000))
+        end = min(end or self.seconds, self.seconds)
+        shown = [moment for moment in moments if moment < end - 1e-4] or [start]
+        return [self.pictures[max(0, bisect_right(self.times, moment + 1e-4) - 1)].to_image() for moment in shown]
+
+
+def watch(data):
+    with av.open(io.BytesIO(data)) as container:
+        frames = list(container.decode(video=0))
+        times = [frame.time for frame in frames]
+        last = float(frames[-1].duration * frames[-1].time_base) or 1 / float(container.streams.video[0].guessed_rate)
+        return Watched(times, frames, times[-1] + last, bool(container.streams.audio))
+
+
+def write_questions(folder, count, clips=None, tasks=("one", "two"), **clip_options):
+    """Question `n` is about clip `n % clips`, and the answer is that clip's number modulo four."""
+    clips = clips or count
+    for clip in range(clips):
+        make(folder / f"{clip}.mp4", clip, **clip_options)
+    rows = [
+        {
+            "id": f"q{n}",
+            "task": tasks[n % clips % len(tasks)],
+            "video": f"{n % clips}.mp4",
+            "question": f"Question {n}: what is left over?",
+            "candidates": ["0", "1", "2", "3"],
+            "answer": str(n % clips % 4),
+        }
+        for n in range(count)
+    ]
+    return write_lines(folder / "questions.jsonl", rows)
+
+
+def write_lines(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]

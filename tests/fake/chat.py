@@ -1,0 +1,107 @@
+"""OpenAI-compatible servers, each with the ways in which the real one silently changes a request."""
+
+import itertools
+import math
+import re
+
+from starlette.responses import JSONResponse
+
+from tests import clips
+from tests.fake.core import KEY, Seen, by_schema, decoded, only, picture, require
+
+STANDARD = ["model", "messages", "max_tokens", "temperature", "response_format", "reasoning_effort"]
+OWNERS = {"vllm": "vllm", "sglang": "sglang", "llama.cpp": "llamacpp", "ollama": "library"}
+MODEL = "fake/vlm"
+
+
+def parse(state, body):
+    kind = state.server
+    if kind in ("plain", "transformers"):
+        only(body, STANDARD + ["chat_template_kwargs"] * (kind == "transformers") + state.flags.get("extra", []), 422)
+    require(kind in ("llama.cpp", "openrouter") or body["model"] == MODEL, "The model does not exist.", 404)
+    if kind == "vllm" and "media_io_kwargs" in body:
+        require(state.flags.get("trusts", True), "Start the server with --trust-request-mm-kwargs only when trusted.")
+    (message,) = body["messages"]
+    seen = Seen(body, [], [], body["max_tokens"])
+    for part in message["content"]:
+        if part["type"] == "text":
+            seen.texts.append(part["text"])
+        elif part["type"] == "image_url":
+            seen.pictures.append(picture(part["image_url"]["url"]))
+        else:
+            require(kind in ("vllm", "sglang", "openrouter"), "unsupported content[].type")
+            _load_video(state, seen, part["video_url"]["url"])
+    seen.pictures = seen.pictures[: state.flags.get("keeps_pictures")]
+    switch = body.get("chat_template_kwargs", {}).get("enable_thinking", body.get("reasoning_effort") != "none")
+    seen.thinks = state.flags.get("always_thinks") or (state.flags.get("can_think") and switch)
+    seen.constraint = None if state.flags.get("ignores_constraints") else _constraint(kind, body)
+    return seen.count(lambda image: math.ceil(image.width / 28) * math.ceil(image.height / 28) + 2)
+
+
+def _load_video(state, seen, url):
+    kind, _, data = url.removeprefix("data:").partition(";base64,")
+    if kind == "video/jpeg":
+        require(state.server == "vllm", "Could not load the video")
+        options = seen.body.get("media_io_kwargs", {}).get("video", {})
+        most = options.get("num_frames", 32)
+        seen.pictures, seen.rate = list(map(picture, data.split(",")[: None if most == -1 else most])), options.get("fps", 1)
+        require(len({image.size for image in seen.pictures}) == 1, "all input arrays must have the same shape")
+        return
+    seen.video = clips.watch(decoded(data))
+    total, options = len(seen.video.pictures), state.flags.get("video", {})
+    if state.server == "openrouter":
+        seen.pictures = seen.video.sampled(1)
+        return
+    count = int(min(max(seen.video.seconds * options.get("fps", 2) + 1e-6, 4), options.get("max_frames", 768), total)) // 2 * 2
+    seen.pictures = [seen.video.pictures[index * (total - 1) // (count - 1)].to_image() for index in range(count)]
+    seen.rate = total / seen.video.seconds
+
+
+def _constraint(kind, body):
+    structured = body.get("structured_outputs", {}) if kind == "vllm" else {}
+    pattern = structured.get("regex") or "|".join(structured.get("choice", [])) or (kind == "sglang" and body.get("regex"))
+    if kind == "llama.cpp" and "grammar" in body:
+        root, one = (line.partition("::= ")[2] for line in body["grammar"].splitlines())
+        symbols = "|".join(re.findall(r'"(\w+)"', one))
+        pattern = "".join(f"({symbols})" if p == "one" else re.escape(p[1:-1]) for p in re.findall(r'one|"[^"]*"', root))
+    if pattern:
+        return lambda text: (re.search(pattern, text) or [_first_match(pattern)])[0]
+    if "response_format" in body and kind != "transformers":
+        return by_schema(body["response_format"]["json_schema"]["schema"])
+    return None
+
+
+def _first_match(pattern):
+    turn = itertools.count()
+    return re.sub(r"\(([^)]*)\)", lambda found: found[1].split("|")[next(turn)], pattern).replace("\\", "").split("|")[0]
+
+
+def respond(state, seen, said):
+    message = {"role": "assistant", "content": said.text or None}
+    if seen.thinks:
+        message["reasoning" if state.server in ("vllm", "ollama") else "reasoning_content"] = "Perhaps (D)."
+    usage = {"prompt_tokens": seen.input_tokens, "completion_tokens": said.output_tokens + said.thinking_tokens}
+    reason = "length" if said.truncated else "content_filter" if said.refused else "stop"
+    charge = {"cost": state.flags["charge"]} if "charge" in state.flags else {}
+    choice = {"message": message, "finish_reason": reason}
+    return {"model": said.model or seen.body["model"], "choices": [choice], "usage": usage | charge}
+
+
+async def handle(state, request, path):
+    kind = state.server
+    if kind == "openrouter" or state.flags.get("wants_key"):
+        require(request.headers.get("authorization") == f"Bearer {KEY}", "No auth credentials found", 401)
+    else:
+        require("authorization" not in request.headers, "A hosted provider's key reached a local server", 401)
+    if path == "v1/chat/completions":
+        return await state.live(parse(state, await request.json()), lambda seen, said: respond(state, seen, said))
+    pages = {
+        "v1/models": {"data": [{"id": MODEL, "owned_by": OWNERS.get(kind, "somebody")}]},
+        "version": kind == "vllm" and {"version": "0.35.0"},
+        "server_info": kind == "sglang" and {"version": "1.0.1", "mm_process_config": {"video": state.flags.get("video")}},
+        "props": kind == "llama.cpp" and {"build_info": "b9222", "modalities": {"vision": True}},
+        "api/version": kind == "ollama" and {"version": "0.24.0"},
+        "openapi.json": kind == "transformers" and {"paths": {"/load_model": {}}},
+    }
+    require(pages.get(path), "Not Found", 404)
+    return JSONResponse(pages[path])

@@ -1,0 +1,175 @@
+"""What the fake's dialects share: the record of a request, the model behind it, faults and the bill."""
+
+import base64
+import io
+import json
+import math
+import time
+from dataclasses import dataclass, field
+
+import anyio
+from PIL import Image
+from starlette.responses import JSONResponse, Response
+
+from tests import clips
+
+KEY = "test-key-0123456789abcdef"
+# USD per million tokens. Tests give the same as --price.
+PRICE_IN, PRICE_OUT = 1.0, 4.0
+
+
+class Rejected(Exception):
+    def __init__(self, message, status=400, **details):
+        self.message, self.status, self.details = message, status, details
+
+
+def require(condition, message, status=400, **details):
+    if not condition:
+        raise Rejected(message, status, **details)
+
+
+def only(fields, allowed, status=400):
+    unknown = set(fields) - set(allowed)
+    require(not unknown, f"Unknown parameter: {sorted(unknown)}", status, code="unknown_parameter")
+
+
+def decoded(text):
+    return base64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)
+
+
+def picture(text):
+    image = Image.open(io.BytesIO(decoded(text.removeprefix("data:image/jpeg;base64,"))))
+    require(image.format == "JPEG", "Invalid image")
+    return image
+
+
+@dataclass
+class Seen:
+    """A request as the model gets it."""
+
+    body: dict
+    texts: list
+    pictures: list
+    limit: int
+    input_tokens: int = 0
+    # The allowed replies, if decoding is constrained.
+    constraint: object = None
+    thinks: bool = False
+    video: clips.Watched | None = None
+    rate: float | None = None
+    at: float = field(default_factory=time.monotonic)
+
+    @property
+    def text(self):
+        return self.texts[-1]
+
+    @property
+    def codes(self):
+        return [clips.read(image) for image in self.pictures]
+
+    def count(self, per_picture):
+        self.input_tokens = math.ceil(sum(map(per_picture, self.pictures)) + sum(map(len, self.texts)) / 4)
+        return self
+
+
+@dataclass
+class Said:
+    text: str
+    output_tokens: int = 3
+    thinking_tokens: int = 0
+    truncated: bool = False
+    refused: bool = False
+    model: str | None = None
+
+
+def reads_the_clip(seen):
+    """Right about `clips.write_questions`, except on every third clip."""
+    clip = seen.codes[0].clip if seen.pictures else 0
+    return "ABCD"[(clip + (clip % 3 == 2)) % 4]
+
+
+class Dropped(Response):
+    """The connection closes half-way through the body."""
+
+    async def __call__(self, scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"99")]})
+        await send({"type": "http.response.body", "body": b'{"cand', "more_body": True})
+
+
+def error(status, message="Synthetic error", headers=None, **details):
+    return JSONResponse({"error": {"message": message, "code": status} | details}, status, headers)
+
+
+# Faults that come after the work was done and billed, and those that come before.
+BILLED_FAULTS = {
+    "dropped": Dropped,
+    "cut-off": lambda: Response('{"candidates": [{"con', media_type="application/json"),
+    "html-200": lambda: Response("<html>Please log in</html>", media_type="text/html"),
+    "gateway": lambda: Response("<html><h1>502 Bad Gateway</h1></html>", 502, media_type="text/html"),
+}
+FREE_FAULTS = {
+    "429": lambda: error(429, headers={"retry-after-ms": "5"}),
+    "500": lambda: error(500),
+    "503": lambda: error(503),
+    "529": lambda: error(529),
+}
+
+
+class State:
+    def __init__(self):
+        self.reset()
+
+    def reset(self):
+        self.model = reads_the_clip
+        # Given a request: None, the name of a fault, or a response.
+        self.fault = lambda seen: None
+        self.latency = lambda seen: 0
+        self.server = "plain"
+        self.flags = {}
+        self.arrived, self.served, self.paths = [], [], []
+        self.bill = 0.0
+        self.in_flight = self.most_in_flight = 0
+        self.files, self.deleted, self.jobs = {}, [], {}
+        self.upload_states = ["PROCESSING", "ACTIVE"]
+        # Called at each step of a batch job's life. It may return a response in place of the real one.
+        self.batch_hook = lambda step: None
+        # Given an item's request: "ok", "error", "expired" or "lost".
+        self.batch_fate = lambda seen: "ok"
+        self.polls_to_finish = 1
+
+    def answer(self, seen, share=1.0):
+        said = self.model(seen)
+        said = said if isinstance(said, Said) else Said(said)
+        if seen.constraint and not said.refused:
+            said.text = seen.constraint(said.text)
+        if said.output_tokens + said.thinking_tokens > seen.limit:
+            said = Said("", 0, seen.limit, truncated=True)
+        self.served.append(seen)
+        self.bill += share * (seen.input_tokens * PRICE_IN + (said.output_tokens + said.thinking_tokens) * PRICE_OUT) / 1e6
+        return said
+
+    async def live(self, seen, respond, share=1.0):
+        self.arrived.append(seen)
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            fault = self.fault(seen)
+            if isinstance(fault, Response) or fault in FREE_FAULTS:
+                return fault if isinstance(fault, Response) else FREE_FAULTS[fault]()
+            said = self.answer(seen, share)
+            await anyio.sleep(self.latency(seen))
+            return BILLED_FAULTS[fault]() if fault else JSONResponse(respond(seen, said))
+        finally:
+            self.in_flight -= 1
+
+
+def by_schema(schema):
+    """Bends the model's reply to a JSON schema, as constrained decoding would."""
+    answer = schema["properties"]["answer"]
+    allowed = answer.get("enum") or answer["items"]["enum"]
+
+    def constrain(text):
+        found = [word for word in text.translate(str.maketrans("[],", "   ")).split() if word in allowed] or allowed
+        return json.dumps({"answer": found if answer["type"] == "array" else found[0]})
+
+    return constrain

@@ -1,0 +1,112 @@
+import json
+import math
+import re
+import uuid
+
+from openai.types.responses.response_create_params import ResponseCreateParamsBase
+from openai.types.responses.response_input_image_param import ResponseInputImageParam
+from starlette.responses import JSONResponse, Response
+
+from tests.fake import jobs
+from tests.fake.core import KEY, Seen, by_schema, only, picture, require
+
+
+def parse(body):
+    only(body, ResponseCreateParamsBase.__annotations__)
+    model = body["model"]
+    require("nonesuch" not in model, f"The requested model '{model}' does not exist.", code="model_not_found")
+    require(model.startswith("gpt-6") or "prompt_cache_options" not in body or "future" in model, "Unsupported parameter")
+    effort = body.get("reasoning", {}).get("effort")
+    require(not (effort == "none" and "sol" in model), "Unsupported value: 'none'", param="reasoning.effort")
+    require(body["max_output_tokens"] >= 16, "Invalid 'max_output_tokens': below minimum", param="max_output_tokens")
+    (message,) = body["input"]
+    seen = Seen(body, [], [], body["max_output_tokens"])
+    for part in message["content"]:
+        if part["type"] == "input_text":
+            seen.texts.append(part["text"])
+            continue
+        only(part, ResponseInputImageParam.__annotations__)
+        require(part["detail"] != "original" or not model.startswith("gpt-4"), "Invalid value", param="input[0].detail")
+        seen.pictures.append(picture(part["image_url"]))
+    require(len(seen.pictures) <= 1500, "Too many images")
+    seen.constraint = "text" in body and by_schema(body["text"]["format"]["schema"])
+    return seen.count(lambda image: 1.2 * math.ceil(image.width / 32) * math.ceil(image.height / 32))
+
+
+def respond(seen, said):
+    part = {"type": "refusal", "refusal": said.text} if said.refused else {"type": "output_text", "text": said.text}
+    return {
+        "object": "response",
+        "status": "incomplete" if said.truncated else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if said.truncated else None,
+        "model": said.model or seen.body["model"],
+        "service_tier": seen.body.get("service_tier", "default"),
+        "output": [{"type": "reasoning", "summary": []}, *([] if said.truncated else [{"type": "message", "content": [part]}])],
+        "usage": {
+            "input_tokens": seen.input_tokens,
+            "output_tokens": said.output_tokens + said.thinking_tokens,
+            "output_tokens_details": {"reasoning_tokens": said.thinking_tokens},
+        },
+    }
+
+
+async def handle(state, request, path):
+    given = request.headers.get("authorization", "").removeprefix("Bearer ")
+    require(given == KEY, f"Incorrect API key provided: {given}.", 401, code="invalid_api_key")
+    if path == "v1/responses":
+        seen = parse(await request.json())
+        return await state.live(seen, respond, 0.5 if seen.body.get("service_tier") == "flex" else 1)
+    name, _, action = path.split("/", 2)[2].partition("/") if path.count("/") > 1 else ("", "", "")
+    if path.startswith("v1/files"):
+        return await _files(state, request, name, action)
+    if name:
+        return jobs.act(state, name, "CANCEL" if action else request.method, lambda job: _job(state, job))
+    if request.method == "GET":
+        page, more = jobs.page(state, request.query_params.get("after"))
+        return JSONResponse({"object": "list", "data": [_job(state, job) for job in page], "has_more": more})
+    batch = await request.json()
+    require(batch["endpoint"] == "/v1/responses" and batch["completion_window"] == "24h", "Invalid batch")
+    lines = [json.loads(line) for line in state.files[batch["input_file_id"]]["data"].splitlines()]
+    require(all((line["method"], line["url"]) == ("POST", "/v1/responses") for line in lines), "Invalid line")
+    items = {line["custom_id"]: parse(line["body"]) for line in lines}
+    require(len(items) == len(lines), "Duplicate custom_id")
+    return jobs.create(state, batch["metadata"], items, _result, lambda job: _job(state, job))
+
+
+async def _files(state, request, name, action):
+    if request.method == "POST":
+        form = re.search(rb'filename="(.*?)".*?\r\n\r\n(.*)\r\n--', await request.body(), re.DOTALL)
+        name = f"file-{uuid.uuid4().hex[:12]}"
+        state.files[name] = {"data": form[2].partition(b"\r\n--")[0], "label": form[1].decode()}
+        return state.batch_hook("staged") or JSONResponse({"id": name})
+    if not name:
+        listed = [{"id": name, "filename": file["label"]} for name, file in state.files.items()]
+        return JSONResponse({"object": "list", "data": listed, "has_more": False})
+    require(name in state.files, "No such File object", 404)
+    if action == "content":
+        return state.batch_hook("results") or Response(state.files[name]["data"])
+    state.deleted.append(state.files.pop(name))
+    return state.batch_hook("deleted") or JSONResponse({"id": name, "deleted": True})
+
+
+def _result(name, seen, fate, said):
+    if said or fate == "error":
+        body = respond(seen, said) if said else {"error": {"message": "The server had an error", "type": "server_error"}}
+        return {"custom_id": name, "response": {"status_code": 200 if said else 500, "body": body}, "error": None}
+    return {"custom_id": name, "response": None, "error": {"code": f"batch_{fate}", "message": fate}}
+
+
+def _job(state, job):
+    status = {"running": "in_progress", "done": "completed"}.get(job.status, job.status)
+    facts = {"id": job.id, "object": "batch", "status": status, "metadata": job.label, "created_at": int(job.created)}
+    if len(job.items) > state.flags.get("queue_items", math.inf):
+        job.items, job.status = {}, "failed"
+    if job.status == "failed":
+        return facts | {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded", "message": "Enqueued"}]}}
+    if job.status != "running" and not job.outputs:
+        for good in (True, False):
+            items = [item for item in job.results if ((item["response"] or {}).get("status_code") == 200) == good]
+            job.outputs.append(f"file-{job.id}-{good}" if items else None)
+            if items:
+                state.files[job.outputs[-1]] = {"data": jobs.as_lines(items), "label": "output"}
+    return facts | dict(zip(("output_file_id", "error_file_id"), job.outputs, strict=False))
