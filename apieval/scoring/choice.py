@@ -1,258 +1,249 @@
 """Reading one chosen option from a reply: a clear, explicit choice, or nothing.
 
 Each rule gives the letters that the reply chooses in its way. The first rule to give any decides, and it is a choice
-only if that is exactly one letter among the options.
+only if that is exactly one letter among the options. docs/reading-answers.md has an example of each.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from string import ascii_uppercase as LETTERS
 
-from apieval.scoring import text as reply_text
-from apieval.scoring.text import Reading, clean, sentences, without_thoughts, words
+from apieval.scoring import announcements
+from apieval.scoring.opening import NO_OPTION, head_of, is_rejected, letters_with, opening_choice
+from apieval.scoring.options import Letters, Options, options_of
+from apieval.scoring.text import Reading, is_finished, lines, readable, sentence_before, sentences, words
 
-Letters = set[str]
-# Stands for a statement that chooses no option, such as "none of these".
-_NONE = {"?"}
-_NUMBERS = {name: str(n) for n, name in enumerate("zero one two three four five six seven eight nine ten".split())}
+Rule = Callable[[str, Options], Letters]
+# Bounds the work on a reply that loops.
+MOST_MENTIONS = 40
 
-_LETTER = re.compile(
-    r"""[\s\-•>:]*(?P<named>(?i:(?:the\ )?(?:option|choice|letter)s?|选项)\ ?:?\ ?)?
-        (?P<open>[(\[{"'<【]*)\ ?(?P<letter>[A-Za-z])(?![A-Za-z0-9_]|['-][A-Za-z])(?P<close>\ ?[)\]}"'>】]+[.:]?|[.:])?""",
-    re.VERBOSE,
-)
-_JOINER = re.compile(r"\s*(?:[,;/&、和或]|\b(?:and|or)\b)(?:\s*(?:and|or|possibly|maybe|perhaps)\b)*\s*")
-_VERB = re.compile(r" ?(?:is|are|was|were|would|does|do|can|could|seems|appears|because|since|as|with)\b")
-_REJECTED = re.compile(
-    r"[ :,-]*(?:is |are |would be |seems |does |this is )?(?:not|incorrect|wrong|false|unlikely)\b", re.I
-)
-_DECLINES = re.compile(r"(?:none|neither|not (?:listed|among|available|provided|in|one)|cannot|unknown|无法)", re.I)
+# The usual replies, free or constrained, skip the rules that would read them the same.
+_USUAL = {
+    "whole": re.compile(r" ?\(?(?P<letter>[A-Z])\)?\.?\n?"),
+    "json": re.compile(r'\{"answer": ?"(?P<letter>[A-Z])"\}'),
+    "leading": re.compile(r" ?\(?(?P<letter>[A-Z])[.)] (?P<text>.{1,400})\n?"),
+}
+# Some models answer, then make up a further question with options of its own.
+_FURTHER_QUESTION = re.compile(r"\?\n+\(?A[.)] ")
 _DOUBT = re.compile(
     r"\b(?:not|no|none|neither|nor|never|cannot|unable|sorry|if|whether|either|unclear|impossible|incorrect|wrong"
-    r"|rules? out|ruled out|eliminat\w+|rather than|instead of|let's|let me|need to)\b|n't|\?|不|无",
+    r"|unlikely|less|rules? out|ruled out|eliminat\w+|let[' ]s|let me|need to)\b|n[' ]t\b|\?|[不无没错]",
     re.IGNORECASE,
 )
-_CONCLUDES = re.compile(r"\s*(?:therefore|thus|so|hence|in conclusion|overall|因此|所以)\b,?", re.IGNORECASE)
-_MARKED = re.compile(r"(?i:option|choice|选项) ?\(?([A-Z])(?![A-Za-z])|\(([A-Z])\)|(?<![\w.])([A-Z])[.):] ?")
-_ENDORSED = re.compile(
-    r"(?<![A-Za-z])\(?([A-Z])\)?(?:\.? ?[^.\n]{0,80}?,?)??"
-    r"(?: (?:is|seems|seems to be|appears to be|would be|as))? the (?:best|correct|right|most \w+) (?:answer|option|choice)"
-    r"|(?<![A-Za-z])\(?([A-Z])\)?(?: is (?:the )?(?:correct|right|best|answer|most \w+)\b|(?:选?项)?正确)"
-    r"|(?i:match(?:es|ing)|corresponds? to|aligns with)(?: with)? (?i:option|choice) \(?([A-Z])\b"
+_GIVES_UP = re.compile(
+    r"\b(?:none of|not listed|(?:cannot|can't|unable to|not possible to) (?:\w+ )?(?:tell|determine|answer|say))",
+    re.IGNORECASE,
+)
+_CONTRAST = re.compile(r", (?:not|as)\b|\b(?:rather than|instead of|as opposed to|because|since)\b")
+_THEREFORE = r"(?i:therefore|thus|so|hence|in conclusion|overall|因此|所以)\b,? ?"
+_CONCLUDES = re.compile(rf"{_THEREFORE}|This (?:suggests|indicates|means)\b")
+_LEAD_IN = re.compile(rf"[:—→] |(?<=[a-z][.!?]) |\b{_THEREFORE}|\b(?i:probably|most likely|it is|it's|that leaves) ")
+
+_CAPITAL = r"(?<![A-Za-z\d])\(?([A-Z])(?![A-Za-z\d'])\)?"
+# An option's text after its letter, which stops short of any other letter.
+_ITS_TEXT = r"(?:[.:,]|(?<=\))| \()(?:(?!\b[A-Z]\b\W\W)[^.\n]){0,80}?"
+_PRAISE = r"(?:correct|right|best|better|answer|closest|most \w+)\b(?! (?:only|if|that|about)\b)"
+_ENDORSEMENTS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        # B seems to be the best
+        rf"{_CAPITAL}(?:{_ITS_TEXT})? (?:is|seems|appears|would)(?: to)?(?: be)?(?: also)?(?: the| my)? {_PRAISE}",
+        # B best describes it; making B the correct answer
+        rf"{_CAPITAL} (?:best \w+|(?:fits|matches) best|the {_PRAISE} (?:answer|option|choice))",
+        rf"{_CAPITAL}(?:选?项)?是?正确",
+        # which matches option B
+        rf"(?:match(?:es|ing)|corresponds? to|aligns with)(?: with)? (?:(?i:option|choice) |(?=\()){_CAPITAL}",
+        # B. Sat down - correct
+        r"^\W{0,3}(?:Option )?\(?([A-Z])[.):].*(?:[-–—:] (?i:correct|yes)\.?|[✅✓✔])$",
+    )
+]
+_MARKED_LETTER = re.compile(r"(?:(?i:options?|choices?|选项) ?\(?|\()[A-Z](?![A-Za-z])|(?<![\w.])(?P<bare>[A-Z][.):])")
+# A number with one of these beside it is not the count asked for.
+_OTHER_NUMBER = re.compile(
+    r"\b(?:frame|step|option|choice|clip|image|least|most|the|no|this|each) _ "
+    r"| _ (?:s|seconds?|frames?|of|%) |\d|[^_] times "
+)
+# Around an option's text, here "_", these make it a yardstick, one of several, or only how things began.
+_NOT_ASSERTED = re.compile(
+    r"\b(?:than|compared \w+|unlike|too \w+ for|or)(?: at| in| an?| the)? _ | _ or | _ .* would "
+    r"|\b(?:initially|starts|begins|is first)\b.* _ "
 )
 
 
-class Options:
-    def __init__(self, texts: Sequence[str]) -> None:
-        self.texts = dict(zip(LETTERS, texts, strict=False))
-        self.words = {letter: words(clean(text)) for letter, text in self.texts.items()}
-        self.numeric = all(len(found) == 1 and found[0].isdigit() for found in self.words.values())
-
-    def first_of(self, letters: Iterable[str]) -> Letters:
-        """Letters of one repeated candidate are one choice."""
-        firsts: dict[str, str] = {}
-        for letter in sorted(letters):
-            firsts.setdefault(self.texts.get(letter, letter), letter)
-        return set(firsts.values())
-
-    def equal_to(self, span: str) -> Letters:
-        found = words(span)
-        if self.numeric and found:
-            found = (_NUMBERS.get(found[0], found[0]), *(word for word in found[1:] if word not in ("time", "times")))
-        return {letter for letter, own in self.words.items() if own and own == found}
-
-    def opening(self, span: str) -> Letters:
-        """The longest options that `span` begins with."""
-        found = words(span)
-        fits = {letter: len(own) for letter, own in self.words.items() if own and found[: len(own)] == own}
-        return {letter for letter, length in fits.items() if length == max(fits.values())}
-
-    def mentioned_in(self, span: str) -> Letters:
-        found = f" {' '.join(words(span))} "
-        letters = set()
-        # Longest first, and struck out once found, so that "clockwise" is not found inside "anti-clockwise".
-        for letter, own in sorted(self.words.items(), key=lambda item: -len(item[1])):
-            if own and (phrase := f" {' '.join(own)} ") in found:
-                letters.add(letter)
-                found = found.replace(phrase, " | ")
-        return letters
+def read_choice(reply: str, candidates: Sequence[str]) -> Reading:
+    for usual, pattern in _USUAL.items():
+        found = pattern.fullmatch(reply)
+        index = LETTERS.index(found["letter"]) if found else len(candidates)
+        if found and index < len(candidates) and found.groupdict().get("text") in (None, candidates[index]):
+            return Reading(found["letter"], usual)
+    text, options = readable(reply), options_of(tuple(candidates))
+    if (question := _FURTHER_QUESTION.search(text)) and _leading(text[: question.start()], options):
+        text = text[: question.start()]
+    name, letters = _first_to_choose(RULES, text, options)
+    letters = options.distinct(letters)
+    return Reading(letters.pop() if len(letters) == 1 and letters <= options.texts.keys() else None, name)
 
 
-def _at_start(span: str, options: Options, *, stated: bool = True) -> Letters:
-    """What `span` chooses with its first words. Where nothing has announced an answer, a bare word needs more."""
-    line = span.strip().partition("\n")[0]
-    lone = len(words(line)) == 1 and len(words(line)[0]) == 1 and words(line)[0].isalpha()
-    if not lone and (whole := options.equal_to(line)):
-        return whole
-    if letters := _lettered(line, options, stated=stated):
-        following = span.strip().partition("\n")[2].strip().partition("\n")[0]
-        listed = _lettered(following, options, stated=False) if _is_item(following) else set()
-        return letters | listed
-    if not stated or not line:
-        return set()
-    first = sentences(line)[0]
-    if letters := options.equal_to(first) or options.opening(first):
-        return letters | options.mentioned_in(first) if re.search(r"\b(?:or|and)\b", first) else letters
-    if _DECLINES.match(line):
-        return _NONE
-    return options.mentioned_in(first) if first.startswith("that ") and not _DOUBT.search(first) else set()
+def _first_to_choose(rules: dict[str, Rule], text: str, options: Options) -> tuple[str | None, Letters]:
+    for name, rule in rules.items():
+        if letters := rule(text, options):
+            return name, letters
+    return None, set()
 
 
-def _is_item(line: str) -> bool:
-    """A line of a list of options, as opposed to a remark about one."""
-    found = _LETTER.match(line)
-    return bool(
-        found and not found["named"] and (found["close"] or found.end() == len(line)) and not _DOUBT.search(line)
+def _whole(text: str, options: Options) -> Letters:
+    head = head_of(text, options)
+    if head and len(words(text)) == 1 and not is_rejected(head, options):
+        return {head.letter}
+    return options.equal_to(text)
+
+
+def _json(text: str, options: Options) -> Letters:
+    field = announcements.json_field(text)
+    # Where the answer field chooses nothing, the other fields do not choose for it.
+    return set() if field is None else _inside(field, options) or {NO_OPTION}
+
+
+def _tagged(text: str, options: Options) -> Letters:
+    return _inside(announcements.tagged(text) or "", options)
+
+
+def _boxed(text: str, options: Options) -> Letters:
+    return opening_choice(announcements.boxed(text) or "", options, announced=True)
+
+
+def _inside(answer: str, options: Options) -> Letters:
+    answer = readable(answer)
+    return (
+        _stated(answer, options)
+        or opening_choice(answer, options, announced=True)
+        or _first_to_choose(_PROSE_RULES, answer, options)[1]
     )
 
 
-def _lettered(line: str, options: Options, *, stated: bool) -> Letters:
-    if not (found := _LETTER.match(line)):
-        return set()
-    letter, rest = found["letter"].upper(), line[found.end() :]
-    opening = options.opening(rest)
-    dressed = bool(found["close"] or found["named"]) or not re.match(r" ?[\w=+]", rest) or not rest[:1].isascii()
-    if found["letter"].islower() and not (")" in (found["close"] or "") or not words(rest) or letter in opening):
-        return set()
-    # Undressed, "A" and "I" are words, and any letter may be a label in a figure.
-    plain_word = letter in "AI" or not stated
-    if not dressed and plain_word and letter not in opening and not (letter != "I" and re.match(_BARE_GOES_ON, rest)):
-        return set()
-    if _REJECTED.match(rest) and letter not in opening:
-        return set()
-    clause = sentences(rest)[0] if words(rest) else ""
-    if letter not in opening and (named := options.equal_to(rest) or options.equal_to(clause)):
-        return {letter} | named
-    if options.equal_to(rest):
-        return {letter}
-    return {letter} | _joined(rest, options)
-
-
-_BARE_GOES_ON = r" (?:(?:and|or) \(?[A-Z]\b|because|since|is (?:the )?(?:correct|best|right|answer|most)|[A-Z]\W*$)"
-
-
-def _joined(rest: str, options: Options) -> Letters:
-    """More letters chosen in the same breath: "B or E", "B. one thing, D. another"."""
-    letters = set()
-    clause = re.split(r"(?<![A-Z])[.!?] (?![A-Z][.)])|\b(?:because|since|while|whereas|but|not)\b", rest)[0]
-    starts = [joiner.end() for joiner in _JOINER.finditer(clause)]
-    for start in [0, *starts]:
-        found = _LETTER.match(clause, start)
-        if not found or (letter := found["letter"]) not in options.texts or _VERB.match(clause, found.end()):
-            continue
-        after = clause[found.end() :]
-        right_after = not words(clause[:start].replace(" or ", " ").replace(" and ", " ").replace("/", " "))
-        if (
-            letter in options.opening(after)
-            or (start and found["close"])
-            or (right_after and not re.match(r" ?\w\w", after))
-        ):
-            letters.add(letter)
-    return letters
-
-
-def _announced(spans: Callable[[str], Iterable[str]]) -> Callable[[str, Options], Letters]:
-    """The rule that takes the last of `spans` to choose anything."""
-    return lambda text, options: next(filter(None, (_at_start(span, options) for span in spans(text))), set())
-
-
-def _leading(text: str, options: Options) -> Letters:
-    if len(words(text)) == 1 or "\n" not in text or not _walks_through_options(text, options):
-        return _at_start(re.sub(r"</?\w+>", " ", text), options, stated=False)
-    return set()
-
-
-def _walks_through_options(text: str, options: Options) -> bool:
-    """Several lines each start with an option, and the first of them is not set apart as the answer."""
-    lines = [line for line in text.splitlines() if line.strip()]
-    heads = [
-        found["letter"]
-        for line in lines
-        if (found := _LETTER.match(line))
-        and (found["close"] or found["named"])
-        and (found["named"] or found["letter"] in options.opening(line[found.end() :]))
-    ]
-    return len(heads) > 1 and heads[:2] == ["A", "B"]
+def _stated(text: str, options: Options) -> Letters:
+    choices = (opening_choice(span, options, announced=True) for span in announcements.statements(text))
+    return next(filter(None, choices), set())
 
 
 def _closing(text: str, options: Options) -> Letters:
-    """The reply ends on a letter, alone or with its text, and not as the last item of a list of them."""
-    *earlier, last = [line for line in text.splitlines() if line.strip()] or [""]
-    previous = _LETTER.match(earlier[-1]) if earlier else None
-    if previous and previous["close"] and len(words(last)) > 1:
+    """The reply ends on a letter or an option's text, and not as the next item of a list of them."""
+    *earlier, last = lines(text) or [""]
+    for lead_in in reversed(list(_LEAD_IN.finditer(last))[-3:]):
+        before = sentence_before(last, lead_in.start())
+        if (letters := _nothing_but_a_letter(last[lead_in.end() :], options)) and not _DOUBT.search(before):
+            return letters
+    letters = _nothing_but_a_letter(last, options) or options.equal_to(last)
+    if not letters or not earlier or re.search(r"(?i)\blet(?: me|'s)\b", earlier[-1]):
         return set()
-    ending = re.search(r"(?:^|: |[a-z][.!?] |(?i:therefore|thus|so|hence),? )(\W{0,3}[A-Z]\b.*)$", last)
-    if not ending or not (found := _LETTER.match(ending[1])):
+    listed: Letters = set()
+    for line in earlier[-MOST_MENTIONS:]:
+        head = head_of(line, options)
+        listed |= {head.letter} if head and (head.marked or not head.rest) else options.equal_to(line)
+    # A verdict after a list of options returns to one of them.
+    return letters if not listed or letters <= listed else set()
+
+
+def _nothing_but_a_letter(span: str, options: Options) -> Letters:
+    head = head_of(span, options)
+    if not head or (words(head.rest) and not options.equal_to(head.rest)) or span.endswith((":", "?")):
         return set()
-    rest = ending[1][found.end() :]
-    if words(rest) and not options.equal_to(rest):
-        return set()
-    return _lettered(ending[1], options, stated=True)
+    return opening_choice(span, options, announced=True)
+
+
+def _leading(text: str, options: Options) -> Letters:
+    letters = opening_choice(re.sub(r"</?\w\w+>", " ", text), options, announced=False)
+    if not letters and re.match(r"(?i)(?:yes|no)[,.]", text):
+        letters = options.equal_to(words(text)[0])
+    return letters and letters | _endorsed(text, options)
 
 
 def _endorsed(text: str, options: Options) -> Letters:
     letters = set()
-    for sentence in sentences(re.sub(r"(?<=\b[A-Z])\. ", ") ", text)):
-        for found in _ENDORSED.finditer(sentence):
-            letter = found[1] or found[2] or found[3]
-            an_article = letter in "AI" and re.match(rf"{letter} (?!is|seems|appears|would|as|the)", found[0])
-            if not an_article and not _DOUBT.search(sentence[: found.end()]):
-                letters.add(letter)
+    for pattern in _ENDORSEMENTS:
+        for found in list(pattern.finditer(text))[-MOST_MENTIONS:]:
+            before = _last_clause(sentence_before(text, found.start()))
+            if re.search(r"\b[A-Z]\)? (?:or|and) (?:option )?$", before):
+                letters.add(NO_OPTION)
+            elif not _DOUBT.search(before + options.mentioned_in(found[0])[1]):
+                letters.add(found[1])
+    return letters
+
+
+def _supposed(text: str, options: Options) -> Letters:
+    """An answer with an "if" or a "might" counts where a finished reply gives no other."""
+    letters: Letters = set()
+    for span in announcements.statements(text, supposed=True):
+        if is_finished(text) or _nothing_but_a_letter(span, options):
+            letters |= opening_choice(span, options, announced=True)
     return letters
 
 
 def _only_marked(text: str, options: Options) -> Letters:
-    letters = set()
-    for found in _MARKED.finditer(text):
-        letter, rest = found[1] or found[2] or found[3], text[found.end() :].partition("\n")[0]
-        if letter not in options.texts or (found[3] and not options.opening(rest)):
+    """The options that the reply cites by letter without doubting them."""
+    letters: Letters = set()
+    for found in list(_MARKED_LETTER.finditer(text))[-MOST_MENTIONS:]:
+        onward = text[found.start() :]
+        sentence = sentences(onward[: announcements.STATEMENT_LENGTH])[0]
+        if not (head := head_of(sentence, options)) or head.letter not in options.texts:
             continue
-        before = re.split(r"(?<!\b[A-Z])[.!?]\s|\n", text[max(0, found.start() - 300) : found.start()])[-1]
-        if _DOUBT.search(before) or _REJECTED.match(rest.lstrip(")")):
+        # "C." alone may end a sentence on vitamins.
+        if found["bare"] and head.letter not in options.opening(head.rest):
             continue
-        letters |= _lettered(text[found.start() :].partition("\n")[0], options, stated=True) or {letter}
+        remark = _CONTRAST.split(options.after(head.letter, head.rest))[0]
+        if _DOUBT.search(_last_clause(sentence_before(text, found.start())) + remark) or is_rejected(head, options):
+            continue
+        letters |= letters_with(head, options)
+        # Without a full stop, an option at the start of the last line may be where a review was cut off.
+        ends_a_sentence = onward == sentence != lines(text)[-1] and not words(remark)
+        if _GIVES_UP.search(onward) or not (is_finished(text) or ends_a_sentence):
+            return {NO_OPTION}
     return letters and letters | options.opening(text)
 
 
-def _named_in_a_sentence(text: str, options: Options) -> Letters:
+def _named(text: str, options: Options) -> Letters:
+    """One option's text, asserted in a concluding sentence, or in the first with no other asserted later."""
     parts = sentences(text)
-    if not parts or _MARKED.search(text):
+    if not parts or _MARKED_LETTER.search(text) or _GIVES_UP.search(text):
         return set()
-    concluding = len(parts) > 1 and _CONCLUDES.match(parts[-1])
-    sentence = parts[-1] if concluding else parts[0]
-    letters = options.mentioned_in(sentence)
-    # A number or a single letter turns up in any reasoning, so it counts only in a verdict.
-    slight = any(len(own := "".join(options.words[letter])) < 2 or not re.search(r"[^\W\d]", own) for letter in letters)
-    if _DOUBT.search(sentence) or (slight and len(parts) > 1 and not concluding):
+    if len(parts) == 1:
+        return _asserted(text, options)
+    if not is_finished(text):
         return set()
-    gives_up = re.search(r"\b(?:none of|cannot|can't|unable|not possible|not listed)\b", text, re.IGNORECASE)
-    unfinished = len(parts) > 1 and not re.search(r"[.!。\"')]$", text)
-    return set() if gives_up or unfinished else letters
+    if _CONCLUDES.match(parts[-1]) and (letters := _asserted(parts[-1], options)):
+        return letters
+    # "At the start of the video, a man enters" only sets the scene.
+    if options.equal_to(parts[0].partition(", ")[0]) and ", " in parts[0]:
+        return set()
+    letters = _asserted(parts[0], options)
+    return letters and letters.union(*(_asserted(part, options) for part in parts[1:MOST_MENTIONS]))
 
 
-RULES: dict[str, Callable[[str, Options], Letters]] = {
-    "json": _announced(reply_text.json_answers),
-    "tagged": _announced(reply_text.tagged_answers),
-    "boxed": _announced(reply_text.boxed_answers),
-    "stated": _announced(reply_text.stated_answers),
+def _asserted(sentence: str, options: Options) -> Letters:
+    letters, rest = options.mentioned_in(_CONTRAST.split(sentence.rpartition("; it ")[2])[0])
+    a_number = any(not re.search(r"[^\W\d]", "".join(options.words[letter])) for letter in letters)
+    doubted = "?" in sentence or _DOUBT.search(rest) or _NOT_ASSERTED.search(rest)
+    return set() if doubted or (a_number and _OTHER_NUMBER.search(rest)) else letters
+
+
+def _last_clause(before: str) -> str:
+    """Doubt that comes before a "but" or a "so" is over."""
+    return re.split(r"(?i)\b(?:but|however|so|therefore)\b|因此|所以", before)[-1]
+
+
+_PROSE_RULES: dict[str, Rule] = {
+    "closing": _closing,
     "leading": _leading,
     "endorsed": _endorsed,
-    "closing": _closing,
+    "supposed": _supposed,
     "only-marked": _only_marked,
-    "named": _named_in_a_sentence,
+    "named": _named,
 }
-
-
-@lru_cache(maxsize=4096)
-def _options(texts: tuple[str, ...]) -> Options:
-    return Options(texts)
-
-
-def read_choice(reply: str, candidates: Sequence[str]) -> Reading:
-    text, options = clean(without_thoughts(reply)), _options(tuple(candidates))
-    for name, rule in RULES.items():
-        if letters := options.first_of(rule(text, options)):
-            clear = len(letters) == 1 and letters <= options.texts.keys()
-            return Reading(letters.pop() if clear else None, name)
-    return Reading(None, None)
+RULES: dict[str, Rule] = {
+    "whole": _whole,
+    "json": _json,
+    "tagged": _tagged,
+    "boxed": _boxed,
+    "stated": _stated,
+    **_PROSE_RULES,
+}

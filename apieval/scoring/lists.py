@@ -1,42 +1,53 @@
-"""Reading a sequence of options, or the positions of clips, from a reply."""
+"""Reading a sequence of options, or the positions of clips, from a reply.
 
-import ast
+The first rule to find a list decides. A list with an untrusted item, such as "B or C", is no answer; one of the wrong
+length is an answer, for partial credit. docs/reading-answers.md has an example of each rule.
+"""
+
 import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase as LETTERS
-from typing import Any
 
-from apieval.scoring import text as reply_text
-from apieval.scoring.text import Reading, clean, sentences, without_thoughts, words
+from apieval.scoring import announcements
+from apieval.scoring.runs import ORDINALS, UNIT, Item, Run, find_names, find_runs
+from apieval.scoring.strict import read_strictly
+from apieval.scoring.text import Reading, is_finished, lines, readable, sentence_before, sentences, words
 
-_ARROW = r"-+>|=>|[→⇒➔⟶>]|\\(?:to|rightarrow)\b"
-_SEPARATOR = re.compile(rf"(?:\s*(?:[,;、|]|{_ARROW}|\b(?:and|then|followed by|finally)\b))+\s*", re.IGNORECASE)
-_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
-_LISTED = re.compile(
-    r"\s*(?:[-•]\s*)?(?:(?:clip|action|event|step|position) ?)?#?(\d+)\s*[.):-]\s*(.+)|\s*[-•]\s*(.+)", re.I
+__all__ = ["Wanted", "read_list", "read_strictly"]
+
+Items = list[Item]
+# Bounds the work on a reply that loops.
+MOST_RUNS = 60
+
+# The usual replies, free or constrained, skip the rules that would read them the same.
+_USUAL = r"""(?P<json>\{{"answer": ?)?(?:\[(?:["']?{0}["']?, ?){{0,30}}["']?{0}["']?\]|"?{0}"?)(?(json)\}})"""
+_USUAL_LETTERS, _USUAL_NUMBERS = re.compile(_USUAL.format("[A-Z]")), re.compile(_USUAL.format(r"\d\d?"))
+_NUMBERING = re.compile(r"^(\d\d?)[.)] ", re.MULTILINE)
+_LINE_LABEL = re.compile(
+    rf"^\W{{0,3}}(?:(?:{UNIT}|step) #?)?(?:(?P<number>\d\d?)(?![\d.:]\d)|(?P<ordinal>{'|'.join(ORDINALS)}))\b",
+    re.IGNORECASE | re.MULTILINE,
 )
-_DRESSED_LETTER = re.compile(r"""[\s"'(]*([A-Z])(?:["').:]+|\s*$|\s+(?=[-–(]))|[\s"'(]*([a-z])[\s"').]*$""")
-_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()
-_CARDINALS = "one two three four five six seven eight nine ten".split()
-_UNIT = "(?:clip|event|segment|scene|action|video|position|one)"
-_POSITION = re.compile(
-    rf"(?<![\w.:])(\d{{1,3}})(?:st|nd|rd|th)?\b(?![.:]\d| (?:\w+ )?(?:{_UNIT}s|frames|seconds|times)\b)"
-    rf"|\b({'|'.join(_ORDINALS)})(?= {_UNIT}\b|\W*$|, (?:{'|'.join(_ORDINALS)})| and )"
-    rf"|\b(?:clip|position|number) ({'|'.join(_CARDINALS)})\b",
-    re.IGNORECASE,
+# A run that follows one of these is mentioned, not given as the answer.
+_DISOWNED = re.compile(
+    r"""\b(?: not(?:\ \w+)? | isn't | left\ out | other\ \w+\ are | alternative(?:ly|\ \w+\ be|\ is)?
+            | than | unlike | from | (?:belong|fit|compared)s?\ with
+            | (?<!in\ )between | after | before | preceded\ by
+            | format | example | e\.g | options\ are | (?:draft|guess|answer)\ was
+            | (?:whole|full|entire|complete)\ (?:\w+\ )?(?:order|sequence)(?:\ is)?
+        )[\s:.,\[("']*$""",
+    re.IGNORECASE | re.VERBOSE,
 )
-_NOT_A_POSITION = re.compile(r"\b(?:out of|of the|of|frames?|from) \d+\b(?!st|nd|rd|th)", re.IGNORECASE)
+_HEDGE = re.compile(r"\?|\b(?:if|whether|either|cannot|can't|unable|not sure)\b", re.IGNORECASE)
+_STANDS_OUT = r"(?:odd|anomal|outlier|exception|differ|breaks?\b|broken|interrupt|disrupt|deviat|stands? out)"
 _VERDICT = re.compile(
-    r"^(?:therefore|thus|so|hence)\b|odd|anomal|outlier|exception|differ|break|interrupt|disrupt|belong|stands? out"
-    r"|\bfit\b|\bit(?: is|'s)\b",
+    rf"^(?:therefore|thus|so|hence)\b|\bit(?: is|'s) (?:the|clip|\d)|\b{_STANDS_OUT}"
+    r"|(?:not|n't) (?:belong|fit|match|follow)",
     re.IGNORECASE,
 )
-_HEDGE = re.compile(
-    r"\bor\b|\?|\b(?:cannot|can't|unable|not sure)\b|\bnot (?:in )?(?:clip |position )?\d", re.IGNORECASE
-)
+_NO_VERDICT = re.compile(rf"(?:\bnot|n't|\bno) (?:\w+ )?{_STANDS_OUT}")
+_CONCLUSION = re.compile(r"\b(?:therefore|thus|so|hence|the (?:odd|outlier|exception|anomaly))\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,197 +57,253 @@ class Wanted:
     length: int
     # Empty where the answer is positions.
     options: Sequence[str] = ()
+    # The actions whose positions are asked for, in order.
     asked: Sequence[str] = ()
 
+
+class Passage:
+    """A reply, or a part of one, with the runs of items in it."""
+
+    def __init__(self, text: str, wanted: Wanted) -> None:
+        self.source, self.wanted = text, wanted
+
     @cached_property
-    def letters_by_name(self) -> dict[tuple[str, ...], str]:
-        return {words(name): letter for letter, name in reversed(list(zip(LETTERS, self.options, strict=False)))}
+    def text(self) -> str:
+        """Rewritten so that every way to write a list leaves its items on one line, as capitals or numbers."""
+        text = re.sub(r"\[[^\[\]]*\]", lambda bracket: " ".join(bracket[0].split()), self.source)
+        text = re.sub(r"(?<=\[\w)\](\W{0,3})\[(?=\w\])", r"\1 ", text)  # [C], [A]
+        if not self.wanted.options:
+            numbered = {"1", "2"} <= set(_NUMBERING.findall(text))
+            return _NUMBERING.sub("- ", text) if numbered else text
+        text = re.sub(r"(?m)(?:^|\[)\W{0,3}(?:[a-z]\b\W{0,5}?){1,30}(?:$|\])", lambda small: small[0].upper(), text)
+        return re.sub(r"(?m)(?:^|(?<=\[))[A-Z]{3,}(?=\]|\.?$)", self._spelt_out, text)
 
-    def item(self, text: str) -> Any:
-        """The one letter or position that `text` is, or None."""
-        if not self.options:
-            found = _positions(text)
-            return found[0] if len(found) == 1 else None
-        if (lettered := _DRESSED_LETTER.match(text)) and not words(text[lettered.end() :]):
-            return (lettered[1] or lettered[2]).upper()
-        if by_name := self.letters_by_name.get(words(text)):
-            return by_name
-        if lettered and lettered[1]:
-            named = self.letters_by_name.get(words(text[lettered.end() :]))
-            return lettered[1] if named in (None, lettered[1]) else None
-        if after := re.fullmatch(r"(.*)(?:\(([A-Z])\)|[:-] ([A-Z]))\W*", text):
-            letter = after[2] or after[3]
-            return letter if self.letters_by_name.get(words(after[1]), letter) == letter else None
-        return None
+    def _spelt_out(self, word: re.Match[str]) -> str:
+        valid = set(word[0]) & set(LETTERS[: len(self.wanted.options)])
+        return " ".join(word[0]) if len(valid) == len(word[0]) == self.wanted.length else word[0]
 
-    def items(self, text: str) -> list[Any] | None:
-        """`text` as nothing but a list."""
-        if self.options and re.fullmatch(r"\s*[A-Z](?:[ -]+[A-Z])+\W*", text):
-            return re.findall("[A-Z]", text)
-        if not self.options and re.fullmatch(r"[\d\s]{1,200}\.?", text):
-            return [int(number) for number in re.findall(r"\d+", text)] or None
-        pieces = [piece for piece in re.split(f"({_SEPARATOR.pattern})", text.strip(), flags=re.I)][:200]
-        found, start = [], 0
-        while start < len(pieces):
-            # A name may itself hold "and" or a comma, so try it with its next pieces first.
-            stop = next((s for s in (start + 5, start + 3) if self._is_name("".join(pieces[start:s]))), start + 1)
-            if words(piece := "".join(pieces[start:stop])):
-                found.append(self.item(piece))
-            start = stop + 1
-        return found if found and None not in found else None
+    @cached_property
+    def runs(self) -> list[Run]:
+        runs = find_runs(self.text, self.wanted.options)[-MOST_RUNS:]
+        return [run for run in runs if not _DISOWNED.search(self.text[max(0, run.start - 40) : run.start])]
 
-    def _is_name(self, text: str) -> bool:
-        found = words(text)
-        return (
-            bool(self.options)
-            and len(found) > 2
-            and (found in self.letters_by_name or found[1:] in self.letters_by_name)
-        )
+    def before(self, run: Run) -> str:
+        return self.text[: run.start].rpartition("\n")[2]
+
+    def after(self, run: Run) -> str:
+        return self.text[run.end :].partition("\n")[0]
+
+    def fits(self, run: Run) -> bool:
+        return len(run.items) == self.wanted.length
+
+    def is_bracketed(self, run: Run) -> bool:
+        closed = re.match(r"""(?: \([^()]*\))?["'), ]*(?:\]|$)""", self.after(run))
+        return bool(closed) and self.before(run).rstrip("\"'( ").endswith("[")
+
+    def is_alone(self, run: Run) -> bool:
+        """Nothing else is on its line, and it is not a heading."""
+        return not re.search(r"\w", self.before(run)) and not re.search(r"[\w:?]", self.after(run))
+
+    def ends_the_text(self, run: Run) -> bool:
+        return not re.search(r"\w", self.text[run.end :])
 
 
-def _positions(text: str) -> list[int]:
-    return [
-        int(number) if number else (_ORDINALS if ordinal else _CARDINALS).index((ordinal or cardinal).lower()) + 1
-        for number, ordinal, cardinal in _POSITION.findall(_NOT_A_POSITION.sub("", text))
-    ]
-
-
-Found = list[Any] | None
-# The reply offers several answers, or one that cannot be trusted.
-_UNCLEAR: list[Any] = [None]
-
-
-def _bracketed(text: str, wanted: Wanted) -> Found:
-    """The last list in brackets: an earlier one is a draft."""
-    lists = [(found, items) for found in _BRACKETS.finditer(text) if (items := wanted.items(found[1]))]
-    if not lists:
-        return None
-    if len(lists) > 1 and wanted.length > 1 and all(len(items) == 1 for _, items in lists):
-        return None if len(lists) != wanted.length else _by_action(text, wanted) or [items[0] for _, items in lists]
-    last, items = lists[-1]
-    if len(lists) > 1 and re.fullmatch(r"\W*or\b.{0,20}", text[lists[-2][0].end() : last.start()], re.DOTALL):
-        return _UNCLEAR
-    return items
-
-
-def _by_action(text: str, wanted: Wanted) -> Found:
-    """A position beside the name of each action asked, in whatever order the reply gives them."""
-    places: dict[str, int] = {}
-    for line in sentences(re.sub(r"(?m)^\W*\d+[.)] ", "", text)):
-        for clause in [line] if len(_positions(line)) == 1 else re.split(r"[,;]|\band\b|\bwhile\b", line):
-            named = [name for name in wanted.asked if f" {' '.join(words(name))} " in f" {' '.join(words(clause))} "]
-            if named and len(found := _positions(clause)) == 1 and not _HEDGE.search(clause):
-                places[max(named, key=len)] = found[0]
-    return [places[name] for name in wanted.asked] if wanted.asked and len(places) == len(wanted.asked) else None
-
-
-def _lines(text: str, wanted: Wanted) -> Found:
-    """The last block of numbered or bulleted lines, or of lines that each hold one item and nothing else."""
-    blocks: list[list[Any]] = [[]]
-    for line in filter(str.strip, text.splitlines()):
-        listed = _LISTED.fullmatch(line)
-        if listed and listed[1] == "1":
-            blocks.append([])
-        if listed:
-            blocks[-1].append(wanted.item(listed[2] or listed[3]))
-        elif len(words(line)) == 1 or (wanted.options and wanted.item(line)):
-            blocks[-1].append(wanted.item(line))
-        elif blocks[-1]:
-            blocks.append([])
-    last = next((block for block in reversed(blocks) if any(block)), [])
-    echoes_options = len(last) == len(wanted.options) > wanted.length
-    return last if len(last) > 1 and None not in last and not echoes_options and wanted.length > 1 else None
-
-
-def _inline(text: str, wanted: Wanted) -> Found:
-    """The last sentence that is, or ends in, a list."""
-    for line in reversed(text.splitlines()):
-        for sentence in [line, *reversed(sentences(line))]:
-            if _HEDGE.search(sentence):
-                continue
-            starts = [0, *(lead.end() for lead in re.finditer(r":|\b(?:is|are|be|shows?|see|was|were)\b", sentence))]
-            for start in starts[:20]:
-                items = wanted.items(sentence[start:])
-                bare = start == 0 and sentence == text
-                if items and wanted.options and (len(items) > 1 or bare or (wanted.length == 1 and line == text)):
-                    return items
-                if items and not re.search(r"[^\W\d]", re.sub(rf"(?i){_UNIT}s?|and|then", "", sentence[start:])):
-                    if bare or (len(items) == wanted.length and text.endswith(sentence) and not _LISTED.match(line)):
-                        return items
-    return None
-
-
-def _in_prose(text: str, wanted: Wanted) -> Found:
-    """The reply names exactly as many items as were asked for, or does so in its verdict."""
-    if wanted.options:
-        marked = re.findall(r"\(([A-Z])\)", text)
-        reordering = re.search(r"\b(?:after|before|preced|earlier|not)", text, re.IGNORECASE) and wanted.length > 1
-        return marked if len(marked) == wanted.length and not reordering and not _HEDGE.search(text) else None
-    found = _positions(text)
-    if len(set(found)) == wanted.length and not _HEDGE.search(text):
-        return list(dict.fromkeys(found))
-    for sentence in reversed(sentences(text)):
-        for clause in [sentence, *reversed(re.split(r"[;:]|, (?=but|while|so|whereas|and clip)", sentence))]:
-            if _VERDICT.search(clause.strip()) and len(found := _positions(clause)) == wanted.length:
-                return _UNCLEAR if _HEDGE.search(sentence) else found
-    return None
-
-
-_FORMS: dict[str, Callable[[str, Wanted], Found]] = {
-    "bracketed": _bracketed,
-    "by-action": _by_action,
-    "lines": _lines,
-    "inline": _inline,
-    "prose": _in_prose,
-}
-_ANNOUNCEMENTS = {
-    "json": reply_text.json_answers,
-    "tagged": reply_text.tagged_answers,
-    "boxed": reply_text.boxed_answers,
-    "stated": reply_text.stated_answers,
-}
-
-
-def _attempts(text: str, wanted: Wanted) -> Iterator[tuple[str, Found]]:
-    if whole := _BRACKETS.fullmatch(text):
-        yield "bracketed", wanted.items(whole[1])
-    for name, spans in _ANNOUNCEMENTS.items():
-        for span in spans(text):
-            # A list in brackets further on is a correction of the one announced.
-            later = _bracketed(span, wanted)
-            if later and (span.startswith("[") or len(later) == wanted.length):
-                yield name, later
-            head = span.strip().partition("\n\n")[0]
-            for part in (head.partition("\n")[0], *sentences(head)[:1]):
-                if _HEDGE.search(part) and _positions(part) and not wanted.options:
-                    yield name, _UNCLEAR
-                if (
-                    not _LISTED.match(part)
-                    and (items := wanted.items(part))
-                    and ("\n" not in head or len(items) == wanted.length)
-                ):
-                    yield name, _by_action(head, wanted) or items
-            yield name, _by_action(head, wanted) or _lines(head, wanted)
-    for name, form in _FORMS.items():
-        yield name, form(text, wanted)
+Rule = Callable[[Passage], Items]
 
 
 def read_list(reply: str, wanted: Wanted) -> Reading:
-    for rule, found in _attempts(clean(without_thoughts(reply)), wanted):
-        if found:
-            return Reading(None if None in found else found, rule)
-    return Reading(None, None)
+    if usual := (_USUAL_LETTERS if wanted.options else _USUAL_NUMBERS).fullmatch(reply):
+        found = re.findall("[A-Z]", reply) if wanted.options else [int(n) for n in re.findall(r"\d+", reply)]
+        return Reading(found, "json" if usual["json"] else "set-apart")
+    name, items = _first_to_find(RULES, Passage(readable(reply), wanted))
+    return Reading(items if items and None not in items else None, name)
 
 
-def read_strictly(reply: str, kind: str) -> Reading:
-    """The rule of VECTOR's authors, for comparing with their paper."""
-    bracket = re.search(r"\[[^\]]{0,2000}\]", reply)
-    if kind == "sequence":
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                items = ast.literal_eval(bracket[0]) if bracket else []
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            items = []
-        return Reading([str(item) for item in items] or None, "strict")
-    numbers = [int(n) for n in re.findall(r"\d{1,18}", bracket[0] if bracket and kind == "positions" else reply)]
-    return Reading((numbers if kind == "positions" else numbers[:1]) or None, "strict")
+def _first_to_find(rules: dict[str, Rule], passage: Passage) -> tuple[str | None, Items]:
+    for name, rule in rules.items():
+        if items := rule(passage):
+            return name, items
+    return None, []
+
+
+def _inside(find: Callable[[str], str | None]) -> Rule:
+    """The rule that reads only the part of a reply that `find` gives."""
+
+    def rule(passage: Passage) -> Items:
+        if not (part := find(passage.source)):
+            return []
+        return _first_to_find(_PLAIN_RULES, Passage(readable(part), passage.wanted))[1]
+
+    return rule
+
+
+def _stated(passage: Passage) -> Items:
+    for span in announcements.statements(passage.source):
+        # A blank line ends the statement, unless it lies between the entries of a list.
+        paragraph = re.split(r"\n\n(?![-•] |[2-9][.)] |\w$)", span, flags=re.MULTILINE)[0]
+        if items := _opening(Passage(paragraph, passage.wanted)):
+            # A full list in brackets further on corrects the one stated.
+            onward = Passage(passage.source[passage.source.rfind(span) :], passage.wanted)
+            later = [run for run in onward.runs if onward.is_bracketed(run) and onward.fits(run)]
+            return later[-1].items if later else items
+    return []
+
+
+def _opening(paragraph: Passage) -> Items:
+    if not paragraph.runs:
+        return []
+    first = paragraph.runs[0]
+    # "Clip 1 shows..." or "Clip 1:", with more clips to come, opens a description.
+    describes = len(first.items) == 1 < len(paragraph.runs) and re.match(
+        r":| (?!because|since)\w", paragraph.after(first)
+    )
+    opens = not words(paragraph.text[: first.start]) and not describes
+    if opens and paragraph.fits(first):
+        return first.items
+    # A short run followed by a comma has stopped at something unreadable.
+    short = first.items if opens and not re.match(r"[\"')]*, ", paragraph.after(first)) else []
+    return _by_action(paragraph) or _bare_lines(paragraph) or _numbered(paragraph) or short
+
+
+def _set_apart(passage: Passage) -> Items:
+    """The last list in brackets, on a line of its own, or after "the order is". An earlier one is a draft."""
+    if _bare_lines(passage):
+        return []
+    for run in reversed(passage.runs):
+        bracketed, alone, last = passage.is_bracketed(run), passage.is_alone(run), passage.ends_the_text(run)
+        if passage.fits(run) and (bracketed or re.search(r"(?i)(?:order|sequence)(?: is:?|:) $", passage.before(run))):
+            return run.items
+        # In the middle of a reply, "Clip 2" alone on a line is a heading.
+        heading = len(run.items) == 1 and not last and (run.start > 0 or run.items == [1]) and len(passage.runs) > 1
+        if alone and passage.fits(run) and not heading:
+            return run.items
+        if alone and last and (bracketed or len(run.items) > 1 or len(lines(passage.text)) == 1):
+            return run.items
+    return []
+
+
+def _by_action(passage: Passage) -> Items:
+    """A position beside the name of each action asked, in whatever order the reply gives them."""
+    asked = passage.wanted.asked
+    if not asked or passage.wanted.options:
+        return []
+    # A numbered list longer than the question's is a list of the clips.
+    lists_clips = len(_NUMBERING.findall(passage.source)) > len(asked)
+    places: dict[Item, Item] = {}
+    for sentence in sentences(_NUMBERING.sub(r"\1: ", passage.source) if lists_clips else passage.text)[-MOST_RUNS:]:
+        if whole := _paired(sentence, passage.wanted):
+            places.update(whole)
+        elif not _HEDGE.search(sentence):
+            for clause in re.split(r"[,;]|(?<=\)) and ", sentence)[:12]:
+                places.update(_paired(clause, passage.wanted))
+    return [places[letter] for letter in sorted(places, key=str)] if len(places) == len(asked) else []
+
+
+def _paired(text: str, wanted: Wanted) -> dict[Item, Item]:
+    """The positions of the actions named, by their letters in `asked`, where there are as many of each."""
+    names = [name.items[0] for name in find_names(text, wanted.asked)]
+    places = _all_items(Passage(text, wanted)) if names and not _HEDGE.search(text) else []
+    return dict(zip(names, places, strict=True)) if len(names) == len(places) else {}
+
+
+def _bare_lines(passage: Passage) -> Items:
+    """The reply ends on lines that each hold one item and nothing else."""
+    items: Items = []
+    end = len(passage.text)
+    for run in reversed(passage.runs):
+        if len(run.items) > 1 or not passage.is_alone(run) or words(passage.text[run.end : end]):
+            break
+        items, end = run.items + items, run.start
+    return items if len(items) > 1 and not _echoes_options(items, passage.wanted) else []
+
+
+def _numbered(passage: Passage) -> Items:
+    """The last series of numbered or bulleted entries that each name one option."""
+    if not passage.wanted.options:
+        return []
+    text = passage.text
+    labels = (list(_LINE_LABEL.finditer(text)) or list(re.finditer(r"(?m)^[-•] ", text)))[-MOST_RUNS:]
+    series: list[Items] = []
+    previous = None
+    for label, end in zip(labels, [*(label.start() for label in labels[1:]), len(text)], strict=False):
+        number = _number_of(label)
+        if not series or (number is not None and number - 1 != previous):
+            series.append([])
+        previous = number
+        runs = [run for run in passage.runs if label.start() <= run.start < end]
+        named = {item for run in runs if "\n" not in text[runs[0].start : run.start] for item in run.items}
+        series[-1].append(named.pop() if len(named) == 1 else None)
+    items = next((items for items in reversed(series) if len(items) > 1 and any(items)), [])
+    return [] if _echoes_options(items, passage.wanted) else items
+
+
+def _number_of(label: re.Match[str]) -> int | None:
+    parts = label.groupdict()
+    if (ordinal := (parts.get("ordinal") or "").casefold()) in ORDINALS:
+        return ORDINALS.index(ordinal) + 1
+    return int(parts["number"]) if parts.get("number") else None
+
+
+def _echoes_options(items: Items, wanted: Wanted) -> bool:
+    return len(items) == len(wanted.options) > wanted.length
+
+
+def _verdict(passage: Passage) -> Items:
+    """The clip that the reply calls the exception. Where it calls several so, only a conclusion can settle it."""
+    if passage.wanted.options or passage.wanted.length > 1 or passage.wanted.asked:
+        return []
+    parts = sentences(passage.text)[-MOST_RUNS:]
+    concluded = _singled_out(parts[-1], passage.wanted) if parts and _CONCLUSION.search(parts[-1]) else []
+    clips = set(concluded) or {clip for sentence in parts for clip in _singled_out(sentence, passage.wanted)}
+    return [None] if len(clips) > 1 else list(clips)
+
+
+def _singled_out(sentence: str, wanted: Wanted) -> Items:
+    if _HEDGE.search(sentence):
+        return []
+    clauses = re.split(r"; |,? (?=(?:but|while|whereas|so|because|since)\b)|, (?=and [a-z])", sentence)[-6:]
+    verdicts = [
+        Passage(clause, wanted) for clause in clauses if _VERDICT.search(clause) and not _NO_VERDICT.search(clause)
+    ]
+    return [run.items[0] for verdict in verdicts for run in verdict.runs if len(run.items) == 1]
+
+
+def _in_prose(passage: Passage) -> Items:
+    """As many items as were asked for: all that the reply names, or a run that ends it, or one that opens it."""
+    if not (runs := passage.runs) or _HEDGE.search(sentence_before(passage.text, runs[-1].start)):
+        return []
+    first, last, items = runs[0], runs[-1], _all_items(passage)
+    ends = passage.ends_the_text(last) and not passage.text.endswith(("?", ":"))
+    if passage.fits(last) and ends and (len(last.items) > 1 or passage.before(last).endswith(": ")):
+        return last.items
+    opens = first.start == 0 and re.match(r"\)?(?:[.,] | [-–—(])", passage.after(first))
+    if passage.fits(first) and opens and not any(not passage.before(run) for run in runs[1:]):
+        return first.items
+    complete = (ends or is_finished(passage.text)) and not _HEDGE.search(passage.text)
+    return items if len(items) == passage.wanted.length and complete else []
+
+
+def _all_items(passage: Passage) -> Items:
+    return list(dict.fromkeys(item for run in passage.runs for item in run.items))
+
+
+def _other_length(passage: Passage) -> Items:
+    return next((run.items for run in reversed(passage.runs) if passage.is_bracketed(run)), [])
+
+
+_PLAIN_RULES: dict[str, Rule] = {
+    "stated": _stated,
+    "set-apart": _set_apart,
+    "by-action": _by_action,
+    "lines": _bare_lines,
+    "numbered": _numbered,
+    "verdict": _verdict,
+    "prose": _in_prose,
+    "other-length": _other_length,
+}
+RULES: dict[str, Rule] = {
+    "json": _inside(announcements.json_field),
+    "tagged": _inside(announcements.tagged),
+    "boxed": _inside(announcements.boxed),
+    **_PLAIN_RULES,
+}

@@ -1,39 +1,56 @@
-"""What the readers of choices and of lists share: cleaning a reply, and finding where it states its answer."""
+"""What every reader does to a reply first: drop its thoughts and its formatting, and cut it into words or sentences."""
 
-import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 # Raise this whenever some reply would be read differently.
 READER_VERSION = 1
-# Of a longer reply only the two ends are read, so that a runaway one cannot stall scoring.
-LONGEST_REPLY = 20_000
-SPAN = 1500
+# Of a longer reply only this many characters at each end are read, so that a runaway one cannot stall scoring.
+END_LENGTH = 3000
+# Thoughts are cheap to search and can be long, so their end is looked for further in.
+END_LENGTH_WITH_THOUGHTS = 50_000
 
-_LATEX_STYLE = re.compile(r"\\(?:text|textbf|textit|mathrm|mathbf|mathit|bf)\s*\{([^{}]*)\}")
-_DRESS = re.compile(r"\*+|__|`+(?:json|python|text)?|</?(?:s|b|strong|eoa|eoe)>|<\|[\w ]*\|>|\\[()\[\]]|\$|(?m:^#+ )")
+NUMBER_WORDS = {
+    word: str(number)
+    for number, word in enumerate(
+        ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+    )
+} | {"once": "1", "twice": "2"}
+WORD = re.compile(
+    r"""[\u4e00-\u9fff]                    # Chinese has no spaces, so each character is a word
+      | (?<![A-Za-z\d])-?\d+(?:[.:]\d+)*   # -1, 2.5 and 0:03 are not 1, 2 and 3
+      | [^\W_\u4e00-\u9fff]+
+      | [+/=<>%^√]""",
+    re.VERBOSE,
+)
+
 _THINK = "(?:think|thinking|thought|reasoning)"
-_JSON_ANSWER = re.compile(
-    r"""["'](?:final[_ ]?|correct[_ ]?|best[_ ]?|selected[_ ]?|predicted[_ ]?)?"""
-    r"""(?:answer(?:[_ ]?(?:choice|letter))?|choice|option|letter|prediction)["']\s*:\s*""",
-    re.IGNORECASE,
+_CLOSED_THOUGHTS = re.compile(rf".*[<◁]/{_THINK}[>▷]", re.IGNORECASE | re.DOTALL)
+_THOUGHTS_OPEN = re.compile(rf"[<◁]{_THINK}[>▷]", re.IGNORECASE)
+_RETRACTED = re.compile(
+    r".*\b(?:no,? wait|(?:wait|actually),? no|on second thoughts?|scratch that|correction)[,.:!]",
+    re.IGNORECASE | re.DOTALL,
 )
-_PRAISE = r"(?:best|correct|right|final|closest|true|my|chosen|selected|most \w+)"
-_CUE = re.compile(
-    rf"""(?:(?<!wrong\ )(?<!incorrect\ )\banswers?\b(?!\ (?:choices|options|with)\b)
-          |\b{_PRAISE}\ (?:\w+\ ){{0,2}}?(?:options?|choices?|match|description|response|order|sequence|list|positions?)\b
-          |\b(?:option|choice)\ that\ (?:best|most)\b)
-        (?:[^\n.:]{{0,120}}?\b(?:is|are|be)\b\s*[:,]?|[^\n.:]{{0,40}}?[:=]|\s+[-–—]\s|[ \t]*\n)
-        (?:\s*(?:therefore|thus|then|clearly|definitely|probably|most\ likely|likely),?\b)?\s*:?
-      |\bI(?:\ would|'d|\ will|'ll)?\ (?:choose|pick|select|go\ with|say|guess)\b\s*:?
-      |(?m:^(?:option|choice|selection|conclusion)\s*:)
-      |(?:答案|正确选项|正确的选项)】?(?:应该|应当|应)?(?:是|为|选)?\s*:?|(?:故|所以|因此|应该|应),?选择?(?!项)""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_SUPPOSING = re.compile(r"(?:^|[.!?\n]\s*)(?:if|had|unless|otherwise)\b[^.!?\n]*$", re.IGNORECASE)
-_WORD = re.compile(r"[\u4e00-\u9fff]|(?<!\w)-?\d+(?:\.\d+)?(?!\w)|[^\W_\u4e00-\u9fff]+|[+/=<>%^√]")
+_TYPOGRAPHY = str.maketrans("“”‘’【】\r", "\"\"''[]\n", "\ufeff\u200b\ufe0f")
+# Pattern and replacement, in order.
+_PLAIN = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\\(?:text|math)[a-z]{0,4} ?\{([^{}]*)\}", r"\1"),  # \text{B}
+        (r"<\|begin_of_box\|>([^<]*)<\|end_of_box\|>", r"\\boxed{\1}"),
+        (r"</?(?:s|b|strong|eoa|eoe)>|<\|\w*\|>|\\[ ,;]", " "),  # stray tags, stop tokens, LaTeX spaces
+        (r"(?m)\*+|__|`+(?:json|python|text)?|^#+ |\$|\\[()\[\]]", ""),  # Markdown, LaTeX delimiters
+        (r"--?>|=>|[⇒➔⟶]|\\(?:to|[Rr]ightarrow)\b", "→"),
+        (r"[^\S\n]+", " "),
+        (r" ?\n ?", "\n"),
+        (r"\n\n+", "\n\n"),
+    )
+]
+# The full stop of "B. Sat down" ends no sentence, but that of "It is B. However," does.
+_OPENS_A_SENTENCE = "If|Had|Unless|Otherwise|Alternatively|However|But|So|Therefore|This|It|Option"
+_SENTENCE_END = re.compile(rf"(?<=[.!?])(?:(?<!\b[A-Z]\.) | (?=(?:{_OPENS_A_SENTENCE})\b))|(?<=。)|\n+")
 
 
 class Reading(NamedTuple):
@@ -43,54 +60,53 @@ class Reading(NamedTuple):
     rule: str | None
 
 
-def without_thoughts(reply: str) -> str:
-    text = re.split(f"</{_THINK}>", reply, flags=re.IGNORECASE)[-1]
-    if opened := re.search(f"<{_THINK}>", text, re.IGNORECASE):
-        # Thoughts that never close are unfinished, unless a tagged answer follows them.
-        tagged = text.lower().find("<answer", opened.end())
-        text = text[: opened.start()] + (text[tagged:] if tagged >= 0 else "")
-    return text
+def readable(reply: str) -> str:
+    """The part of a reply that can hold its answer, as plain text."""
+    return _after(_RETRACTED, plain(_without_thoughts(reply))).strip()
 
 
-def clean(text: str) -> str:
-    if len(text) > LONGEST_REPLY:
-        text = f"{text[: LONGEST_REPLY // 2]}\n...\n{text[-LONGEST_REPLY // 2 :]}"
-    text = unicodedata.normalize("NFKC", text).translate(str.maketrans("“”‘’\r", "\"\"''\n"))
-    text = _DRESS.sub("", _LATEX_STYLE.sub(r"\1", text))
-    return re.sub(r"\n\s*\n\s*", "\n\n", re.sub(r"[^\S\n]+", " ", text)).strip()
+def plain(text: str) -> str:
+    # Shortened twice, because normalising can turn one character into many.
+    text = _ends(unicodedata.normalize("NFKC", _ends(text))).replace("\r\n", "\n").translate(_TYPOGRAPHY)
+    for pattern, replacement in _PLAIN:
+        text = pattern.sub(replacement, text)
+    return text.strip()
 
 
+@lru_cache(maxsize=128)
 def words(text: str) -> tuple[str, ...]:
-    return tuple(_WORD.findall(text.casefold()))
+    return tuple(NUMBER_WORDS.get(word, word) for word in map(str.casefold, WORD.findall(text)))
 
 
 def sentences(text: str) -> list[str]:
-    return [part for part in re.split(r"(?<=[.!?])\s+|(?<=。)|\n+", text) if part.strip()]
+    return [part for part in _SENTENCE_END.split(text) if part.strip()]
 
 
-def json_answers(text: str) -> Iterator[str]:
-    """The values of answer fields, last first. The JSON around them need not be whole."""
-    for field in reversed(list(_JSON_ANSWER.finditer(text))):
-        rest = text[field.end() : field.end() + SPAN]
-        try:
-            value = json.JSONDecoder().raw_decode(rest)[0]
-        except (ValueError, RecursionError):
-            value = rest.partition("}")[0]
-        yield value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def lines(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip()]
 
 
-def tagged_answers(text: str) -> Iterator[str]:
-    for tag in reversed(list(re.finditer(r"<(?:final_?)?answer\s*[>:]|\[answer\]", text, re.IGNORECASE))):
-        yield re.split(r"</|\[/", text[tag.end() : tag.end() + SPAN])[0]
+def sentence_before(text: str, index: int) -> str:
+    """The words that lead up to `index` in its sentence."""
+    return _SENTENCE_END.split(text[max(0, index - 200) : index])[-1]
 
 
-def boxed_answers(text: str) -> Iterator[str]:
-    for box in reversed(list(re.finditer(r"\\boxed\s*\{((?:[^{}]|\{[^{}]{0,99}\}){0,500})|\[\[([^\[\]]*)\]\]", text))):
-        yield (box[1] or box[2] or "").replace("\\ ", " ").replace("\\,", " ")
+def is_finished(text: str) -> bool:
+    return text.rstrip("\"')] ").endswith((".", "!", "。"))
 
 
-def stated_answers(text: str) -> Iterator[str]:
-    """What follows each "the answer is" and its kin, last first."""
-    for cue in reversed(list(_CUE.finditer(text))):
-        if not _SUPPOSING.search(text[max(0, cue.start() - 200) : cue.start()]):
-            yield text[cue.end() : cue.end() + SPAN].lstrip()
+def _without_thoughts(reply: str) -> str:
+    text = _after(_CLOSED_THOUGHTS, _ends(reply, END_LENGTH_WITH_THOUGHTS))
+    if not (opened := _THOUGHTS_OPEN.search(text)):
+        return text
+    # Thoughts that never close are unfinished, unless a tagged answer follows them.
+    _, tag, answer = text[opened.end() :].partition("<answer")
+    return text[: opened.start()] + tag + answer
+
+
+def _after(opening: re.Pattern[str], text: str) -> str:
+    return text[found.end() :] if (found := opening.match(text)) else text
+
+
+def _ends(text: str, length: int = END_LENGTH) -> str:
+    return text if len(text) <= 2 * length else f"{text[:length]}\n...\n{text[-length:]}"
