@@ -28,7 +28,9 @@ def draw(clip, time, size):
 def read(image):
     grey = image.convert("L")
     cells = grey.crop(grey.point(lambda value: 255 * (value > DIM // 2)).getbbox())
-    bits = "".join(str(int(v > (DIM + BRIGHT) / 2)) for v in cells.resize((COLUMNS, ROWS), Image.Resampling.NEAREST).tobytes())
+    bits = "".join(
+        str(int(v > (DIM + BRIGHT) / 2)) for v in cells.resize((COLUMNS, ROWS), Image.Resampling.NEAREST).tobytes()
+    )
     return Code(int(bits[:16], 2), int(bits[16:], 2) / 100)
 
 

@@ -1,6 +1,7 @@
 """The way of a question, through each provider's real SDK and the fake server."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -33,7 +34,11 @@ def test_gemini_gets_the_published_setting(run, fake):
     row = run("--effort", "medium", provider="gemini").rows[0]
     body = fake.served[0].body
     video = body["contents"][0]["parts"][0]
-    assert (video["inlineData"]["mimeType"], video["videoMetadata"], video["mediaProcessing"]) == ("video/mp4", {"fps": 2}, "STATIC")
+    assert (video["inlineData"]["mimeType"], video["videoMetadata"], video["mediaProcessing"]) == (
+        "video/mp4",
+        {"fps": 2},
+        "STATIC",
+    )
     assert body["generationConfig"]["mediaResolution"] == "MEDIA_RESOLUTION_HIGH"
     assert body["generationConfig"]["thinkingConfig"] == {"thinkingLevel": "MEDIUM"}
     wanted = {"fps": 2, "media": "video", "media_resolution": "MEDIA_RESOLUTION_HIGH", "thinking_level": "MEDIUM"}
@@ -141,7 +146,7 @@ def test_a_change_sends_exactly_the_affected_questions(run, fake, questions, tmp
         before = len(fake.served)
         result = run(*flags, benchmark=mine)
         assert result.json["complete"]
-        return sorted(int(seen.text.split(":")[0].split()[-1]) for seen in fake.served[before:])
+        return sorted(int(re.search(r"\d+", seen.text)[0]) for seen in fake.served[before:])
 
     everything = list(range(12))
     assert sent() == sent("--fps", 1) == sent("--effort", "low") == everything
@@ -263,7 +268,9 @@ def test_describe_first_shares_caches_and_records_the_description(run, fake, tmp
     result = run("--strategy", "describe-first", *PRICE, benchmark=mine)
     answers = [seen for seen in fake.served if "(A)" in seen.text]
     assert (len(fake.served), len(answers)) == (8, 6)
-    assert all(f"1. Clip {seen.codes[0].clip} plays" in seen.text and seen.text.endswith("only.") for seen in answers)
+    assert all(
+        f"1. Clip {seen.codes[0].clip} plays" in seen.text and seen.text.endswith("the letter.") for seen in answers
+    )
     assert {row["description"] for row in result.rows} == {"1. Clip 0 plays", "1. Clip 1 plays"}
     assert result.json["cost_usd"] == pytest.approx(fake.bill)
     run("--strategy", "describe-first", benchmark=mine)

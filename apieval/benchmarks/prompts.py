@@ -12,9 +12,9 @@ from apieval.files import parse_records, read_text
 
 LARGEST_FILE_BYTES = 2**20
 GENERAL = {
-    "choice": "{question}\n{options}\nAnswer with the letter of the correct option only.",
+    "choice": "Question: {question}\nChoices:\n{options}\nAnswer with the letter.",
     "sequence": (
-        "{question}\n{options}\n"
+        "Question: {question}\nChoices:\n{options}\n"
         "Answer with {count} of these letters, in order, separated by commas inside square brackets."
     ),
 }

@@ -17,6 +17,8 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from apieval.errors import MediaError
 
 MOST_WORKERS = 16
+# -P keeps the current folder off its path.
+WORKER = [sys.executable, "-P", "-m", "apieval.media.worker"]
 
 
 def usable_cores() -> int:
@@ -65,12 +67,8 @@ class DecoderPool:
 
 
 async def _start() -> Process:
-    # Its own session keeps Ctrl-C from reaching it. -P keeps the current folder off its path.
-    return await anyio.open_process(
-        [sys.executable, "-P", "-m", "apieval.media.worker"],
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
+    # Its own session keeps Ctrl-C from reaching it.
+    return await anyio.open_process(WORKER, stderr=subprocess.DEVNULL, start_new_session=True)
 
 
 async def _end(worker: Process) -> None:

@@ -124,7 +124,7 @@ class LiveRunner:
         """One attempt. Returns whether the job is finished."""
         budget = self._session.budget
         weight = tokens.likely + min(job.output_limit, LIKELY_OUTPUT.get(self._provider.effort or "medium", 1200))
-        await self._pacer.wait(weight)
+        paced_at = await self._pacer.wait(weight)
         reservation = await budget.reserve(call.key, bound_of(tokens, job, self._session.look))
         if self._control.stopped:
             budget.release(reservation)
@@ -136,7 +136,7 @@ class LiveRunner:
                 raw, response = await self._provider.send(body)
                 reply = self._provider.read(raw)
             except Failure as failure:
-                self._account_for(failure, reservation, sent_at, tokens)
+                self._account_for(failure, reservation, paced_at, tokens)
                 raise
             cost = budget.tariff.cost(reply)
             facts = entry_facts(media, cost, anyio.current_time() - sent_at, reply.tier)
@@ -154,7 +154,7 @@ class LiveRunner:
             return row is not None
         return False
 
-    def _account_for(self, failure: Failure, reservation: Json, sent_at: float, tokens: Tokens) -> None:
+    def _account_for(self, failure: Failure, reservation: Json, paced_at: float, tokens: Tokens) -> None:
         budget = self._session.budget
         if failure.usage or failure.uncertain:
             prices = budget.tariff.prices
@@ -166,9 +166,11 @@ class LiveRunner:
             return
         if failure.token_quota and tokens.likely > failure.token_quota:
             failure.kind = Kind.QUESTION
-            failure.message = f"it needs about {tokens.likely:,} tokens, and the quota is {failure.token_quota:,} a minute"
+            failure.message = (
+                f"it needs about {tokens.likely:,} tokens, and the quota is {failure.token_quota:,} a minute"
+            )
         elif (failure.wait_s or 0) > max(self._stall_s, 120):
             failure.kind = Kind.QUOTA
             failure.message += f" The server asks for a wait of {failure.wait_s:.0f} s."
         else:
-            self._pacer.throttle.refused(sent_at, anyio.current_time(), failure.wait_s)
+            self._pacer.throttle.refused(paced_at, anyio.current_time(), failure.wait_s)

@@ -47,7 +47,8 @@ class Pacer:
         self._tokens = Ceiling(tpm, "--tpm") if tpm else None
         self._turn = anyio.Lock()
 
-    async def wait(self, tokens: int) -> None:
+    async def wait(self, tokens: int) -> float:
+        """Returns the time at which the request was let go."""
         async with self._turn:
             await self._throttled()
             if self._tokens:
@@ -56,7 +57,8 @@ class Pacer:
                 await self._requests.take(1)
             # A refusal may have come while a ceiling held us.
             await self._throttled()
-            self.throttle.sent(anyio.current_time())
+            self.throttle.sent(now := anyio.current_time())
+            return now
 
     async def _throttled(self) -> None:
         while (due := self.throttle.next_at(now := anyio.current_time())) > now:

@@ -1,18 +1,21 @@
 """Finding a rate limit that nobody told us, from refusals and headers. Pure: the caller brings the clock."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from apieval_providers.contract import Headroom
 
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 60.0
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30.0
 SLOWEST_RATE = 1 / 60
 # After a refusal the rate drops by this, and is back after about this many seconds and requests.
 BACK_OFF, RECOVERY_S, RECOVERY_REQUESTS = 0.95, 20.0, 60
 # Until the first refusal at a paced rate, each request raises the rate by this factor.
 QUICK_GROWTH = 1.1
 MEASURE_OVER_S = (3.0, 60.0)
+# Pauses lower what is measured, so the new rate may lie this far above it.
+OVER_MEASURED = 1.3
 LOW_HEADROOM = 0.1
 
 
@@ -26,6 +29,7 @@ class Throttle:
         self._base: float | None = None
         self._first_sent: float | None = None
         self._last_sent = self._paused_until = self._header_gap = 0.0
+        self._refused_at = self._resumed_at = -math.inf
         self._accepted = self._since_refusal = 0
         self._refusals: deque[_Refusal] = deque()
         self._searching = True
@@ -47,6 +51,8 @@ class Throttle:
     def sent(self, now: float) -> None:
         if self._first_sent is None:
             self._first_sent = now
+        if self._refusals and not self._since_refusal:
+            self._resumed_at = now
         # Counting from when it was due keeps late wake-ups from lowering the rate.
         due = self.next_at(now)
         self._last_sent = due if 0 <= now - due < 0.02 else now
@@ -55,7 +61,6 @@ class Throttle:
 
     def answered(self, limits: Iterable[Headroom], tokens: int) -> None:
         """Near the end of an allowance, keeps to the rate at which the headers say it refills."""
-        self._blind_pause = FIRST_PAUSE_S
         self._header_gap = 0.0
         for unit, limit, remaining, reset_s in limits:
             cost = tokens if unit == "tokens" else 1
@@ -65,19 +70,21 @@ class Throttle:
     def refused(self, sent_at: float, now: float, wait_s: float | None) -> None:
         self._accepted -= 1
         rate = self.rate(now)
-        # A request that left before the last refusal came back says nothing new about the rate.
-        news = not self._refusals or sent_at > self._refusals[-1].time
+        # Neither says anything new about the rate: a request that left before the last refusal came back,
+        # nor the first one after a guessed pause, which shows only that the guess was too short.
+        stale, too_soon = sent_at <= self._refused_at, wait_s is None and sent_at <= self._resumed_at
+        if not stale:
+            self._blind_pause = min(LONGEST_PAUSE_S, self._blind_pause * 1.5) if too_soon else FIRST_PAUSE_S
+            self._refused_at, self._since_refusal = now, 0
         self._paused_until = max(self._paused_until, now + (self._blind_pause if wait_s is None else wait_s))
-        if not news:
+        if stale or too_soon:
             self._refusals[-1] = self._refusals[-1]._replace(accepted=self._accepted)
-            if self._searching:
-                self._base = self._first_guess()
-            return
-        self._blind_pause = min(LONGEST_PAUSE_S, self._blind_pause * 2)
-        self._searching = rate is None
-        self._base = self._first_guess() if rate is None else self._lowered(rate, now)
-        self._refusals.append(_Refusal(now, self._accepted))
-        self._since_refusal = 0
+        else:
+            self._searching = rate is None
+            self._base = rate and self._lowered(rate, now)
+            self._refusals.append(_Refusal(now, self._accepted))
+        if self._searching:
+            self._base = self._first_guess()
 
     def _first_guess(self) -> float:
         return max(1, self._accepted) / max(FIRST_PAUSE_S, self._paused_until - (self._first_sent or 0.0))
@@ -91,4 +98,4 @@ class Throttle:
         if now - earlier.time < shortest:
             return max(SLOWEST_RATE, rate * BACK_OFF**4)
         measured = max(1, self._accepted - earlier.accepted) / (now - earlier.time)
-        return max(SLOWEST_RATE, BACK_OFF * measured, min(BACK_OFF * rate, 1.2 * measured))
+        return max(SLOWEST_RATE, BACK_OFF * measured, min(BACK_OFF * rate, OVER_MEASURED * measured))

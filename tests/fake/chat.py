@@ -44,7 +44,10 @@ def _load_video(state, seen, url):
         require(state.server == "vllm", "Could not load the video")
         options = seen.body.get("media_io_kwargs", {}).get("video", {})
         most = options.get("num_frames", 32)
-        seen.pictures, seen.rate = list(map(picture, data.split(",")[: None if most == -1 else most])), options.get("fps", 1)
+        seen.pictures, seen.rate = (
+            list(map(picture, data.split(",")[: None if most == -1 else most])),
+            options.get("fps", 1),
+        )
         require(len({image.size for image in seen.pictures}) == 1, "all input arrays must have the same shape")
         return
     seen.video = clips.watch(decoded(data))
@@ -52,18 +55,26 @@ def _load_video(state, seen, url):
     if state.server == "openrouter":
         seen.pictures = seen.video.sampled(1)
         return
-    count = int(min(max(seen.video.seconds * options.get("fps", 2) + 1e-6, 4), options.get("max_frames", 768), total)) // 2 * 2
+    count = (
+        int(min(max(seen.video.seconds * options.get("fps", 2) + 1e-6, 4), options.get("max_frames", 768), total))
+        // 2
+        * 2
+    )
     seen.pictures = [seen.video.pictures[index * (total - 1) // (count - 1)].to_image() for index in range(count)]
     seen.rate = total / seen.video.seconds
 
 
 def _constraint(kind, body):
     structured = body.get("structured_outputs", {}) if kind == "vllm" else {}
-    pattern = structured.get("regex") or "|".join(structured.get("choice", [])) or (kind == "sglang" and body.get("regex"))
+    pattern = (
+        structured.get("regex") or "|".join(structured.get("choice", [])) or (kind == "sglang" and body.get("regex"))
+    )
     if kind == "llama.cpp" and "grammar" in body:
         root, one = (line.partition("::= ")[2] for line in body["grammar"].splitlines())
         symbols = "|".join(re.findall(r'"(\w+)"', one))
-        pattern = "".join(f"({symbols})" if p == "one" else re.escape(p[1:-1]) for p in re.findall(r'one|"[^"]*"', root))
+        pattern = "".join(
+            f"({symbols})" if p == "one" else re.escape(p[1:-1]) for p in re.findall(r'one|"[^"]*"', root)
+        )
     if pattern:
         return lambda text: (re.search(pattern, text) or [_first_match(pattern)])[0]
     if "response_format" in body and kind != "transformers":
@@ -73,7 +84,9 @@ def _constraint(kind, body):
 
 def _first_match(pattern):
     turn = itertools.count()
-    return re.sub(r"\(([^)]*)\)", lambda found: found[1].split("|")[next(turn)], pattern).replace("\\", "").split("|")[0]
+    return (
+        re.sub(r"\(([^)]*)\)", lambda found: found[1].split("|")[next(turn)], pattern).replace("\\", "").split("|")[0]
+    )
 
 
 def respond(state, seen, said):
@@ -98,7 +111,8 @@ async def handle(state, request, path):
     pages = {
         "v1/models": {"data": [{"id": MODEL, "owned_by": OWNERS.get(kind, "somebody")}]},
         "version": kind == "vllm" and {"version": "0.35.0"},
-        "server_info": kind == "sglang" and {"version": "1.0.1", "mm_process_config": {"video": state.flags.get("video")}},
+        "server_info": kind == "sglang"
+        and {"version": "1.0.1", "mm_process_config": {"video": state.flags.get("video")}},
         "props": kind == "llama.cpp" and {"build_info": "b9222", "modalities": {"vision": True}},
         "api/version": kind == "ollama" and {"version": "0.24.0"},
         "openapi.json": kind == "transformers" and {"paths": {"/load_model": {}}},

@@ -145,7 +145,9 @@ class State:
         if said.output_tokens + said.thinking_tokens > seen.limit:
             said = Said("", 0, seen.limit, truncated=True)
         self.served.append(seen)
-        self.bill += share * (seen.input_tokens * PRICE_IN + (said.output_tokens + said.thinking_tokens) * PRICE_OUT) / 1e6
+        self.bill += (
+            share * (seen.input_tokens * PRICE_IN + (said.output_tokens + said.thinking_tokens) * PRICE_OUT) / 1e6
+        )
         return said
 
     async def live(self, seen, respond, share=1.0):

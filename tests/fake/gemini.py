@@ -30,7 +30,9 @@ def parse(state, model, body):
     except ValidationError as invalid:
         raise Rejected(f"Invalid JSON payload received. Unknown name: {invalid}") from None
     if thinking := config.thinking_config:
-        require((thinking.thinking_level is None) != (thinking.thinking_budget is None), "Set a thinking level or budget")
+        require(
+            (thinking.thinking_level is None) != (thinking.thinking_budget is None), "Set a thinking level or budget"
+        )
         level = thinking.thinking_level
         require(not (level and model.startswith("gemini-2.5")), "Thinking level is not supported for this model.")
         require(not level or level.name in LEVELS.get(model, "LOW MEDIUM HIGH").split(), "Thinking level not supported")
@@ -52,7 +54,10 @@ def _watch(state, seen, blob, metadata):
         file = state.files.get(blob["fileUri"].rpartition("/")[2])
         require(file, "You do not have permission to access the File or it may not exist.", 403)
         require(file["states"][0] == "ACTIVE", "The File is not in an ACTIVE state and usage is not allowed.")
-    seen.video, seen.rate = clips.watch(file["data"] if "fileUri" in blob else decoded(blob["data"])), metadata.get("fps", 1)
+    seen.video, seen.rate = (
+        clips.watch(file["data"] if "fileUri" in blob else decoded(blob["data"])),
+        metadata.get("fps", 1),
+    )
     require(0 < seen.rate <= 24, "fps must be in (0, 24]")
     start, end = (metadata.get(name, "0s") for name in ("startOffset", "endOffset"))
     require(all(re.fullmatch(r"\d+(\.\d{1,9})?s", offset) for offset in (start, end)), "Invalid duration")
@@ -84,8 +89,14 @@ async def handle(state, request, path):
     if path.startswith("upload/"):
         name = uuid.uuid4().hex[:12]
         label = (await request.json())["file"]
-        state.files[name] = {"data": b"", "states": list(state.upload_states), "label": label.get("displayName") or label.get("display_name")}
-        return Response(headers={"x-goog-upload-url": f"{request.base_url}resumable/{name}", "x-goog-upload-status": "active"})
+        state.files[name] = {
+            "data": b"",
+            "states": list(state.upload_states),
+            "label": label.get("displayName") or label.get("display_name"),
+        }
+        return Response(
+            headers={"x-goog-upload-url": f"{request.base_url}resumable/{name}", "x-goog-upload-status": "active"}
+        )
     if "/files" in path:
         return _files(state, request, path.partition("/files")[2].strip("/"))
     return await _batches(state, request, path)
@@ -126,7 +137,10 @@ def _job(state, job):
     status = {"running": "RUNNING", "done": "SUCCEEDED", "expired": "SUCCEEDED", "cancelled": "CANCELLED"}[job.status]
     metadata = {"displayName": job.label, "state": f"BATCH_STATE_{status}"}
     if job.status != "running" and state.flags.get("inline_results"):
-        items = [{"metadata": {"custom_id": item["key"]}} | {k: v for k, v in item.items() if k != "key"} for item in job.results]
+        items = [
+            {"metadata": {"custom_id": item["key"]}} | {k: v for k, v in item.items() if k != "key"}
+            for item in job.results
+        ]
         metadata["output"] = {"inlinedResponses": {"inlinedResponses": items}}
     elif job.status != "running":
         if not job.outputs:

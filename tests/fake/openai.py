@@ -15,7 +15,9 @@ def parse(body):
     only(body, ResponseCreateParamsBase.__annotations__)
     model = body["model"]
     require("nonesuch" not in model, f"The requested model '{model}' does not exist.", code="model_not_found")
-    require(model.startswith("gpt-6") or "prompt_cache_options" not in body or "future" in model, "Unsupported parameter")
+    require(
+        model.startswith("gpt-6") or "prompt_cache_options" not in body or "future" in model, "Unsupported parameter"
+    )
     effort = body.get("reasoning", {}).get("effort")
     require(not (effort == "none" and "sol" in model), "Unsupported value: 'none'", param="reasoning.effort")
     require(body["max_output_tokens"] >= 16, "Invalid 'max_output_tokens': below minimum", param="max_output_tokens")
@@ -41,7 +43,10 @@ def respond(seen, said):
         "incomplete_details": {"reason": "max_output_tokens"} if said.truncated else None,
         "model": said.model or seen.body["model"],
         "service_tier": seen.body.get("service_tier", "default"),
-        "output": [{"type": "reasoning", "summary": []}, *([] if said.truncated else [{"type": "message", "content": [part]}])],
+        "output": [
+            {"type": "reasoning", "summary": []},
+            *([] if said.truncated else [{"type": "message", "content": [part]}]),
+        ],
         "usage": {
             "input_tokens": seen.input_tokens,
             "output_tokens": said.output_tokens + said.thinking_tokens,
@@ -91,7 +96,9 @@ async def _files(state, request, name, action):
 
 def _result(name, seen, fate, said):
     if said or fate == "error":
-        body = respond(seen, said) if said else {"error": {"message": "The server had an error", "type": "server_error"}}
+        body = (
+            respond(seen, said) if said else {"error": {"message": "The server had an error", "type": "server_error"}}
+        )
         return {"custom_id": name, "response": {"status_code": 200 if said else 500, "body": body}, "error": None}
     return {"custom_id": name, "response": None, "error": {"code": f"batch_{fate}", "message": fate}}
 
@@ -102,7 +109,10 @@ def _job(state, job):
     if len(job.items) > state.flags.get("queue_items", math.inf):
         job.items, job.status = {}, "failed"
     if job.status == "failed":
-        return facts | {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded", "message": "Enqueued"}]}}
+        return facts | {
+            "status": "failed",
+            "errors": {"data": [{"code": "token_limit_exceeded", "message": "Enqueued"}]},
+        }
     if job.status != "running" and not job.outputs:
         for good in (True, False):
             items = [item for item in job.results if ((item["response"] or {}).get("status_code") == 200) == good]
