@@ -140,11 +140,11 @@ def run(cli, aimed, questions):
 
 @pytest.fixture
 def spawn():
-    """Starts the command as a process of its own."""
+    """Starts the command as a process of its own. `prelude` is code for it to run first."""
     started = []
 
-    def start(*words, **options):
-        command = [sys.executable, "-c", IMPATIENT, *map(str, words)]
+    def start(*words, prelude="", **options):
+        command = [sys.executable, "-c", prelude + IMPATIENT, *map(str, words)]
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options))
         return started[-1]
 

@@ -290,7 +290,7 @@ def test_a_request_over_the_token_quota_is_not_waited_for(run, fake):
 def test_a_decoder_that_crashes_or_hangs_fails_one_question(run, fake, monkeypatch, mishap, said):
     script = (
         "import ctypes, os; from apieval.media import worker; extract = worker.extract\n"
-        f"worker.JOBS['extract'] = lambda entry, clip, *how: {mishap} if clip.path.stem == '5' else extract(entry, clip, *how)\n"
+        f"worker.JOBS['extract'] = lambda *job: {mishap} if job[1].path.stem == '5' else extract(*job)\n"
         "worker.serve()"
     )
     monkeypatch.setattr(pool, "WORKER", [sys.executable, "-c", script])

@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import signal
 import time
 from collections import Counter
@@ -65,10 +64,8 @@ def test_the_second_signal_leaves_at_once_and_a_second_writer_is_refused(run, sp
 
 
 def test_a_full_disk_stops_the_run_and_loses_nothing(run, spawn, aimed, fake, many_questions):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
-
-    process = spawn("run", *aimed("anthropic", many_questions), "--out", "run", preexec_fn=small_disk)
+    small_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000));"
+    process = spawn("run", *aimed("anthropic", many_questions), "--out", "run", prelude=small_disk)
     said = process.communicate()[1]
     assert (process.returncode, "Make room" in said, "Traceback" in said) == (3, True, False)
     assert len(fake.served) < 120

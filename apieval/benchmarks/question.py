@@ -77,6 +77,17 @@ class Benchmark:
     def counts(self) -> dict[str, int]:
         return dict(Counter(question.task for question in self.questions))
 
+    def record(self) -> dict[str, Any]:
+        """What a run keeps of it."""
+        return {
+            "name": self.name,
+            "revision": self.revision,
+            "pinned_revision": self.pinned_revision,
+            "annotations_sha256": self.annotations_sha256,
+            "official_counts": self.count_warning() is None,
+            "notes": list(self.notes),
+        }
+
     def count_warning(self) -> str | None:
         """Says how the data differs from the official counts. Such data can never give a complete result."""
         counts = self.counts

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -22,11 +22,17 @@ class Source(NamedTuple):
 
 
 SOURCES = {"tvbench": Source(tvbench.load, "TVBench"), "vector": Source(vector.load, "kinetics-dataset")}
+_DEFAULTS: dict[str, dict[str, Any]] = {"vector": vector.DEFAULTS, "demo": {"frames": 2}}
 
 
 def fetch_folder(name: str) -> Path:
     home = os.environ.get("APIEVAL_DATA_DIR") or platformdirs.user_data_path("apieval")
     return Path(home).expanduser() / SOURCES[name].folder
+
+
+def defaults_of(benchmark: str) -> dict[str, Any]:
+    """The settings that a benchmark fixes, known without its data."""
+    return dict(_DEFAULTS.get(benchmark.lower(), {}))
 
 
 def is_named(benchmark: str) -> bool:
@@ -40,7 +46,7 @@ def load(benchmark: str, data: Path | None = None, videos: Path | None = None) -
             raise ApievalError(f"{flag} {folder} is not a folder.{hint}")
     name, videos = benchmark.lower(), videos and videos.absolute()
     if name == "demo":
-        return replace(question_file.load(DEMO_FOLDER / "questions.jsonl"), name="demo", defaults={"frames": 2})
+        return replace(question_file.load(DEMO_FOLDER / "questions.jsonl"), name="demo", defaults=defaults_of(name))
     if name in SOURCES:
         return SOURCES[name].load((data or _usual_folder(name)).absolute(), videos)
     if not (path := Path(benchmark).expanduser()).is_file():

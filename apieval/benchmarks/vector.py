@@ -20,6 +20,7 @@ REVISION = "d34a247ad6f6cc8996366fbe71848ab70f7ee076"
 # Each annotation file under kinetics_jsonl/, with its SHA-256 at that commit.
 FILES: dict[str, str] = json.loads(Path(__file__).with_name("vector_files.json").read_bytes())
 ROWS_A_FILE = 300
+DEFAULTS = {"frames": 32, "media": "frames", "spacing": "ends"}
 KINETICS_REMEDY = (
     "VECTOR needs the Kinetics-700-2020 validation clips: download and unpack the archives listed in "
     "https://s3.amazonaws.com/kinetics/700_2020/val/k700_2020_val_path.txt, and give their folder as --videos."
@@ -97,7 +98,7 @@ def load(folder: Path, videos: Path | None = None) -> Benchmark:
         revision=REVISION if pinned else UNVERIFIED,
         pinned_revision=REVISION,
         official_counts={PurePosixPath(name).stem: ROWS_A_FILE for name in FILES},
-        defaults={"frames": 32, "media": "frames", "spacing": "ends"},
+        defaults=DEFAULTS,
         aliases={
             file.stem: [file.parent.name, file.parent.name[-1], file.stem[:-3].lower()]
             for file in map(PurePosixPath, FILES)

@@ -38,14 +38,18 @@ class Display(Observer):
         likely, left = forecast.likely_usd or 0, forecast.left_usd
         if left is not None and likely > left and forecast.requests:
             share = max(0.0, left) / likely
-            self.warn(f"The cap is unlikely to finish this run: the {usd(max(0, left))} left pays for about {share:.0%} of it.")
+            self.warn(
+                f"The cap is unlikely to finish this run: the {usd(max(0, left))} left pays for {share:.0%} of it."
+            )
         if left is None and not self._dry_run:
             self.confirm(likely)
 
     def confirm(self, likely_usd: float) -> None:
         if likely_usd <= ASK_ABOVE_USD or self._yes or not (sys.stdin.isatty() and sys.stderr.isatty()):
             return
-        print(f"This will likely cost {usd(likely_usd)}, with no cap. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+        print(
+            f"This will likely cost {usd(likely_usd)}, with no cap. Go on? [y/N] ", end="", file=sys.stderr, flush=True
+        )
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise ApievalError("Nothing was sent. Set a cap with --max-cost, or add --yes.")
 
@@ -107,7 +111,8 @@ class Display(Observer):
 
 def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]:
     to_ask = forecast.questions - forecast.done - forecast.cached
-    lines = [f"{plural(forecast.questions, 'question')}: {forecast.done:,} done, {forecast.cached:,} cached, {to_ask:,} to ask."]
+    standing = f"{forecast.done:,} done, {forecast.cached:,} cached, {to_ask:,} to ask"
+    lines = [f"{plural(forecast.questions, 'question')}: {standing}."]
     if not forecast.requests:
         return lines
     basis = "from this run's usage" if forecast.from_real_usage else "a guess"
@@ -121,6 +126,8 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
     lines.append(f"Cost: likely {usd(forecast.likely_usd)}, at worst {usd(forecast.worst_usd)}{priced}.")
     if with_tiers and len(forecast.tiers_usd) > 1:
         lines.append("By --tier: " + " | ".join(f"{tier} {usd(cost)}" for tier, cost in forecast.tiers_usd.items()))
+        if forecast.tiers_usd.get("flex") == forecast.tiers_usd["standard"]:
+            lines.append("No flex price is listed for this model, so flex is counted at the standard one.")
     if forecast.cap_usd is not None:
         lines.append(f"Cap: {usd(forecast.cap_usd)}, of which {usd(max(0.0, forecast.left_usd or 0))} is left.")
     return lines

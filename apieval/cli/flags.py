@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
+from pydantic import BaseModel
 
 from apieval.run import settings as groups
 from apieval.run.settings import Settings
 
-GROUPS = {
+GROUPS: dict[str, type[BaseModel]] = {
     "Model": groups.ModelSettings,
     "Questions": groups.QuestionSettings,
     "Money": groups.MoneySettings,
@@ -86,5 +87,6 @@ def _parameter(name: str, group: Group) -> inspect.Parameter:
         consume_multiple=name == "task",
     )
     default = False if kind is bool else None
-    annotation = Annotated[kind if kind is bool else kind | None, described]
+    optional: Any = kind if kind is bool else kind | None
+    annotation: Any = Annotated[optional, described]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

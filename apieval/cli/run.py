@@ -18,7 +18,10 @@ from apieval.run.settings import Settings, flag
 from apieval.text import percent, plural, usd
 
 YesFlag = Annotated[
-    bool, Parameter(group=OUTPUT, help="Do not ask before an uncapped run that will likely cost over $5.", show_default=False)
+    bool,
+    Parameter(
+        group=OUTPUT, help="Do not ask before an uncapped run that will likely cost over $5.", show_default=False
+    ),
 ]
 # A suggested cap leaves this much room over the estimate.
 _CAP_MARGIN = 1.2
@@ -91,7 +94,7 @@ def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
         say(f"{plural(counts['truncated'], 'question')} hit the output limit of {limit:,} tokens, paid for and never")
         say(f"correct. To ask only those again:\n  {command_line(again)}")
     if counts["refused"]:
-        say(f"The model refused {plural(counts['refused'], 'question')}. They count as wrong; rows give the stop_reason.")
+        say(f"The model refused {plural(counts['refused'], 'question')}. They count as wrong. Rows say why.")
     if counts["failed"] and not (stop and stop.cause == "failing") and not settings.failed_as_wrong:
         example = next(row for row in result.run.rows if row["status"] == "failed")
         say(f"{plural(counts['failed'], 'question')} failed, such as {example['id']}: {example['error']}")

@@ -11,7 +11,9 @@ from apieval.report.table import Table
 from apieval.text import inert
 
 OUTPUT = Group("Output", sort_key=100)
-JsonFlag = Annotated[bool, Parameter(name="--json", group=OUTPUT, help="Make stdout one JSON object.", show_default=False)]
+JsonFlag = Annotated[
+    bool, Parameter(name="--json", group=OUTPUT, help="Make stdout one JSON object.", show_default=False)
+]
 
 
 def say(message: str) -> None:

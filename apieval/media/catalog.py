@@ -70,7 +70,8 @@ class Catalog:
         note = self._folder / f"{sha256}-{MEDIA_VERSION}.json"
         fields = read_own(note)
         if fields and fields.keys() == Facts.__dataclass_fields__.keys():
-            return Facts(**fields | {"size": tuple(fields["size"])})
+            fields["size"] = tuple(fields["size"])
+            return Facts(**fields)
         facts: Facts = await pool.run("inspect", path)
         write_whole(note, json_line(asdict(facts)))
         return facts

@@ -69,7 +69,7 @@ class Preparer:
     async def _prepare(self, clips: Sequence[Clip], layout: Layout, held: ExitStack) -> Prepared:
         if layout.form == "none":
             return Prepared({"kind": "none", "frames": 0})
-        record = {
+        record: Json = {
             "kind": "frames" if layout.form == "frames" else "video",
             "frames": len(layout.sizes),
             "fps": layout.rate,

@@ -8,7 +8,13 @@ from dataclasses import dataclass, field
 from apieval.text import inert
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?|--")
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "≤": r"$\le$", "×": r"$\times$"}
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "≤": r"$\le$",
+    "×": r"$\times$",
+}
 _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"} | {"<": "$<$", ">": "$>$", "[": "{[}"}
 
 

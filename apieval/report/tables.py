@@ -66,7 +66,7 @@ def _by_level(score: Score, levels: Mapping[str, list[TaskScore | None]]) -> Tab
     for name, (first, second) in levels.items():
         rows.append([name, *em(first), *em(second)])
         for metric in ("pm", "lm", "om"):
-            values = [task and getattr(task, metric) for task in (first, second)]
+            values = [getattr(task, metric, None) for task in (first, second)]
             if any(value is not None for value in values):
                 one, two = (percent(value) if task else "" for task, value in zip((first, second), values, strict=True))
                 rows.append([f"· {metric.upper()}", one, "", "", two, "", ""])
@@ -85,7 +85,9 @@ def summary_lines(score: Score) -> list[str]:
     counts = ", ".join(f"{score.counts[name]} {name.replace('_', ' ')}" for name in _NOT_A_CHOICE)
     lines.append(counts + ("" if score.cost_usd is None else f". Spent {usd(score.cost_usd)}"))
     if score.parser_disagreements is not None and (score.parser_disagreements or score.parser == "strict"):
-        lines.append(f"Read by the {score.parser} parser; the two parsers disagree on {score.parser_disagreements} answers.")
+        lines.append(
+            f"Read by the {score.parser} parser; the two parsers disagree on {score.parser_disagreements} answers."
+        )
     return lines
 
 
@@ -114,7 +116,7 @@ def probe_table(probes: Mapping[str, Comparison]) -> Table:
         ]
         plain = next(paired for paired in by_probe.values() if paired)
         reversed_ = by_probe.get("reverse")
-        same = [percent(reversed_ and reversed_.same_answer)] if "reverse" in probes else []
+        same = [percent(reversed_.same_answer if reversed_ else None)] if "reverse" in probes else []
         return [name, percent(plain.a), *drops, *same]
 
     return Table(

@@ -7,7 +7,9 @@ from apieval.run.setup import Setup
 from apieval_providers.contract import Reply, Tokens
 
 
-def contradictions(setup: Setup, row_media: Json, tokens: Tokens, limit: int, reply: Reply) -> Iterator[tuple[str, str]]:
+def contradictions(
+    setup: Setup, row_media: Json, tokens: Tokens, limit: int, reply: Reply
+) -> Iterator[tuple[str, str]]:
     """Each with a name for its kind, so that it is said once."""
     usage = reply.usage
     if setup.effort == "none" and (reply.thoughts or (usage and usage.thinking_tokens)):
@@ -27,4 +29,7 @@ def contradictions(setup: Setup, row_media: Json, tokens: Tokens, limit: int, re
             "The bound has been raised for the requests that follow.",
         )
     if usage.output_tokens > limit * 1.05 + 16:
-        yield "output", f"A reply took {usage.output_tokens:,} tokens, over the limit of {limit:,}. A cap relies on that limit."
+        yield (
+            "output",
+            f"A reply took {usage.output_tokens:,} tokens, over the limit of {limit:,}. A cap relies on that limit.",
+        )

@@ -129,7 +129,13 @@ class BatchRunner:
         return True
 
     async def _fill(self, draft: _Draft, file: BinaryIO) -> None:
-        most = 1 if self._budget.on_trial else PRECISION_JOB_SIZE if self._session.settings.precision else self._api.most_items
+        most = (
+            1
+            if self._budget.on_trial
+            else PRECISION_JOB_SIZE
+            if self._session.settings.precision
+            else self._api.most_items
+        )
         # The next few questions are decoded meanwhile, so that every core has work.
         async with anyio.create_task_group() as ahead:
             warmed: set[Job] = set()
@@ -144,7 +150,9 @@ class BatchRunner:
                 except Gone:
                     continue
                 except (MediaError, Failure) as error:
-                    self._books.fail(question, error if isinstance(error, Failure) else Failure(Kind.QUESTION, str(error)))
+                    self._books.fail(
+                        question, error if isinstance(error, Failure) else Failure(Kind.QUESTION, str(error))
+                    )
                 except OSError as error:
                     self._books.disk_failed(error)
                 await anyio.lowlevel.checkpoint()
@@ -170,7 +178,9 @@ class BatchRunner:
             tokens = self._session.tokens(call, media)
             bound = bound_of(tokens, question, self._session.look)
             worst = self._budget.tariff.worst(bound) or 0.0
-            queued = draft.tokens + sum(item["tokens"][1] for job in self._submitted() for item in job["items"].values())
+            queued = draft.tokens + sum(
+                item["tokens"][1] for job in self._submitted() for item in job["items"].values()
+            )
             if not self._budget.fits(draft.usd + worst):
                 if not queued:
                     self._session.stop_at_cap(worst)
@@ -217,13 +227,16 @@ class BatchRunner:
             self._most_tokens = others + size / 2
             return
         self._tries["submit"] += 1
-        if failure.kind not in (Kind.PASSING, Kind.THROTTLED) or self._tries["submit"] >= self._session.settings.attempts:
+        if (
+            failure.kind not in (Kind.PASSING, Kind.THROTTLED)
+            or self._tries["submit"] >= self._session.settings.attempts
+        ):
             await self._close(job)
             raise failure
         await anyio.sleep(min(LONGEST_POLL_S, failure.wait_s or FIRST_POLL_S * 2 ** self._tries["submit"]))
 
     async def _find(self, job: Json) -> None:
-        """After an uncertain submission. It is never sent again unless the provider's list shows that it is not there."""
+        """After an uncertain submission. It is sent again only if the provider's list shows that it is not there."""
         since = datetime.fromisoformat(job["submitting_at"]).timestamp()
         known = {other["remote"] for other in self._log.jobs.values() if "remote" in other}
         while True:
@@ -291,7 +304,9 @@ class BatchRunner:
             reply = self._session.provider.read(raw)
         except Failure as failure:
             self._tries[call.key] += counts
-            again = failure.kind in (Kind.PASSING, Kind.THROTTLED, Kind.UPLOAD_GONE) and self._tries[call.key] < MOST_TRIES
+            again = (
+                failure.kind in (Kind.PASSING, Kind.THROTTLED, Kind.UPLOAD_GONE) and self._tries[call.key] < MOST_TRIES
+            )
             for question in questions:
                 self._waiting.appendleft(question) if again else self._books.fail(question, failure)
             if failure.usage and prices:

@@ -75,7 +75,9 @@ class Books:
         # A server may add a date or a revision to the name, or leave off its publisher.
         asked, served = (re.sub(r".*/|@.*", "", name).lower() for name in (self.steps.setup.model, reply.model or ""))
         if served and not (served.startswith(asked) or asked.startswith(served) or asked.endswith("latest")):
-            self.warn("other model", f"{self.steps.setup.model} was asked for, and the server answered as {reply.model}.")
+            self.warn(
+                "other model", f"{self.steps.setup.model} was asked for, and the server answered as {reply.model}."
+            )
 
     def finish(self, row: Json) -> None:
         self._ledger.append(row)
@@ -128,7 +130,9 @@ class Books:
         if row["model"] and row["model"] not in self._models:
             self._models.add(row["model"])
             if len(self._models) > 1:
-                self.warn("model changed", f"The served model changed during the run: {', '.join(sorted(self._models))}.")
+                self.warn(
+                    "model changed", f"The served model changed during the run: {', '.join(sorted(self._models))}."
+                )
 
     def _check_precision(self) -> None:
         if self._precision and self.progress.done < self.progress.total and is_precise(self.sheet, self._precision):
@@ -139,4 +143,6 @@ def is_precise(sheet: Sheet, points: float) -> bool:
     if any(len(sheet.finished_prefix(task)) < min(LEAST_FOR_PRECISION, len(ids)) for task, ids in sheet.tasks.items()):
         return False
     found = estimate(sheet)
-    return found is not None and max(found.macro.high - found.macro.value, found.macro.value - found.macro.low) <= points
+    return (
+        found is not None and max(found.macro.high - found.macro.value, found.macro.value - found.macro.low) <= points
+    )

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from apieval.files import Json
 from apieval.run.folder import now
 from apieval.run.journal import Journal
-from apieval_providers.contract import Reply, Tier, Usage
+from apieval_providers.contract import Failure, Reply, Tier, Usage
 from apieval_providers.prices import Prices, worst_cost
 
 # How far above an input that broke our bound the new bound lies.
@@ -120,6 +120,16 @@ class Budget:
         if usd is None and usage is None:
             line |= {"usd": reservation["usd"], "uncertain": True}
         self._end(line | {"usage": usage and asdict(usage), "charged": charged})
+
+    def answered(self, reservation: Json, reply: Reply) -> None:
+        self.settle(reservation, self.tariff.cost(reply), reply.usage, charged=reply.charge_usd is not None)
+
+    def failed(self, reservation: Json, failure: Failure) -> None:
+        """Only the provider's own word that it did no work frees the reservation."""
+        if not (failure.usage or failure.uncertain):
+            return self.release(reservation)
+        prices, usage = self.tariff.prices, failure.usage
+        return self.settle(reservation, prices.cost(usage) if prices and usage else None, usage)
 
     def release(self, reservation: Json) -> None:
         self._end({"event": "release", "id": reservation["id"], "usd": reservation["usd"]})

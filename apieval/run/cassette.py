@@ -87,7 +87,9 @@ class Cassette:
             try:
                 return entry, reader.read(entry["response"])
             except Failure as failure:
-                raise ApievalError(f"{self._path}: the entry for {question_id} is {failure}. Record it again.") from None
+                raise ApievalError(
+                    f"{self._path}: the entry for {question_id} is {failure}. Record it again."
+                ) from None
         near = [entry["fields"] for entry in self._entries.values() if entry["id"] == question_id]
         gaps = [[n for n, value in call.fields.items() if n not in _IGNORED and f.get(n) != value] for f in near]
         if not gaps:

@@ -19,7 +19,9 @@ _INSTALL = {"vllm": "pip install vllm", "sglang": "pip install sglang", "transfo
 
 def find_engine(settings: Settings) -> tuple[str, Path]:
     if settings.server not in (None, *ENGINES):
-        raise ApievalError(f"--serve starts {', '.join(ENGINES)}. Start {settings.server} yourself and give --base-url.")
+        raise ApievalError(
+            f"--serve starts {', '.join(ENGINES)}. Start {settings.server} yourself and give --base-url."
+        )
     own = [str(Path(sys.executable).parent), os.environ.get("PATH", "")]
     places = [str(settings.engine_env / "bin"), str(settings.engine_env)] if settings.engine_env else own
     wanted = [settings.server] if settings.server else ENGINES

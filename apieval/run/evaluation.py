@@ -18,7 +18,7 @@ from apieval.run import cassette, folder, plan, published
 from apieval.run.batch import BatchRunner
 from apieval.run.batch_log import BatchLog
 from apieval.run.books import Books, recall
-from apieval.run.budget import Budget, Tariff
+from apieval.run.budget import Budget
 from apieval.run.cache import ResponseCache, cache_folder
 from apieval.run.control import Control, Stop
 from apieval.run.forecast import Forecast, Forecaster
@@ -26,6 +26,7 @@ from apieval.run.jobs import Call, Job, Steps
 from apieval.run.jsonlog import JsonLog
 from apieval.run.live import LiveRunner
 from apieval.run.observer import Observer
+from apieval.run.pricing import open_budget
 from apieval.run.record import RUNS, default_folder, new_record, reconcile
 from apieval.run.selection import select
 from apieval.run.session import Session
@@ -35,7 +36,6 @@ from apieval.run.target import Target, open_target
 from apieval.run.uploads import Uploads
 from apieval.scoring.score import Score
 from apieval.scoring.sheet import Sheet
-from apieval_providers import prices
 from apieval_providers.contract import Reply
 
 _SKIP_ADVICE = "To run the other questions as a partial result, add --skip-missing."
@@ -60,13 +60,15 @@ async def evaluate(
     control: Control | None = None,
     benchmark: Benchmark | None = None,
     root: Path = RUNS,
+    sweep: Json | None = None,
 ) -> Result:
+    """`root` holds the default folder, and `sweep` says what the run is one of."""
     observer = observer or Observer()
     settings = published.applied(settings, observer)
     tape = cassette.Cassette(settings.replay) if settings.replay else None
     settings = tape.completed(settings) if tape else settings
     benchmark = benchmark or registry.load(settings.benchmark, settings.data, settings.videos)
-    for warning in filter(None, [*benchmark.warnings, not benchmark.problems and benchmark.count_warning()]):
+    for warning in filter(None, [*benchmark.warnings, None if benchmark.problems else benchmark.count_warning()]):
         observer.warn(warning)
     if benchmark.problems or (settings.serve and not settings.skip_missing):
         # No run can start, or an engine would take minutes to: tell now of all that is known to be missing.
@@ -81,7 +83,8 @@ async def evaluate(
             out = settings.out or default_folder(settings, target.setup, root)
         else:
             out = scratch / "run" if settings.dry_run else Path(tempfile.mkdtemp(prefix="apieval-replay-"))
-        return await _Evaluation(settings, benchmark, target, out, scratch, pool, observer, stack).run(control or Control())
+        evaluation = _Evaluation(settings, benchmark, target, out, scratch, pool, observer, stack)
+        return await evaluation.run(control or Control(), sweep)
 
 
 class _Evaluation:
@@ -119,14 +122,18 @@ class _Evaluation:
             self._stack.enter_context(folder.sole_writer(self.out))
             self._locked = True
 
-    async def run(self, control: Control) -> Result:
+    async def run(self, control: Control, sweep: Json | None) -> Result:
         settings = self.settings
         todo = await self._plan()
         open_jobs = BatchLog(self.out).unfinished()
-        budget = self._budget(priced=bool(todo.pending or open_jobs))
+        has_work = bool(todo.pending or open_jobs)
+        budget = open_budget(self.out, settings, self.provider, needs_prices=has_work)
+        if has_work and budget.cap is None and (before := (self.earlier or {}).get("max_cost")) is not None:
+            self.observer.warn(f"This run had --max-cost {before:g} before, and now has no cap.")
         record = new_record(self.earlier, settings, self.benchmark, self.target, todo, self.redo)
+        record["sweep"] = sweep or record["sweep"]
         forecast = self._forecast(todo.pending, Sheet(record, []), todo, budget)
-        if (todo.pending or open_jobs) and not settings.dry_run:
+        if has_work and not settings.dry_run:
             self.target.connect()
         self.observer.forecast(forecast)
         if settings.dry_run:
@@ -137,9 +144,11 @@ class _Evaluation:
         if budget.tariff.prices and (rates := budget.tariff.prices.record(settings.tier)) not in record["prices"]:
             record["prices"] = [*record["prices"], rates]
         folder.write_record(self.out, record)
-        books = Books(self.steps, self.cache, self.ledger, Sheet(record, []), control, self.observer, settings.precision)
+        books = Books(
+            self.steps, self.cache, self.ledger, Sheet(record, []), control, self.observer, settings.precision
+        )
         books.open(todo.kept, todo.free)
-        if todo.pending or open_jobs:
+        if has_work:
             await self._ask(todo.pending, budget, books, bool(open_jobs))
         record["stopped"] = control.stopped and control.stopped._asdict()
         try:
@@ -164,8 +173,8 @@ class _Evaluation:
 
         questions = select(self.benchmark, settings, usable)
         catalog = Catalog(self.shared / "videos")
-        self.hashes = plan.hashes_by_name(questions.values(), catalog, remembered)
-        todo = plan.make_plan(questions, settings.repeats, self.hashes, rows, self.steps, self._recall)
+        hashes = plan.hashes_by_name(questions.values(), catalog, remembered)
+        todo = plan.make_plan(questions, settings.repeats, hashes, rows, self.steps, self._recall)
         if len(todo.pending) > 200:
             self.observer.note(f"Checking the videos of {len(todo.pending):,} questions.")
         problems = await plan.check_videos(todo.pending, self.benchmark, catalog, self.pool)
@@ -187,27 +196,6 @@ class _Evaluation:
             return tape.play(call, job.question.id, self.provider)
         return recall(self.cache, self.provider, call)
 
-    def _budget(self, *, priced: bool) -> Budget:
-        """Prices are slow to load, so a run with nothing to send goes without."""
-        settings, provider = self.settings, self.provider
-        found: prices.Prices | None = None
-        if settings.price:
-            found = prices.GivenPrices(*map(float, settings.price.split(",")))
-        elif priced:
-            found = prices.look_up(provider.price_list, provider.model)
-        if priced and found is None and settings.max_cost is not None:
-            raise ApievalError(
-                f"No price is known for {provider.model}, so --max-cost cannot be kept. "
-                "Give USD per million tokens as --price IN,OUT."
-            )
-        cap = settings.max_cost
-        if cap and settings.shard and not settings.budget:
-            cap /= int(settings.shard.split("/")[1])
-        if priced and cap is None and (before := (self.earlier or {}).get("max_cost")) is not None:
-            self.observer.warn(f"This run had --max-cost {before:g} before, and now has no cap.")
-        tariff = Tariff(found, settings.tier, provider.charges_cache_writes)
-        return Budget(self.out / folder.SPEND, settings.budget, cap, tariff, provider.tokens_verified)
-
     def _forecast(self, pending: list[Job], sheet: Sheet, todo: plan.Plan, budget: Budget) -> Forecast:
         for row in (*todo.kept, *todo.free) if pending else ():
             sheet.add(row)
@@ -228,7 +216,9 @@ class _Evaluation:
         settings = self.settings
         store = FrameStore(settings.frame_dir or self.shared / "frames", settings.frame_store_gb * 1e9)
         uploads = Uploads(self.provider)
-        session = Session(settings, self.provider, self.look, Preparer(self.look, store, self.pool), budget, books, uploads)
+        session = Session(
+            settings, self.provider, self.look, Preparer(self.look, store, self.pool), budget, books, uploads
+        )
         session.settled()
         self.observer.start(books.progress)
         try:
@@ -254,12 +244,12 @@ class _Evaluation:
             return stored
 
         lacking = sum(plan.follow(job, self.steps, collect) is None for job in self._fresh_jobs(todo))
-        cassette.write(path, self.settings, record, self.hashes, entries.values())
+        cassette.write(path, self.settings, record, todo.hashes, entries.values())
         if lacking:
             self.observer.warn(f"{path} lacks {lacking:,} questions that are unanswered or no longer in the cache.")
 
     def _fresh_jobs(self, todo: plan.Plan) -> Iterator[Job]:
         for question in todo.questions.values():
-            hashes = tuple(self.hashes[segment.name] for segment in question.segments)
+            hashes = tuple(todo.hashes[segment.name] for segment in question.segments)
             for repeat in range(self.settings.repeats):
                 yield Job(question, repeat, hashes, self.steps.output_limits[0])

@@ -12,7 +12,7 @@ from apieval.errors import ApievalError
 from apieval.files import Json, read_own, require_format, write_whole
 from apieval.run.journal import Journal
 from apieval.run.jsonlog import JsonLog
-from apieval.scoring.marking import Parser
+from apieval.scoring.marking import OUTCOMES, Parser
 from apieval.scoring.score import Score, score
 from apieval.scoring.sheet import Sheet
 
@@ -33,7 +33,9 @@ def read_record(path: Path) -> Json | None:
     if record is not None:
         require_format(record.get("format"), FORMAT, path / RECORD)
     if record is None or not record.keys() >= _RECORD_FIELDS:
-        raise ApievalError(f"{path / RECORD} is damaged. Restore it, or run into a new --out; the cache has the answers.")
+        raise ApievalError(
+            f"{path / RECORD} is damaged. Restore it, or run into a new --out; the cache has the answers."
+        )
     return record
 
 
@@ -84,7 +86,9 @@ class Run:
             self.path = self.path.parent
         if (record := read_record(self.path)) is None:
             inside = sorted(str(found.parent) for found in self.path.glob(f"*/{RECORD}"))[:10]
-            hint = f" Runs in it: {', '.join(inside)}" if inside else " Runs are kept under runs/ unless --out is given."
+            hint = (
+                f" Runs in it: {', '.join(inside)}" if inside else " Runs are kept under runs/ unless --out is given."
+            )
             raise ApievalError(f"{self.path} is not a run's folder: it has no {RECORD}.{hint}")
         self.record: Json = record
 
@@ -109,6 +113,18 @@ def spent_by(run: Run) -> float | None:
     journal = Journal(run.path / SPEND)
     journal.refresh()
     return None if journal.unpriced else round(journal.committed, 9)
+
+
+def answers_cost(run: Run) -> float | None:
+    """What the answers cost when they were first asked, whichever run paid. None if any had no price."""
+    costs: dict[str, float | None] = {}
+    for row in run.rows:
+        if row["status"] in OUTCOMES:
+            costs[row["key"]] = row["cost_usd"]
+        if "description_key" in row:
+            costs[row["description_key"]] = row["description_cost_usd"]
+    known = [cost for cost in costs.values() if cost is not None]
+    return round(sum(known), 9) if len(known) == len(costs) else None
 
 
 def score_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> Score:

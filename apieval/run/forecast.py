@@ -139,5 +139,5 @@ class Forecaster:
 
 def _coarse(tokens: float) -> int:
     """Rounded up by under 1%, so that thousands of questions need few price look-ups."""
-    step = 2 ** max(0, int(tokens).bit_length() - 8)
+    step = 1 << max(0, int(tokens).bit_length() - 8)
     return math.ceil(tokens / step) * step

@@ -31,7 +31,7 @@ class LiveRunner:
         self._session, self._jobs = session, jobs
         self._books, self._control, self._provider = session.books, session.books.control, session.provider
         settings = session.settings
-        shards = int(settings.shard.split("/")[1]) if settings.shard else 1
+        shards = settings.shard_of[1]
         self._pacer = Pacer(settings.rpm and settings.rpm / shards, settings.tpm and settings.tpm / shards)
         self._slots = Slots(settings.concurrency, session.provider.concurrency)
         self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
@@ -149,19 +149,14 @@ class LiveRunner:
                 if row := self._books.steps.advance(job, call, entry, reply, cached=False):
                     self._books.finish(row)
             finally:
-                budget.settle(reservation, cost, reply.usage, charged=reply.charge_usd is not None)
+                budget.answered(reservation, reply)
                 self._session.settled()
             return row is not None
         return False
 
     def _account_for(self, failure: Failure, reservation: Json, paced_at: float, tokens: Tokens) -> None:
-        budget = self._session.budget
-        if failure.usage or failure.uncertain:
-            prices = budget.tariff.prices
-            budget.settle(reservation, prices.cost(failure.usage) if prices and failure.usage else None, failure.usage)
-            self._session.settled()
-        else:
-            budget.release(reservation)
+        self._session.budget.failed(reservation, failure)
+        self._session.settled()
         if failure.kind is not Kind.THROTTLED:
             return
         if failure.token_quota and tokens.likely > failure.token_quota:

@@ -11,7 +11,7 @@ from apieval.run.throttle import Throttle
 from apieval_providers.contract import Failure, Kind
 
 if TYPE_CHECKING:
-    from pyrate_limiter import Limiter
+    pass
 
 FIRST_CONCURRENCY = 8
 # The limiter's memory grows with weight, so large allowances are counted in larger units.

@@ -13,6 +13,7 @@ from apieval.run.jobs import Call, Job, Steps, question_fields, with_question
 from apieval.scoring.sheet import latest
 from apieval_providers.contract import Reply
 
+UNDECODABLE = "Videos that do not open"
 # A stored entry for a call, with its reply.
 Recall = Callable[[Job, Call], tuple[Json, Reply] | None]
 
@@ -20,6 +21,8 @@ Recall = Callable[[Job, Call], tuple[Json, Reply] | None]
 @dataclass
 class Plan:
     questions: dict[int, Question]
+    # Of each video, by its name.
+    hashes: dict[str, str]
     # Outcomes that the ledger has, and those that it is about to get at no cost.
     kept: list[Json] = field(default_factory=list)
     free: list[Json] = field(default_factory=list)
@@ -49,10 +52,15 @@ def follow(job: Job, steps: Steps, recall: Recall) -> Json | None:
 
 
 def make_plan(
-    questions: dict[int, Question], repeats: int, hashes: Mapping[str, str], rows: list[Json], steps: Steps, recall: Recall
+    questions: dict[int, Question],
+    repeats: int,
+    hashes: dict[str, str],
+    rows: list[Json],
+    steps: Steps,
+    recall: Recall,
 ) -> Plan:
-    plan, last = Plan(questions), latest(rows)
-    failed_before = []
+    plan, last = Plan(questions, hashes), latest(rows)
+    failed_before: list[Job] = []
     for question in questions.values():
         for repeat in range(repeats):
             job = Job(question, repeat, tuple(hashes[s.name] for s in question.segments), steps.output_limits[0])
@@ -105,14 +113,18 @@ def _clip(
         return missing(question, segment, benchmark)
     if not isinstance(facts, Facts):
         example = f"{segment.path}: {facts or 'it cannot be read'}"
-        return Problem("Videos that do not open", "Download or copy them again.", example)
+        return Problem(UNDECODABLE, "Download or copy them again.", example)
     start, end = segment.start or 0.0, min(segment.end or facts.seconds, facts.seconds)
     if start >= end - EPSILON_S:
         example = f"{question.id}: it starts at {start:g} s, and {segment.name} lasts {facts.seconds:.2f} s"
-        return Problem("Intervals outside their videos", "Check that the times are seconds and the file is whole.", example)
+        return Problem(
+            "Intervals outside their videos", "Check that the times are seconds and the file is whole.", example
+        )
     return Clip(segment.path, sha256, facts, start, end)
 
 
 def require_questions(plan: Plan, sharded: bool) -> None:
     if not plan.questions and not sharded:
-        raise ApievalError("No selected question has its video. Check --data and --videos, or try `apieval data check`.")
+        raise ApievalError(
+            "No selected question has its video. Check --data and --videos, or try `apieval data check`."
+        )

@@ -132,7 +132,9 @@ def applied(settings: Settings, observer: Observer) -> Settings:
     lines = {
         "published": flags(published),
         "assumed": flags(assumed),
-        "set otherwise by you": flags({n: v for n, v in reading.published.items() if n not in published and getattr(settings, n) != v}),
+        "set otherwise by you": flags(
+            {n: v for n, v in reading.published.items() if n not in published and getattr(settings, n) != v}
+        ),
         "only the server can apply": "; ".join(reading.server_only),
         "unknown": "; ".join(reading.unknown),
     }

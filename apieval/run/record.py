@@ -20,7 +20,7 @@ RUNS = Path("runs")
 
 def default_folder(settings: Settings, setup: Setup, root: Path = RUNS) -> Path:
     source = None if registry.is_named(settings.benchmark) else str(Path(settings.benchmark).resolve())
-    shard = "-shard-{}-of-{}".format(*map(int, settings.shard.split("/"))) if settings.shard else ""
+    shard = "-shard-{}-of-{}".format(*settings.shard_of) if settings.shard else ""
     if not settings.redo:
         return root / (setup.folder_name(source) + shard)
     # The run to redo has another output limit, and so another hash.
@@ -33,7 +33,9 @@ def default_folder(settings: Settings, setup: Setup, root: Path = RUNS) -> Path:
     ]
     if len(found) != 1:
         listed = f": {', '.join(map(str, found))}" if found else ""
-        raise ApievalError(f"--redo found {len(found)} runs with these settings in {root}{listed}. Name one with --out.")
+        raise ApievalError(
+            f"--redo found {len(found)} runs with these settings in {root}{listed}. Name one with --out."
+        )
     return found[0]
 
 
@@ -78,14 +80,8 @@ def new_record(
         "format": folder.FORMAT,
         "apieval": __version__,
         "created": earlier.get("created", folder.now()),
-        "benchmark": {
-            "name": benchmark.name,
-            "revision": benchmark.revision,
-            "pinned_revision": benchmark.pinned_revision,
-            "annotations_sha256": benchmark.annotations_sha256,
-            "official_counts": benchmark.count_warning() is None,
-            "notes": list(benchmark.notes),
-        },
+        "benchmark": benchmark.record(),
+        "source": _source(settings, benchmark),
         "settings": asdict(target.setup),
         "sent": target.sent,
         "server": target.server or None,
@@ -106,4 +102,14 @@ def new_record(
         "selection_sha256": digest(settings.model_dump(include={"task", "level", "limit", "seed", "repeats"})),
         "outdated": plan.outdated,
         "order": [[question.id, question.task, place] for place, question in plan.questions.items()],
+    }
+
+
+def _source(settings: Settings, benchmark: Benchmark) -> Json:
+    """Where the videos were, so that a report can show their frames. No score depends on it."""
+    named = registry.is_named(settings.benchmark)
+    return {
+        "benchmark": settings.benchmark.lower() if named else str(Path(settings.benchmark).expanduser().absolute()),
+        "data": None if settings.benchmark.lower() == "demo" else str(benchmark.folder),
+        "videos": settings.videos and str(settings.videos.absolute()),
     }

@@ -21,7 +21,8 @@ async def with_retries(
     counted = 0
 
     def failure_of(state: RetryCallState) -> Failure:
-        assert state.outcome and isinstance(failure := state.outcome.exception(), Failure)
+        failure = state.outcome and state.outcome.exception()
+        assert isinstance(failure, Failure)
         return failure
 
     def is_free(state: RetryCallState) -> bool:

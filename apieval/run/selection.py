@@ -26,7 +26,7 @@ def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question]
         questions = [_rotated(question, settings.seed) for question in questions]
     if not settings.shard:
         return dict(enumerate(questions))
-    index, count = map(int, settings.shard.split("/"))
+    index, count = settings.shard_of
     # Dealing the videos task by task gives every shard its share of each.
     videos = dict.fromkeys(map(video_of, sorted(questions, key=lambda question: question.task)))
     ours = set(list(videos)[index::count])

@@ -25,7 +25,9 @@ _LOG_END_LINES = 25
 
 
 @contextlib.asynccontextmanager
-async def serving(settings: Settings, most_frames: int | None, observer: Observer) -> AsyncIterator[tuple[Settings, Json]]:
+async def serving(
+    settings: Settings, most_frames: int | None, observer: Observer
+) -> AsyncIterator[tuple[Settings, Json]]:
     """Settings that point at the engine, and what the run records of it."""
     if not settings.serve:
         yield settings, {}

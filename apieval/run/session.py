@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import anyio
 
 from apieval.files import Json
-from apieval.text import usd
 from apieval.media.layout import Look
 from apieval.media.preparer import Prepared, Preparer
 from apieval.run.books import Books, recall
@@ -15,6 +14,7 @@ from apieval.run.jobs import Call, Job
 from apieval.run.plan import follow
 from apieval.run.settings import Settings
 from apieval.run.uploads import Uploads
+from apieval.text import usd
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, Kind, Request, Tokens, Video
 
@@ -50,7 +50,9 @@ class Session:
         """With the address of the upload that it refers to, if any."""
         request = Request(call.text, None, job.output_limit, call.answer_format, reused)
         if "thinned_from" in media.record:
-            self.books.warn("thinned", "Some clips got fewer frames to fit a request. Rows say so in media.thinned_from.")
+            self.books.warn(
+                "thinned", "Some clips got fewer frames to fit a request. Rows say so in media.thinned_from."
+            )
         if media.video and self.provider.needs_upload(media.size_bytes):
             video = await anyio.to_thread.run_sync(media.load)
             assert isinstance(video, Video)

@@ -224,6 +224,12 @@ class Settings(
         """A copy with these values."""
         return Settings(**self.model_dump(exclude_unset=True) | values)
 
+    @property
+    def shard_of(self) -> tuple[int, int]:
+        """This shard's index, and how many there are."""
+        index, count = (self.shard or "0/1").split("/")
+        return int(index), int(count)
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         present = {name for name, value in self if value is not None and value is not False}
@@ -233,7 +239,7 @@ class Settings(
         for one, other in _NEEDS.items():
             if one in present and other not in present:
                 raise ValueError(f"{flag(one)} needs {flag(other)}")
-        if self.shard and not int(self.shard.split("/")[0]) < int(self.shard.split("/")[1]):
+        if self.shard_of[0] >= self.shard_of[1]:
             raise ValueError(f"--shard {self.shard}: I counts from 0, so it must be below N")
         return self
 

@@ -139,7 +139,9 @@ def custom_prompts(settings: Settings, benchmark: Benchmark) -> dict[str, str]:
     templates = prompts.read_templates(settings.prompt) if settings.prompt else {}
     tasks = benchmark.official_counts or benchmark.counts
     for pattern in templates:
-        if pattern not in prompts.DESCRIBE_FIRST and not any(fnmatchcase(t.casefold(), pattern.casefold()) for t in tasks):
+        if pattern not in prompts.DESCRIBE_FIRST and not any(
+            fnmatchcase(t.casefold(), pattern.casefold()) for t in tasks
+        ):
             raise ApievalError(f"{settings.prompt} has a template for `{pattern}`. The tasks are {', '.join(tasks)}.")
     return templates
 

@@ -72,7 +72,9 @@ async def open_target(
             raise ApievalError(str(error)) from None
 
 
-async def _discovered(kind: type[Provider], wish: Wish, http: httpx2.AsyncClient, dry: bool, observer: Observer) -> Wish:
+async def _discovered(
+    kind: type[Provider], wish: Wish, http: httpx2.AsyncClient, dry: bool, observer: Observer
+) -> Wish:
     try:
         return await kind.discover(wish, http)
     except Unreachable:

@@ -1,6 +1,7 @@
 """Videos that are too large to send inline: uploaded once, waited for, and deleted."""
 
 from collections import defaultdict
+from contextlib import suppress
 
 import anyio
 
@@ -60,11 +61,9 @@ class Uploads:
             await self.delete_remote(upload.name)
 
     async def delete_remote(self, remote: str) -> None:
-        with anyio.move_on_after(_DELETE_DEADLINE_S, shield=True):
-            try:
-                return await with_retries(lambda: self._delete_once(remote), 3)
-            except Failure:
-                pass
+        with anyio.move_on_after(_DELETE_DEADLINE_S, shield=True), suppress(Failure):
+            await with_retries(lambda: self._delete_once(remote), 3)
+            return
         self.left_behind.append(remote)
 
     async def _delete_once(self, remote: str) -> None:

@@ -73,7 +73,9 @@ def rounded(value: Any) -> Any:
     if isinstance(value, dict):
         # Chance can be one in a billion.
         exact = ("chance", "p_value")
-        return {name: item if name in exact and isinstance(item, float) else rounded(item) for name, item in value.items()}
+        return {
+            name: item if name in exact and isinstance(item, float) else rounded(item) for name, item in value.items()
+        }
     return round(value, 2) if isinstance(value, float) else value
 
 

@@ -53,10 +53,13 @@ class AnthropicBatches(Batches):
 
     async def find(self, job: str, since: float, items: int, known: Collection[str]) -> str | None:
         """A job has no label here, so only its results can prove that it is ours."""
-        running, after = [], {}
+        running: list[str] = []
+        after: Json = {}
         while True:
             page = await self._json("GET", "", params={"limit": 100} | after)
-            recent = [b for b in page["data"] if datetime.fromisoformat(b["created_at"]).timestamp() > since - CLOCK_SKEW_S]
+            recent = [
+                b for b in page["data"] if datetime.fromisoformat(b["created_at"]).timestamp() > since - CLOCK_SKEW_S
+            ]
             for batch in recent:
                 if batch["id"] in known or sum(batch["request_counts"].values()) != items:
                     continue
@@ -111,4 +114,6 @@ class AnthropicBatches(Batches):
     async def _request(self, method: str, path: str, headers: Json | None = None, **options: Any) -> httpx2.Response:
         url = f"{self._provider.endpoint}/v1/messages/batches{path}"
         with network_failures():
-            return await self._provider.http.request(method, url, headers=self._provider.headers | (headers or {}), **options)
+            return await self._provider.http.request(
+                method, url, headers=self._provider.headers | (headers or {}), **options
+            )

@@ -148,7 +148,7 @@ class Gemini(Provider):
         with self.sdk_failures():
             result = await self.sdk.models.generate_content(model=self.model, contents="-", config=config)
         raw = result.sdk_http_response
-        return Response(200, raw and raw.headers or {}, raw and raw.body or "")
+        return Response(200, (raw and raw.headers) or {}, (raw and raw.body) or "")
 
     def _read(self, raw: Json) -> Reply:
         counts = raw.get("usageMetadata") or {}

@@ -88,4 +88,6 @@ def _result(name: str, item: Json) -> Result:
         return Result(name, Response(200, {}, json.dumps(item["response"])))
     error = item.get("error") or item.get("status") or {"message": "no result"}
     code = error.get("code", 500)
-    return Result(name, Response(code if code >= 400 else _HTTP_STATUS.get(code, 500), {}, json.dumps({"error": error})))
+    return Result(
+        name, Response(code if code >= 400 else _HTTP_STATUS.get(code, 500), {}, json.dumps({"error": error}))
+    )

@@ -1,4 +1,4 @@
-"""What hosted models can do. The first pattern that matches counts; an unknown model's settings go to the API as given."""
+"""What hosted models can do. The first pattern that matches counts; the API judges an unknown model's settings."""
 
 import re
 from collections.abc import Sequence

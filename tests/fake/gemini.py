@@ -10,7 +10,7 @@ from tests import clips
 from tests.fake import jobs
 from tests.fake.core import KEY, Rejected, Seen, by_schema, decoded, only, picture, require
 
-VIDEO_TYPES = {f"video/{name}" for name in "mp4 mpeg mpg mov avi x-flv webm wmv 3gpp".split()}
+VIDEO_TYPES = {f"video/{name}" for name in ["mp4", "mpeg", "mpg", "mov", "avi", "x-flv", "webm", "wmv", "3gpp"]}
 LEVELS = {"gemini-3.5-flash-lite": "MINIMAL LOW MEDIUM HIGH", "gemini-3.8-flash": "LOW MEDIUM HIGH"}
 
 

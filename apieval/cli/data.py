@@ -1,0 +1,77 @@
+import asyncio
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal
+
+from cyclopts import App
+
+from apieval.benchmarks import registry
+from apieval.benchmarks.question import UNVERIFIED, describe
+from apieval.cli.main import BAD_INPUT, OK
+from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
+from apieval.report.table import Table
+
+data = App(name="data", help="Fetch or check a benchmark's data.")
+
+
+@data.command
+def fetch(benchmark: Literal["tvbench", "vector"], /, *, data: Path | None = None, source: str | None = None) -> int:
+    """Download a benchmark at its pinned revision. The same command resumes.
+
+    Args:
+        benchmark: Which one.
+        data: Where to put it. Default: APIEVAL_DATA_DIR, or the user's data folder, where `run` looks.
+        source: The address of a mirror, in place of huggingface.co or raw.githubusercontent.com.
+    """
+    from apieval.benchmarks.fetch import FETCHERS
+
+    folder = (data or registry.fetch_folder(benchmark)).expanduser().absolute()
+    say(f"Fetching {benchmark} into {folder}")
+    left_to_do = FETCHERS[benchmark](folder, source, say)
+    show(f"{folder}\n{left_to_do}\nThen: apieval data check {benchmark}{f' --data {data}' if data else ''}")
+    return OK
+
+
+@data.command
+def check(
+    benchmark: str = "tvbench",
+    *,
+    data: Path | None = None,
+    videos: Path | None = None,
+    cache_dir: Path | None = None,
+    json: JsonFlag = False,
+) -> int:
+    """Report, for each task, which videos are present, missing or undecodable.
+
+    Args:
+        benchmark: tvbench, vector, or a question file.
+        data: The benchmark's folder.
+        videos: Where the videos are, if they are kept elsewhere.
+        cache_dir: Default: APIEVAL_CACHE_DIR, or the user's cache folder.
+    """
+    from apieval.run.cache import cache_folder
+    from apieval.run.inventory import take_inventory
+    from apieval.run.settings import Settings
+
+    loaded = registry.load(benchmark, data, videos)
+    say(f"Checking {len(loaded.questions):,} questions in {loaded.folder}")
+    tasks, problems = asyncio.run(take_inventory(loaded, cache_folder(cache_dir), Settings().decode_timeout))
+    warnings = [*loaded.warnings, *filter(None, [loaded.count_warning()])]
+    if json:
+        inventory = {name: asdict(task) for name, task in tasks.items()}
+        facts = {"pinned": loaded.revision == loaded.pinned_revision, "tasks": inventory, "warnings": warnings}
+        show_json(loaded.record() | facts | {"problems": [problem._asdict() for problem in problems]})
+    else:
+        standing = {
+            UNVERIFIED: "unverified: nothing here shows which revision they are",
+            loaded.pinned_revision: f"the pinned revision, {loaded.revision}",
+        }.get(loaded.revision, f"revision {loaded.revision}, which is not the pinned {loaded.pinned_revision}")
+        notes = [f"Annotations: {standing}."] if loaded.pinned_revision else []
+        notes += [
+            f"SHA-256 of their content: {loaded.annotations_sha256}",
+            *warnings,
+            *filter(None, [describe(problems)]),
+        ]
+        rows = [[name, *(f"{count:,}" for count in asdict(task).values())] for name, task in tasks.items()]
+        show_table(Table(["task", "questions", "ready", "videos present", "missing", "undecodable"], rows, notes=notes))
+    return BAD_INPUT if problems else OK

@@ -1,0 +1,76 @@
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from apieval.cli.main import OK
+from apieval.cli.terminal import JsonFlag, complain, show, show_json
+from apieval.errors import ApievalError
+from apieval.run import folder
+from apieval.run.batch_log import BatchLog
+from apieval.run.journal import Journal
+from apieval.text import percent, span, usd
+
+
+def status(
+    run: Path, /, *, offline: Annotated[bool, Parameter(show_default=False)] = False, json: JsonFlag = False
+) -> int:
+    """Show where a run stands, batch or live. It changes nothing.
+
+    Args:
+        run: The run's folder.
+        offline: Do not ask the provider about batch jobs.
+    """
+    found = folder.Run(run)
+    result, journal = folder.score_of(found), Journal(found.path / folder.SPEND)
+    journal.refresh()
+    jobs = [
+        {"job": job["job"], "remote": job.get("remote"), "items": len(job["items"]), "state": job["step"]}
+        for job in BatchLog(found.path).unfinished()
+    ]
+    if jobs and not offline:
+        from apieval.run.remote_jobs import states_of
+
+        try:
+            states = asyncio.run(states_of(found))
+            jobs = [job | {"state": states.get(job["job"], job["state"])} for job in jobs]
+        except ApievalError as error:
+            complain(f"The provider could not be asked about the jobs: {error}", "Warning")
+    stop = found.record["stopped"]
+    idle = "waiting for batch jobs" if jobs else "finished" if result.macro is not None else "stopped"
+    state = "running" if folder.is_being_written(found.path) else idle
+    money = {
+        "spent_usd": None if journal.unpriced else journal.settled,
+        "reserved_usd": journal.committed - journal.settled,
+    }
+    if json:
+        facts = {
+            "state": state,
+            "stopped": stop,
+            "counts": result.counts,
+            "jobs": jobs,
+            "max_cost": found.record["max_cost"],
+        }
+        show_json(facts | money | {name: result.to_json()[name] for name in ("macro", "micro", "complete", "estimate")})
+        return OK
+    counts = result.counts
+    done = counts["answered"] + counts["truncated"] + counts["refused"]
+    show(
+        f"{result.model} on {result.benchmark}: {state}"
+        + (f". {stop['message']}" if stop and state == "stopped" else "")
+    )
+    show(f"{done:,} done, {counts['failed']:,} failed, {counts['not_attempted']:,} to go")
+    cap = "no cap" if found.record["max_cost"] is None else f"cap {usd(found.record['max_cost'])}"
+    show(f"Spent {usd(money['spent_usd'])}, reserved {usd(money['reserved_usd'])}, {cap}")
+    if result.macro is not None:
+        caveat = "" if result.complete else " (not a complete result)"
+        show(f"Macro {percent(result.macro)}, micro {percent(result.micro)}{caveat}")
+    elif result.estimate:
+        macro = result.estimate.macro
+        show(f"Estimate, not a result: macro {percent(macro.value)} ({span(macro.low, macro.high)})")
+    for job in jobs:
+        show(f"Job {job['remote'] or job['job']}: {job['items']:,} requests, {job['state']}")
+    if jobs and state != "running":
+        show("The run's own command collects them; `apieval cancel` cancels them.")
+    return OK

@@ -1,0 +1,102 @@
+"""Several runs under one cap: a sweep of settings, or the probes of one."""
+
+import tomllib
+from collections.abc import AsyncIterator, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, get_args
+
+from apieval.errors import ApievalError
+from apieval.files import Json, read_text
+from apieval.run.control import Control
+from apieval.run.evaluation import Result, evaluate
+from apieval.run.observer import Observer
+from apieval.run.settings import Probe, Settings, flag
+
+PROBES: tuple[str, ...] = get_args(Probe)
+MOST_RUNS = 1000
+LARGEST_FILE_BYTES = 2**20
+_PATHS = ("data", "videos", "prompt", "cache_dir", "frame_dir", "budget", "engine_env")
+_FOR_ALL = ("max_cost", "budget", "out", "dry_run")
+_FOR_NONE = ("record", "replay", "redo", "shard")
+
+
+def read_sweep(path: Path, overrides: Json) -> tuple[Json, list[Json]]:
+    """The settings that all runs share, and those of each run."""
+    try:
+        document = _named(tomllib.loads(read_text(path, LARGEST_FILE_BYTES)), path)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ApievalError(f'{path} is not valid TOML: {error}. Text needs quotes, as in effort = "low".') from None
+    grid, listed = document.pop("grid", {}), document.pop("run", None) or document.pop("runs", None) or [{}]
+    if not isinstance(grid, dict) or not isinstance(listed, list) or not all(isinstance(run, dict) for run in listed):
+        raise ApievalError(f"{path}: write the grid as [grid] and each listed run as [[run]].")
+    grid = _named(grid, path)
+    # A list where one value belongs is an axis too.
+    grid |= {name: document.pop(name) for name in list(document) if _is_axis(name, document[name])}
+    axes = {name: values if isinstance(values, list) else [values] for name, values in grid.items()}
+    count = len(listed)
+    for values in axes.values():
+        count *= len(values)
+    if not 0 < count <= MOST_RUNS:
+        raise ApievalError(f"{path} makes {count:,} runs. A sweep has 1 to {MOST_RUNS:,}.")
+    points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    runs = [_located(point | _named(run, path), path) for run in listed for point in points]
+    if per_run := {name for run in runs for name in run} & {*_FOR_ALL, *overrides}:
+        raise ApievalError(
+            f"{path} sets {', '.join(sorted(per_run))} for single runs, but it holds for the whole sweep."
+        )
+    return _located(document, path) | overrides, [run for index, run in enumerate(runs) if run not in runs[:index]]
+
+
+def _is_axis(name: str, value: Any) -> bool:
+    return isinstance(value, list) and name not in ("task", "price", "size")
+
+
+def _named(table: Json, path: Path) -> Json:
+    named = {name.strip().lstrip("-").lower().replace("-", "_"): value for name, value in table.items()}
+    if len(named) < len(table):
+        raise ApievalError(f"{path} gives one setting in two spellings. Keep one.")
+    return named
+
+
+def _located(values: Json, path: Path) -> Json:
+    """Paths in the file count from the file."""
+    names = [*_PATHS, "out", *(["benchmark"] if Path(str(values.get("benchmark", ""))).suffix else [])]
+    return values | {n: str(path.parent / Path(str(values[n])).expanduser()) for n in names if n in values}
+
+
+def under_one_cap(shared: Json, runs: Sequence[Json], root: Path) -> list[Settings]:
+    every = []
+    for number, run in enumerate(runs, 1):
+        values = shared | run | {"out": None}
+        if refused := [flag(name) for name in _FOR_NONE if values.get(name)]:
+            raise ApievalError(f"{', '.join(refused)} is for a single run. Use it with `apieval run`.")
+        if values.get("max_cost") is not None:
+            values["budget"] = values.get("budget") or root / "budget.jsonl"
+        try:
+            every.append(Settings(**values))
+        except ApievalError as error:
+            raise ApievalError(f"Run {number} ({label(run)}): {error}") from None
+    return every
+
+
+def label(run: Json) -> str:
+    return " ".join(f"{name}={value}" for name, value in run.items()) or "plain"
+
+
+async def run_in_turn(
+    every: Sequence[Settings],
+    labels: Sequence[str],
+    root: Path,
+    observer: Observer,
+    control: Control,
+    sweep: Json | None,
+) -> AsyncIterator[Result]:
+    """A run that cannot finish does not hold up the others, unless the cap, the disk or the user stopped it."""
+    for number, (settings, name) in enumerate(zip(every, labels, strict=True), 1):
+        observer.note(f"\nRun {number} of {len(every)}: {name}")
+        control.stopped = None
+        result = await evaluate(settings, observer, control, root=root, sweep=sweep)
+        yield result
+        if result.stopped and result.stopped.cause in ("cap", "disk", "interrupted"):
+            return
