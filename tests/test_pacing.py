@@ -19,6 +19,7 @@ LIMITS = {
     "sliding 20 in 1 s": lambda: SlidingWindow(20, 1),
     "sliding 50 in 5 s": lambda: SlidingWindow(50, 5),
     "sliding 300 a minute": lambda: SlidingWindow(300, 60),
+    "sliding 100 in 10 s": lambda: SlidingWindow(100, 10),
     "fixed 30 in 2 s": lambda: FixedWindow(30, 2),
     "fixed 150 a minute": lambda: FixedWindow(150, 60),
 }

@@ -3,15 +3,11 @@
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 import anyio
 
 from apieval.run.throttle import Throttle
 from apieval_providers.contract import Failure, Kind
-
-if TYPE_CHECKING:
-    pass
 
 FIRST_CONCURRENCY = 8
 # The limiter's memory grows with weight, so large allowances are counted in larger units.

@@ -8,14 +8,17 @@ from typing import NamedTuple
 from apieval_providers.contract import Headroom
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30.0
+# With no advice, a pause that proves too short grows by the first factor. A server that stayed shut for long will
+# do so again, so the next spell of refusals starts from the second factor of the pause that ended this one.
+PAUSE_GROWTH, PAUSE_KEPT = 1.5, 0.15
 SLOWEST_RATE = 1 / 60
 # After a refusal the rate drops by this, and is back after about this many seconds and requests.
-BACK_OFF, RECOVERY_S, RECOVERY_REQUESTS = 0.95, 20.0, 60
+BACK_OFF, RECOVERY_S, RECOVERY_REQUESTS = 0.95, 20.0, 80
 # Until the first refusal at a paced rate, each request raises the rate by this factor.
 QUICK_GROWTH = 1.1
 MEASURE_OVER_S = (3.0, 60.0)
 # Pauses lower what is measured, so the new rate may lie this far above it.
-OVER_MEASURED = 1.3
+OVER_MEASURED = 1.4
 LOW_HEADROOM = 0.1
 
 
@@ -74,7 +77,8 @@ class Throttle:
         # nor the first one after a guessed pause, which shows only that the guess was too short.
         stale, too_soon = sent_at <= self._refused_at, wait_s is None and sent_at <= self._resumed_at
         if not stale:
-            self._blind_pause = min(LONGEST_PAUSE_S, self._blind_pause * 1.5) if too_soon else FIRST_PAUSE_S
+            pause = self._blind_pause * (PAUSE_GROWTH if too_soon else PAUSE_KEPT)
+            self._blind_pause = min(LONGEST_PAUSE_S, max(FIRST_PAUSE_S, pause))
             self._refused_at, self._since_refusal = now, 0
         self._paused_until = max(self._paused_until, now + (self._blind_pause if wait_s is None else wait_s))
         if stale or too_soon:
