@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 
 from apieval.errors import MediaError
 from apieval.files import Json
-from apieval.media import decode, store, video
+from apieval.media import decode, store, strip, video
 from apieval.media.layout import Clip, Size, Spacing
 from apieval.media.picture import Painter, letterboxed, to_jpeg
 from apieval.media.timeline import inspect
@@ -51,7 +51,7 @@ def _store_video(entry: Path, made: video.Cut) -> Json:
 
 
 JOBS: dict[str, Callable[..., Any]] = {
-    job.__name__: job for job in (inspect, extract, cut, join, letterbox, draw_red_shape)
+    job.__name__: job for job in (inspect, extract, cut, join, letterbox, draw_red_shape, strip.thumbnails)
 }
 
 

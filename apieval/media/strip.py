@@ -1,0 +1,36 @@
+"""Small pictures of single frames, for a report. This runs in a decoding process."""
+
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from PIL import Image
+
+from apieval.media import decode
+from apieval.media.layout import Clip, Size, fit
+from apieval.media.picture import Painter
+
+_QUALITY = 40
+# About what that quality gives on real footage, so that the first or second try fits.
+_PIXELS_A_BYTE = 12
+_FEWEST_PIXELS = 64
+# A ledger rounds times to four places, which may put one just before its frame.
+_ROUNDING_S = 1e-4
+
+
+def thumbnails(clip: Clip, moments: Sequence[float], size: Size, most_bytes: int) -> list[bytes]:
+    """The frame on show at each moment, as WebP."""
+    painter = Painter(size, clip.facts.rotation)
+    instants = [replace(clip, start=moment + _ROUNDING_S, end=moment + _ROUNDING_S) for moment in moments]
+    return [_within(decode.sample(instant, 1, "middles", painter.picture)[0][1], most_bytes) for instant in instants]
+
+
+def _within(picture: Image.Image, most_bytes: int) -> bytes:
+    pixels = min(math.prod(picture.size), most_bytes * _PIXELS_A_BYTE)
+    while True:
+        buffer = io.BytesIO()
+        picture.resize(fit(picture.size, pixels), Image.Resampling.BICUBIC).save(buffer, "WEBP", quality=_QUALITY)
+        if buffer.tell() <= most_bytes or pixels <= _FEWEST_PIXELS:
+            return buffer.getvalue()
+        pixels = max(_FEWEST_PIXELS, int(0.9 * pixels * most_bytes / buffer.tell()))
