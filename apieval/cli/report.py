@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from apieval.cli.main import OK
+from apieval.cli.terminal import JsonFlag, say, show, show_json
+from apieval.errors import ApievalError
+from apieval.files import write_whole
+from apieval.text import plural
+
+
+def report(
+    *runs: Path,
+    out: Path = Path("report.html"),
+    data: Path | None = None,
+    videos: Path | None = None,
+    no_frames: Annotated[bool, Parameter(show_default=False)] = False,
+    json: JsonFlag = False,
+) -> int:
+    """Write runs up as one HTML file that opens offline. It needs no key or network.
+
+    Args:
+        runs: Runs' folders, or folders that hold runs, as probe and sweep leave them.
+        out: The file to write.
+        data: The benchmark's folder, if it has moved since the run.
+        videos: Where the videos are, if they have moved since the run.
+        no_frames: Leave out the pictures of what the model saw.
+    """
+    from apieval.report.entries import find_runs
+    from apieval.report.page import FrameSearch, build_page
+
+    out, data, videos = out.expanduser(), data and data.expanduser(), videos and videos.expanduser()
+    if not runs:
+        raise ApievalError("Name a run's folder, or a folder of runs, as in: apieval report runs --out report.html")
+    # The ending also keeps a slip of the hand from replacing a ledger.
+    if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
+        raise ApievalError(f"--out {out} must be a file whose name ends in .html, such as report.html.")
+    for flag, folder in (("--data", data), ("--videos", videos)):
+        if folder and no_frames:
+            raise ApievalError(f"{flag} is for finding frames, and --no-frames leaves them out. Give only one.")
+        if folder and not folder.is_dir():
+            raise ApievalError(f"{flag} {folder} is not a folder. Check the path.")
+    found = find_runs(runs)
+    page = build_page(found, None if no_frames else FrameSearch(data, videos), say).encode()
+    try:
+        write_whole(out, page)
+    except OSError as error:
+        raise ApievalError(f"Cannot write {out}: {error.strerror}. Give another --out.") from None
+    if json:
+        show_json({"out": str(out), "bytes": len(page), "runs": [str(run.path) for run in found]})
+    else:
+        show(f"Wrote {out}: {plural(len(found), 'run')}, {max(0.1, len(page) / 1e6):.1f} MB.")
+    return OK
