@@ -23,6 +23,7 @@ from apieval_providers.contract import Failure, Kind, Reply, Tokens
 ALIKE_AT_FIRST, EXHAUSTED_IN_A_ROW = 5, 20
 # With fewer in a task, its variance is too rough to stop on.
 LEAST_FOR_PRECISION = 20
+CHECK_PRECISION_EVERY = 5
 
 
 def recall(cache: ResponseCache, provider: Provider, call: Call) -> tuple[Json, Reply] | None:
@@ -86,7 +87,7 @@ class Books:
             self._exhausted = 0
         if row["settings"]["constrain"] and row["status"] == "answered" and row["prediction"] is None:
             self.warn("constraint", f"The reply to {row['id']} is not well-formed. The server may ignore --constrain.")
-        if self.progress.done % 5 == 0:
+        if self.progress.done % CHECK_PRECISION_EVERY == 0:
             self._check_precision()
 
     def fail(self, job: Job, failure: Failure) -> None:

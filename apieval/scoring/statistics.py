@@ -1,7 +1,7 @@
 """Error bars for a weighted mean of task accuracies, with the questions on one video as a cluster."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -56,22 +56,30 @@ def _moments(points: Iterable[Point], weights: Mapping[str, float], population: 
     residuals: dict[Hashable, float] = defaultdict(float)
     raw: dict[Hashable, float] = defaultdict(float)
     mean = unit_variance = unmeasured = 0.0
-    degrees = 0
+    # For each task that has several videos: its part of the variance, and the degrees of freedom behind that.
+    parts: list[tuple[float, float]] = []
     for task, members in by_task.items():
-        size, videos = len(members), len({point.video for point in members})
+        size, videos = len(members), Counter(point.video for point in members)
         task_mean, weight = sum(point.value for point in members) / size, weights[task] / total_weight
         mean += weight * task_mean
         # Only the questions not yet asked are uncertain, when the aim is this benchmark's own full score.
         unasked = max(0.0, 1 - size / population[task]) if population else 1.0
         share = weight / size * math.sqrt(unasked)
         unit_variance += share**2 * size
-        degrees += videos - 1
-        if videos == 1:
-            unmeasured += weight**2 * unasked / 4
         for point in members:
-            residuals[point.video] += share * (point.value - task_mean) * math.sqrt(videos / max(1, videos - 1))
             raw[point.video] += share * point.value
+        if len(videos) == 1:
+            unmeasured += weight**2 * unasked / 4
+            continue
+        squares = sum(count**2 for count in videos.values())
+        parts.append((share**2 * squares, max(1.0, size**2 / squares - 1)))
+        for point in members:
+            # A video pulls its task's mean towards itself, which would hide some of its spread.
+            residuals[point.video] += share * (point.value - task_mean) / math.sqrt(1 - videos[point.video] / size)
     variance = sum(value**2 for value in residuals.values()) + unmeasured
+    # Satterthwaite's rule: a small task that weighs much leaves few degrees of freedom.
+    doubt = sum(part**2 / degrees for part, degrees in parts)
+    degrees = round(sum(part for part, _ in parts) ** 2 / doubt) if doubt else 0
     return _Moments(mean, variance, sum(value**2 for value in raw.values()), unit_variance, degrees)
 
 
