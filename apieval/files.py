@@ -55,8 +55,9 @@ def parse_records(text: str, path: Path) -> list[tuple[str, Any]]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     fields: Json = {}
     for name, value in pairs:
-        if fields.setdefault(name, value) != value:
+        if name in fields and fields[name] != value:
             raise ValueError(f"an object gives `{name}` twice. Keep one.")
+        fields[name] = value
     return fields
 
 
