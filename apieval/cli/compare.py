@@ -1,10 +1,9 @@
 from pathlib import Path
 
+from apieval import api
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, show, show_json, show_table
 from apieval.report.tables import comparison_table
-from apieval.run.folder import Run, sheet_of
-from apieval.scoring import compare as pairing
 
 _FLIPS_SHOWN = 8
 
@@ -16,7 +15,7 @@ def compare(a: Path, b: Path, /, *, json: JsonFlag = False) -> int:
         a: A run's folder.
         b: Another.
     """
-    comparison = pairing.compare(sheet_of(Run(a)), sheet_of(Run(b)))
+    comparison = api.compare(a, b)
     for warning in comparison.warnings:
         complain(warning, "Warning")
     if json:

@@ -3,12 +3,12 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from apieval import api
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, show_json, show_table
 from apieval.errors import ApievalError
 from apieval.report.table import FORMATS
 from apieval.report.tables import score_table
-from apieval.run.folder import Run, score_of
 from apieval.scoring.marking import Parser
 
 
@@ -40,7 +40,7 @@ def score(
 
         result = score_predictions(predictions, benchmark, data, parser)
     elif run and not predictions:
-        result = score_of(Run(run), parser, failed_as_wrong)
+        result = api.score(run, parser=parser, failed_as_wrong=failed_as_wrong)
     else:
         raise ApievalError("Give a run's folder, or --predictions FILE, but not both.")
     if parser == "strict" and result.parser_disagreements is None:

@@ -70,7 +70,7 @@ async def evaluate(
     benchmark = benchmark or registry.load(settings.benchmark, settings.data, settings.videos)
     for warning in filter(None, [*benchmark.warnings, None if benchmark.problems else benchmark.count_warning()]):
         observer.warn(warning)
-    if benchmark.problems or (settings.serve and not settings.skip_missing):
+    if benchmark.problems or (settings.serve and not tape and not settings.skip_missing):
         # No run can start, or an engine would take minutes to: tell now of all that is known to be missing.
         chosen = select(benchmark, settings, lambda _: True).values() if benchmark.questions else []
         lacking = [plan.missing(q, s, benchmark) for q in chosen for s in q.segments if s.path is None]

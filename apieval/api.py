@@ -1,0 +1,124 @@
+"""The Python API. Scoring must not wait for the runner to load, so that is imported where it is used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, get_args
+
+from apieval.errors import ApievalError
+from apieval.run.folder import Run, score_of, sheet_of
+from apieval.scoring import compare as pairing
+from apieval.scoring.marking import Parser
+from apieval.scoring.score import Score
+
+if TYPE_CHECKING:
+    from apieval.benchmarks.question import Benchmark
+    from apieval.run.control import Control
+    from apieval.run.evaluation import Result
+    from apieval.run.settings import Settings
+
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """A row of a question file. A relative `video` counts from `Settings.videos`, or else the current folder."""
+
+    video: Place | Sequence[Place]
+    question: str
+    candidates: Sequence[str]
+    # A candidate's text, or several in order.
+    answer: str | Sequence[str]
+    id: str | None = None
+    task: str | None = None
+    start: float | None = None
+    end: float | None = None
+
+
+async def evaluate(settings: Settings, *, questions: Iterable[Question] | None = None) -> Result:
+    """What `apieval run` does, without asking first. `questions` take the place of `settings.benchmark`.
+
+    Bad settings, data or credentials raise `ApievalError`. A run that stops early, at its cap for example,
+    returns with `stopped` set, and the same call goes on from there.
+    """
+    return await _evaluate(settings, questions, None)
+
+
+def evaluate_sync(settings: Settings, *, questions: Iterable[Question] | None = None) -> Result:
+    """`evaluate`, blocking. It has a thread of its own, so it also works where a loop is running, as in a notebook."""
+    from anyio.from_thread import start_blocking_portal
+
+    from apieval.run.control import Control
+
+    control = Control()
+    with start_blocking_portal() as portal:
+        running = portal.start_task_soon(_evaluate, settings, questions, control)
+        try:
+            return running.result()
+        except KeyboardInterrupt:
+            # The replies in flight are paid for. A second interrupt gives them up.
+            portal.call(control.interrupt)
+            try:
+                if control.asking:
+                    running.exception()
+            finally:
+                portal.call(control.interrupt)
+            raise
+
+
+def load_run(path: Place) -> Run:
+    """A run's folder, as it stands now."""
+    return Run(path)
+
+
+def score(
+    run: Run | Place, *, parser: Literal["standard", "strict"] = "standard", failed_as_wrong: bool = False
+) -> Score:
+    """What `apieval score` does. It needs no key, network or videos."""
+    if parser not in get_args(Parser):
+        raise ApievalError(f"There is no parser {parser!r}. Choose standard or strict.")
+    return score_of(_loaded(run), parser, failed_as_wrong)
+
+
+def compare(a: Run | Place, b: Run | Place) -> pairing.Comparison:
+    """What `apieval compare` does. Differences are B minus A."""
+    return pairing.compare(sheet_of(_loaded(a)), sheet_of(_loaded(b)))
+
+
+def _loaded(run: Run | Place) -> Run:
+    return run if isinstance(run, Run) else Run(run)
+
+
+async def _evaluate(settings: Settings, questions: Iterable[Question] | None, control: Control | None) -> Result:
+    from apieval.run import evaluation
+
+    benchmark = None if questions is None else _as_benchmark(questions, settings)
+    if benchmark:
+        # Each set of questions gets a default folder of its own.
+        settings = settings.changed(benchmark=f"questions-{benchmark.annotations_sha256[:8]}")
+    result = await evaluation.evaluate(settings, control=control, benchmark=benchmark)
+    if result.stopped and result.stopped.cause == "setup":
+        raise ApievalError(result.stopped.message)
+    return result
+
+
+def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmark:
+    from apieval.benchmarks import question_file
+
+    def plain(value: object) -> object:
+        if isinstance(value, Sequence) and not isinstance(value, str):
+            return [plain(item) for item in value]
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    if "benchmark" in settings.model_fields_set:
+        raise ApievalError("Give `questions` or a `benchmark`, not both.")
+    rows = []
+    for index, question in enumerate(questions):
+        if not isinstance(question, Question):
+            raise ApievalError(f"questions[{index}] is a {type(question).__name__}. Make it an apieval.Question.")
+        rows.append((f"row {index}", {name: plain(value) for name, value in vars(question).items()}))
+    folder = settings.videos or settings.data or Path()
+    return question_file.from_rows("questions", "`questions`", rows, folder.absolute())
