@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 from tenacity import wait_random
 
+from apieval.benchmarks import tvbench
 from apieval.cli.main import main
 from apieval.run import batch, retries, uploads
 from tests import clips
@@ -89,6 +90,16 @@ def questions(tmp_path_factory):
 @pytest.fixture(scope="session")
 def many_questions(tmp_path_factory):
     return clips.write_questions(tmp_path_factory.mktemp("many"), 120, clips=12)
+
+
+@pytest.fixture
+def tiny_tvbench(monkeypatch, fake):
+    """Stands in for the whole benchmark, with one question a task."""
+    monkeypatch.setattr(tvbench, "COUNTS", dict.fromkeys(tvbench.COUNTS, 1))
+    for clip, task in enumerate(tvbench.COUNTS):
+        clips.make(Path(f"TVBench/video/{task}/a.mp4"), clip)
+        row = {"video": "a.mp4", "question": "?", "candidates": list("0123"), "answer": str(clip % 4)}
+        clips.write_lines(Path(f"TVBench/json/{task}.json"), [[row]])
 
 
 class Outcome(NamedTuple):

@@ -67,6 +67,8 @@ def exit_status(result: Result) -> int:
         return INTERRUPTED if cause == "interrupted" else BAD_INPUT
     # Stopping at the precision that was asked for is success, and the same command would go no further.
     finished = result.score is None or result.score.macro is not None or cause == "precision"
+    # Nor would it for a shard that got no video.
+    finished |= not result.forecast.questions
     return OK if finished and cause != "disk" else INCOMPLETE
 
 

@@ -40,6 +40,8 @@ def submission(run: Run, link: str | None, allow_unverified: bool) -> Json:
         raise ApievalError(
             "\n  ".join([f"{run.path} is not a complete result, so it cannot be submitted:", *result.notes])
         )
+    if record["replay"] not in (None, "recorded"):
+        raise ApievalError(f"{run.path} is a replay of {record['replay']} responses, so it cannot be submitted.")
     verified = benchmark["revision"] == benchmark["pinned_revision"]
     if not verified and not allow_unverified:
         raise ApievalError(
