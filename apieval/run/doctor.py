@@ -24,8 +24,7 @@ from apieval.run.settings import Settings
 from apieval.run.setup import look_of
 from apieval.run.target import Target, open_target
 from apieval.scoring.choice import read_choice
-from apieval.text import usd
-from apieval_providers.base import Provider
+from apieval.text import plural, usd
 from apieval_providers.contract import AnswerFormat, Failure, Frames, Kind, Reply, Request, Unsupported, Usage, Video
 
 # Above the 32 that vLLM keeps by default.
@@ -33,10 +32,13 @@ MANY_FRAMES = 40
 OUTPUT_LIMIT, THINKING_OUTPUT_LIMIT = 32, 2048
 _COLOUR = "What colour is the shape? Answer in one word."
 _PUZZLE = "What is 17 times 23, minus 91? Give the number."
-# Nothing but a constraint makes a model answer this with one of two odd letters.
-_UNRELATED, _ODD_LETTERS = "Name the capital of France.", ("Q", "X")
+# Nothing but a constraint makes a model answer the puzzle with one of these.
+_ODD_LETTERS = ("Q", "X")
+# No model sees a picture in fewer.
+_LEAST_PICTURE_TOKENS = 8
 
-Verdict = Literal["ok", "problem", "unknown"]
+# `unknown`: the replies do not tell. `unused`: a run with these flags does not depend on it.
+Verdict = Literal["ok", "problem", "unknown", "unused"]
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,15 @@ async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Findi
 class _Doctor:
     def __init__(self, target: Target, budget: Budget, pool: DecoderPool, scratch: Path, settings: Settings) -> None:
         self._target, self._budget, self._pool, self._scratch, self._settings = target, budget, pool, scratch, settings
-        self._provider, self._look = target.provider, look_of(target.setup, target.provider)
-        # Replies to the same words with no frames, and with a few.
+        self._provider = target.provider
+        # Labels and tiny sizes would blur the token counts, and no server has a part in them.
+        self._look = replace(look_of(target.setup, target.provider), timestamps=False, size=None, max_pixels=None)
+        # Video models take frames in pairs.
+        self._step = 2 if target.setup.media == "video" else 1
+        # The reply to the same words with no frames, and the tokens that the first step of frames added to it.
         self._blind: Reply | None = None
-        self._few: Reply | None = None
+        self._first_tokens: int | None = None
+        self._thinks = False
 
     async def findings(self) -> AsyncIterator[Finding]:
         checks = {
@@ -86,7 +93,7 @@ class _Doctor:
                 yield Finding(name, *await check())
             except (Failure, Unsupported) as error:
                 unused = name == "constraint" and not self._settings.constrain
-                yield Finding(name, "unknown" if unused else "problem", str(error))
+                yield Finding(name, "unused" if unused else "problem", str(error))
                 if self._blind is None:
                     return
             except CapReached as reached:
@@ -102,62 +109,81 @@ class _Doctor:
         return "ok", f"{where} answered as {self._blind.model}"
 
     async def _pictures(self) -> tuple[Verdict, str]:
-        self._few = await self._ask(_COLOUR, frames=2)
-        named = read_choice(self._few.text, ["red", "blue", "green", "yellow"]).prediction == "A"
-        said = f"the model called a red shape {self._few.text.strip()[:40]!r}"
-        if (added := _added_tokens(self._few, self._blind)) is None:
-            return "ok" if named else "unknown", f"{said}; the server counts no tokens"
-        if added < 8:
-            return "problem", f"2 frames added only {added} tokens, so the model answers blind; {said}"
-        return "ok", f"2 frames added {added} tokens; {said}"
+        if self._settings.probe == "text-only":
+            return "unused", "--probe text-only sends none"
+        reply = await self._ask(_COLOUR, self._step)
+        self._first_tokens = added = _added_tokens(reply, self._blind)
+        said = f"the model called a red shape {reply.text.strip()[:40]!r}"
+        if added is None:
+            seen = _says_red(reply) and not _says_red(self._blind)
+            return "ok" if seen else "unknown", f"{said}; the server counts no tokens"
+        counted = f"{plural(self._step, 'frame')} added {added} tokens"
+        if added < _LEAST_PICTURE_TOKENS:
+            return "problem", f"{counted}, so the model answers blind; {said}"
+        if reply.outcome == "truncated" and not _says_red(reply):
+            return "ok", f"{counted}; the reply ran into the check's output limit"
+        return "ok" if _says_red(reply) else "unknown", f"{counted}; {said}"
 
     async def _frames(self) -> tuple[Verdict, str]:
-        many = min(MANY_FRAMES, self._target.setup.frames or self._target.setup.max_frames or MANY_FRAMES) // 2 * 2
-        if self._few is None or (_added_tokens(self._few, self._blind) or 0) < 8:
+        step, first, setup = self._step, self._first_tokens, self._target.setup
+        most = setup.frames or setup.max_frames or MANY_FRAMES
+        many = min(MANY_FRAMES, most) // step * step
+        if self._settings.probe == "text-only" or many <= step:
+            return "unused", "this run sends no more than the check above"
+        if first is None or first < _LEAST_PICTURE_TOKENS:
             return "unknown", "it takes token counts, and pictures that arrive"
-        if many <= 2:
-            return "ok", "this run sends no more than the 2 frames above"
-        # Measured between counts, so that what a server adds once for any media does not blur it.
-        some = _added_tokens(await self._ask(_COLOUR, frames=4), self._few) or 0
-        rest = some if many == 4 else _added_tokens(await self._ask(_COLOUR, frames=many), self._few) or 0
-        arrived = 2 + 2 * rest / some if some > 0 else 2
-        if arrived < 0.9 * many:
-            return "problem", f"{many} frames took the tokens of {arrived:.0f}: the server drops or shrinks frames"
-        return "ok", f"{many} frames took the tokens of {arrived:.0f}, at {some / 2:.0f} a frame"
+        second = await self._tokens_for(2 * step) - first
+        rest = second if many == 2 * step else await self._tokens_for(many) - first
+        # The second step is the better measure, being free of what a server adds once, unless it was itself cut.
+        a_frame = (second if second > 0.6 * first else first) / step
+        arrived = step + rest / a_frame
+        counted = f"{many} frames took the tokens of {arrived:.0f}, at {a_frame:.0f} a frame"
+        if arrived < 0.95 * many:
+            return "problem", f"{counted}: the server drops or shrinks frames"
+        return "ok", counted + (f"; the run may send up to {most}" if most > many else "")
 
     async def _thinking(self) -> tuple[Verdict, str]:
-        if (effort := self._provider.effort) is None:
-            thinks = _thought(await self._ask(_PUZZLE))
-            return (
-                "unknown",
-                f"no --effort was given; by default the model {'thinks' if thinks else 'shows no thinking'}",
-            )
-        if _thought(await self._ask(_PUZZLE)) == (effort != "none"):
-            return "ok", f"with --effort {effort} the model {'did not think' if effort == 'none' else 'thought'}"
-        if effort == "none":
+        reply, effort = await self._ask(_PUZZLE), self._provider.effort
+        self._thinks = _thought(reply)
+        if reply.outcome == "truncated" and not self._thinks:
+            return "unknown", "the reply ran into the output limit, and may be thoughts that the server does not mark"
+        if effort is None:
+            default = "thinks" if self._thinks else "shows no thinking"
+            return "unused", f"no --effort was given; by default the model {default}"
+        if self._thinks == (effort != "none"):
+            return "ok", f"with --effort {effort} the model {'thought' if self._thinks else 'did not think'}"
+        if self._thinks:
             return "problem", "with --effort none the model still thought"
-        # A hosted model may rightly find a small puzzle not worth thinking about.
-        verdict: Verdict = "problem" if self._provider.server else "unknown"
-        return verdict, f"with --effort {effort} the model showed no thinking: it cannot, or the server ignores it"
+        unseen = f"with --effort {effort} the model showed no thinking"
+        if not self._provider.server:
+            return "unknown", f"{unseen}: it may have found the puzzle too easy"
+        return "problem", f"{unseen}: it cannot think, or the server ignores the switch or needs a reasoning parser"
 
     async def _constraint(self) -> tuple[Verdict, str]:
         # Making such a provider raises if this server is known to ignore constraints.
         type(self._provider)(replace(self._provider.wish, constrain=True))
-        reply = await self._ask(_UNRELATED, form=AnswerFormat(_ODD_LETTERS))
-        kept = "".join(character for character in reply.text.replace("answer", "") if character.isalnum())
-        if kept in _ODD_LETTERS:
-            return "ok", f"allowed only Q or X, the model said {kept}"
+        reply = await self._ask(_PUZZLE, form=AnswerFormat(_ODD_LETTERS))
         if reply.outcome == "truncated" and not reply.text.strip():
             return "unknown", "the model was still thinking when the check's output limit ran out"
-        said = f"allowed only Q or X, the model said {reply.text.strip()[:40]!r}"
-        return "problem" if self._settings.constrain else "unknown", f"{said}: --constrain would be ignored"
+        broken: Verdict = "problem" if self._settings.constrain else "unused"
+        kept = "".join(character for character in reply.text.replace("answer", "") if character.isalnum())
+        if kept not in _ODD_LETTERS:
+            return broken, f"allowed only Q or X, the model said {reply.text.strip()[:40]!r}: --constrain is not obeyed"
+        if self._provider.server and self._provider.effort != "none" and self._thinks and not _thought(reply):
+            return broken, "it holds, but stops the model from thinking: the server needs a reasoning parser"
+        return "ok", f"allowed only Q or X, the model said {kept}"
+
+    async def _tokens_for(self, frames: int) -> int:
+        return _added_tokens(await self._ask(_COLOUR, frames), self._blind) or 0
 
     async def _ask(self, text: str, frames: int = 0, form: AnswerFormat | None = None) -> Reply:
-        provider: Provider = self._provider
-        thinks = provider.effort != "none" and (provider.effort or not provider.server)
+        provider = self._provider
+        # The puzzle always gets room to think, since thoughts may be recognisable only by how they end.
+        thinks = text == _PUZZLE or (provider.effort != "none" and (provider.effort or not provider.server))
         budgeted = provider.sent.get("thinking_budget", 0)
         limit = min(provider.max_output_tokens, budgeted + (THINKING_OUTPUT_LIMIT if thinks else OUTPUT_LIMIT))
         media, sizes = await self._media(frames) if frames else (None, ())
+        provider.check(sizes)
         body = provider.body(Request(text, media, limit, form))
         bound = Usage(input_tokens(provider, Call("", {"prompt": text}, form), sizes, 0).most, limit)
 
@@ -192,6 +218,10 @@ class _Doctor:
 
 def _added_tokens(more: Reply, fewer: Reply | None) -> int | None:
     return more.usage.input_tokens - fewer.usage.input_tokens if fewer and more.usage and fewer.usage else None
+
+
+def _says_red(reply: Reply | None) -> bool:
+    return reply is not None and read_choice(reply.text, ["red", "blue", "green", "yellow"]).prediction == "A"
 
 
 def _thought(reply: Reply) -> bool:

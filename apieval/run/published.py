@@ -12,8 +12,9 @@ from apieval.run.observer import Observer
 from apieval.run.settings import Settings, flag
 
 _HOSTED = {"Gemini": "gemini", "GPT": "openai"}
-# The leaderboard names no checkpoints. These follow each publisher's naming on huggingface.co.
+# The leaderboard names no checkpoints. These follow each publisher's naming on huggingface.co. The first counts.
 _CHECKPOINTS = {
+    r"(Qwen3-VL-\d+B)": r"Qwen/\1-Instruct",
     r"(Qwen.*)": r"Qwen/\1",
     r"InternVL3\.5(.*)": r"OpenGVLab/InternVL3_5\1",
     r"(GLM.*)": r"zai-org/\1",
@@ -21,7 +22,14 @@ _CHECKPOINTS = {
     r"Gemma4(.*)": r"google/gemma-4\1-it",
     r"PLM(.*)": r"facebook/Perception-LM\1",
 }
-_RIVALS = {"fps": "frames", "frames": "fps", "max_frames": "frames", "size": "max_pixels", "max_pixels": "size"}
+# A row's value also gives way to these flags of the user's.
+_RIVALS = {
+    "fps": {"frames"},
+    "frames": {"fps", "max_frames"},
+    "max_frames": {"frames"},
+    "size": {"max_pixels"},
+    "max_pixels": {"size"},
+}
 
 
 @dataclass
@@ -62,7 +70,7 @@ def read(row: Published) -> Reading:
         reading.assumed["media"] = "video"
         for pattern, checkpoint in _CHECKPOINTS.items():
             if re.fullmatch(pattern, row.model):
-                reading.assumed["model"] = re.sub(f"^{pattern}$", checkpoint, row.model)
+                reading.assumed.setdefault("model", re.sub(f"^{pattern}$", checkpoint, row.model))
         if "model" not in reading.assumed:
             reading.unknown.append("the checkpoint (give --model)")
     if not {"fps", "frames"} & (known.keys() | reading.assumed.keys()):
@@ -123,7 +131,7 @@ def applied(settings: Settings, observer: Observer) -> Settings:
     reading, given = read(row), settings.model_fields_set
 
     def taken(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in values.items() if name not in given and _RIVALS.get(name) not in given}
+        return {name: value for name, value in values.items() if not given & {name, *_RIVALS.get(name, ())}}
 
     def flags(values: dict[str, Any]) -> str:
         return " ".join(flag(name) if value is True else f"{flag(name)} {value}" for name, value in values.items())
@@ -142,4 +150,6 @@ def applied(settings: Settings, observer: Observer) -> Settings:
     stand_in = {"model": row.model} if settings.dry_run and not settings.model else {}
     twins = sum(other.model == row.model for other in leaderboard.rows()) > 1
     name = f"{row.model} {'Thinking' if 'Thinking' in row.setting else 'Direct'}" if twins else row.model
-    return settings.changed(**stand_in | assumed | published | {"like": name})
+    # The settings may be tried on other questions, but the published score is no yardstick for those.
+    like = name if settings.benchmark.lower() == "tvbench" else None
+    return settings.changed(**stand_in | assumed | published | {"like": like})

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import socket
 import subprocess
 import sys
@@ -24,50 +23,52 @@ START_DEADLINE_S = 3600.0
 _LOG_END_LINES = 25
 
 
-@contextlib.asynccontextmanager
-async def serving(
-    settings: Settings, most_frames: int | None, observer: Observer
-) -> AsyncIterator[tuple[Settings, Json]]:
-    """Settings that point at the engine, and what the run records of it."""
-    if not settings.serve:
-        yield settings, {}
-        return
-    if settings.provider != "local" or not settings.model:
-        raise ApievalError("--serve needs --provider local and a --model: its name on huggingface.co, or its folder.")
-    engine, program = engines.find_engine(settings)
-    port = _free_port()
-    command = engines.engine_command(engine, program, settings, port, most_frames)
-    url = f"http://127.0.0.1:{port}"
+class Launch:
+    """Making one checks the engine's settings, and starts nothing."""
 
-    def served() -> Settings:
-        revision = settings.revision or engines.fingerprint(settings)
+    def __init__(self, settings: Settings, most_frames: int | None) -> None:
+        if settings.provider != "local" or not settings.model:
+            raise ApievalError("--serve needs --provider local and a --model: its name on the hub, or its folder.")
+        self._given, self._model = settings, settings.model
+        self._engine, self._program = engines.find_engine(settings)
+        port = _free_port()
+        self._url = f"http://127.0.0.1:{port}"
+        self.command = engines.engine_command(self._engine, self._program, settings, port, most_frames)
+
+    def settings(self) -> Settings:
+        """The run's settings, pointed at the engine and naming the weights as they now are."""
+        revision = self._given.revision or engines.fingerprint(self._given)
         flags = {"serve": False, "gpus": None, "engine_args": None, "engine_env": None}
-        return settings.changed(**flags, server=engine, base_url=f"{url}/v1", revision=revision)
+        return self._given.changed(**flags, server=self._engine, base_url=f"{self._url}/v1", revision=revision)
 
-    if settings.dry_run:
-        observer.note(f"A real run starts: {shlex.join(command)}")
-        yield served(), {"started": False}
-        return
-    with tempfile.NamedTemporaryFile(prefix=f"apieval-{engine}-", suffix=".log", delete=False) as log:
-        observer.note(f"Starting {engine} with {settings.model}. Its log is {log.name}")
-        environment = os.environ | {"PATH": f"{program.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
-        process = subprocess.Popen(
-            [sys.executable, "-P", keeper.__file__, *command],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            start_new_session=True,
-        )
-    try:
-        await _wait_until_healthy(process, url, engine, Path(log.name))
-        facts = {"command": [program.name, *command[1:]], "version": await _version(engine, program)}
-        yield served(), facts
-    finally:
-        assert process.stdin
-        process.stdin.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(keeper.GRACE_S + 5)
+    @contextlib.asynccontextmanager
+    async def running(self, observer: Observer) -> AsyncIterator[tuple[Settings, Json]]:
+        """The run's settings, and what it records of the engine."""
+        engine, program, before = self._engine, self._program, self.settings()
+        variables = engines.engine_variables(engine)
+        with tempfile.NamedTemporaryFile(prefix=f"apieval-{engine}-", suffix=".log", delete=False) as log:
+            observer.note(f"Starting {engine} with {self._model}. Its log is {log.name}")
+            process = subprocess.Popen(
+                [sys.executable, "-P", keeper.__file__, *self.command],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env=os.environ | variables | {"PATH": f"{program.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+                start_new_session=True,
+            )
+        try:
+            await _wait_until_healthy(process, self._url, engine, Path(log.name))
+            # Only now has a model from the hub been fetched or brought up to date.
+            settings = self.settings()
+            if settings.revision != before.revision and Path(self._model).exists():
+                raise ApievalError(f"{self._model} changed while {engine} loaded it. Run the command again.")
+            facts = {"command": [program.name, *self.command[1:]], "version": await _version(engine, program)}
+            yield settings, facts | {"variables": variables}
+        finally:
+            assert process.stdin
+            process.stdin.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(keeper.GRACE_S + 5)
 
 
 def _free_port() -> int:
@@ -82,7 +83,7 @@ async def _wait_until_healthy(process: "subprocess.Popen[bytes]", url: str, engi
                 with contextlib.suppress(httpx2.RequestError):
                     if (await http.get(f"{url}/health")).is_success:
                         return
-                await anyio.sleep(0.25)
+                await anyio.sleep(0.1)
     how = "ended" if process.poll() is not None else f"did not answer in {START_DEADLINE_S:g} s"
     ending = "\n".join(log.read_text(errors="replace").splitlines()[-_LOG_END_LINES:])
     raise ApievalError(f"{engine} {how} while starting. The end of {log}:\n{ending}")

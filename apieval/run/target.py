@@ -1,7 +1,8 @@
 """Who answers a run: a provider, a local server that we may have to start, or a cassette."""
 
+import shlex
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
@@ -12,12 +13,13 @@ from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.run.cassette import Cassette
 from apieval.run.observer import Observer
-from apieval.run.serving import serving
+from apieval.run.serving import Launch
 from apieval.run.settings import Settings
 from apieval.run.setup import Setup, resolve, wish_of
 from apieval_providers.base import Provider
-from apieval_providers.contract import Unreachable, Unsupported, Wish
+from apieval_providers.contract import AnswerFormat, Frames, Request, Unreachable, Unsupported, Wish
 from apieval_providers.http import new_client
+from apieval_providers.local import SGLANG_VIDEO
 from apieval_providers.registry import PROVIDERS
 
 
@@ -55,21 +57,49 @@ async def open_target(
         yield Target(reader, setup, cassette.header["sent"], cassette=cassette)
         return
     kind = provider_class(settings.provider)
-    most_frames = settings.frames or settings.max_frames or (None if settings.fps else benchmark.defaults.get("frames"))
-    async with serving(settings, most_frames, observer) as (settings, engine):
-        wish = wish_of(settings, benchmark)
-        try:
-            async with new_client(wish.timeout_s) as http:
-                if engine.get("started", True):
-                    wish = await _discovered(kind, wish, http, settings.dry_run, observer)
-                provider = kind(wish)
-                for note in provider.notes:
-                    observer.note(note)
-                setup = resolve(settings, benchmark, provider, settings.revision)
-                server = {"kind": provider.server, "version": wish.report.get("version")} if provider.server else {}
-                yield Target(provider, setup, provider.sent, http, server | {k: v for k, v in engine.items() if v})
-        except Unsupported as error:
-            raise ApievalError(str(error)) from None
+    engine: Json = {}
+    try:
+        async with AsyncExitStack() as stack:
+            if settings.serve:
+                launch = Launch(settings, _most_frames(settings, benchmark))
+                # An engine takes minutes to start, so first try the settings on what it will report.
+                planned = launch.settings()
+                wish = replace(wish_of(planned, benchmark), report={"video": SGLANG_VIDEO})
+                target = _checked_target(kind(wish), planned, benchmark)
+                if settings.dry_run:
+                    observer.note(
+                        "\n".join([*target.provider.notes, f"A real run starts: {shlex.join(launch.command)}"])
+                    )
+                    yield target
+                    return
+                settings, engine = await stack.enter_async_context(launch.running(observer))
+            wish = wish_of(settings, benchmark)
+            http = await stack.enter_async_context(new_client(wish.timeout_s))
+            provider = kind(await _discovered(kind, wish, http, settings.dry_run, observer))
+            for note in provider.notes:
+                observer.note(note)
+            target = _checked_target(provider, settings, benchmark)
+            yield replace(target, http=http, server=target.server | {k: v for k, v in engine.items() if v})
+    except Unsupported as error:
+        raise ApievalError(str(error)) from None
+
+
+def _most_frames(settings: Settings, benchmark: Benchmark) -> int | None:
+    return settings.frames or settings.max_frames or (None if settings.fps else benchmark.defaults.get("frames"))
+
+
+def _checked_target(provider: Provider, settings: Settings, benchmark: Benchmark) -> Target:
+    setup = resolve(settings, benchmark, provider, settings.revision)
+    _refuse_clashing_fields(provider)
+    server = {"kind": provider.server, "version": provider.wish.report.get("version")} if provider.server else {}
+    return Target(provider, setup, provider.sent, server=server)
+
+
+def _refuse_clashing_fields(provider: Provider) -> None:
+    """Some of our fields go only with media or a constraint. --extra-body must not meet those half-way through."""
+    forms = [AnswerFormat("AB"), AnswerFormat("AB", 2)] if provider.wish.constrain else [None]
+    for form in forms:
+        provider.body(Request("", Frames([b""], 1), provider.max_output_tokens, form))
 
 
 async def _discovered(

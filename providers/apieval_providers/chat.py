@@ -29,6 +29,8 @@ from apieval_providers.http import as_response
 from apieval_providers.servers import Server
 
 _THOUGHTS = re.compile(r"\A(?:\s*<think>)?(.*)</think>|\A\s*<think>(.*)", re.DOTALL)
+# Through --extra-body, these would overrule the output limit or change the shape of the response.
+_RESERVED_FIELDS = {"max_completion_tokens", "n", "stream"}
 
 
 class Chat(Provider):
@@ -41,6 +43,10 @@ class Chat(Provider):
         name = self.server or self.name
         self._require("--resolution", wish.resolution, ())
         self._refuse_audio()
+        if reserved := sorted(_RESERVED_FIELDS & wish.extra_body.keys()):
+            raise Unsupported(
+                f"--extra-body may not set `{reserved[0]}`: a request gets one whole reply, within --max-output-tokens."
+            )
         if self.media == "video" and dialect.video is None:
             raise Unsupported(f"This server ({name}) {dialect.no_video}. Use --media frames.")
         if wish.constrain and dialect.constraint is None:
@@ -79,7 +85,7 @@ class Chat(Provider):
             max_tokens=request.max_output_tokens,
             temperature=self.wish.temperature,
         )
-        if self.media == "video" and isinstance(request.media, Frames):
+        if self.media == "video" and self._dialect.video == "list" and request.media:
             # Without both, vLLM keeps the first 32 frames and takes them as 1 fps.
             body["media_io_kwargs"] = {"video": {"num_frames": -1, "fps": request.media.rate}}
         if request.answer_format:
@@ -129,16 +135,16 @@ class Chat(Provider):
         text = message.get("content") or message.get("refusal") or ""
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
-        thoughts = message.get("reasoning") or message.get("reasoning_content")
+        thoughts = message.get("reasoning") or message.get("reasoning_content") or ""
         # A server without a reasoning parser leaves the thoughts in the text.
         if inline := _THOUGHTS.match(text):
-            thoughts, text = inline[1] or inline[2], text[inline.end() :].strip()
+            thoughts, text = thoughts + (inline[1] or inline[2] or ""), text[inline.end() :].strip()
         outcome: Outcome = "truncated" if reason == "length" else "answered"
         if reason == "content_filter" or message.get("refusal"):
             outcome = "refused"
         charge = (raw.get("usage") or {}).get("cost")
         charge_usd = None if charge is None else float(charge)
-        return Reply(outcome, text, raw.get("model"), usage, reason, thoughts or None, charge_usd=charge_usd)
+        return Reply(outcome, text, raw.get("model"), usage, reason, thoughts.strip() or None, charge_usd=charge_usd)
 
 
 def bearer(key: str) -> dict[str, str]:

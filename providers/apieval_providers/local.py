@@ -1,5 +1,6 @@
 """A model behind the user's own OpenAI-compatible server."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,13 +15,21 @@ from apieval_providers.contract import Failure, Json, Kind, Limits, Size, Unreac
 from apieval_providers.http import checked_url
 
 DEFAULT_URL = "http://127.0.0.1:8000/v1"
-SGLANG_KEEP_ALL = """--mm-process-config '{"video":{"fps":1000,"max_frames":4096}}'"""
+# Under these, SGLang's sampling of a video picks every frame.
+SGLANG_VIDEO = {"fps": 1000, "max_frames": 10_000}
+SGLANG_KEEP_ALL = f"--mm-process-config '{json.dumps({'video': SGLANG_VIDEO}, separators=(',', ':'))}'"
+# Its processors for other models sample by rules of their own, such as always 32 frames.
+_SGLANG_VIDEO_MODELS = ("qwen", "intern_s2", "interns2")
 VLLM_DECODE_BYTES = 715_827_880
 _REMEDIES = {
     "--trust-request-mm-kwargs": "Restart vLLM with --trust-request-mm-kwargs, or use --media frames.",
     "may be provided in one prompt": "Raise the server's --limit-mm-per-prompt, or lower --max-frames.",
+    "exceeds limit": "Raise the server's --limit-mm-data-per-request, or lower --max-frames.",
     "maximum model length": "Raise the server's --max-model-len, or lower --max-frames or --max-pixels.",
-    "maximum context length": "Raise the server's context, or lower --max-output-tokens, --max-frames or --max-pixels.",
+    "maximum context length": (
+        "Raise the server's --max-model-len (vLLM) or --context-length (SGLang), "
+        "or lower --max-output-tokens, --max-frames or --max-pixels."
+    ),
     "available context size": "Raise llama-server's --ctx-size, or lower --max-frames or --max-pixels.",
     "MAX_MEDIA": f"Raise that variable on the server (it is {VLLM_DECODE_BYTES:,} unless set), or lower --max-pixels.",
 }
@@ -38,17 +47,13 @@ class Local(Chat):
             raise Unsupported("Name the model with --model.")
         super().__init__(wish, wish.model, _address(wish), servers.SERVERS[self.server])
         if self.server == "sglang" and self.media == "video":
-            video = wish.report.get("video") or {}
-            self.limits = Limits(
-                images=video.get("max_frames", 768),
-                video_rate=video.get("fps", 2),
-                video_rate_remedy=f"SGLang would sample the video again. Restart it with {SGLANG_KEEP_ALL}.",
-                paired_frames=True,
-            )
+            self.limits = _sglang_video_limits(wish.report)
         if wish.report.get("truncates"):
-            raise Unsupported("This server cuts long prompts in silence. Restart it without --allow-auto-truncate.")
+            raise Unsupported("This server cuts prompts and output limits. Restart it without --allow-auto-truncate.")
         if self.server == "ollama":
-            self.notes.append("Ollama cuts a prompt that passes OLLAMA_CONTEXT_LENGTH. Check with `apieval doctor`.")
+            self.notes.append("Ollama cuts a prompt that passes OLLAMA_CONTEXT_LENGTH. Set that above your longest.")
+        if self.server in ("vllm", "llama.cpp") and wish.constrain and self.effort not in (None, "none"):
+            self.notes.append("A constraint can leave the model no room to think. Check with `apieval doctor`.")
 
     @classmethod
     async def discover(cls, wish: Wish, http: httpx2.AsyncClient) -> Wish:
@@ -63,15 +68,18 @@ class Local(Chat):
         listed = report["models"]
         if wish.model is None and len(listed) != 1:
             raise Unsupported(f"Choose a --model. The server at {url} lists {', '.join(listed) or 'none'}.")
-        if wish.model and report["kind"] == "llama.cpp" and listed and wish.model not in listed:
+        unchecked = wish.model if listed and not servers.SERVERS[report["kind"]].checks_model_name else None
+        # SGLang names an adapter as MODEL:ADAPTER.
+        if unchecked and unchecked not in listed and not set(unchecked.rsplit(":", 1)) <= set(listed):
             raise Unsupported(
-                f"llama-server has loaded {', '.join(listed)} and would answer as {wish.model}. Fix --model."
+                f"The server has loaded {', '.join(listed)} and would answer as {unchecked}. Fix --model."
             )
         return replace(wish, model=wish.model or listed[0], server=report["kind"], report=report)
 
     def check(self, sizes: Sequence[Size]) -> None:
         if sizes and self.wish.report.get("vision") is False:
-            raise Unsupported("This llama-server has no vision model loaded. Restart it with --mmproj.")
+            remedy = "Restart llama-server with --mmproj." if self.server == "llama.cpp" else "Serve another model."
+            raise Unsupported(f"{self.model} is loaded without vision. {remedy}")
 
     def _default_output_limit(self) -> int:
         # A server counts the whole limit against its context, so a small context gets a smaller one.
@@ -83,8 +91,25 @@ class Local(Chat):
         for clue, remedy in _REMEDIES.items():
             if clue in failure.message:
                 failure.message = f"{failure.message.removesuffix(' Change the setting that it names.')} {remedy}"
+        if status == 401:
+            failure.message += " It comes from LOCAL_API_KEY."
         if "image input is not supported" in failure.message:
             failure.kind, failure.uncertain = Kind.SETUP, False
+
+
+def _sglang_video_limits(report: Json) -> Limits:
+    video, model_type = report.get("video") or {}, report.get("model_type")
+    if model_type and not model_type.startswith(_SGLANG_VIDEO_MODELS):
+        raise Unsupported(f"SGLang samples a video again for {model_type} models. Use --media frames, or vLLM.")
+    remedy = f"SGLang would sample the video again. Restart it with {SGLANG_KEEP_ALL}."
+    if "nframes" in video:
+        raise Unsupported(remedy)
+    return Limits(
+        images=video.get("max_frames", 768),
+        video_rate=video.get("fps", 2),
+        video_rate_remedy=remedy,
+        paired_frames=True,
+    )
 
 
 def _address(wish: Wish) -> str:

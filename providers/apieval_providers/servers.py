@@ -17,12 +17,14 @@ class Server:
     constraint: Literal["structured_outputs", "regex", "grammar", "json_schema"] | None = "json_schema"
     concurrency: int = 8
     no_video: str = "takes no video as it is"
+    # False: whatever model a request names, the loaded one answers.
+    checks_model_name: bool = True
 
 
 SERVERS = {
     "vllm": Server("list", "both", "structured_outputs", 32),
-    "sglang": Server("mp4", "both", "regex", 32),
-    "llama.cpp": Server(None, "switch", "grammar", 4, "samples a video again, at its own --video-fps"),
+    "sglang": Server("mp4", "both", "regex", 32, checks_model_name=False),
+    "llama.cpp": Server(None, "switch", "grammar", 4, "samples a video again, at its own --video-fps", False),
     "ollama": Server(concurrency=1),
     "transformers": Server(None, "switch", None, 2, "drops a video or fails on it"),
     "plain": Server(no_video="is not known to keep every frame of a video (name it with --server)"),
@@ -39,7 +41,8 @@ async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], 
     async def get(path: str) -> Json:
         response = await http.get(path, headers=headers, timeout=_PROBE_TIMEOUT_S)
         if response.status_code in (401, 403) and path.endswith("/models"):
-            raise Unsupported(f"The server at {url} wants a key. Set LOCAL_API_KEY.")
+            fault = "refuses the key" if headers else "wants a key"
+            raise Unsupported(f"The server at {url} {fault}. Set LOCAL_API_KEY to the one that it was started with.")
         if response.status_code >= 500 and path.endswith("/models"):
             raise httpx2.RequestError(f"HTTP {response.status_code}; it may still be loading")
         try:
@@ -62,6 +65,8 @@ async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], 
         info = await get(f"{root}/server_info")
         report["version"], report["truncates"] = info.get("version"), info.get("allow_auto_truncate")
         report["video"] = (info.get("mm_process_config") or {}).get("video")
+        model = await get(f"{root}/model_info")
+        report["model_type"], report["vision"] = model.get("model_type"), model.get("has_image_understanding")
     elif kind == "llama.cpp":
         props = await get(f"{root}/props")
         report["version"], report["vision"] = props.get("build_info"), (props.get("modalities") or {}).get("vision")

@@ -12,13 +12,22 @@ from tests.fake.core import KEY, Seen, by_schema, decoded, only, picture, requir
 STANDARD = ["model", "messages", "max_tokens", "temperature", "response_format", "reasoning_effort"]
 OWNERS = {"vllm": "vllm", "sglang": "sglang", "llama.cpp": "llamacpp", "ollama": "library"}
 MODEL = "fake/vlm"
+THOUGHTS = "Perhaps (D)."
+
+
+def _model(state):
+    return state.flags.get("model", MODEL)
 
 
 def parse(state, body):
     kind = state.server
     if kind in ("plain", "transformers"):
         only(body, STANDARD + ["chat_template_kwargs"] * (kind == "transformers") + state.flags.get("extra", []), 422)
-    require(kind in ("llama.cpp", "openrouter") or body["model"] == MODEL, "The model does not exist.", 404)
+    require(
+        kind in ("llama.cpp", "sglang", "openrouter") or body["model"] == _model(state),
+        "The model does not exist.",
+        404,
+    )
     if kind == "vllm" and "media_io_kwargs" in body:
         require(state.flags.get("trusts", True), "Start the server with --trust-request-mm-kwargs only when trusted.")
     (message,) = body["messages"]
@@ -28,13 +37,15 @@ def parse(state, body):
             seen.texts.append(part["text"])
         elif part["type"] == "image_url":
             seen.pictures.append(picture(part["image_url"]["url"]))
-        else:
+        elif kind != "transformers":
             require(kind in ("vllm", "sglang", "openrouter"), "unsupported content[].type")
             _load_video(state, seen, part["video_url"]["url"])
     seen.pictures = seen.pictures[: state.flags.get("keeps_pictures")]
-    switch = body.get("chat_template_kwargs", {}).get("enable_thinking", body.get("reasoning_effort") != "none")
-    seen.thinks = state.flags.get("always_thinks") or (state.flags.get("can_think") and switch)
     seen.constraint = None if state.flags.get("ignores_constraints") else _constraint(kind, body)
+    seen.thinks = state.flags.get("always_thinks") or (state.flags.get("can_think") and _switch(kind, body))
+    if seen.constraint and state.flags.get("no_reasoning_parser"):
+        # Not knowing where thoughts end, the server constrains from the first token.
+        seen.thinks = False
     return seen.count(lambda image: math.ceil(image.width / 28) * math.ceil(image.height / 28) + 2)
 
 
@@ -55,11 +66,10 @@ def _load_video(state, seen, url):
     if state.server == "openrouter":
         seen.pictures = seen.video.sampled(1)
         return
-    count = (
-        int(min(max(seen.video.seconds * options.get("fps", 2) + 1e-6, 4), options.get("max_frames", 768), total))
-        // 2
-        * 2
-    )
+    by_rate = max(seen.video.seconds * options.get("fps", 2) + 1e-6, 4)
+    count = options.get("nframes") or int(min(by_rate, options.get("max_frames", 768), total)) // 2 * 2
+    if state.flags.get("model_type") == "internvl_chat":
+        count = 32
     seen.pictures = [seen.video.pictures[index * (total - 1) // (count - 1)].to_image() for index in range(count)]
     seen.rate = total / seen.video.seconds
 
@@ -89,15 +99,28 @@ def _first_match(pattern):
     )
 
 
+def _switch(kind, body):
+    """Whether thinking is left on, going by the fields that this server reads."""
+    if kind == "openrouter":
+        return body.get("reasoning", {}).get("effort") != "none"
+    by_level = kind in ("llama.cpp", "transformers") or body.get("reasoning_effort") != "none"
+    template = {} if kind == "ollama" else body.get("chat_template_kwargs", {})
+    return template.get("enable_thinking", by_level)
+
+
 def respond(state, seen, said):
     message = {"role": "assistant", "content": said.text or None}
-    if seen.thinks:
-        message["reasoning" if state.server in ("vllm", "ollama") else "reasoning_content"] = "Perhaps (D)."
+    if seen.thinks and state.flags.get("no_reasoning_parser"):
+        # The opening tag is the end of the prompt, so the reply lacks it.
+        message["content"] = THOUGHTS if said.truncated else f"{THOUGHTS}</think>\n\n{said.text}"
+    elif seen.thinks:
+        message["reasoning" if state.server in ("vllm", "ollama", "openrouter") else "reasoning_content"] = THOUGHTS
     usage = {"prompt_tokens": seen.input_tokens, "completion_tokens": said.output_tokens + said.thinking_tokens}
     reason = "length" if said.truncated else "content_filter" if said.refused else "stop"
     charge = {"cost": state.flags["charge"]} if "charge" in state.flags else {}
     choice = {"message": message, "finish_reason": reason}
-    return {"model": said.model or seen.body["model"], "choices": [choice], "usage": usage | charge}
+    counts = {} if state.flags.get("counts_nothing") else {"usage": usage | charge}
+    return {"model": said.model or seen.body["model"], "choices": [choice]} | counts
 
 
 async def handle(state, request, path):
@@ -108,12 +131,20 @@ async def handle(state, request, path):
         require("authorization" not in request.headers, "A hosted provider's key reached a local server", 401)
     if path == "v1/chat/completions":
         return await state.live(parse(state, await request.json()), lambda seen, said: respond(state, seen, said))
+    context = {"max_model_len": state.flags["context"]} if "context" in state.flags else {}
+    vision = state.flags.get("vision", True)
     pages = {
-        "v1/models": {"data": [{"id": MODEL, "owned_by": OWNERS.get(kind, "somebody")}]},
+        "v1/models": {"data": [{"id": _model(state), "owned_by": OWNERS.get(kind, "somebody")} | context]},
         "version": kind == "vllm" and {"version": "0.35.0"},
         "server_info": kind == "sglang"
-        and {"version": "1.0.1", "mm_process_config": {"video": state.flags.get("video")}},
-        "props": kind == "llama.cpp" and {"build_info": "b9222", "modalities": {"vision": True}},
+        and {
+            "version": "1.0.1",
+            "mm_process_config": {"video": state.flags.get("video")},
+            "allow_auto_truncate": state.flags.get("truncates", False),
+        },
+        "model_info": kind == "sglang"
+        and {"model_type": state.flags.get("model_type", "qwen3_vl"), "has_image_understanding": vision},
+        "props": kind == "llama.cpp" and {"build_info": "b9222", "modalities": {"vision": vision}},
         "api/version": kind == "ollama" and {"version": "0.24.0"},
         "openapi.json": kind == "transformers" and {"paths": {"/load_model": {}}},
     }
