@@ -15,5 +15,5 @@ def bare_name(name: str) -> str:
 def without_folders(message: str, known: Iterable[str] = ()) -> str:
     """`known` folders are found even with spaces in their names."""
     for folder in sorted(known, key=len, reverse=True):
-        message = message.replace(folder, "/folder/" + bare_name(folder))
+        message = message.replace(folder, "/…")
     return _PATH_IN_TEXT.sub("…/", message)

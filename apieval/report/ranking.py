@@ -30,7 +30,7 @@ class Line(NamedTuple):
 class Ranking(NamedTuple):
     places: dict[Entry, list[Place]]
     lines: list[Line]
-    # The best row and those around our runs, with None where rows are skipped.
+    # The best rows and those around our runs, with None where rows are skipped.
     excerpt: list[Line | None]
 
 
@@ -44,7 +44,7 @@ def ranking(entries: Sequence[Entry]) -> Ranking | None:
     own = [index for index, line in enumerate(lines) if line.entry]
     excerpt: list[Line | None] = []
     for index, line in enumerate(lines):
-        if index == 0 or (line.macro is not None and min(abs(index - place) for place in own) <= _NEIGHBOURS):
+        if index < _NEIGHBOURS or (line.macro is not None and min(abs(index - place) for place in own) <= _NEIGHBOURS):
             excerpt.append(line)
         elif excerpt[-1]:
             excerpt.append(None)

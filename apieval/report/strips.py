@@ -121,7 +121,8 @@ def _strip(row: Json, facts: Mapping[str, Facts | MediaError], length: int) -> S
 def _size(facts: Facts, settings: Json) -> Size:
     """Never sharper than what the model got, and as squashed."""
     width, _, height = (settings["size"] or "").partition("x")
-    return fit((int(width), int(height)) if width else fit(facts.size, settings["max_pixels"]), MOST_PIXELS)
+    most_pixels = min(settings["max_pixels"] or MOST_PIXELS, MOST_PIXELS)
+    return fit((int(width), int(height)) if width else facts.size, most_pixels)
 
 
 def _of_native_video(media: Json, segment: Json, size: Size, count: int) -> Strip:

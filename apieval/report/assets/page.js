@@ -24,7 +24,7 @@ function stripOf(index) {
   if (!frames) return null;
   const [caption, shown] = frames.strips[frames.of[index]];
   const figures = shown.map(([picture, label]) => {
-    const image = Object.assign(new Image(), { alt: `Frame ${label}`, loading: "lazy" });
+    const image = Object.assign(new Image(), { alt: `Frame ${label}` });
     image.src = `data:image/webp;base64,${frames.pictures[picture]}`;
     return element("figure", "", image, element("figcaption", "", label));
   });
