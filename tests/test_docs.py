@@ -16,7 +16,7 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their examples need servers or runs that only a reader has, so their flags are checked and no more.
-ONLY_CHECKED = ("local-servers.md", "report.md", "speed.md")
+ONLY_CHECKED = ("local-servers.md", "speed.md")
 NEEDS_THE_WORLD = re.compile(r"data fetch|--benchmark vector|-m long|^export ")
 
 

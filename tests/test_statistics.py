@@ -152,11 +152,13 @@ def test_stopping_at_a_precision_keeps_the_interval_honest(request, videos):
     hits, needed = [], []
     for seed in range(TRIALS):
         world, order = World(questions, seed), fair_order(questions, seed)
-        right, sheet = world.answers(), world.sheet(order, {})
+        right, sheet, due = world.answers(), world.sheet(order, {}), books.next_check(0)
         for count, question in enumerate(order, 1):
             add(sheet, question, right[question.id])
-            if count % books.CHECK_PRECISION_EVERY == 0 and books.is_precise(sheet, 3):
-                break
+            if count == due:
+                due = books.next_check(count)
+                if books.is_precise(sheet, 3):
+                    break
         macro = estimate(sheet).macro
         hits.append(macro.low <= world.full_score(right)["macro"] <= macro.high)
         needed.append(count / len(order))

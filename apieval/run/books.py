@@ -23,7 +23,6 @@ from apieval_providers.contract import Failure, Kind, Reply, Tokens
 ALIKE_AT_FIRST, EXHAUSTED_IN_A_ROW = 5, 20
 # With fewer in a task, its variance is too rough to stop on.
 LEAST_FOR_PRECISION = 20
-CHECK_PRECISION_EVERY = 5
 
 
 def recall(cache: ResponseCache, provider: Provider, call: Call) -> tuple[Json, Reply] | None:
@@ -51,7 +50,7 @@ class Books:
         self._models: set[str] = set()
         self._said: set[str] = set()
         self._first_failures: Counter[str] = Counter()
-        self._exhausted = 0
+        self._exhausted = self._next_check = 0
 
     def open(self, kept: Sequence[Json], free: Sequence[Json]) -> None:
         self._ledger.append(*free)
@@ -87,7 +86,7 @@ class Books:
             self._exhausted = 0
         if row["settings"]["constrain"] and row["status"] == "answered" and row["prediction"] is None:
             self.warn("constraint", f"The reply to {row['id']} is not well-formed. The server may ignore --constrain.")
-        if self.progress.done % CHECK_PRECISION_EVERY == 0:
+        if self.progress.done >= self._next_check:
             self._check_precision()
 
     def fail(self, job: Job, failure: Failure) -> None:
@@ -136,8 +135,14 @@ class Books:
                 )
 
     def _check_precision(self) -> None:
+        self._next_check = next_check(self.progress.done)
         if self._precision and self.progress.done < self.progress.total and is_precise(self.sheet, self._precision):
             self.control.stop("precision", f"The estimate is within {self._precision:g} points either way.")
+
+
+def next_check(done: int) -> int:
+    """A check reads every row, so checks get rarer as the run grows."""
+    return done + max(5, done // 40)
 
 
 def is_precise(sheet: Sheet, points: float) -> bool:

@@ -11,8 +11,11 @@ from tests.conftest import needed
 from tests.real.servers import started, verdicts
 
 pytestmark = pytest.mark.timeout(1200)
-BRIEFLY = ["--temperature", 0, "--max-output-tokens", 32, "--concurrency", 1, "--json"]
-SUBJECTS = ["a swimming pool", "a woman putting on make-up", "a cartoon", "a train"]
+BRIEFLY = ["--temperature", 0, "--max-output-tokens", 256, "--concurrency", 1, "--json"]
+PAIRS = [
+    {"kinetics_pool.mp4": "a swimming pool", "cartoon.gif": "a cartoon"},
+    {"ucf101_makeup.avi": "a woman putting on make-up", "big_buck_bunny_30s.webm": "grass and a stream"},
+]
 
 
 @pytest.fixture(scope="module")
@@ -50,15 +53,16 @@ def test_the_server_does_ignore_a_constraint(cli, server):
 
 
 def test_the_model_answers_about_real_clips(cli, shared_data, server, tmp_path):
-    known = {"kinetics_pool.mp4": 0, "ucf101_makeup.avi": 1, "cartoon.gif": 2, "big_buck_bunny_30s.webm": 2}
-    videos = [path for path in sorted((shared_data / "clips").iterdir()) if path.suffix != ".md"]
+    videos = [path.name for path in sorted((shared_data / "clips").iterdir()) if path.suffix != ".md"]
+    # A model this small manages two options. Each pair is asked of two clips, so a blind model fails.
+    subjects = {name: subject for pair in PAIRS for name, subject in pair.items()}
     rows = [
-        {"id": path.name, "video": path.name, "question": "What is shown?", "candidates": SUBJECTS}
-        | {"answer": SUBJECTS[known.get(path.name, 3)]}
-        for path in videos
+        {"id": name, "video": name, "question": "What is shown?", "candidates": candidates}
+        | {"answer": subjects.get(name, candidates[0])}
+        for name in videos
+        for candidates in [list(next((pair for pair in PAIRS if name in pair), PAIRS[0]).values())]
     ]
     questions = ["--benchmark", clips.write_lines(tmp_path / "real.jsonl", rows), "--videos", shared_data / "clips"]
     result = cli("run", *server, *questions, "--frames", 1)
     assert [row["status"] for row in result.rows] == ["answered"] * len(videos)
-    # No one letter is right for more than two of these, so a blind model fails.
-    assert {row["id"] for row in result.rows if row["correct"]} >= known.keys()
+    assert {row["id"] for row in result.rows if row["correct"]} >= subjects.keys()
