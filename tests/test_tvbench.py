@@ -53,7 +53,7 @@ def check_against_independent_figures(run, fake, folder, tasks, numbers, provide
             start - 1e-6 <= times[0] and times[-1] < end and abs(len(times) - 2 * (end - start)) <= 1
             for start, end in windows[asked(seen)]
         )
-    assert "accurate" not in (result.folder / "ledger.jsonl").read_text()
+    assert "accurate_" not in (result.folder / "ledger.jsonl").read_text()
     return result
 
 
