@@ -21,6 +21,7 @@ ROWS = {
     "limit": pace.untold_limit,
     "cached": waits.cached_run,
     "commands": waits.help_and_score,
+    "report": waits.report,
     "memory": memory.ordinary_run,
     "large": memory.large_requests,
 }

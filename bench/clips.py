@@ -21,6 +21,7 @@ class Shape(NamedTuple):
 
 SD = Shape("480p", (640, 480), 10, 1_200_000)
 HD = Shape("1080p", (1920, 1080), 10, 5_000_000)
+SHORT = Shape("short", (320, 240), 4, 300_000, rate=10)
 TINY = Shape("tiny", (160, 120), 1, 100_000)
 _MOVERS = 6
 _MARGIN = 0.15

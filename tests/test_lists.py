@@ -2,13 +2,16 @@
 
 import ast
 import json
+import re
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from apieval.scoring import lists
 from apieval.scoring.lists import Wanted, read_list, read_strictly
 
 CLASSES = [
@@ -344,3 +347,21 @@ def test_every_real_class_name_is_read(shared_data: Path) -> None:
             assert read_list(reply, wanted).prediction == letters, reply
         places = "\n".join(f"{name}: clip {place}" for place, name in enumerate(some, 1))
         assert read_list(places, Wanted(10, asked=some[::-1])).prediction == list(range(10, 0, -1)), places
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"<\\\"':[]\n?", "answer", "not ", "if ", "[A, B]", "1. ", "boxed{C}", "<answer>D", "or "])
+    ),
+    st.sampled_from(["Answer: ", "final answer: ", "ANSWER: "]),
+    st.sampled_from(
+        [(TWO, "[C, A]"), (TWO, "['I','A']"), (FOUR, "[C, A]"), (Wanted(2), "[3, 12]"), (Wanted(1), "[4]")]
+    ),
+)
+@settings(max_examples=500)
+def test_the_shortcut_for_a_last_answer_line_reads_as_the_rules_do(before, cue, case):
+    wanted, listed = case
+    reply = f"{''.join(before)}\n{cue}{listed}"
+    with patch.object(lists, "_ANSWER_LINE", re.compile("(?!)")):
+        by_the_rules = read_list(reply, wanted)
+    assert read_list(reply, wanted) == by_the_rules

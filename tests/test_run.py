@@ -210,7 +210,7 @@ def test_a_limit_is_a_seeded_sample_over_the_tasks_and_never_a_result(run, many_
 
 def test_openai_writes_its_prompt_cache_only_for_media_that_is_shown_again(run, fake, tmp_path):
     fake.latency = lambda seen: 0.05
-    run(benchmark=clips.write_questions(tmp_path / "q", 4, clips=3))
+    run("--size", "800x800", benchmark=clips.write_questions(tmp_path / "q", 4, clips=3))
     marked = [seen for seen in fake.served if "prompt_cache_breakpoint" in json.dumps(seen.body)]
     assert all(seen.body["prompt_cache_options"] == {"mode": "explicit"} for seen in fake.served)
     assert [seen.codes[0].clip for seen in marked] == [0, 0]

@@ -124,7 +124,9 @@ def _loosely(text: str) -> str | float:
 def read_rows(path: Path, problems: list[Problem]) -> list[tuple[str, Any]]:
     """A file's rows. If it cannot be read, that joins `problems`, so that all are reported at once."""
     try:
-        return parse_records(read_text(path), path)
+        if rows := parse_records(read_text(path), path):
+            return rows
+        raise ApievalError(f"{path} holds no questions.")
     except ApievalError as error:
         problems.append(Problem("Unreadable annotation files", "Mend them, or fetch them again.", str(error)))
         return []

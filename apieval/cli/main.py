@@ -1,6 +1,8 @@
 """The `apieval` command. Each subcommand is imported only when it is called."""
 
 import errno
+import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -55,6 +57,11 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    # Commands load thousands of rows and keep them, so collecting every 700 objects is wasted work.
+    gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As stderr does, in a locale that lacks a character of a task's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(build_app()(_with_engine_named(words), print_error=False, exit_on_error=False) or OK)
     except (KeyboardInterrupt, CycloptsError, ApievalError, OSError, BaseExceptionGroup) as error:

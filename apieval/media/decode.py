@@ -25,9 +25,20 @@ class _Surprise(Exception):
 
 def sample(clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T]) -> list[tuple[float, T]]:
     """The time and `keep(frame)` of each chosen frame."""
+    return _pick(clip, lambda times: choose(times, clip.start, clip.end, count, spacing), keep)
+
+
+def on_show(clip: Clip, moments: Sequence[float], keep: Callable[[VideoFrame], T]) -> list[T]:
+    """`keep` of the frame on show at each of some ascending moments."""
+    return [kept for _, kept in _pick(clip, lambda times: [inside(times, m, m)[0] for m in moments], keep)]
+
+
+def _pick(
+    clip: Clip, among: Callable[[Sequence[float]], list[int]], keep: Callable[[VideoFrame], T]
+) -> list[tuple[float, T]]:
     with Source(clip.path) as source:
         timeline = source.timeline(clip.facts, clip.start, clip.end)
-        chosen = choose(timeline.times, clip.start, clip.end, count, spacing)
+        chosen = among(timeline.times)
         if clip.facts.orderly and clip.facts.codec in SKIPS_BETWEEN_KEYFRAMES:
             try:
                 wanted = {timeline.stamps[index] for index in chosen}

@@ -1,6 +1,7 @@
 """From a decoded frame to an upright picture, and from that to JPEG."""
 
 import io
+from typing import Any
 
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
@@ -20,13 +21,18 @@ class Painter:
         self._scaler = VideoReformatter()
 
     def picture(self, frame: VideoFrame) -> Image.Image:
-        width, height = self._stored_size
-        plane = self._scaler.reformat(frame, width, height, "rgb24", interpolation="BICUBIC", threads=1).planes[0]
-        image = Image.frombytes("RGB", (width, height), memoryview(plane), "raw", "RGB", plane.line_size)
-        return image if self._turn is None else image.transpose(self._turn)
+        return self._padded(frame).convert("RGB")
 
     def jpeg(self, frame: VideoFrame) -> bytes:
-        return to_jpeg(self.picture(frame))
+        return to_jpeg(self._padded(frame))
+
+    def _padded(self, frame: VideoFrame) -> Image.Image:
+        """With four bytes a pixel, Pillow reads FFmpeg's buffer where it lies."""
+        width, height = self._stored_size
+        plane = self._scaler.reformat(frame, width, height, "rgb0", interpolation="BICUBIC", threads=1).planes[0]
+        pixels: Any = memoryview(plane)
+        image = Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", plane.line_size, 1)
+        return image if self._turn is None else image.transpose(self._turn)
 
 
 def to_jpeg(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:

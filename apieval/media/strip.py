@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from PIL import Image
 
@@ -20,10 +19,10 @@ _ROUNDING_S = 1e-4
 
 
 def thumbnails(clip: Clip, moments: Sequence[float], size: Size, most_bytes: int) -> list[bytes]:
-    """The frame on show at each moment, as WebP."""
+    """The frame on show at each of some ascending moments, as WebP."""
     painter = Painter(size, clip.facts.rotation)
-    instants = [replace(clip, start=moment + _ROUNDING_S, end=moment + _ROUNDING_S) for moment in moments]
-    return [_within(decode.sample(instant, 1, "middles", painter.picture)[0][1], most_bytes) for instant in instants]
+    moments = [moment + _ROUNDING_S for moment in moments]
+    return decode.on_show(clip, moments, lambda frame: _within(painter.picture(frame), most_bytes))
 
 
 def _within(picture: Image.Image, most_bytes: int) -> bytes:

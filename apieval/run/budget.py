@@ -1,9 +1,11 @@
 """The cap. Every attempt reserves its worst case on disk before it is sent."""
 
 import contextlib
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import lru_cache
 from pathlib import Path
 
 import anyio
@@ -32,12 +34,19 @@ class Tariff:
         self.prices, self.tier, self._cache_writes = prices, tier, charges_cache_writes
         # What reports have shown about our bounds. Both start at 1 and only rise.
         self.input_factor = self.charge_factor = 1.0
+        # Looking up a price takes as long as sending a request.
+        self._listed_worst = lru_cache(4096)(self._look_up_worst)
 
     def worst(self, bound: Usage) -> float | None:
         if self.prices is None:
             return None
         raised = replace(bound, input_tokens=round(bound.input_tokens * self.input_factor))
-        return worst_cost(self.prices, raised, self.tier, cache_write=self._cache_writes) * self.charge_factor
+        return self._listed_worst(raised, int(time.time() // 60)) * self.charge_factor
+
+    def _look_up_worst(self, bound: Usage, minute: int) -> float:
+        """`minute` makes a remembered figure lapse, since rates change by date."""
+        assert self.prices
+        return worst_cost(self.prices, bound, self.tier, cache_write=self._cache_writes)
 
     def cost(self, reply: Reply) -> float | None:
         if reply.charge_usd is not None:
@@ -121,8 +130,8 @@ class Budget:
             line |= {"usd": reservation["usd"], "uncertain": True}
         self._end(line | {"usage": usage and asdict(usage), "charged": charged})
 
-    def answered(self, reservation: Json, reply: Reply) -> None:
-        self.settle(reservation, self.tariff.cost(reply), reply.usage, charged=reply.charge_usd is not None)
+    def answered(self, reservation: Json, reply: Reply, usd: float | None) -> None:
+        self.settle(reservation, usd, reply.usage, charged=reply.charge_usd is not None)
 
     def failed(self, reservation: Json, failure: Failure) -> None:
         """Only the provider's own word that it did no work frees the reservation."""

@@ -196,7 +196,7 @@ class _Doctor:
                 if failure.kind is Kind.THROTTLED:
                     failure.wait_s = failure.wait_s or 2
                 raise
-            self._budget.answered(reservation, reply)
+            self._budget.answered(reservation, reply, self._budget.tariff.cost(reply))
             return reply
 
         return await with_retries(attempt, min(3, self._settings.attempts))

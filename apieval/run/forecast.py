@@ -54,7 +54,8 @@ def input_tokens(provider: Provider, call: Call, sizes: Sequence[Size], audio_s:
 
 def bound_of(tokens: Tokens, job: Job, look: Look) -> Usage:
     # Sound can have a dearer rate, so all input counts as sound when there is any.
-    return Usage(tokens.most, job.output_limit, audio_tokens=tokens.most if look.audio else 0)
+    most = _coarse(tokens.most)
+    return Usage(most, job.output_limit, audio_tokens=most if look.audio else 0)
 
 
 def checked_layout(job: Job, look: Look, provider: Provider) -> Layout:
@@ -98,7 +99,7 @@ class Forecaster:
                 tokens = input_tokens(self._provider, call, layout.sizes, layout.seconds * self._look.audio)
                 frames += len(layout.sizes)
                 likely[Usage(_coarse(tokens.likely * scale), round(min(output, step.output_limit)))] += 1
-                bounds[bound_of(tokens._replace(most=_coarse(tokens.most + extra)), step, self._look)] += 1
+                bounds[bound_of(tokens._replace(most=tokens.most + extra), step, self._look)] += 1
         prices, tier = self._tariff.prices, self._tariff.tier
 
         @cache

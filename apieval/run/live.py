@@ -23,6 +23,8 @@ from apieval_providers.http import headroom
 MEDIA_BYTES_IN_FLIGHT = 320_000_000
 # Questions are started this many times the concurrency ahead, so that their media waits on disk.
 LOOK_AHEAD = 2
+# In tokens. A shorter prefix saves too little, if a provider caches it at all.
+PREFIX_WORTH_WAITING_FOR = 1024
 _STORE_TRIES = 3
 
 
@@ -97,8 +99,10 @@ class LiveRunner:
 
     async def _ask(self, job: Job, call: Call, media: Prepared) -> bool:
         reused = self._users[job.shown] > 1 or job.shown in self._warm or self._books.steps.describing(job)
+        tokens = self._session.tokens(call, media)
+        dear_to_write = self._provider.charges_cache_writes and tokens.likely >= PREFIX_WORTH_WAITING_FOR
         async with AsyncExitStack() as held:
-            if reused and self._provider.charges_cache_writes and job.shown not in self._warm:
+            if reused and dear_to_write and job.shown not in self._warm:
                 # Sent together, each would pay to write the prefix and none would read it.
                 first = await held.enter_async_context(AsyncExitStack())
                 await first.enter_async_context(self._turns.setdefault(job.shown, anyio.Lock()))
@@ -106,7 +110,6 @@ class LiveRunner:
                     await first.aclose()
             await held.enter_async_context(self._slots.limiter)
             await held.enter_async_context(self._bytes.holding(media.size_bytes))
-            tokens = self._session.tokens(call, media)
 
             async def attempt() -> bool:
                 body, uri = await self._session.body(job, call, media, reused)
@@ -149,7 +152,7 @@ class LiveRunner:
                 if row := self._books.steps.advance(job, call, entry, reply, cached=False):
                     self._books.finish(row)
             finally:
-                budget.answered(reservation, reply)
+                budget.answered(reservation, reply, cost)
                 self._session.settled()
             return row is not None
         return False

@@ -42,8 +42,8 @@ def _records(path: Path) -> list[tuple[str, Any]]:
     text = read_text(path)
     if path.suffix.lower() not in (".csv", ".tsv"):
         return parse_records(text, path)
-    lines = text.lstrip("\n")
-    skipped = len(text) - len(lines)
+    lines = text.lstrip()
+    skipped = text.count("\n", 0, len(text) - len(lines))
     delimiter = max(",;\t", key=lines.partition("\n")[0].count)
     csv.field_size_limit(_LONGEST_CELL)
     reader = csv.DictReader(io.StringIO(lines), delimiter=delimiter, strict=True)
@@ -52,7 +52,7 @@ def _records(path: Path) -> list[tuple[str, Any]]:
         for row in reader:
             if any(row.pop(None, [])):
                 raise csv.Error("more cells than the header has; quote a reply that holds the separator")
-            if any(row.values()):
+            if any(cell and cell.strip() for cell in row.values()):
                 records.append((f"line {reader.line_num + skipped}", row))
     except csv.Error as error:
         raise ApievalError(f"{path}, line {reader.line_num + skipped}: {error}.") from None

@@ -24,6 +24,8 @@ MOST_RUNS = 60
 # The usual replies, free or constrained, skip the rules that would read them the same.
 _USUAL = r"""(?P<json>\{{"answer": ?)?(?:\[(?:["']?{0}["']?, ?){{0,30}}["']?{0}["']?\]|"?{0}"?)(?(json)\}})"""
 _USUAL_LETTERS, _USUAL_NUMBERS = re.compile(_USUAL.format("[A-Z]")), re.compile(_USUAL.format(r"\d\d?"))
+_ANSWER_LINE = re.compile(r"(?i:(?:final )?answer): (\[.*\])")
+_OTHER_ANNOUNCEMENT = re.compile(r"""[<\\]|\[\[|["']\s*:""")
 _NUMBERING = re.compile(r"^(\d\d?)[.)] ", re.MULTILINE)
 _LINE_LABEL = re.compile(
     rf"^\W{{0,3}}(?:(?:{UNIT}|step) #?)?(?:(?P<number>\d\d?)(?![\d.:]\d)|(?P<ordinal>{'|'.join(ORDINALS)}))\b",
@@ -112,11 +114,22 @@ Rule = Callable[[Passage], Items]
 
 
 def read_list(reply: str, wanted: Wanted) -> Reading:
-    if usual := (_USUAL_LETTERS if wanted.options else _USUAL_NUMBERS).fullmatch(reply):
-        found = re.findall("[A-Z]", reply) if wanted.options else [int(n) for n in re.findall(r"\d+", reply)]
-        return Reading(found, "json" if usual["json"] else "set-apart")
-    name, items = _first_to_find(RULES, Passage(readable(reply), wanted))
+    if usual := _read_usual(reply, wanted):
+        return usual
+    text = readable(reply)
+    stated = _ANSWER_LINE.fullmatch(text.rpartition("\n")[2])
+    usual = _read_usual(stated[1], wanted) if stated and not _OTHER_ANNOUNCEMENT.search(text) else None
+    if usual and len(usual.prediction) == wanted.length:
+        return usual._replace(rule="stated")
+    name, items = _first_to_find(RULES, Passage(text, wanted))
     return Reading(items if items and None not in items else None, name)
+
+
+def _read_usual(text: str, wanted: Wanted) -> Reading | None:
+    if not (usual := (_USUAL_LETTERS if wanted.options else _USUAL_NUMBERS).fullmatch(text)):
+        return None
+    found = re.findall("[A-Z]", text) if wanted.options else [int(n) for n in re.findall(r"\d+", text)]
+    return Reading(found, "json" if usual["json"] else "set-apart")
 
 
 def _first_to_find(rules: dict[str, Rule], passage: Passage) -> tuple[str | None, Items]:

@@ -1,6 +1,7 @@
 """Finding the items of a list in text, and joining neighbours into runs: "C, A and K", "clips 3 and 1"."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from string import ascii_uppercase as LETTERS
@@ -79,16 +80,21 @@ def find_names(text: str, names: Sequence[str]) -> Iterator[Run]:
 
 @lru_cache(maxsize=256)
 def _by_first_word(names: tuple[str, ...]) -> dict[str, list[tuple[tuple[str, ...], str]]]:
-    full = [words(plain(name)) for name in names]
+    forms = list(zip(map(_full_and_short, names), LETTERS, strict=False))
+    uses = Counter(short for (_, short), _ in forms)
+    spellings = [(full, letter) for (full, _), letter in forms]
     # A name may lose its bracket, as in "curling (sport)", where that leaves no doubt.
-    short = [words(name.partition(" (")[0]) for name in names]
-    spellings = list(zip(full, LETTERS, strict=False))
-    spellings += [(name, letter) for name, letter in zip(short, LETTERS, strict=False) if short.count(name) == 1]
+    spellings += [(short, letter) for (full, short), letter in forms if short != full and uses[short] == 1]
     index: dict[str, list[tuple[tuple[str, ...], str]]] = {}
     for name, letter in sorted(spellings, key=lambda spelling: -len(spelling[0])):
         if name:
             index.setdefault(name[0], []).append((name, letter))
     return index
+
+
+@lru_cache(maxsize=4096)
+def _full_and_short(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return words(plain(name)), words(name.partition(" (")[0])
 
 
 def _options_in(text: str, options: Sequence[str]) -> list[Run]:

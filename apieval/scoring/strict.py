@@ -11,6 +11,7 @@ from apieval.scoring.text import Reading
 LONGEST_LIST = 2000
 
 _QUOTED_LETTERS = re.compile(r"\[(?:'[A-Z]', )*'[A-Z]'\]")
+_BARE_LETTERS = re.compile(r"\[[A-Z, ]*\]")
 # Python refuses to convert very long numbers, so digits past the 18th are dropped.
 _NUMBER = re.compile(r"(\d{1,18})\d*")
 
@@ -25,9 +26,11 @@ def read_strictly(reply: str, kind: str) -> Reading:
 
 
 def _python_list(source: str) -> list[str]:
-    # The usual reply, without the cost of Python's parser.
+    # The usual replies, without the cost of Python's parser.
     if _QUOTED_LETTERS.fullmatch(source):
         return re.findall("[A-Z]", source)
+    if _BARE_LETTERS.fullmatch(source):
+        return []
     try:
         with warnings.catch_warnings(action="ignore"):
             return [str(item) for item in ast.literal_eval(source)]

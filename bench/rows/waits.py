@@ -1,15 +1,17 @@
 """Commands that ask no model, and so should answer at once."""
 
+import os
 import sys
 from collections.abc import Iterator
 
-from bench.clips import TINY
+from bench.clips import SHORT, TINY
 from bench.measure import Measure, Rig
 from bench.process import cost_of
 from bench.server import serving
 from bench.tools import APIEVAL, require_same_work
 
 HEAVY_MODULES = {"openai", "google.genai", "av", "PIL"}
+_LONG_REPLY = "The thing moves steadily from one frame to the next. " * 10 + "\nAnswer: C"
 _SEQUENCE_REPLY = "The clips show four actions, one after another.\n\nAnswer: [C, A, F, B]"
 
 
@@ -41,3 +43,14 @@ def help_and_score(rig: Rig) -> Iterator[Measure]:
     require_same_work(workload, trial)
     name = f"apieval score, {workload.count:,} VECTOR-shaped rows"
     yield Measure(name, least_wall_s("score", trial.folder / "run"), "under", 1, " s")
+
+
+def report(rig: Rig) -> Iterator[Measure]:
+    """No two questions share a clip, so none shares a picture."""
+    workload, cache = rig.workloads.whole(SHORT, 2525), rig.tools.new_folder()
+    with serving(reply=_LONG_REPLY) as server:
+        trial = rig.tools.apieval(server, workload, cache=cache)
+    page = trial.folder / "report.html"
+    command = [*APIEVAL, "report", trial.folder / "run", "--out", page]
+    detail = f"written in {cost_of(command, os.environ | {'APIEVAL_CACHE_DIR': str(cache)}).wall_s:.0f} s"
+    yield Measure(f"Report, {workload.count:,} questions", page.stat().st_size / 1e6, "under", 25, " MB", detail)

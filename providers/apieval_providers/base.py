@@ -1,10 +1,12 @@
 """What every provider does: make a body, send it once, read the response, and name a failure."""
 
+import io
 import json
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import httpx2
@@ -14,6 +16,7 @@ from pydantic_core import to_json
 from apieval_providers import failures
 from apieval_providers.contract import (
     Failure,
+    Frames,
     Json,
     Kind,
     Limits,
@@ -25,12 +28,15 @@ from apieval_providers.contract import (
     Tokens,
     Unsupported,
     Upload,
+    Video,
     Wish,
 )
 from apieval_providers.http import network_failures
 
 # Shorter keys are placeholders such as "EMPTY", and masking those would garble replies.
 _SHORTEST_SECRET = 8
+# Random, so that no prompt holds it.
+_STAND_IN = os.urandom(18)
 
 
 class Provider(ABC):
@@ -78,7 +84,19 @@ class Provider(ABC):
             raise Unsupported(f"No key for {self.name}. Set {variables}, or estimate without one: --dry-run.")
 
     def body(self, request: Request) -> bytes:
-        return to_json(merged(self._body(request), self.wish.extra_body))
+        """The media is spliced into the finished JSON, which would otherwise scan it and hold three copies."""
+        blobs: Sequence[bytes] = ()
+        if isinstance(media := request.media, Frames):
+            blobs, media = media.jpegs, replace(media, jpegs=[_STAND_IN] * len(media.jpegs))
+        elif isinstance(media, Video) and not media.uri:
+            blobs, media = [media.data], replace(media, data=_STAND_IN)
+        fields = merged(self._body(replace(request, media=media)), self.wish.extra_body)
+        start, *rest = to_json(fields).split(pybase64.b64encode(_STAND_IN))
+        body = io.BytesIO()
+        body.write(start)
+        for blob, following in zip(blobs, rest, strict=True):
+            body.writelines((pybase64.b64encode(blob), following))
+        return body.getvalue()
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
         """One attempt: the raw JSON of a success, or a `Failure`."""

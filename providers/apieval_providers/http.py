@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -13,14 +14,40 @@ import httpx2
 from apieval_providers.contract import Failure, Headroom, Kind, Response, Unsupported
 
 CONNECT_TIMEOUT_S = 15.0
+_POOL_SIZE = 16
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.UnsupportedProtocol)
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
+class _SplitClient(httpx2.AsyncClient):
+    """A pool looks over all its connections for each request, which with hundreds in flight takes most of a core."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._options = options
+        # Each small pool, with its requests in flight.
+        self._pools: dict[httpx2.AsyncClient, int] = {}
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        pool = next((pool for pool, busy in self._pools.items() if busy < _POOL_SIZE), None)
+        pool = pool or httpx2.AsyncClient(**self._options)
+        self._pools[pool] = self._pools.get(pool, 0) + 1
+        try:
+            return await pool.send(request, **options)
+        finally:
+            self._pools[pool] -= 1
+
+    async def __aexit__(self, *details: Any) -> None:
+        for pool in self._pools:
+            await pool.aclose()
+        await super().__aexit__(*details)
+
+
 def new_client(timeout_s: float) -> httpx2.AsyncClient:
-    # The runner bounds concurrency, so the pool need not.
+    # The runner bounds concurrency, so the pools need not.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-    return httpx2.AsyncClient(timeout=httpx2.Timeout(timeout_s, connect=CONNECT_TIMEOUT_S), limits=limits)
+    timeout = httpx2.Timeout(timeout_s, connect=CONNECT_TIMEOUT_S)
+    return _SplitClient(timeout=timeout, limits=limits, verify=httpx2.create_ssl_context())
 
 
 def checked_url(url: str) -> str:
