@@ -373,6 +373,12 @@ TABLES: list[tuple[list[str], str | None, list[str]]] = [
         "I count 6 slaps, which is not an option.", "About 4 or 5.", "The first slap is at frame 2.",
     ]),
 ]  # fmt: skip
+ANGLE = ["30°", "45°", "60°", "75°"]
+TABLES += [
+    (ANGLE, "C", [r"Thus $\boxed{60^\circ}$", "选项A不对，选项C符合题意。", "∠A是60°，对应选项C。"]),
+    (ANGLE, "D", ["B has three sides. So the missing one is D.", "If I had to guess, it would be D."]),
+    (ANGLE, None, ["∠A 的度数未知。", "A点在圆上。", "So what it is not is D."]),
+]
 CASES = [(reply, candidates, letter) for candidates, letter, replies in TABLES for reply in replies]
 
 

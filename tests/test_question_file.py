@@ -140,3 +140,12 @@ def test_a_huge_file_is_refused_unread():
         file.truncate(files.LARGEST_INPUT_BYTES + 1)
     with pytest.raises(ApievalError, match="larger than 256 MB"):
         registry.load("huge.jsonl")
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelt_out(spawn, monkeypatch):
+    clips.make(Path("a.mp4"))
+    Path("mine.jsonl").write_text(as_lines([CHOICE | {"task": "café"}]), encoding="utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    checking = spawn("data", "check", "mine.jsonl")
+    assert "caf\\xe9" in checking.communicate()[0]
+    assert checking.returncode == 0

@@ -81,6 +81,7 @@ def as_csv(delimiter):
         ("other.jsonl", "\n".join(json.dumps({"id": name, "reply": reply}) for name, reply in REPLIES)),
         ("other.json", json.dumps([{"id": name, "reply": reply} for name, reply in REPLIES])),
         ("other.csv", as_csv(",")),
+        ("spaced.csv", as_csv(",") + "  \n \t\n"),
         ("other.CSV", as_csv(";")),
         ("other.tsv", as_csv("\t")),
     ],

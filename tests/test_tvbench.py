@@ -150,9 +150,11 @@ def test_all_problems_are_reported_at_once_before_any_request(run, fake, copy):
 def test_bad_annotations_are_reported_with_the_missing_videos(run, copy):
     (copy / "json/action_count.json").write_text(json.dumps([row("video_0.mp4", "1"), {"video": "x"}, row("gone.mp4")]))
     (copy / "json/object_count.json").write_text("[{")
+    (copy / "json/moving_direction.json").touch()
     said = run(benchmark="tvbench", expect=2).err
     for words in ('row 0: `answer` "1"', "row 1: `candidates` is missing", "object_count.json, line 1", "gone.mp4"):
         assert words in said
+    assert "moving_direction.json holds no questions" in said
 
 
 def test_without_data_the_fetch_command_is_shown(run):

@@ -44,7 +44,7 @@ _CUE = re.compile(
 )
 _FILLER = re.compile(
     r"(?:[\s:,]|(?:therefore|thus|then|clearly|definitely|probably|(?:most )?likely|actually|indeed|either|both"
-    r"|I think|it is|it's|that)\b|not \(?\w\)?,? (?:but|it is|it's)\b)*",
+    r"|I think|it is|it's|it would be|that)\b|not \(?\w\)?,? (?:but|it is|it's)\b)*",
     re.IGNORECASE,
 )
 # What comes before a cue can show that it is not the model's own answer.

@@ -50,7 +50,10 @@ _ENDORSEMENTS = [
         rf"{_CAPITAL}(?:{_ITS_TEXT})? (?:is|seems|appears|would)(?: to)?(?: be)?(?: also)?(?: the| my)? {_PRAISE}",
         # B best describes it; making B the correct answer
         rf"{_CAPITAL} (?:best \w+|(?:fits|matches) best|the {_PRAISE} (?:answer|option|choice))",
-        rf"{_CAPITAL}(?:选?项)?是?正确",
+        rf"{_CAPITAL}(?:选?项)?(?:是?正确|符合题意)",
+        rf"对应的?选项[是为]?{_CAPITAL}",
+        # So the missing figure is B.
+        rf"\b{_THEREFORE}[^.:\n]{{0,80}} is {_CAPITAL}\.?\Z",
         # which matches option B
         rf"(?:match(?:es|ing)|corresponds? to|aligns with)(?: with)? (?:(?i:option|choice) |(?=\()){_CAPITAL}",
         # B. Sat down - correct
@@ -228,7 +231,7 @@ def _asserted(sentence: str, options: Options) -> Letters:
 
 def _last_clause(before: str) -> str:
     """Doubt that comes before a "but" or a "so" is over."""
-    return re.split(r"(?i)\b(?:but|however|so|therefore)\b|因此|所以", before)[-1]
+    return re.split(r"(?i)\b(?:but|however|so|therefore)\b|因此|所以|,选项", before)[-1]
 
 
 _PROSE_RULES: dict[str, Rule] = {

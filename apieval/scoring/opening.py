@@ -10,7 +10,7 @@ from apieval.scoring.text import lines, sentences, words
 NO_OPTION = "?"
 
 _LETTER = re.compile(
-    r"""(?P<dress> [\W_]{0,12}? (?P<label>(?i:(?:the\ )?(?:option|choice|letter)s?|选项):?\ ?)? [(\["']{0,2})
+    r"""(?P<dress> (?:[^\w∠△⊙√]|_){0,12}? (?P<label>(?i:(?:the\ )?(?:option|choice|letter)s?|选项):?\ ?)? [(\["']{0,2})
         (?P<letter>[A-Za-z])
         (?![A-Za-z\d_] | ['-][A-Za-z] | /[a-z] | \.[A-Za-z]\. | \ ?[=+])  # I'm, T-shirt, b/c, A.I., x = 2
         (?P<close>\ ?[)\]}"'>]+[.:]? | [.:])?""",
@@ -21,7 +21,7 @@ _JOINER = re.compile(r"(?:(?:[,;/&、和或]|\b(?:and|or|possibly|maybe|perhaps)
 _AFTER_A_LETTER = re.compile(r" (?:because|since|as|and|or|are|based|here|which)\b| [A-Z]\b| ?[^\w ]|[^ ]|$")
 _VERB = re.compile(
     r" ?(?:(?:is|are|was|were|would|does|do|has|can|could|might|seems|appears|says|states|suggests|describes)\b"
-    r"|选?项[^.。,])"
+    r"|选?项[^.。,]|[的点])"
 )
 _REJECTION = re.compile(
     r"[\W_]{0,6}(?:(?:this |it )?(?:is|are|would be|seems|does) )?"

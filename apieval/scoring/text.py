@@ -42,6 +42,7 @@ _PLAIN = [
         (r"<\|begin_of_box\|>([^<]*)<\|end_of_box\|>", r"\\boxed{\1}"),
         (r"</?(?:s|b|strong|eoa|eoe)>|<\|\w*\|>|\\[ ,;]", " "),  # stray tags, stop tokens, LaTeX spaces
         (r"(?m)\*+|__|`+(?:json|python|text)?|^#+ |\$|\\[()\[\]]", ""),  # Markdown, LaTeX delimiters
+        (r"\^\{?\\circ\b\}?", "°"),
         (r"--?>|=>|[⇒➔⟶]|\\(?:to|[Rr]ightarrow)\b", "→"),
         (r"[^\S\n]+", " "),
         (r" ?\n ?", "\n"),
