@@ -51,6 +51,20 @@ def test_an_untold_limit_is_found(name, advice):
     assert sum(map(bool, later)) < 0.05 * len(later)
 
 
+@pytest.mark.parametrize("start", range(8))
+@pytest.mark.parametrize("advice", ADVICE)
+def test_a_first_guess_that_is_too_low_is_soon_made_good(advice, start):
+    log = simulate(SlidingWindow(50, 2), ADVICE[advice], 30 + start / 7, now=start / 7)
+    assert sum(not wait for time, wait in log if time > 10 + start / 7) >= 0.85 * 25 * 20
+
+
+def test_a_stray_refusal_at_the_start_is_soon_forgotten():
+    throttle = Throttle()
+    throttle.sent(0)
+    throttle.refused(0, 0.03, 1)
+    assert len(simulate(Bucket(500, 500), ADVICE["exact"], 10, throttle)) > 500
+
+
 def test_the_rate_recovers_when_the_limit_lifts():
     throttle = Throttle()
     simulate(Bucket(5, 5), ADVICE["exact"], 60, throttle)

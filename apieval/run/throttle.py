@@ -13,12 +13,15 @@ FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30.0
 PAUSE_GROWTH, PAUSE_KEPT = 1.5, 0.15
 SLOWEST_RATE = 1 / 60
 # After a refusal the rate drops by this, and is back after about this many seconds and requests.
-BACK_OFF, RECOVERY_S, RECOVERY_REQUESTS = 0.95, 20.0, 80
-# Until the first refusal at a paced rate, each request raises the rate by this factor.
-QUICK_GROWTH = 1.1
-MEASURE_OVER_S = (3.0, 60.0)
+BACK_OFF, RECOVERY_S, RECOVERY_REQUESTS = 0.9, 30.0, 30
+# A rate found from a short watch may be far too low, so it recovers sooner, but no sooner than this many pauses.
+PAUSES_APART = 20
+# Until the first refusal at a paced rate, each request raises the rate by a share within these bounds.
+# The fewer requests the first guess rests on, the larger the share.
+QUICK_GROWTH = (0.02, 0.3)
+MEASURE_OVER_S = (2.0, 60.0)
 # Pauses lower what is measured, so the new rate may lie this far above it.
-OVER_MEASURED = 1.4
+OVER_MEASURED = 1.7
 LOW_HEADROOM = 0.1
 
 
@@ -43,8 +46,12 @@ class Throttle:
         if self._base is None:
             return None
         if self._searching:
-            return float(self._base * QUICK_GROWTH ** min(self._since_refusal, 200))
-        recovery = min(max(0.0, now - self._paused_until) / RECOVERY_S, self._since_refusal / RECOVERY_REQUESTS)
+            least, most = QUICK_GROWTH
+            growth = min(most, max(least, 1 / max(1, self._refusals[-1].accepted)))
+            return float(self._base * (1 + growth) ** min(self._since_refusal, 1000))
+        watched_s = self._refusals[-1].time - self._refusals[0].time
+        recovery_s = min(RECOVERY_S, max(1.0, watched_s, PAUSES_APART * (self._paused_until - self._refused_at)))
+        recovery = min(max(0.0, now - self._paused_until) / recovery_s, self._since_refusal / RECOVERY_REQUESTS)
         return self._base * (1 + (1 / BACK_OFF - 1) * recovery**3)
 
     def next_at(self, now: float) -> float:
@@ -100,6 +107,6 @@ class Throttle:
         # The allowance was empty at both refusals, so what got through between them is the limit itself.
         earlier = self._refusals[0]
         if now - earlier.time < shortest:
-            return max(SLOWEST_RATE, rate * BACK_OFF**4)
+            return max(SLOWEST_RATE, rate * BACK_OFF)
         measured = max(1, self._accepted - earlier.accepted) / (now - earlier.time)
         return max(SLOWEST_RATE, BACK_OFF * measured, min(BACK_OFF * rate, OVER_MEASURED * measured))
