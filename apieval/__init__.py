@@ -8,9 +8,9 @@ from apieval.version import __version__
 
 if TYPE_CHECKING:
     from apieval.api import Question, compare, evaluate, evaluate_sync, load_run, score
+    from apieval.run.configuring.settings import Settings
     from apieval.run.evaluation import Result
-    from apieval.run.folder import Run
-    from apieval.run.settings import Settings
+    from apieval.run.storage.folder import Run
     from apieval.scoring.compare import Comparison
     from apieval.scoring.score import Score
 
@@ -33,9 +33,9 @@ __all__ = [
 _HOMES = {
     "Comparison": "scoring.compare",
     "Result": "run.evaluation",
-    "Run": "run.folder",
+    "Run": "run.storage.folder",
     "Score": "scoring.score",
-    "Settings": "run.settings",
+    "Settings": "run.configuring.settings",
 }
 
 if not TYPE_CHECKING:

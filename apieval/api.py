@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from apieval.errors import ApievalError
-from apieval.run.folder import Run, score_of, sheet_of
+from apieval.run.storage.folder import Run, score_of, sheet_of
 from apieval.scoring import compare as pairing
 from apieval.scoring.marking import Parser
 from apieval.scoring.score import Score
 
 if TYPE_CHECKING:
     from apieval.benchmarks.question import Benchmark
+    from apieval.run.configuring.settings import Settings
     from apieval.run.control import Control
     from apieval.run.evaluation import Result
-    from apieval.run.settings import Settings
 
 Place = str | os.PathLike[str]
 

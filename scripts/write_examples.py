@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import apieval
-from apieval.run import folder
+from apieval.run.storage import folder
 from tests.fake.core import KEY
 from tests.fake.server import Fake, running
 

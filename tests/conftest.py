@@ -12,7 +12,7 @@ from tenacity import wait_random
 
 from apieval.benchmarks import tvbench
 from apieval.cli.main import main
-from apieval.run import batch, retries, uploads
+from apieval.run.asking import batch, retries, uploads
 from tests import clips
 from tests.fake.core import KEY, PRICE_IN, PRICE_OUT
 from tests.fake.server import Fake, running
@@ -26,7 +26,7 @@ PRICE = ["--price", f"{PRICE_IN},{PRICE_OUT}"]
 KEYS = ("GEMINI_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENROUTER_API_KEY")
 # The command, with the waits between retries and polls cut short.
 IMPATIENT = (
-    "import sys, tenacity; from apieval.run import batch, retries; from apieval.cli.main import main;"
+    "import sys, tenacity; from apieval.run.asking import batch, retries; from apieval.cli.main import main;"
     "retries.BACKOFF = tenacity.wait_random(0, 0.01); batch.FIRST_POLL_S = 0.01; batch.LISTING_DELAY_S = 0.3;"
     "sys.exit(main())"
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from apieval.run import batch
+from apieval.run.asking import batch
 from apieval_providers import gemini
 from apieval_providers.openai_batches import OpenAIBatches
 from tests import clips

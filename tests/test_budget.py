@@ -10,10 +10,10 @@ import pytest
 
 from apieval.cli.display import Display
 from apieval.errors import ApievalError
+from apieval.run.configuring.settings import Settings
 from apieval.run.control import Control
 from apieval.run.evaluation import evaluate
-from apieval.run.folder import Run
-from apieval.run.settings import Settings
+from apieval.run.storage.folder import Run
 from apieval_providers import prices
 from apieval_providers.contract import Usage
 from tests import clips

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from apieval.cli.main import _with_engine_named, build_app
-from apieval.run.settings import Settings
+from apieval.run.configuring.settings import Settings
 from scripts import write_flags
 from tests import clips
 from tests.conftest import ROOT

@@ -7,9 +7,9 @@ import socket
 import pytest
 
 from apieval.benchmarks import leaderboard
-from apieval.run import published
+from apieval.run.configuring import published
+from apieval.run.configuring.settings import Settings
 from apieval.run.observer import Observer
-from apieval.run.settings import Settings
 from tests import clips
 
 PROVIDERS = {"Gemini": "gemini", "GPT": "openai"}

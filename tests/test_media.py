@@ -15,7 +15,7 @@ from apieval.media import decode, store, video
 from apieval.media.layout import Clip, Facts, Look, choose, fit, lay_out
 from apieval.media.picture import Painter
 from apieval.media.timeline import inspect
-from apieval.run import uploads
+from apieval.run.asking import uploads
 from apieval_providers import gemini
 from tests import clips
 

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from apieval.run import live, pacing
-from apieval.run.pacing import Pacer
-from apieval.run.throttle import Throttle
+from apieval.run.asking import live, pacing
+from apieval.run.asking.pacing import Pacer
+from apieval.run.asking.throttle import Throttle
 from apieval_providers.contract import Failure
 from apieval_providers.http import headroom
 from tests.fake.core import error

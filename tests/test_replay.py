@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from apieval.benchmarks import prompts
-from apieval.run import jobs, setup
+from apieval.run.configuring import setup
+from apieval.run.planning import jobs
 from tests import clips
 from tests.conftest import KEYS, ROOT
 from tests.fake.core import KEY, Said

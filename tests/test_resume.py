@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apieval.run.jsonlog import JsonLog
+from apieval.run.storage.jsonlog import JsonLog
 from tests import clips
 from tests.conftest import PRICE, wait_until
 

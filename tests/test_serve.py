@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from apieval.run import serving
+from apieval.run.configuring import keeper, serving
 from tests import clips
 from tests.conftest import wait_until
 from tests.fake.core import error
@@ -229,7 +229,7 @@ def test_the_engine_is_stopped_however_apieval_ends(spawn, engine, fake, moment,
 
 def test_an_engine_that_ignores_sigterm_is_killed():
     stubborn = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); print(flush=True); time.sleep(60)"
-    impatient = "import sys; from apieval.run import keeper; keeper.GRACE_S = 0.1; print(keeper.keep(sys.argv[1:]))"
+    impatient = f"import sys, {keeper.__name__} as k; k.GRACE_S = 0.1; print(k.keep(sys.argv[1:]))"
     command = [sys.executable, "-c", impatient, sys.executable, "-c", stubborn]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()

@@ -7,8 +7,8 @@ import pytest
 
 from apieval.benchmarks import tvbench
 from apieval.benchmarks.question import Question, Segment
-from apieval.run import books
-from apieval.run.selection import fair_order, video_of
+from apieval.run.asking import books
+from apieval.run.planning.selection import fair_order, video_of
 from apieval.scoring import statistics
 from apieval.scoring.compare import compare
 from apieval.scoring.marking import Mark

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from apieval.benchmarks import prompts, vector
-from apieval.run.jobs import Job, question_fields
+from apieval.run.planning.jobs import Job, question_fields
 from apieval.scoring.marking import chance, mark
 from tests import clips
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from apieval.cli.main import OK
 from apieval.cli.terminal import show
-from apieval.run.folder import Run
-from apieval.run.remote_jobs import cancel_all
+from apieval.run.asking.remote_jobs import cancel_all
+from apieval.run.storage.folder import Run
 from apieval.text import plural
 
 

@@ -49,9 +49,9 @@ def check(
         videos: Where the videos are, if they are kept elsewhere.
         cache_dir: Default: APIEVAL_CACHE_DIR, or the user's cache folder.
     """
-    from apieval.run.cache import cache_folder
-    from apieval.run.inventory import take_inventory
-    from apieval.run.settings import Settings
+    from apieval.run.configuring.settings import Settings
+    from apieval.run.planning.inventory import take_inventory
+    from apieval.run.storage.cache import cache_folder
 
     loaded = registry.load(benchmark, data, videos)
     say(f"Checking {len(loaded.questions):,} questions in {loaded.folder}")

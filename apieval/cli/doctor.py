@@ -7,9 +7,9 @@ from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.run import YesFlag
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import JsonFlag, say, show, show_json
+from apieval.run.configuring.settings import Settings
 from apieval.run.control import Control
 from apieval.run.doctor import Finding, examine
-from apieval.run.settings import Settings
 
 
 @with_settings()

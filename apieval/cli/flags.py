@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 from pydantic import BaseModel
 
-from apieval.run import settings as groups
-from apieval.run.settings import Settings
+from apieval.run.configuring import settings as groups
+from apieval.run.configuring.settings import Settings
 
 GROUPS: dict[str, type[BaseModel]] = {
     "Model": groups.ModelSettings,

@@ -4,8 +4,8 @@ from apieval.cli.main import INCOMPLETE, OK
 from apieval.cli.terminal import JsonFlag, say, show_json, show_table
 from apieval.errors import ApievalError
 from apieval.report.tables import score_table
-from apieval.run import merging
-from apieval.run.folder import Run, score_of
+from apieval.run.storage import merging
+from apieval.run.storage.folder import Run, score_of
 
 
 def merge(*shards: Path, out: Path, json: JsonFlag = False) -> int:

@@ -12,9 +12,9 @@ from apieval.errors import ApievalError
 from apieval.files import digest
 from apieval.report.tables import probe_table
 from apieval.run import series
-from apieval.run.folder import sheet_of
-from apieval.run.record import RUNS
-from apieval.run.settings import Settings
+from apieval.run.configuring.settings import Settings
+from apieval.run.storage.folder import sheet_of
+from apieval.run.storage.record import RUNS
 from apieval.scoring.compare import compare
 
 # These may change without starting another set of probes under a fresh cap.

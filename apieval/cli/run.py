@@ -12,9 +12,9 @@ from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import OUTPUT, JsonFlag, complain, say, show, show_json, show_table
 from apieval.report.tables import score_table
-from apieval.run import published
+from apieval.run.configuring import published
+from apieval.run.configuring.settings import Settings, flag
 from apieval.run.evaluation import Result, evaluate
-from apieval.run.settings import Settings, flag
 from apieval.text import percent, plural, usd
 
 YesFlag = Annotated[

@@ -12,12 +12,12 @@ from apieval.cli.terminal import complain, say, show_json, show_table
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.table import Table
+from apieval.run.configuring.settings import Settings
 from apieval.run.control import Control
 from apieval.run.evaluation import Result, evaluate
-from apieval.run.forecast import Forecast
 from apieval.run.observer import Observer
+from apieval.run.planning.forecast import Forecast
 from apieval.run.series import run_in_turn
-from apieval.run.settings import Settings
 from apieval.text import usd
 
 

@@ -7,9 +7,9 @@ from cyclopts import Parameter
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, show, show_json
 from apieval.errors import ApievalError
-from apieval.run import folder
-from apieval.run.batch_log import BatchLog
-from apieval.run.journal import Journal
+from apieval.run.money.journal import Journal
+from apieval.run.storage import folder
+from apieval.run.storage.batch_log import BatchLog
 from apieval.text import percent, span, usd
 
 
@@ -30,7 +30,7 @@ def status(
         for job in BatchLog(found.path).unfinished()
     ]
     if jobs and not offline:
-        from apieval.run.remote_jobs import states_of
+        from apieval.run.asking.remote_jobs import states_of
 
         try:
             states = asyncio.run(states_of(found))

@@ -7,8 +7,9 @@ from apieval.cli.run import YesFlag
 from apieval.cli.series import carry_out, series_status
 from apieval.cli.terminal import JsonFlag, say, show_json, show_table
 from apieval.report.table import Table
-from apieval.run import folder, series
-from apieval.run.record import RUNS
+from apieval.run import series
+from apieval.run.storage import folder
+from apieval.run.storage.record import RUNS
 from apieval.text import percent, span, usd
 
 

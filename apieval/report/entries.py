@@ -7,8 +7,8 @@ from pathlib import Path
 
 from apieval.files import Json, digest
 from apieval.report.privacy import bare_name, without_folders
-from apieval.run.folder import RECORD, Run, answers_cost, sheet_of, spent_by
 from apieval.run.series import PROBES
+from apieval.run.storage.folder import RECORD, Run, answers_cost, sheet_of, spent_by
 from apieval.scoring.score import Score, score
 from apieval.scoring.sheet import Sheet
 from apieval.text import plural

@@ -21,8 +21,8 @@ from apieval.report.entries import Entry, entries_of
 from apieval.report.probes import pair_probes
 from apieval.report.ranking import ranking
 from apieval.report.videos import find_videos
-from apieval.run.cache import cache_folder
-from apieval.run.folder import Run, now
+from apieval.run.storage.cache import cache_folder
+from apieval.run.storage.folder import Run, now
 from apieval.version import __version__
 
 ASSETS = Path(__file__).with_name("assets")

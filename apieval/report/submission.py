@@ -4,7 +4,7 @@ from apieval.benchmarks import leaderboard
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.table import Table, markdown_text, to_markdown
-from apieval.run.folder import Run, score_of
+from apieval.run.storage.folder import Run, score_of
 from apieval.scoring.choice import RULES
 from apieval.text import percent, span
 

@@ -13,16 +13,16 @@ from apieval.media.layout import Clip, Facts, Size
 from apieval.media.pool import DecoderPool
 from apieval.media.preparer import Preparer
 from apieval.media.store import FrameStore
-from apieval.run import published
-from apieval.run.budget import Budget, CapReached
-from apieval.run.forecast import input_tokens
-from apieval.run.jobs import Call
+from apieval.run.asking.retries import with_retries
+from apieval.run.configuring import published
+from apieval.run.configuring.settings import Settings
+from apieval.run.configuring.setup import look_of
+from apieval.run.configuring.target import Target, open_target
+from apieval.run.money.budget import Budget, CapReached
+from apieval.run.money.pricing import open_budget
 from apieval.run.observer import Observer
-from apieval.run.pricing import open_budget
-from apieval.run.retries import with_retries
-from apieval.run.settings import Settings
-from apieval.run.setup import look_of
-from apieval.run.target import Target, open_target
+from apieval.run.planning.forecast import input_tokens
+from apieval.run.planning.jobs import Call
 from apieval.scoring.choice import read_choice
 from apieval.text import plural, usd
 from apieval_providers.contract import AnswerFormat, Failure, Frames, Kind, Reply, Request, Unsupported, Usage, Video

@@ -14,26 +14,28 @@ from apieval.media.catalog import Catalog
 from apieval.media.pool import DecoderPool
 from apieval.media.preparer import Preparer
 from apieval.media.store import FrameStore
-from apieval.run import cassette, folder, plan, published
-from apieval.run.batch import BatchRunner
-from apieval.run.batch_log import BatchLog
-from apieval.run.books import Books, recall
-from apieval.run.budget import Budget
-from apieval.run.cache import ResponseCache, cache_folder
+from apieval.run.asking.batch import BatchRunner
+from apieval.run.asking.books import Books, recall
+from apieval.run.asking.live import LiveRunner
+from apieval.run.asking.session import Session
+from apieval.run.asking.uploads import Uploads
+from apieval.run.configuring import published
+from apieval.run.configuring.settings import Settings
+from apieval.run.configuring.setup import look_of
+from apieval.run.configuring.target import Target, open_target
 from apieval.run.control import Control, Stop
-from apieval.run.forecast import Forecast, Forecaster
-from apieval.run.jobs import Call, Job, Steps
-from apieval.run.jsonlog import JsonLog
-from apieval.run.live import LiveRunner
+from apieval.run.money.budget import Budget
+from apieval.run.money.pricing import open_budget
 from apieval.run.observer import Observer
-from apieval.run.pricing import open_budget
-from apieval.run.record import RUNS, default_folder, new_record, reconcile
-from apieval.run.selection import select
-from apieval.run.session import Session
-from apieval.run.settings import Settings
-from apieval.run.setup import look_of
-from apieval.run.target import Target, open_target
-from apieval.run.uploads import Uploads
+from apieval.run.planning import plan
+from apieval.run.planning.forecast import Forecast, Forecaster
+from apieval.run.planning.jobs import Call, Job, Steps
+from apieval.run.planning.selection import select
+from apieval.run.storage import cassette, folder
+from apieval.run.storage.batch_log import BatchLog
+from apieval.run.storage.cache import ResponseCache, cache_folder
+from apieval.run.storage.jsonlog import JsonLog
+from apieval.run.storage.record import RUNS, default_folder, new_record, reconcile
 from apieval.scoring.score import Score
 from apieval.scoring.sheet import Sheet
 from apieval_providers.contract import Reply

@@ -11,7 +11,7 @@ from apieval.benchmarks.question import Benchmark, Problem, Question, describe
 from apieval.benchmarks.rows import Row, RowError, shown
 from apieval.errors import ApievalError
 from apieval.files import Json, parse_records, read_text
-from apieval.run.jobs import Job, question_fields
+from apieval.run.planning.jobs import Job, question_fields
 from apieval.scoring.marking import Parser
 from apieval.scoring.score import Score, score
 from apieval.scoring.sheet import Sheet

@@ -8,10 +8,10 @@ from typing import Any, get_args
 
 from apieval.errors import ApievalError
 from apieval.files import Json, read_text
+from apieval.run.configuring.settings import Probe, Settings, flag
 from apieval.run.control import Control
 from apieval.run.evaluation import Result, evaluate
 from apieval.run.observer import Observer
-from apieval.run.settings import Probe, Settings, flag
 
 PROBES: tuple[str, ...] = get_args(Probe)
 MOST_RUNS = 1000

@@ -8,7 +8,7 @@ import time
 
 import httpx2
 
-from apieval.run import keeper
+from apieval.run.configuring import keeper
 from tests.conftest import wait_until
 
 

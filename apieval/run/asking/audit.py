@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from apieval.files import Json
-from apieval.run.setup import Setup
+from apieval.run.configuring.setup import Setup
 from apieval_providers.contract import Reply, Tokens
 
 

@@ -15,11 +15,11 @@ import anyio
 from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media.store import Gone
-from apieval.run.batch_log import BatchLog
-from apieval.run.forecast import bound_of
-from apieval.run.jobs import Call, Job
-from apieval.run.retries import with_retries
-from apieval.run.session import Session, entry_facts
+from apieval.run.asking.retries import with_retries
+from apieval.run.asking.session import Session, entry_facts
+from apieval.run.planning.forecast import bound_of
+from apieval.run.planning.jobs import Call, Job
+from apieval.run.storage.batch_log import BatchLog
 from apieval_providers.batches import JobState, Result, Unsure
 from apieval_providers.contract import Failure, Kind, Tokens, Usage
 from apieval_providers.registry import batches_of

@@ -9,8 +9,8 @@ from functools import cache
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.media.layout import Layout, Look, Size, lay_out
-from apieval.run.budget import Tariff
-from apieval.run.jobs import Call, Job, Steps
+from apieval.run.money.budget import Tariff
+from apieval.run.planning.jobs import Call, Job, Steps
 from apieval_providers.base import Provider
 from apieval_providers.contract import Tier, Tokens, Usage
 

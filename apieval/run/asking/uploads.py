@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import anyio
 
-from apieval.run.retries import with_retries
+from apieval.run.asking.retries import with_retries
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, Kind, Upload, Video
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from apieval.benchmarks.question import Benchmark
 from apieval.errors import ApievalError, ReplayMiss
 from apieval.files import Json, digest, json_line, parse_records, read_text, require_format, write_whole
-from apieval.run.jobs import Call
-from apieval.run.settings import Settings
-from apieval.run.setup import Setup, custom_prompts
+from apieval.run.configuring.settings import Settings
+from apieval.run.configuring.setup import Setup, custom_prompts
+from apieval.run.planning.jobs import Call
 from apieval.version import __version__
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, Reply

@@ -11,11 +11,11 @@ import httpx2
 from apieval.benchmarks.question import Benchmark
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.run.cassette import Cassette
+from apieval.run.configuring.serving import Launch
+from apieval.run.configuring.settings import Settings
+from apieval.run.configuring.setup import Setup, resolve, wish_of
 from apieval.run.observer import Observer
-from apieval.run.serving import Launch
-from apieval.run.settings import Settings
-from apieval.run.setup import Setup, resolve, wish_of
+from apieval.run.storage.cassette import Cassette
 from apieval_providers.base import Provider
 from apieval_providers.contract import AnswerFormat, Frames, Request, Unreachable, Unsupported, Wish
 from apieval_providers.http import new_client

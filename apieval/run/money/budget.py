@@ -12,8 +12,8 @@ import anyio
 from filelock import FileLock, Timeout
 
 from apieval.files import Json
-from apieval.run.folder import now
-from apieval.run.journal import Journal
+from apieval.run.money.journal import Journal
+from apieval.run.storage.folder import now
 from apieval_providers.contract import Failure, Reply, Tier, Usage
 from apieval_providers.prices import Prices, worst_cost
 

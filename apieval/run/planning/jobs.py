@@ -8,9 +8,9 @@ from apieval.benchmarks import prompts
 from apieval.benchmarks.question import LETTERS, Question
 from apieval.files import Json, digest
 from apieval.media.layout import MEDIA_VERSION, Clip
-from apieval.run.folder import now
-from apieval.run.selection import video_of
-from apieval.run.setup import Setup
+from apieval.run.configuring.setup import Setup
+from apieval.run.planning.selection import video_of
+from apieval.run.storage.folder import now
 from apieval.scoring.marking import OUTCOMES, mark
 from apieval.scoring.text import READER_VERSION
 from apieval_providers.contract import AnswerFormat, Reply

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from apieval.errors import ApievalError
-from apieval.run.batch_log import BatchLog
-from apieval.run.folder import Run
-from apieval.run.retries import with_retries
+from apieval.run.asking.retries import with_retries
+from apieval.run.storage.batch_log import BatchLog
+from apieval.run.storage.folder import Run
 from apieval_providers.batches import Batches
 from apieval_providers.contract import Failure, Unsupported, Wish
 from apieval_providers.http import new_client

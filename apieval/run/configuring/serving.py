@@ -14,9 +14,9 @@ import httpx2
 
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.run import engines, keeper
+from apieval.run.configuring import engines, keeper
+from apieval.run.configuring.settings import Settings
 from apieval.run.observer import Observer
-from apieval.run.settings import Settings
 
 # A first start may download hundreds of gigabytes.
 START_DEADLINE_S = 3600.0

@@ -12,7 +12,7 @@ from apieval.benchmarks.question import Benchmark
 from apieval.errors import ApievalError
 from apieval.files import Json, digest
 from apieval.media.layout import JPEG_QUALITY, Look
-from apieval.run.settings import Settings, flag
+from apieval.run.configuring.settings import Settings, flag
 from apieval_providers.base import Provider
 from apieval_providers.contract import Request, Wish
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from apieval.errors import ApievalError
 from apieval.files import digest
-from apieval.run.settings import Settings
-from apieval.run.setup import DEFAULT_MAX_FRAMES
+from apieval.run.configuring.settings import Settings
+from apieval.run.configuring.setup import DEFAULT_MAX_FRAMES
 from apieval_providers.local import SGLANG_KEEP_ALL
 
 ENGINES = ("vllm", "sglang", "transformers")

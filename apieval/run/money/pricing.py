@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from apieval.errors import ApievalError
-from apieval.run.budget import Budget, Tariff
-from apieval.run.folder import SPEND
-from apieval.run.settings import Settings
+from apieval.run.configuring.settings import Settings
+from apieval.run.money.budget import Budget, Tariff
+from apieval.run.storage.folder import SPEND
 from apieval_providers import prices
 from apieval_providers.base import Provider
 

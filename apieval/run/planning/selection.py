@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 
 from apieval.benchmarks.question import LETTERS, Benchmark, Question
 from apieval.errors import ApievalError
-from apieval.run.settings import Settings
+from apieval.run.configuring.settings import Settings
 
 
 def video_of(question: Question) -> str:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import anyio
 
 from apieval.files import Json
-from apieval.run import audit
-from apieval.run.cache import ResponseCache
+from apieval.run.asking import audit
 from apieval.run.control import Control
-from apieval.run.jobs import Call, Job, Steps
-from apieval.run.jsonlog import JsonLog
 from apieval.run.observer import Observer, Progress
+from apieval.run.planning.jobs import Call, Job, Steps
+from apieval.run.storage.cache import ResponseCache
+from apieval.run.storage.jsonlog import JsonLog
 from apieval.scoring.marking import OUTCOMES, Mark
 from apieval.scoring.score import estimate
 from apieval.scoring.sheet import Sheet

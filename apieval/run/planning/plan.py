@@ -9,7 +9,7 @@ from apieval.files import Json
 from apieval.media.catalog import Catalog
 from apieval.media.layout import EPSILON_S, Clip, Facts
 from apieval.media.pool import DecoderPool
-from apieval.run.jobs import Call, Job, Steps, question_fields, with_question
+from apieval.run.planning.jobs import Call, Job, Steps, question_fields, with_question
 from apieval.scoring.sheet import latest
 from apieval_providers.contract import Reply
 

@@ -8,11 +8,11 @@ from apieval.benchmarks import registry
 from apieval.benchmarks.question import Benchmark
 from apieval.errors import ApievalError
 from apieval.files import Json, digest
-from apieval.run import folder
-from apieval.run.plan import Plan
-from apieval.run.settings import Settings
-from apieval.run.setup import Setup
-from apieval.run.target import Target
+from apieval.run.configuring.settings import Settings
+from apieval.run.configuring.setup import Setup
+from apieval.run.configuring.target import Target
+from apieval.run.planning.plan import Plan
+from apieval.run.storage import folder
 from apieval.version import __version__
 
 RUNS = Path("runs")

@@ -11,12 +11,12 @@ from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media.preparer import Prepared
 from apieval.media.store import Gone
-from apieval.run.budget import CapReached
-from apieval.run.forecast import LIKELY_OUTPUT, bound_of
-from apieval.run.jobs import Call, Job
-from apieval.run.pacing import ByteGate, Pacer, Slots
-from apieval.run.retries import with_retries
-from apieval.run.session import Session, entry_facts
+from apieval.run.asking.pacing import ByteGate, Pacer, Slots
+from apieval.run.asking.retries import with_retries
+from apieval.run.asking.session import Session, entry_facts
+from apieval.run.money.budget import CapReached
+from apieval.run.planning.forecast import LIKELY_OUTPUT, bound_of
+from apieval.run.planning.jobs import Call, Job
 from apieval_providers.contract import Failure, Kind, Tokens
 from apieval_providers.http import headroom
 

@@ -7,13 +7,13 @@ import anyio
 from apieval.files import Json
 from apieval.media.layout import Look
 from apieval.media.preparer import Prepared, Preparer
-from apieval.run.books import Books, recall
-from apieval.run.budget import Budget
-from apieval.run.forecast import input_tokens
-from apieval.run.jobs import Call, Job
-from apieval.run.plan import follow
-from apieval.run.settings import Settings
-from apieval.run.uploads import Uploads
+from apieval.run.asking.books import Books, recall
+from apieval.run.asking.uploads import Uploads
+from apieval.run.configuring.settings import Settings
+from apieval.run.money.budget import Budget
+from apieval.run.planning.forecast import input_tokens
+from apieval.run.planning.jobs import Call, Job
+from apieval.run.planning.plan import follow
 from apieval.text import usd
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, Kind, Request, Tokens, Video

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from apieval.files import Json, require_format
-from apieval.run.folder import now
-from apieval.run.jsonlog import JsonLog
+from apieval.run.storage.folder import now
+from apieval.run.storage.jsonlog import JsonLog
 
 FORMAT = 1
 BATCHES = "batches.jsonl"

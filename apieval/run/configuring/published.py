@@ -8,8 +8,8 @@ from typing import Any
 from apieval.benchmarks import leaderboard
 from apieval.benchmarks.leaderboard import Published
 from apieval.errors import ApievalError
+from apieval.run.configuring.settings import Settings, flag
 from apieval.run.observer import Observer
-from apieval.run.settings import Settings, flag
 
 _HOSTED = {"Gemini": "gemini", "GPT": "openai"}
 # The leaderboard names no checkpoints. These follow each publisher's naming on huggingface.co. The first counts.

@@ -6,8 +6,8 @@ from pathlib import Path
 from apieval.benchmarks.question import Benchmark, Problem
 from apieval.media.catalog import Catalog
 from apieval.media.pool import DecoderPool
-from apieval.run import plan
-from apieval.run.jobs import Job
+from apieval.run.planning import plan
+from apieval.run.planning.jobs import Job
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from apieval.errors import ApievalError
 from apieval.files import Json, read_own, require_format, write_whole
-from apieval.run.journal import Journal
-from apieval.run.jsonlog import JsonLog
+from apieval.run.money.journal import Journal
+from apieval.run.storage.jsonlog import JsonLog
 from apieval.scoring.marking import OUTCOMES, Parser
 from apieval.scoring.score import Score, score
 from apieval.scoring.sheet import Sheet

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from apieval.run.throttle import Throttle
+from apieval.run.asking.throttle import Throttle
 from apieval_providers.contract import Failure, Kind
 
 FIRST_CONCURRENCY = 8

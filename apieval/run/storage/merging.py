@@ -6,11 +6,11 @@ from pathlib import Path
 
 from apieval.errors import ApievalError
 from apieval.files import Json, json_line, write_whole
-from apieval.run import folder
-from apieval.run.batch_log import BatchLog
-from apieval.run.folder import Run
-from apieval.run.jsonlog import JsonLog
-from apieval.run.setup import Setup
+from apieval.run.configuring.setup import Setup
+from apieval.run.storage import folder
+from apieval.run.storage.batch_log import BatchLog
+from apieval.run.storage.folder import Run
+from apieval.run.storage.jsonlog import JsonLog
 
 
 def merge(runs: Sequence[Run], out: Path) -> Run:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from apieval.errors import ApievalError
 from apieval.files import Json, require_format
-from apieval.run.jsonlog import JsonLog
+from apieval.run.storage.jsonlog import JsonLog
 
 FORMAT = 1
 

@@ -1,0 +1,1 @@
+"""Sending requests, live or as batch jobs, and booking what comes back."""

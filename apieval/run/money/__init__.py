@@ -1,0 +1,1 @@
+"""Prices, the cap, and the journal that both rest on."""
