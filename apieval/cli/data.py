@@ -3,7 +3,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 from apieval.benchmarks import registry
 from apieval.benchmarks.question import UNVERIFIED, describe
@@ -11,7 +11,12 @@ from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
 from apieval.report.table import Table
 
-data = App(name="data", help="Fetch or check a benchmark's data.", default_parameter=Parameter(negative=()))
+data = App(
+    name="data",
+    help="Fetch or check a benchmark's data.",
+    default_parameter=Parameter(negative=()),
+    group_commands=Group("Commands"),
+)
 
 
 @data.command

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
 from apieval.errors import ApievalError
 from apieval.version import __version__
@@ -93,7 +93,9 @@ def _explain(error: BaseException, words: list[str]) -> int:
     if isinstance(error, CycloptsError):
         error.verbose = False
         known = words[:1] if any(words[0] in commands for commands in COMMANDS.values()) else []
-        complain(f"{error}\nSee: {' '.join(['apieval', *known, '--help'])}")
+        stray = error.unused_tokens if isinstance(error, UnusedCliTokensError) else None
+        said = f"No flag says what `{' '.join(stray)}` is. Quote a value that has spaces." if stray else str(error)
+        complain(f"{said}\nSee: {' '.join(['apieval', *known, '--help'])}")
     elif isinstance(error, ApievalError):
         complain(str(error))
     else:

@@ -51,11 +51,12 @@ def classify(response: Response) -> Failure:
         return Failure(Kind.PASSING, message, uncertain=from_gateway, wait_s=advice)
     if status == 402:
         return Failure(Kind.QUOTA, message)
+    sentence = message.removesuffix(".") + "."
     if status in (401, 403):
-        return Failure(Kind.SETUP, f"{message} Check the key and what it may use.")
+        return Failure(Kind.SETUP, f"{sentence} Check the key and what it may use.")
     if status in (404, 405) or status < 400:
-        return Failure(Kind.SETUP, f"{message} Check --model and --base-url.")
+        return Failure(Kind.SETUP, f"{sentence} Check --model and --base-url.")
     clues = f"{said} {error.get('code')} {error.get('type')} {error.get('param')}" if error else said
     if status != 413 and not _ABOUT_THE_QUESTION.search(clues) and _ABOUT_THE_SETUP.search(clues):
-        return Failure(Kind.SETUP, f"{message} Change the setting that it names.")
+        return Failure(Kind.SETUP, f"{sentence} Change the setting that it names.")
     return Failure(Kind.QUESTION, message)

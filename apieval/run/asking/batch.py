@@ -20,6 +20,7 @@ from apieval.run.asking.session import Session, entry_facts
 from apieval.run.planning.forecast import bound_of
 from apieval.run.planning.jobs import Call, Job
 from apieval.run.storage.batch_log import BatchLog
+from apieval.text import plural
 from apieval_providers.batches import JobState, Result, Unsure
 from apieval_providers.contract import Failure, Kind, Tokens, Usage
 from apieval_providers.registry import batches_of
@@ -73,7 +74,9 @@ class BatchRunner:
             finally:
                 self._file.unlink(missing_ok=True)
         if still_out := len(self._submitted()):
-            self._books.observer.note(f"{still_out} batch jobs stay with the provider. The same command collects them.")
+            self._books.observer.note(
+                f"The provider still has {plural(still_out, 'batch job')}. The same command collects them."
+            )
         return list(self._waiting)
 
     async def _drive(self) -> None:
@@ -83,7 +86,7 @@ class BatchRunner:
                 pause = FIRST_POLL_S
             if not (jobs := self._submitted()):
                 return
-            self._books.progress.activity = f"{len(jobs)} batch jobs out"
+            self._books.progress.activity = f"{plural(len(jobs), 'batch job')} out"
             await anyio.sleep(pause)
             pause = min(LONGEST_POLL_S, pause * 1.5)
             for job in jobs:

@@ -41,6 +41,10 @@ def _json_object(value: Any) -> str:
     return text
 
 
+def _without_dollar(value: Any) -> Any:
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
+
+
 def _names(value: Any) -> Any:
     items = [value] if isinstance(value, str) else value
     return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
@@ -99,11 +103,11 @@ class QuestionSettings(_Group):
     repeats: Annotated[int, Field(gt=0, le=100)] = 1
     """Ask each question this many times."""
     shard: Annotated[str, _shaped(r"\d{1,6}/\d{1,6}", "0/4", "/")] | None = None
-    """I/N, with I from 0: ask one share of the videos, with that share of the cap and rate limits."""
+    """Ask one share of the videos, with that share of the cap and rate limits. I counts from 0."""
 
 
 class MoneySettings(_Group):
-    max_cost: Annotated[float, Field(ge=0)] | None = None
+    max_cost: Annotated[float, Field(ge=0), BeforeValidator(_without_dollar)] | None = None
     """USD that the run may spend in its whole life."""
     dry_run: bool = False
     """Show the estimate and stop. It needs no key."""
@@ -112,7 +116,7 @@ class MoneySettings(_Group):
     precision: Positive | None = None
     """Stop once the estimate of the macro score is within this many points either way."""
     price: Annotated[str, _shaped(f"{_NUMBER},{_NUMBER}", "0.30,2.50", ",")] | None = None
-    """IN,OUT: standard-tier USD per million tokens, in place of the price table."""
+    """Standard-tier USD per million tokens, in place of the price table."""
     budget: Place | None = None
     """A spend journal that several runs share, so that --max-cost covers them all."""
 
@@ -252,6 +256,7 @@ def explain(error: ValidationError) -> str:
     lines = []
     for problem in error.errors():
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+        reason = reason.partition(", unable to parse")[0]
         name = str(problem["loc"][0]) if problem["loc"] else ""
         if problem["type"] == "extra_forbidden":
             close = get_close_matches(name, Settings.model_fields, 1)

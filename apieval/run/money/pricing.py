@@ -20,7 +20,7 @@ def open_budget(out: Path, settings: Settings, provider: Provider, *, needs_pric
     if needs_prices and found is None and settings.max_cost is not None:
         raise ApievalError(
             f"No price is known for {provider.model}, so --max-cost cannot be kept. "
-            "Give USD per million tokens as --price IN,OUT."
+            "Check the model's name, or give USD per million tokens as --price IN,OUT."
         )
     cap = settings.max_cost
     if cap and not settings.budget:
