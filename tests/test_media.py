@@ -109,6 +109,14 @@ def test_skipping_frames_changes_no_picture(encoded, name):
             assert (time, picture) == (pytest.approx(drawn), plain[drawn])
 
 
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_a_report_finds_the_frames_again_by_their_times(encoded, name):
+    facts = inspect(encoded[name])
+    clip, painter = Clip(encoded[name], "", facts, 0, facts.seconds), Painter(facts.size, facts.rotation)
+    times, jpegs = zip(*decode.sample(clip, 7, "middles", painter.jpeg), strict=True)
+    assert decode.on_show(clip, [time + 1e-4 for time in times], painter.jpeg) == list(jpegs)
+
+
 @pytest.mark.parametrize("name", ["pyramid.mp4", "open_gop.mp4", "h264.mkv", "hevc.mp4", "mpeg4.mp4", "vp9.webm"])
 def test_the_fast_path_is_the_one_taken(encoded, name, monkeypatch):
     monkeypatch.delattr(decode, "every_frame")
