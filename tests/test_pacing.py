@@ -1,4 +1,6 @@
 import asyncio
+import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -65,6 +67,29 @@ def test_a_stray_refusal_at_the_start_is_soon_forgotten():
     assert len(simulate(Bucket(500, 500), ADVICE["exact"], 10, throttle)) > 500
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_refusals_that_come_at_any_rate_do_not_slow_a_run_for_ever(seed):
+    dice = random.Random(seed)
+    log = simulate(SimpleNamespace(wait=lambda now: dice.random() < 0.1), ADVICE["none"], 600)
+    early, late = (sum(start <= time < start + 100 for time, _ in log) for start in (20, 500))
+    assert late > max(300, 0.7 * early)
+
+
+@pytest.mark.parametrize("advice", ADVICE)
+def test_a_limit_that_falls_is_followed(advice):
+    throttle = Throttle()
+    simulate(Bucket(50, 50), ADVICE[advice], 60, throttle)
+    later = [wait for time, wait in simulate(Bucket(2, 2), ADVICE[advice], 400, throttle, now=60) if time > 200]
+    assert sum(not wait for wait in later) > 0.7 * 2 * 200
+    assert sum(map(bool, later)) < 0.4 * len(later)
+
+
+@pytest.mark.parametrize("shut_at", [0, 30])
+def test_the_pace_returns_after_a_spell_of_refusals(shut_at):
+    log = simulate(SimpleNamespace(wait=lambda now: shut_at <= now < shut_at + 120), ADVICE["exact"], shut_at + 160)
+    assert sum(time > shut_at + 150 for time, _ in log) > 1000
+
+
 def test_the_rate_recovers_when_the_limit_lifts():
     throttle = Throttle()
     simulate(Bucket(5, 5), ADVICE["exact"], 60, throttle)
@@ -103,6 +128,12 @@ def test_one_refusal_holds_every_worker(run, fake):
     fake.latency = lambda seen: 0.2
     run("--concurrency", 3, "--limit", 6)
     assert fake.arrived[3].at - fake.arrived[0].at >= 0.4
+
+
+def test_requests_that_waited_for_the_cap_still_heed_a_refusal(run, fake):
+    fake.fault = lambda seen: error(429, headers={"retry-after": "0.4"}) if len(fake.arrived) == 1 else None
+    run("--limit", 6, "--max-cost", 5, "--price", "1,4")
+    assert fake.arrived[1].at - fake.arrived[0].at >= 0.4
 
 
 def test_concurrency_and_bytes_in_flight_are_bounded(run, fake, monkeypatch):

@@ -17,7 +17,7 @@ from apieval.run.asking.session import Session, entry_facts
 from apieval.run.money.budget import CapReached
 from apieval.run.planning.forecast import LIKELY_OUTPUT, bound_of
 from apieval.run.planning.jobs import Call, Job
-from apieval_providers.contract import Failure, Kind, Tokens
+from apieval_providers.contract import Failure, Kind, Tokens, Usage
 from apieval_providers.http import headroom
 
 MEDIA_BYTES_IN_FLIGHT = 320_000_000
@@ -36,6 +36,7 @@ class LiveRunner:
         shards = settings.shard_of[1]
         self._pacer = Pacer(settings.rpm and settings.rpm / shards, settings.tpm and settings.tpm / shards)
         self._slots = Slots(settings.concurrency, session.provider.concurrency)
+        self._leaving = anyio.Lock()
         self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
         self._stall_s = settings.stall_timeout or 1.5 * session.provider.wish.timeout_s
         self._turns: WeakValueDictionary[object, anyio.Lock] = WeakValueDictionary()
@@ -127,11 +128,7 @@ class LiveRunner:
         """One attempt. Returns whether the job is finished."""
         budget = self._session.budget
         weight = tokens.likely + min(job.output_limit, LIKELY_OUTPUT.get(self._provider.effort or "medium", 1200))
-        paced_at = await self._pacer.wait(weight)
-        reservation = await budget.reserve(call.key, bound_of(tokens, job, self._session.look))
-        if self._control.stopped:
-            budget.release(reservation)
-            await anyio.sleep_forever()
+        reservation, paced_at = await self._cleared(call, bound_of(tokens, job, self._session.look), weight)
         job.attempts += 1
         sent_at = anyio.current_time()
         with self._control.in_flight():
@@ -156,6 +153,20 @@ class LiveRunner:
                 self._session.settled()
             return row is not None
         return False
+
+    async def _cleared(self, call: Call, bound: Usage, weight: int) -> tuple[Json, float]:
+        """Pacing comes last, or requests that had waited for money would leave together."""
+        # In turn, so that a kill during a pause leaves only one reservation that was never sent.
+        async with self._leaving:
+            reservation = await self._session.budget.reserve(call.key, bound)
+            try:
+                paced_at = await self._pacer.wait(weight)
+                if self._control.stopped:
+                    await anyio.sleep_forever()
+            except BaseException:
+                self._session.budget.release(reservation)
+                raise
+        return reservation, paced_at
 
     def _account_for(self, failure: Failure, reservation: Json, paced_at: float, tokens: Tokens) -> None:
         self._session.budget.failed(reservation, failure)

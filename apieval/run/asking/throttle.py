@@ -22,6 +22,10 @@ QUICK_GROWTH = (0.02, 0.3)
 MEASURE_OVER_S = (2.0, 60.0)
 # Pauses lower what is measured, so the new rate may lie this far above it.
 OVER_MEASURED = 1.7
+# Some refusals come at any rate, and slowing down cures none of them. So the rate stays above this share of the best
+# that was measured, unless more than the second share of requests is refused, which shows that the limit has fallen.
+FLOOR, TOO_MANY_REFUSED = 0.5, 0.4
+_MEMORY = 0.95
 LOW_HEADROOM = 0.1
 
 
@@ -40,6 +44,7 @@ class Throttle:
         self._refusals: deque[_Refusal] = deque()
         self._searching = True
         self._blind_pause = FIRST_PAUSE_S
+        self._best_measured = self._share_refused = 0.0
 
     def rate(self, now: float) -> float | None:
         """Requests a second, or None before any refusal."""
@@ -68,6 +73,7 @@ class Throttle:
         self._last_sent = due if 0 <= now - due < 0.02 else now
         self._accepted += 1
         self._since_refusal += 1
+        self._share_refused *= _MEMORY
 
     def answered(self, limits: Iterable[Headroom], tokens: int) -> None:
         """Near the end of an allowance, keeps to the rate at which the headers say it refills."""
@@ -81,8 +87,10 @@ class Throttle:
         self._accepted -= 1
         rate = self.rate(now)
         # Neither says anything new about the rate: a request that left before the last refusal came back,
-        # nor the first one after a guessed pause, which shows only that the guess was too short.
-        stale, too_soon = sent_at <= self._refused_at, wait_s is None and sent_at <= self._resumed_at
+        # nor the first one after a pause, which shows only that the pause was too short.
+        was_pause = wait_s is None or wait_s * (rate or 0) >= 1
+        stale, too_soon = sent_at <= self._refused_at, was_pause and sent_at <= self._resumed_at
+        self._share_refused += 0 if too_soon else 1 - _MEMORY
         if not stale:
             pause = self._blind_pause * (PAUSE_GROWTH if too_soon else PAUSE_KEPT)
             self._blind_pause = min(LONGEST_PAUSE_S, max(FIRST_PAUSE_S, pause))
@@ -98,7 +106,10 @@ class Throttle:
             self._base = self._first_guess()
 
     def _first_guess(self) -> float:
-        return max(1, self._accepted) / max(FIRST_PAUSE_S, self._paused_until - (self._first_sent or 0.0))
+        if not self._accepted:
+            # A server that has been shut from the start has shown nothing of its limit.
+            return 1.0
+        return self._accepted / max(FIRST_PAUSE_S, self._paused_until - (self._first_sent or 0.0))
 
     def _lowered(self, rate: float, now: float) -> float:
         shortest, longest = MEASURE_OVER_S
@@ -109,4 +120,8 @@ class Throttle:
         if now - earlier.time < shortest:
             return max(SLOWEST_RATE, rate * BACK_OFF)
         measured = max(1, self._accepted - earlier.accepted) / (now - earlier.time)
-        return max(SLOWEST_RATE, BACK_OFF * measured, min(BACK_OFF * rate, OVER_MEASURED * measured))
+        self._best_measured = max(
+            measured, self._best_measured * (1 if self._share_refused < TOO_MANY_REFUSED else 0.5)
+        )
+        floor = max(SLOWEST_RATE, FLOOR * self._best_measured)
+        return max(floor, BACK_OFF * measured, min(BACK_OFF * rate, OVER_MEASURED * measured))
