@@ -8,7 +8,7 @@ import sys
 import httpx2
 import pytest
 from google.oauth2.credentials import Credentials
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from apieval.media import pool
 from apieval_providers.batches import JobState
@@ -316,3 +316,19 @@ def test_usage_that_contradicts_the_request_is_warned_of(run, cli, fake):
     result = run(*PRICE, provider="gemini")
     assert result.err.count("may not have seen every frame") == result.err.count("served model changed") == 1
     assert "served model changed" in cli("score", result.folder).out
+
+
+@pytest.mark.parametrize(
+    ("choice", "tokens", "status"),
+    [
+        ({"finish_reason": None}, 0, "failed"),
+        ({"finish_reason": "stop"}, 0, "failed"),
+        ({"finish_reason": "stop", "native_finish_reason": "network_error"}, 5, "failed"),
+        ({"finish_reason": "stop"}, 1, "answered"),
+    ],
+)
+def test_an_empty_reply_counts_only_if_a_model_gave_it(run, fake, choice, tokens, status):
+    fake.server = "openrouter"
+    usage = {"prompt_tokens": 300, "completion_tokens": tokens}
+    fake.fault = lambda seen: JSONResponse({"choices": [choice | {"message": {"content": ""}}], "usage": usage})
+    assert run("--limit", 1, "--attempts", 1, provider="openrouter", expect=None).rows[0]["status"] == status

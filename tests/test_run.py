@@ -283,3 +283,10 @@ def test_repeats_are_asked_and_cached_apart(run, fake):
     result = run("--repeats", 3)
     assert len(fake.served) == len({row["key"] for row in result.rows}) == 36
     assert (result.json["tasks"]["one"]["total"], result.json["macro"]) == (18, 66.67)
+
+
+def test_extra_fields_in_another_spelling_join_ours_and_never_replace_them(run, fake):
+    run("--limit", 1, "--extra-body", '{"generation_config": {"topK": 20}}', provider="gemini")
+    assert fake.served[0].body["generationConfig"].keys() == {"topK", "maxOutputTokens", "mediaResolution"}
+    clash = '{"generation_config": {"max_output_tokens": 8000}}'
+    assert "would replace `maxOutputTokens`" in run("--extra-body", clash, provider="gemini", expect=2).err

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import anyio
 import httpx2
 import pybase64
 from pydantic_core import to_json
@@ -100,9 +101,11 @@ class Provider(ABC):
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
         """One attempt: the raw JSON of a success, or a `Failure`."""
-        with network_failures():
+        # The client's own time-out is for each read, which a server that sends keep-alive bytes never reaches.
+        with network_failures(), anyio.move_on_after(self.wish.timeout_s):
             response = await self._post(body)
-        return self.accept(response), response
+            return self.accept(response), response
+        raise Failure(Kind.PASSING, f"no complete response in {self.wish.timeout_s:g} s (--timeout)", uncertain=True)
 
     def accept(self, response: Response) -> Json:
         response = response._replace(text=self._masked(response.text))
@@ -196,14 +199,20 @@ def base64(data: bytes) -> str:
 def merged(base: Json, extra: Json) -> Json:
     """`base` with the fields of `extra` added. A field that we set is recorded as sent, so it cannot be replaced."""
     result = dict(base)
-    for name, value in extra.items():
+    for spelt, value in extra.items():
+        # To Gemini, `generation_config` is `generationConfig`, and would take the place of ours.
+        name = next((ours for ours in base if _folded(ours) == _folded(spelt)), spelt)
         if isinstance(value, dict) and isinstance(base.get(name), dict):
-            result[name] = merged(base[name], value)
+            result[name] = merged(result[name], value)
         elif name in base:
             raise Unsupported(f"--extra-body would replace `{name}`, which apieval sets. Use its own flag instead.")
         else:
             result[name] = value
     return result
+
+
+def _folded(name: str) -> str:
+    return name.replace("_", "").lower()
 
 
 def given(**fields: Any) -> Json:

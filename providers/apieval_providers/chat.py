@@ -130,8 +130,9 @@ class Chat(Provider):
             failure.usage = _usage(raw.get("usage"))
             raise failure
         message, reason, usage = choice["message"], choice.get("finish_reason"), _usage(raw.get("usage"))
-        if reason in ("error", "abort"):
-            raise Failure(Kind.PASSING, f"the server gave up (finish_reason {reason})", uncertain=True, usage=usage)
+        upstream = str(choice.get("native_finish_reason") or reason)
+        if reason in ("error", "abort") or "error" in upstream.lower():
+            raise Failure(Kind.PASSING, f"the server gave up (finish_reason {upstream})", uncertain=True, usage=usage)
         text = message.get("content") or message.get("refusal") or ""
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
@@ -142,6 +143,10 @@ class Chat(Provider):
         outcome: Outcome = "truncated" if reason == "length" else "answered"
         if reason == "content_filter" or message.get("refusal"):
             outcome = "refused"
+        # A model that chooses to say nothing still stops, and a hosted one is billed a token for that.
+        said_nothing = reason is not None and (self.server or (usage and usage.output_tokens))
+        if outcome == "answered" and not (text or thoughts or said_nothing):
+            raise Failure(Kind.PASSING, "an empty response, with no sign that a model ran", uncertain=True, usage=usage)
         charge = (raw.get("usage") or {}).get("cost")
         charge_usd = None if charge is None else float(charge)
         return Reply(outcome, text, raw.get("model"), usage, reason, thoughts.strip() or None, charge_usd=charge_usd)

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from apieval_providers.contract import Failure, Headroom, Kind, Response, Unsupported
+from apieval_providers.contract import Failure, Headroom, Json, Kind, Response, Unsupported
 
 CONNECT_TIMEOUT_S = 15.0
-_POOL_SIZE = 16
+_POOL_SIZE, _MOST_REDIRECTS = 16, 5
+_NO_PROXY = dict.fromkeys(["all://127.0.0.1", "all://localhost", "all://[::1]"])
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.UnsupportedProtocol)
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
@@ -33,7 +34,7 @@ class _SplitClient(httpx2.AsyncClient):
         pool = pool or httpx2.AsyncClient(**self._options)
         self._pools[pool] = self._pools.get(pool, 0) + 1
         try:
-            return await pool.send(request, **options)
+            return await _following_redirects(pool, request, options)
         finally:
             self._pools[pool] -= 1
 
@@ -43,11 +44,34 @@ class _SplitClient(httpx2.AsyncClient):
         await super().__aexit__(*details)
 
 
+async def _following_redirects(pool: httpx2.AsyncClient, request: httpx2.Request, options: Json) -> httpx2.Response:
+    """Gemini's downloads redirect. httpx would follow a POST too, and hand Google's key header to another host."""
+    response = await pool.send(request, **options)
+    for _ in range(_MOST_REDIRECTS if request.method == "GET" else 0):
+        if not (onward := response.next_request):
+            break
+        if (onward.url.scheme, onward.url.netloc) != (request.url.scheme, request.url.netloc):
+            onward.headers.pop("x-goog-api-key", None)
+        await response.aclose()
+        response = await pool.send(onward, stream=options.get("stream", False))
+    return response
+
+
 def new_client(timeout_s: float) -> httpx2.AsyncClient:
     # The runner bounds concurrency, so the pools need not.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
     timeout = httpx2.Timeout(timeout_s, connect=CONNECT_TIMEOUT_S)
-    return _SplitClient(timeout=timeout, limits=limits, verify=httpx2.create_ssl_context())
+    try:
+        return _SplitClient(timeout=timeout, limits=limits, verify=httpx2.create_ssl_context(), mounts=_NO_PROXY)
+    except OSError as error:
+        raise Unsupported(
+            f"SSL_CERT_FILE or SSL_CERT_DIR cannot be used: {error.strerror}. Mend or unset it."
+        ) from None
+    except (ValueError, httpx2.InvalidURL):
+        # The library's message would show the proxy's password.
+        raise Unsupported(
+            "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY cannot be used. A proxy starts with http:// or socks5://."
+        ) from None
 
 
 def checked_url(url: str) -> str:

@@ -4,7 +4,7 @@ import uuid
 
 from google.genai import types
 from pydantic import ValidationError
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from tests import clips
 from tests.fake import jobs
@@ -124,6 +124,8 @@ def _files(state, request, name):
         return JSONResponse({"files": [_file(state, name) for name in state.files]})
     name, _, download = name.partition(":")
     require(name in state.files, "You do not have permission to access the File or it may not exist.", 403)
+    if download and "moved" not in request.query_params:
+        return RedirectResponse(request.url.include_query_params(moved=1), 302)
     if download:
         return state.batch_hook("results") or Response(state.files[name]["data"])
     if request.method == "DELETE":
