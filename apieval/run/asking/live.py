@@ -36,7 +36,7 @@ class LiveRunner:
         shards = settings.shard_of[1]
         self._pacer = Pacer(settings.rpm and settings.rpm / shards, settings.tpm and settings.tpm / shards)
         self._slots = Slots(settings.concurrency, session.provider.concurrency)
-        self._leaving = anyio.Lock()
+        self._leaving = anyio.Lock(fast_acquire=True)
         self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
         self._stall_s = settings.stall_timeout or 1.5 * session.provider.wish.timeout_s
         self._turns: WeakValueDictionary[object, anyio.Lock] = WeakValueDictionary()

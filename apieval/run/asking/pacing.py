@@ -41,7 +41,7 @@ class Pacer:
         self.throttle = Throttle()
         self._requests = Ceiling(rpm, "--rpm") if rpm else None
         self._tokens = Ceiling(tpm, "--tpm") if tpm else None
-        self._turn = anyio.Lock()
+        self._turn = anyio.Lock(fast_acquire=True)
 
     async def wait(self, tokens: int) -> float:
         """Returns the time at which the request was let go."""
@@ -81,7 +81,7 @@ class ByteGate:
 
     def __init__(self, limit: int) -> None:
         self._limit, self._held = limit, 0
-        self._turn = anyio.Lock()
+        self._turn = anyio.Lock(fast_acquire=True)
         self._freed = anyio.Event()
 
     @asynccontextmanager

@@ -71,7 +71,7 @@ class Budget:
         self.capped.refresh()
         self._writer = uuid.uuid4().hex[:12]
         self._in_flight: set[str] = set()
-        self._turn = anyio.Lock()
+        self._turn = anyio.Lock(fast_acquire=True)
         self._changed = anyio.Event()
         # Until one reply has borne out an unverified token formula, a capped run sends one request at a time.
         self.on_trial = cap is not None and not verified
