@@ -141,6 +141,7 @@ class Provider(ABC):
         """Raise `Unsupported` if the provider would reject or shrink frames of these sizes."""
 
     def needs_upload(self, size_bytes: int) -> bool:
+        """The three upload steps are called only on a provider that says yes here."""
         return False
 
     async def start_upload(self, data: bytes, mime: str) -> Upload:

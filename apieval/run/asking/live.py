@@ -156,7 +156,7 @@ class LiveRunner:
 
     async def _cleared(self, call: Call, bound: Usage, weight: int) -> tuple[Json, float]:
         """Pacing comes last, or requests that had waited for money would leave together."""
-        # In turn, so that a kill during a pause leaves only one reservation that was never sent.
+        # In turn, as the pacer needs. A kill during a pause then leaves only one reservation that was never sent.
         async with self._leaving:
             reservation = await self._session.budget.reserve(call.key, bound)
             try:

@@ -41,20 +41,18 @@ class Pacer:
         self.throttle = Throttle()
         self._requests = Ceiling(rpm, "--rpm") if rpm else None
         self._tokens = Ceiling(tpm, "--tpm") if tpm else None
-        self._turn = anyio.Lock(fast_acquire=True)
 
     async def wait(self, tokens: int) -> float:
-        """Returns the time at which the request was let go."""
-        async with self._turn:
-            await self._throttled()
-            if self._tokens:
-                await self._tokens.take(tokens)
-            if self._requests:
-                await self._requests.take(1)
-            # A refusal may have come while a ceiling held us.
-            await self._throttled()
-            self.throttle.sent(now := anyio.current_time())
-            return now
+        """Returns the time at which the request was let go. Callers take turns."""
+        await self._throttled()
+        if self._tokens:
+            await self._tokens.take(tokens)
+        if self._requests:
+            await self._requests.take(1)
+        # A refusal may have come while a ceiling held us.
+        await self._throttled()
+        self.throttle.sent(now := anyio.current_time())
+        return now
 
     async def _throttled(self) -> None:
         while (due := self.throttle.next_at(now := anyio.current_time())) > now:

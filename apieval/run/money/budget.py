@@ -71,7 +71,6 @@ class Budget:
         self.capped.refresh()
         self._writer = uuid.uuid4().hex[:12]
         self._in_flight: set[str] = set()
-        self._turn = anyio.Lock(fast_acquire=True)
         self._changed = anyio.Event()
         # Until one reply has borne out an unverified token formula, a capped run sends one request at a time.
         self.on_trial = cap is not None and not verified
@@ -100,20 +99,19 @@ class Budget:
                 Path(sign.lock_file).unlink(missing_ok=True)
 
     async def reserve(self, key: str, bound: Usage) -> Json:
-        """Waits its turn, and for room under the cap as long as attempts in flight may yet leave some."""
-        async with self._turn:
-            while True:
-                if not (self.on_trial and self._in_flight):
-                    with self._exclusive():
-                        usd = self.tariff.worst(bound)
-                        if self.fits(usd):
-                            line = self._reserve(uuid.uuid4().hex, usd, {"key": key, "bound": asdict(bound)})
-                            self._in_flight.add(line["id"])
-                            return line
-                        if not self._in_flight and not self._others_in_flight():
-                            raise CapReached(usd or 0.0)
-                with anyio.move_on_after(_POLL_S):
-                    await self._changed.wait()
+        """Waits for room under the cap as long as attempts in flight may yet leave some."""
+        while True:
+            if not (self.on_trial and self._in_flight):
+                with self._exclusive():
+                    usd = self.tariff.worst(bound)
+                    if self.fits(usd):
+                        line = self._reserve(uuid.uuid4().hex, usd, {"key": key, "bound": asdict(bound)})
+                        self._in_flight.add(line["id"])
+                        return line
+                    if not self._in_flight and not self._others_in_flight():
+                        raise CapReached(usd or 0.0)
+            with anyio.move_on_after(_POLL_S):
+                await self._changed.wait()
 
     def reserve_job(self, job: str, usd: float | None, bound: Usage) -> Json | None:
         """For a batch job, whose reservation outlives this process. None if it does not fit."""

@@ -53,8 +53,8 @@ def input_tokens(provider: Provider, call: Call, sizes: Sequence[Size], audio_s:
 
 
 def bound_of(tokens: Tokens, job: Job, look: Look) -> Usage:
-    # Sound can have a dearer rate, so all input counts as sound when there is any.
     most = _coarse(tokens.most)
+    # Sound can have a dearer rate, so all input counts as sound when there is any.
     return Usage(most, job.output_limit, audio_tokens=most if look.audio else 0)
 
 
