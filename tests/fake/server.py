@@ -1,4 +1,5 @@
 import contextlib
+import re
 import socket
 import threading
 import time
@@ -22,6 +23,8 @@ class Fake(State):
         return self.url if provider in ("gemini", "anthropic") else f"{self.url}/v1"
 
     async def __call__(self, scope, receive, send):
+        # A request that comes to the fake as a proxy has the whole address as its path.
+        scope["path"] = re.sub(r"^http://[^/]+", "", scope["path"])
         request = Request(scope, receive)
         path = request.url.path.strip("/")
         self.paths.append(f"{request.method} /{path}")
