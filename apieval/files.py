@@ -13,6 +13,8 @@ from apieval.errors import ApievalError
 
 Json = dict[str, Any]
 LARGEST_INPUT_BYTES = 256 * 2**20
+# How an entry of the frame store begins: with an uncompressed member whose name is "0".
+ZIP_SIGNATURE = re.compile(rb"PK\x03\x04.{4}\0\0.{16}\x01\0..0", re.DOTALL)
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
@@ -85,6 +87,20 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, data: bytes) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(data)
+
+
+def is_own(path: Path, signature: re.Pattern[bytes], within_bytes: int = 2**16) -> bool:
+    """Whether a file begins as one of ours does. apieval deletes or replaces no other."""
+    try:
+        with path.open("rb") as file:
+            return bool(signature.match(file.read(within_bytes)))
+    except OSError:
+        return False
+
+
+def require_replaceable(path: Path, flag: str, kind: str, signature: re.Pattern[bytes]) -> None:
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_own(path, signature))):
+        raise ApievalError(f"{flag} {path} exists and is not {kind} from apieval. Move it, or give another path.")
 
 
 def read_own(path: Path) -> Json | None:

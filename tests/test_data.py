@@ -106,3 +106,18 @@ def test_the_real_vector_annotations_have_the_pinned_hashes(cli, shared_data):
         cli("data", "fetch", "vector", "--source", url)
     found = cli("data", "check", "vector", "--json", expect=2).json
     assert (found["pinned"], [task["questions"] for task in found["tasks"].values()]) == (True, [300] * 16)
+
+
+@pytest.mark.parametrize("name", ["json/action_count.json", "video/action_count/1.mp4"])
+def test_fetch_leaves_a_users_file_alone(cli, hub, name):
+    mine = clips.write_lines(Path("mine", name), ["corrected"])
+    assert "left alone" in cli("data", "fetch", "tvbench", "--source", hub.url, "--data", "mine", expect=2).err
+    assert clips.read_lines(mine) == ["corrected"]
+
+
+def test_fetch_leaves_corrected_annotations_alone(cli, hub):
+    for _ in range(2):
+        cli("data", "fetch", "tvbench", "--source", hub.url, "--data", "mine")
+    edited = clips.write_lines(Path("mine/json/action_count.json"), ["corrected"])
+    assert "left alone" in cli("data", "fetch", "tvbench", "--source", hub.url, "--data", "mine", expect=2).err
+    assert clips.read_lines(edited) == ["corrected"]

@@ -27,6 +27,12 @@ def fetch_tvbench(folder: Path, source: str | None, say: Say) -> str:
     from huggingface_hub.errors import GatedRepoError
 
     try:
+        hub = huggingface_hub.HfApi(endpoint=source)
+        for name in hub.list_repo_files(tvbench.DATASET, repo_type="dataset", revision=tvbench.REVISION):
+            note = folder / ".cache/huggingface/download" / f"{name}.metadata"
+            # The hub's library would replace a file that it did not download, or that was edited since.
+            if (path := folder / name).exists() and not (note.exists() and _changed(path) <= _changed(note)):
+                raise _in_the_way(path)
         huggingface_hub.snapshot_download(
             tvbench.DATASET, repo_type="dataset", revision=tvbench.REVISION, local_dir=folder, endpoint=source
         )
@@ -47,6 +53,8 @@ def fetch_vector(folder: Path, source: str | None, say: Say) -> str:
             path = folder / "kinetics_jsonl" / name
             if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256:
                 continue
+            if path.exists():
+                raise _in_the_way(path)
             say(f"Fetching {name}")
             try:
                 content = http.get(f"{root}/{name}").raise_for_status().content
@@ -57,6 +65,14 @@ def fetch_vector(folder: Path, source: str | None, say: Say) -> str:
                 raise ApievalError(f"{root}/{name} has not the pinned commit's hash, so it was not saved.")
             write_whole(path, content)
     return vector.KINETICS_REMEDY
+
+
+def _changed(path: Path) -> int:
+    return path.stat().st_mtime_ns
+
+
+def _in_the_way(path: Path) -> ApievalError:
+    return ApievalError(f"{path} is not as apieval fetched it, and was left alone. Move it, or give another --data.")
 
 
 FETCHERS = {"tvbench": fetch_tvbench, "vector": fetch_vector}
@@ -89,6 +105,8 @@ def _unpack(path: Path, root: Path) -> None:
             if not target.resolve().is_relative_to(root.resolve()):
                 raise ApievalError(f"{path} holds {member.filename!r}, which lies outside {root}. It was left alone.")
         for member, target in zip(members, targets, strict=True):
-            if not (target.is_file() and target.stat().st_size == member.file_size):
+            if target.exists() and target.stat().st_size != member.file_size:
+                raise _in_the_way(target)
+            if not target.exists():
                 with replacing(target) as scratch, archive.open(member) as packed, scratch.open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)

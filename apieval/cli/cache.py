@@ -35,7 +35,7 @@ def cache(
         raise ApievalError("--responses and --older-than go with `apieval cache prune`.")
     if action == "prune":
         freed, cutoff = 0, time.time() - (older_than or 0) * 86_400
-        for part in PARTS if responses else PARTS[1:]:
+        for part in PARTS if responses else list(PARTS)[1:]:
             for path, status in list(files_of(folder, part)):
                 # A scratch file of the last hour may be another run's work in hand.
                 if status.st_mtime <= min(cutoff, time.time() - 3600 * (path.suffix == ".tmp")):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -6,8 +7,10 @@ from cyclopts import Parameter
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, say, show, show_json
 from apieval.errors import ApievalError
-from apieval.files import write_whole
+from apieval.files import require_replaceable, write_whole
 from apieval.text import plural
+
+_SIGNATURE = re.compile(rb'\s*<!doctype html>.*<p class="label">apieval report ', re.DOTALL)
 
 
 def report(
@@ -36,6 +39,7 @@ def report(
     # The ending also keeps a slip of the hand from replacing a ledger.
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise ApievalError(f"--out {out} must be a file whose name ends in .html, such as report.html.")
+    require_replaceable(out, "--out", "a report", _SIGNATURE)
     for flag, folder in (("--data", data), ("--videos", videos)):
         if folder and no_frames:
             raise ApievalError(f"{flag} is for finding frames, and --no-frames leaves them out. Give only one.")

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -5,7 +6,7 @@ from cyclopts import Parameter
 
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, say, show, show_json
-from apieval.files import write_whole
+from apieval.files import require_replaceable, write_whole
 from apieval.report import submission as document
 from apieval.run.storage.folder import Run
 from apieval.text import inert
@@ -30,6 +31,7 @@ def submission(
     """
     facts = document.submission(Run(run), link, allow_unverified)
     if out:
+        require_replaceable(out, "--out", "a submission", re.compile(rb"(?s)# TVBench result: .*\*\*Tool:\*\* apieval"))
         write_whole(out, inert(document.to_document(facts)).encode())
         say(f"Wrote {out}")
     if json:

@@ -12,9 +12,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from apieval.files import Json, replacing
+from apieval.files import ZIP_SIGNATURE, Json, is_own, replacing
 
 _META = "meta.json"
+_ENTRY_NAMES = "[0-9a-f]" * 64 + ".zip"
 # Evicting below the limit spares a scan of the folder after every new entry.
 _EVICT_TO = 0.9
 
@@ -52,6 +53,10 @@ def read_picked(picks: Sequence[tuple[Path, int]]) -> list[bytes]:
     return [next(blobs[path]) for path, _ in picks]
 
 
+def entries_in(folder: Path) -> Iterator[Path]:
+    return (path for path in folder.glob(_ENTRY_NAMES) if is_own(path, ZIP_SIGNATURE, 32))
+
+
 class FrameStore:
     def __init__(self, folder: Path, limit_bytes: float) -> None:
         self._folder, self._limit = folder, limit_bytes
@@ -87,7 +92,7 @@ class FrameStore:
 
     def shrink(self) -> None:
         entries = []
-        for path in self._folder.glob("*.zip"):
+        for path in entries_in(self._folder):
             with contextlib.suppress(FileNotFoundError):
                 status = path.stat()
                 entries.append((status.st_mtime, status.st_size, path))

@@ -103,8 +103,10 @@ class _Evaluation:
     ) -> None:
         self.settings, self.benchmark, self.out, self.pool, self.observer = settings, benchmark, out, pool, observer
         self._stack, self._locked = stack, False
-        if out.is_file() or (settings.record and settings.record.is_dir()):
-            raise ApievalError("--out must be a folder, and --record a file.")
+        if out.is_file():
+            raise ApievalError(f"--out {out} is a file. Give a folder.")
+        if settings.record:
+            cassette.require_writable(settings.record)
         if out.exists():
             self._lock()
         self.earlier = folder.read_record(out)

@@ -51,7 +51,7 @@ class BatchRunner:
     def __init__(self, session: Session, out: Path, jobs: Sequence[Job]) -> None:
         self._session, self._books, self._budget = session, session.books, session.budget
         self._control, self._api = session.books.control, batches_of(session.provider)
-        self._log, self._file = BatchLog(out), out / ".batch.jsonl"
+        self._log, self._file = BatchLog(out), out / ".apieval-batch.tmp"
         self._waiting = deque(jobs)
         # The questions that wait for each call that is out.
         self._out: dict[str, list[Job]] = {}

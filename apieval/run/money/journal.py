@@ -11,7 +11,7 @@ FORMAT = 1
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self._log = JsonLog(path)
+        self._log = JsonLog(path, b'{"format":%d,"event":' % FORMAT)
         self.path = path
         self.lines: list[Json] = []
         self.open: dict[str, Json] = {}

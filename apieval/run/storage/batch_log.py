@@ -14,7 +14,7 @@ class BatchLog:
     """A job's `step` goes: planned, submitting, submitted, collected, closed."""
 
     def __init__(self, run: Path) -> None:
-        self._log = JsonLog(run / BATCHES)
+        self._log = JsonLog(run / BATCHES, b'{"format":%d,"job":' % FORMAT)
         self.jobs: dict[str, Json] = {}
         for line in self._log.read_new():
             require_format(line.get("format"), FORMAT, self._log.path)

@@ -1,15 +1,24 @@
 """The response cache: one file for each key, so that processes and machines can share it without locks."""
 
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import platformdirs
 
-from apieval.files import Json, digest, json_line, read_own, require_format, write_whole
+from apieval.files import ZIP_SIGNATURE, Json, digest, is_own, json_line, read_own, require_format, write_whole
 
 FORMAT = 1
-PARTS = ("responses", "frames", "videos")
+# The cache's folders, and how each file in them begins.
+PARTS = {
+    "responses": re.compile(rb'{"format":\d+,"checksum":'),
+    "frames": ZIP_SIGNATURE,
+    "videos": re.compile(rb'{"(sha256|seconds)":'),
+}
+_HEX = "[0-9a-f]"
 
 
 def cache_folder(given: Path | None) -> Path:
@@ -17,14 +26,12 @@ def cache_folder(given: Path | None) -> Path:
 
 
 def files_of(folder: Path, part: str) -> Iterator[tuple[Path, os.stat_result]]:
-    """Only what apieval writes there, whatever else the folder holds."""
-    patterns = {"responses": "??/" + "?" * 64 + ".json", "frames": "?" * 64 + ".zip", "videos": "?" * 64 + "*.json"}
-    for pattern in (patterns[part], "**/." + "?" * 32 + ".tmp"):
-        for path in (folder / part).glob(pattern):
-            try:
-                yield path, path.stat()
-            except FileNotFoundError:
-                continue
+    """Only what apieval wrote there, whatever else the folder holds."""
+    named = (folder / part).glob(f"**/{_HEX * 64}*")
+    scratch = (folder / part).glob(f"**/.{_HEX * 32}.tmp")
+    for path in chain((path for path in named if is_own(path, PARTS[part], 32)), scratch):
+        with suppress(FileNotFoundError):
+            yield path, path.stat()
 
 
 class ResponseCache:

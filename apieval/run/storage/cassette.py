@@ -1,13 +1,23 @@
 """A cassette: one run's responses as sorted JSON Lines, for replay with no key, network or videos."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from apieval.benchmarks.question import Benchmark
 from apieval.errors import ApievalError, ReplayMiss
-from apieval.files import Json, digest, json_line, parse_records, read_text, require_format, write_whole
+from apieval.files import (
+    Json,
+    digest,
+    json_line,
+    parse_records,
+    read_text,
+    require_format,
+    require_replaceable,
+    write_whole,
+)
 from apieval.run.configuring.settings import Settings
 from apieval.run.configuring.setup import Setup, custom_prompts
 from apieval.run.planning.jobs import Call
@@ -19,7 +29,12 @@ FORMAT = 1
 LARGEST_BYTES = 2**30
 # These may change with an upgrade or a move, and must not break a user's test.
 _IGNORED = ("endpoint", "media_version", "sent")
+_SIGNATURE = re.compile(rb'(\xef\xbb\xbf)?{"apieval": ?"[^"]*", ?"format":')
 _SELECTION = ("task", "level", "limit", "seed", "repeats", "skip_missing", "shard")
+
+
+def require_writable(path: Path) -> None:
+    require_replaceable(path, "--record", "a cassette", _SIGNATURE)
 
 
 def write(path: Path, settings: Settings, record: Json, videos: dict[str, str], entries: Iterable[Json]) -> None:
@@ -34,6 +49,7 @@ def write(path: Path, settings: Settings, record: Json, videos: dict[str, str], 
         "selection": settings.model_dump(include=set(_SELECTION), exclude_unset=True),
         "videos": videos,
     }
+    require_writable(path)
     ordered = sorted(entries, key=lambda entry: (entry["id"], entry["fields"]["repeat"], digest(entry["fields"])))
     write_whole(path, b"".join(json_line(line, sort_keys=True) for line in [header, *ordered]))
 

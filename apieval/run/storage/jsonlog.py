@@ -8,10 +8,13 @@ from pathlib import Path
 from apieval.errors import ApievalError
 from apieval.files import Json, json_line
 
+_NEWLINE = b"\n"
+
 
 class JsonLog:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, opening: bytes = b'{"') -> None:
+        """`opening` is how the file's first line must begin, for a cut-off one to be taken as ours."""
+        self.path, self._opening = path, opening
         self._offset = 0
         self._lines = 0
 
@@ -26,15 +29,23 @@ class JsonLog:
             file.seek(self._offset)
             for line in file:
                 row = _parsed(line)
-                if row is None and not line.endswith(b"\n"):
+                if row is None and not line.endswith(b"\n") and self._is_torn(line):
                     break
                 self._offset += len(line)
                 self._lines += line.endswith(b"\n")
                 if row is not None:
                     rows.append(row)
                 elif line.strip():
-                    raise ApievalError(f"{self.path}, line {self._lines}, is damaged. Mend or delete that line.")
+                    raise ApievalError(
+                        f"{self.path}, line {self._lines + (not line.endswith(_NEWLINE))}, is damaged, or apieval did "
+                        "not write this file. Fix or delete that line, or give another path."
+                    )
         return rows
+
+    def _is_torn(self, tail: bytes) -> bool:
+        # A crash can leave zeros where a line was to go.
+        opening, tail = (b'{"', tail.rstrip(b"\0")) if self._offset else (self._opening, tail)
+        return tail.startswith(opening) or opening.startswith(tail)
 
     def append(self, *rows: Json, durable: bool = False) -> None:
         """The caller is the only writer at this moment, and has read all that is there."""
