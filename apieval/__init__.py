@@ -8,11 +8,11 @@ from apieval.version import __version__
 
 if TYPE_CHECKING:
     from apieval.api import Question, compare, evaluate, evaluate_sync, load_run, score
-    from apieval.run.configuring.settings import Settings
-    from apieval.run.evaluation import Result
-    from apieval.run.storage.folder import Run
+    from apieval.core.settings import Settings
+    from apieval.run.evaluate import Result
     from apieval.scoring.compare import Comparison
     from apieval.scoring.score import Score
+    from apieval.storage.run_folder import Run
 
 __all__ = [
     "ApievalError",
@@ -32,10 +32,10 @@ __all__ = [
 ]
 _HOMES = {
     "Comparison": "scoring.compare",
-    "Result": "run.evaluation",
-    "Run": "run.storage.folder",
+    "Result": "run.evaluate",
+    "Run": "storage.run_folder",
     "Score": "scoring.score",
-    "Settings": "run.configuring.settings",
+    "Settings": "core.settings",
 }
 
 if not TYPE_CHECKING:

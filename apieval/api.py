@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from apieval.errors import ApievalError
-from apieval.run.storage.folder import Run, score_of, sheet_of
 from apieval.scoring import compare as pairing
 from apieval.scoring.marking import Parser
 from apieval.scoring.score import Score
+from apieval.storage.run_folder import Run, score_of, sheet_of
 
 if TYPE_CHECKING:
-    from apieval.benchmarks.question import Benchmark
-    from apieval.run.configuring.settings import Settings
-    from apieval.run.control import Control
-    from apieval.run.evaluation import Result
+    from apieval.client.stop import StopSignal
+    from apieval.core.question import Benchmark
+    from apieval.core.settings import Settings
+    from apieval.run.evaluate import Result
 
 Place = str | os.PathLike[str]
 
@@ -51,9 +51,9 @@ def evaluate_sync(settings: Settings, *, questions: Iterable[Question] | None = 
     """`evaluate`, blocking. It has a thread of its own, so it also works where a loop is running, as in a notebook."""
     from anyio.from_thread import start_blocking_portal
 
-    from apieval.run.control import Control
+    from apieval.client.stop import StopSignal
 
-    control = Control()
+    control = StopSignal()
     with start_blocking_portal() as portal:
         running = portal.start_task_soon(_evaluate, settings, questions, control)
         try:
@@ -92,14 +92,14 @@ def _loaded(run: Run | Place) -> Run:
     return run if isinstance(run, Run) else Run(run)
 
 
-async def _evaluate(settings: Settings, questions: Iterable[Question] | None, control: Control | None) -> Result:
-    from apieval.run import evaluation
+async def _evaluate(settings: Settings, questions: Iterable[Question] | None, control: StopSignal | None) -> Result:
+    from apieval.run import evaluate
 
     benchmark = None if questions is None else _as_benchmark(questions, settings)
     if benchmark:
         # Each set of questions gets a default folder of its own.
         settings = settings.changed(benchmark=f"questions-{benchmark.annotations_sha256[:8]}")
-    result = await evaluation.evaluate(settings, control=control, benchmark=benchmark)
+    result = await evaluate.evaluate(settings, control=control, benchmark=benchmark)
     if result.stopped and result.stopped.cause == "setup":
         raise ApievalError(result.stopped.message)
     return result

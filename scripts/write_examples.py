@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import apieval
-from apieval.run.storage import folder
+from apieval.storage import run_folder
 from tests.fake.core import KEY
 from tests.fake.server import Fake, running
 
@@ -50,7 +50,7 @@ def main(scratch):
         for provider in ("gemini", "openai", "anthropic", "openrouter"):
             places = {"out": scratch / provider, "record": Path(f"cassettes/{provider}.jsonl")}
             ask(fake, provider, task="colour", effort="medium", no_cache=True, **places)
-        if not (place := Path(f"tests/formats/{folder.FORMAT}")).exists():
+        if not (place := Path(f"tests/formats/{run_folder.FORMAT}")).exists():
             write_fixtures(fake, place, scratch)
 
 

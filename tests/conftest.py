@@ -1,21 +1,18 @@
 import json
 import os
-import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
-from tenacity import wait_random
 
 from apieval.benchmarks import tvbench
 from apieval.cli.main import main
-from apieval.run.asking import batch, retries, uploads
 from tests import clips
 from tests.fake.core import KEY, PRICE_IN, PRICE_OUT
 from tests.fake.server import Fake, running
+from tests.processes import IMPATIENCE, Command
 
 pytest_plugins = ["pytester"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,12 +21,6 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
 PRICE = ["--price", f"{PRICE_IN},{PRICE_OUT}"]
 KEYS = ("GEMINI_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENROUTER_API_KEY")
-# The command, with the waits between retries and polls cut short.
-IMPATIENT = (
-    "import sys, tenacity; from apieval.run.asking import batch, retries; from apieval.cli.main import main;"
-    "retries.BACKOFF = tenacity.wait_random(0, 0.01); batch.FIRST_POLL_S = 0.01; batch.LISTING_DELAY_S = 0.3;"
-    "sys.exit(main())"
-)
 
 
 def needed(variable, what):
@@ -57,10 +48,8 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("APIEVAL_CACHE_DIR", str(cache))
     monkeypatch.setenv("APIEVAL_DATA_DIR", str(tmp_path / "fetched"))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(retries, "BACKOFF", wait_random(0, 0.01))
-    monkeypatch.setattr(batch, "FIRST_POLL_S", 0.01)
-    monkeypatch.setattr(batch, "LISTING_DELAY_S", 0.3)
-    monkeypatch.setattr(uploads, "FIRST_POLL_S", 0.01)
+    for module, name, value in IMPATIENCE:
+        monkeypatch.setattr(module, name, value)
 
 
 @pytest.fixture(scope="session")
@@ -154,9 +143,8 @@ def spawn():
     """Starts the command as a process of its own. `prelude` is code for it to run first."""
     started = []
 
-    def start(*words, prelude="", **options):
-        command = [sys.executable, "-c", prelude + IMPATIENT, *map(str, words)]
-        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options))
+    def start(*words, prelude=""):
+        started.append(Command(list(map(str, words)), prelude))
         return started[-1]
 
     yield start

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from apieval.benchmarks.question import LETTERS, Question
+from apieval.core.question import LETTERS, Question
 from apieval.errors import ApievalError
 from apieval.files import parse_records, read_text
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from apieval.benchmarks import prompts
 from apieval.benchmarks.finder import Finder, portable
-from apieval.benchmarks.question import Benchmark, Problem, Question, Segment
-from apieval.benchmarks.rows import Row, RowError, build_questions, letter_of
+from apieval.benchmarks.rows import InputRow, RowError, build_questions, letter_of
+from apieval.core.question import Benchmark, Problem, Question, Segment
 from apieval.errors import ApievalError
 from apieval.files import digest, parse_records, read_text
 
@@ -27,7 +27,7 @@ def from_rows(name: str, source: Path | str, rows: Sequence[tuple[str, Any]], fo
     problems: list[Problem] = []
     field_names: set[str] = set()
 
-    def build(index: int, row: Row) -> Question:
+    def build(index: int, row: InputRow) -> Question:
         field_names.update(row.fields)
         videos = row.texts("video") if isinstance(row.get("video"), list) else [row.text("video")]
         interval, candidates = row.interval(), row.candidates()

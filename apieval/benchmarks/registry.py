@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from apieval.benchmarks import question_file, tvbench, vector
-from apieval.benchmarks.question import Benchmark
+from apieval.core.question import Benchmark
 from apieval.errors import ApievalError
 
 DEMO_FOLDER = Path(__file__).with_name("demo")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from apieval.benchmarks.question import LETTERS, Problem, Question
+from apieval.core.question import LETTERS, Problem, Question
 from apieval.errors import ApievalError
 from apieval.files import parse_records, read_text
 
@@ -21,7 +21,7 @@ class RowError(Exception):
     pass
 
 
-class Row:
+class InputRow:
     def __init__(self, value: Any) -> None:
         if not isinstance(value, dict):
             raise RowError(f"expected an object with named fields, found {shown(value)}")
@@ -133,12 +133,15 @@ def read_rows(path: Path, problems: list[Problem]) -> list[tuple[str, Any]]:
 
 
 def build_questions(
-    source: Path | str, rows: Iterable[tuple[str, Any]], build: Callable[[int, Row], Question], problems: list[Problem]
+    source: Path | str,
+    rows: Iterable[tuple[str, Any]],
+    build: Callable[[int, InputRow], Question],
+    problems: list[Problem],
 ) -> list[Question]:
     questions: dict[str, Question] = {}
     for index, (place, value) in enumerate(rows):
         try:
-            question = build(index, Row(value))
+            question = build(index, InputRow(value))
             if questions.setdefault(question.id, question) is not question:
                 raise RowError(f"the id {shown(question.id)} is used twice")
         except RowError as error:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from apieval.benchmarks import prompts
 from apieval.benchmarks.finder import Finder, portable
-from apieval.benchmarks.question import UNVERIFIED, Benchmark, Problem, Question, Segment
 from apieval.benchmarks.question_file import annotations_digest
-from apieval.benchmarks.rows import Row, build_questions, letter_of, read_rows
+from apieval.benchmarks.rows import InputRow, build_questions, letter_of, read_rows
+from apieval.core.question import UNVERIFIED, Benchmark, Problem, Question, Segment
 from apieval.errors import ApievalError
 
 DATASET = "FunAILab/TVBench"
@@ -37,7 +37,7 @@ def load(folder: Path, videos: Path | None = None) -> Benchmark:
             "or get it: apieval data fetch tvbench"
         )
 
-    def build(task: str, index: int, row: Row) -> Question:
+    def build(task: str, index: int, row: InputRow) -> Question:
         # `accurate_start` and `accurate_end` would give the answer away, so they are never read.
         video, candidates = portable(row.text("video")), row.candidates()
         segment = Segment(f"{task}/{video}", finder.file(videos, f"{task}/{video}"), *row.interval())

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from apieval.benchmarks.finder import Finder, folded
-from apieval.benchmarks.question import LETTERS, UNVERIFIED, Benchmark, Problem, Question, Segment
 from apieval.benchmarks.question_file import annotations_digest
-from apieval.benchmarks.rows import Row, RowError, as_text, as_whole_number, build_questions, letter_of, read_rows
+from apieval.benchmarks.rows import InputRow, RowError, as_text, as_whole_number, build_questions, letter_of, read_rows
+from apieval.core.question import LETTERS, UNVERIFIED, Benchmark, Problem, Question, Segment
 from apieval.errors import ApievalError
 from apieval.files import read_text
 
@@ -70,7 +70,7 @@ def load(folder: Path, videos: Path | None = None) -> Benchmark:
         )
     clips = _clips_by_name(videos or folder)
 
-    def build(file: PurePosixPath, index: int, row: Row) -> Question:
+    def build(file: PurePosixPath, index: int, row: InputRow) -> Question:
         segments = tuple(Segment(name, clips.get(folded(name))) for name in row.texts("videos"))
         if len(row.items("class_order")) != len(segments):
             raise RowError("`class_order` and `videos` must be of one length")
@@ -121,7 +121,7 @@ def _clips_by_name(root: Path) -> dict[str, Path]:
     return clips
 
 
-def _classes(row: Row) -> list[str]:
+def _classes(row: InputRow) -> list[str]:
     subset = row.get("task_subset")
     if isinstance(subset, dict):
         lettered = {letter.strip().upper(): name for letter, name in subset.items()}
@@ -133,13 +133,13 @@ def _classes(row: Row) -> list[str]:
     return classes
 
 
-def _whole_order(question: Question, row: Row) -> Question:
+def _whole_order(question: Question, row: InputRow) -> Question:
     classes = _classes(row)
     gold = [letter_of(name, classes, "class_order") for name in row.texts("class_order")]
     return replace(question, kind="sequence", text="In which order do the actions appear?", options=classes, gold=gold)
 
 
-def _order_between(question: Question, row: Row) -> Question:
+def _order_between(question: Question, row: InputRow) -> Question:
     classes = _classes(row)
     order = [letter_of(letter, list(LETTERS[: len(classes)]), "class_order") for letter in row.texts("class_order")]
     after = row.whole_number("qaction1", 0, len(order) - 3)
@@ -156,7 +156,7 @@ def _order_between(question: Question, row: Row) -> Question:
     )
 
 
-def _positions(question: Question, row: Row) -> Question:
+def _positions(question: Question, row: InputRow) -> Question:
     actions = row.texts("specified_actions")
     gold = [as_whole_number(place, "niah_locs", 1, len(question.segments)) for place in row.items("niah_locs")]
     if len(gold) != len(actions):
@@ -166,11 +166,11 @@ def _positions(question: Question, row: Row) -> Question:
     return replace(question, kind="positions", text=text, gold=gold, fields={"actions": listed}, asked=actions)
 
 
-def _odd_clip(text: str, question: Question, row: Row) -> Question:
+def _odd_clip(text: str, question: Question, row: InputRow) -> Question:
     return replace(question, text=text, gold=[row.whole_number("answer", 1, len(question.segments))])
 
 
-_TASKS: dict[str, Callable[[Question, Row], Question]] = {
+_TASKS: dict[str, Callable[[Question, InputRow], Question]] = {
     "task1": _whole_order,
     "task2": _order_between,
     "task3": _positions,

@@ -8,7 +8,7 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, say, show_json, show_table
 from apieval.errors import ApievalError
 from apieval.report.table import Table
-from apieval.run.storage.cache import PARTS, cache_folder, files_of
+from apieval.storage.cache import PARTS, cache_folder, files_of
 
 _WHAT = {"responses": "responses (paid for)", "frames": "prepared frames", "videos": "hashes and facts of videos"}
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from apieval.cli.main import OK
 from apieval.cli.terminal import show
-from apieval.run.asking.remote_jobs import cancel_all
-from apieval.run.storage.folder import Run
+from apieval.client.remote_jobs import cancel_all
+from apieval.storage.run_folder import Run
 from apieval.text import plural
 
 

@@ -6,9 +6,9 @@ from typing import Literal
 from cyclopts import App, Group, Parameter
 
 from apieval.benchmarks import registry
-from apieval.benchmarks.question import UNVERIFIED, describe
 from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
+from apieval.core.question import UNVERIFIED, describe
 from apieval.report.table import Table
 
 data = App(
@@ -54,9 +54,9 @@ def check(
         videos: Where the videos are, if they are kept elsewhere.
         cache_dir: Default: APIEVAL_CACHE_DIR, or the user's cache folder.
     """
-    from apieval.run.configuring.settings import Settings
-    from apieval.run.planning.inventory import take_inventory
-    from apieval.run.storage.cache import cache_folder
+    from apieval.core.settings import Settings
+    from apieval.run.inventory import take_inventory
+    from apieval.storage.cache import cache_folder
 
     loaded = registry.load(benchmark, data, videos)
     say(f"Checking {len(loaded.questions):,} questions in {loaded.folder}")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from apieval.cli.terminal import complain, say
 from apieval.errors import ApievalError
+from apieval.run.forecast import Forecast
 from apieval.run.observer import Observer, Progress
-from apieval.run.planning.forecast import Forecast
 from apieval.text import plural, usd
 
 if TYPE_CHECKING:

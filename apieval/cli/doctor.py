@@ -7,8 +7,8 @@ from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.run import YesFlag
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import JsonFlag, say, show, show_json
-from apieval.run.configuring.settings import Settings
-from apieval.run.control import Control
+from apieval.client.stop import StopSignal
+from apieval.core.settings import Settings
 from apieval.run.doctor import Finding, examine
 
 
@@ -20,7 +20,7 @@ def doctor(*, given: dict[str, Any], yes: YesFlag = False, json: JsonFlag = Fals
     """
     settings = Settings(**given)
 
-    async def collect(_: Control) -> list[Finding]:
+    async def collect(_: StopSignal) -> list[Finding]:
         findings = []
         async for finding in examine(settings, Display()):
             (say if json else show)(f"{finding.verdict:<8} {finding.check}: {finding.detail}")

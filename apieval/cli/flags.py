@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 from pydantic import BaseModel
 
-from apieval.run.configuring import settings as groups
-from apieval.run.configuring.settings import Settings
+from apieval.core import settings as groups
+from apieval.core.settings import Settings
 
 GROUPS: dict[str, type[BaseModel]] = {
     "Model": groups.ModelSettings,

@@ -4,8 +4,8 @@ from apieval.cli.main import INCOMPLETE, OK
 from apieval.cli.terminal import JsonFlag, say, show_json, show_table
 from apieval.errors import ApievalError
 from apieval.report.tables import score_table
-from apieval.run.storage import merging
-from apieval.run.storage.folder import Run, score_of
+from apieval.storage.merge import merge_shards
+from apieval.storage.run_folder import Run, score_of
 
 
 def merge(*shards: Path, out: Path, json: JsonFlag = False) -> int:
@@ -17,7 +17,7 @@ def merge(*shards: Path, out: Path, json: JsonFlag = False) -> int:
     """
     if not shards:
         raise ApievalError("Give the folder of every shard: apieval merge runs/*-shard-* --out whole")
-    result = score_of(merging.merge([Run(path) for path in shards], out))
+    result = score_of(merge_shards([Run(path) for path in shards], out))
     if json:
         show_json(result.to_json() | {"out": str(out)})
     else:

@@ -8,14 +8,14 @@ from apieval.cli.flags import with_settings
 from apieval.cli.run import YesFlag
 from apieval.cli.series import carry_out, series_status
 from apieval.cli.terminal import OUTPUT, JsonFlag, say, show_json, show_table
+from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import digest
 from apieval.report.tables import probe_table
 from apieval.run import series
-from apieval.run.configuring.settings import Settings
-from apieval.run.storage.folder import sheet_of
-from apieval.run.storage.record import RUNS
+from apieval.run.record import RUNS
 from apieval.scoring.compare import compare
+from apieval.storage.run_folder import sheet_of
 
 # These may change without starting another set of probes under a fresh cap.
 _MAY_CHANGE = {"max_cost", "price", "tier", "concurrency", "rpm", "tpm", "limit", "task", "level", "dry_run", "repeats"}

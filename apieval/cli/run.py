@@ -11,10 +11,10 @@ from apieval.cli.flags import with_settings
 from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import OUTPUT, JsonFlag, complain, say, show, show_json, show_table
+from apieval.core.settings import Settings, flag
 from apieval.report.tables import score_table
-from apieval.run.configuring import published
-from apieval.run.configuring.settings import Settings, flag
-from apieval.run.evaluation import Result, evaluate
+from apieval.run.evaluate import Result, evaluate
+from apieval.run.like import find as find_row
 from apieval.text import percent, plural, usd
 
 YesFlag = Annotated[
@@ -53,11 +53,11 @@ def present(result: Result, json: bool) -> None:
     elif any(task.scored for task in result.score.tasks.values()):
         say("")
         show_table(score_table(result.score))
-        if like := result.run.record["like"]:
-            row, ours = published.find(like), result.score
+        if name := result.run.record["like"]:
+            row, ours = find_row(name), result.score
             figures = f"macro {percent(row.macro)}, micro {percent(row.micro)}"
             here = f"macro {percent(ours.macro)}, micro {percent(ours.micro)}"
-            show(f"Published for {like}: {figures} ({leaderboard.CREDIT})")
+            show(f"Published for {name}: {figures} ({leaderboard.CREDIT})")
             show(f"This run{'' if ours.complete else ', which is not complete'}: {here}")
 
 

@@ -9,14 +9,14 @@ from apieval.cli.main import INCOMPLETE, OK
 from apieval.cli.run import exit_status
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import complain, say, show_json, show_table
+from apieval.client.stop import StopSignal
+from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.table import Table
-from apieval.run.configuring.settings import Settings
-from apieval.run.control import Control
-from apieval.run.evaluation import Result, evaluate
+from apieval.run.evaluate import Result, evaluate
+from apieval.run.forecast import Forecast
 from apieval.run.observer import Observer
-from apieval.run.planning.forecast import Forecast
 from apieval.run.series import run_in_turn
 from apieval.text import usd
 
@@ -31,7 +31,7 @@ def carry_out(
 ) -> list[Result]:
     """No results after a dry run. Every run's settings are checked before the first is paid for."""
 
-    async def forecast(_: Control) -> list[Forecast]:
+    async def forecast(_: StopSignal) -> list[Forecast]:
         forecasts = []
         for settings, name in zip(every, labels, strict=True):
             try:
@@ -40,7 +40,7 @@ def carry_out(
                 raise ApievalError(f"{name}: {error}") from None
         return forecasts
 
-    async def ask(control: Control) -> list[Result]:
+    async def ask(control: StopSignal) -> list[Result]:
         return [result async for result in run_in_turn(every, labels, root, Display(yes=True), control, sweep)]
 
     forecasts = run_interruptibly(forecast)

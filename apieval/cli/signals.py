@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from apieval.cli.terminal import say
-from apieval.run.control import Control
+from apieval.client.stop import StopSignal
 
 T = TypeVar("T")
 
 
-def run_interruptibly(work: Callable[[Control], Awaitable[T]]) -> T:
-    control = Control()
+def run_interruptibly(work: Callable[[StopSignal], Awaitable[T]]) -> T:
+    control = StopSignal()
 
     async def main() -> T:
         loop = asyncio.get_running_loop()

@@ -7,9 +7,9 @@ from cyclopts import Parameter
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, show, show_json
 from apieval.errors import ApievalError
-from apieval.run.money.journal import Journal
-from apieval.run.storage import folder
-from apieval.run.storage.batch_log import BatchLog
+from apieval.storage import run_folder
+from apieval.storage.batch_log import BatchLog
+from apieval.storage.journal import Journal
 from apieval.text import percent, span, usd
 
 
@@ -22,15 +22,15 @@ def status(
         run: The run's folder.
         offline: Do not ask the provider about batch jobs.
     """
-    found = folder.Run(run)
-    result, journal = folder.score_of(found), Journal(found.path / folder.SPEND)
+    found = run_folder.Run(run)
+    result, journal = run_folder.score_of(found), Journal(found.path / run_folder.SPEND)
     journal.refresh()
     jobs = [
         {"job": job["job"], "remote": job.get("remote"), "items": len(job["items"]), "state": job["step"]}
         for job in BatchLog(found.path).unfinished()
     ]
     if jobs and not offline:
-        from apieval.run.asking.remote_jobs import states_of
+        from apieval.client.remote_jobs import states_of
 
         try:
             states = asyncio.run(states_of(found))
@@ -39,7 +39,7 @@ def status(
             complain(f"The provider could not be asked about the jobs: {error}", "Warning")
     stop = found.record["stopped"]
     idle = "waiting for batch jobs" if jobs else "finished" if result.macro is not None else "stopped"
-    state = "running" if folder.is_being_written(found.path) else idle
+    state = "running" if run_folder.is_being_written(found.path) else idle
     money = {
         "spent_usd": None if journal.unpriced else journal.settled,
         "reserved_usd": journal.committed - journal.settled,

@@ -8,7 +8,7 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, say, show, show_json
 from apieval.files import require_replaceable, write_whole
 from apieval.report import submission as document
-from apieval.run.storage.folder import Run
+from apieval.storage.run_folder import Run
 from apieval.text import inert
 
 

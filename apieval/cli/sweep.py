@@ -8,8 +8,8 @@ from apieval.cli.series import carry_out, series_status
 from apieval.cli.terminal import JsonFlag, say, show_json, show_table
 from apieval.report.table import Table
 from apieval.run import series
-from apieval.run.storage import folder
-from apieval.run.storage.record import RUNS
+from apieval.run.record import RUNS
+from apieval.storage import run_folder
 from apieval.text import percent, span, usd
 
 
@@ -48,17 +48,17 @@ def sweep(
     ]
     if json and results:
         facts = [
-            {"name": name, "out": str(run.path), "answers_usd": folder.answers_cost(run)} | score.to_json()
+            {"name": name, "out": str(run.path), "answers_usd": run_folder.answers_cost(run)} | score.to_json()
             for name, run, score in done
         ]
         show_json({"runs": facts})
     elif results:
         rows = []
-        for name, run, score in sorted(done, key=lambda item: folder.answers_cost(item[1]) or 0):
+        for name, run, score in sorted(done, key=lambda item: run_folder.answers_cost(item[1]) or 0):
             macro = score.intervals["macro"] if score.intervals else None
             standing = "complete" if score.complete else "partial" if macro else "unfinished"
             figures = [percent(score.macro), span(macro.low, macro.high) if macro else "--", percent(score.micro)]
-            rows.append([name, *figures, usd(folder.answers_cost(run)), standing])
+            rows.append([name, *figures, usd(run_folder.answers_cost(run)), standing])
         rows += [[name, "--", "--", "--", "--", "not started"] for name in labels[len(done) :]]
         notes = ["Cost is what the answers cost when they were first asked, whether or not this sweep paid it."]
         say("")

@@ -37,9 +37,9 @@ def _pick(
     clip: Clip, among: Callable[[Sequence[float]], list[int]], keep: Callable[[VideoFrame], T]
 ) -> list[tuple[float, T]]:
     with Source(clip.path) as source:
-        timeline = source.timeline(clip.facts, clip.start, clip.end)
+        timeline = source.timeline(clip.info, clip.start, clip.end)
         chosen = among(timeline.times)
-        if clip.facts.orderly and clip.facts.codec in SKIPS_BETWEEN_KEYFRAMES:
+        if clip.info.orderly and clip.info.codec in SKIPS_BETWEEN_KEYFRAMES:
             try:
                 wanted = {timeline.stamps[index] for index in chosen}
                 kept = {frame.pts: keep(frame) for frame in _only(source, clip, timeline, wanted)}
@@ -56,7 +56,7 @@ def _only(source: Source, clip: Clip, timeline: Timeline, wanted: set[int]) -> I
             first = timeline.keyframe_before(position)
             if not (position in needed and first in needed):
                 needed.update(range(first, position + 1))
-    skips = clip.facts.codec in SKIPS_UNREFERENCED_FRAMES
+    skips = clip.info.codec in SKIPS_UNREFERENCED_FRAMES
     for position, packet in zip(range(max(needed) + 1), source.packets(clip.start), strict=False):
         if position not in needed:
             continue
@@ -79,7 +79,7 @@ def every_frame(source: Source, clip: Clip, timeline: Timeline) -> Iterator[tupl
     # A stream caught in mid-flight starts with packets that decode to nothing.
     lead = next((position for position, entry in enumerate(timeline.entries) if entry.keyframe), 0)
     in_turn = iter(timeline.times[lead:])
-    for packet in chain(source.packets(clip.start if clip.facts.orderly else 0), [None]):
+    for packet in chain(source.packets(clip.start if clip.info.orderly else 0), [None]):
         try:
             decoded = source.stream.codec_context.decode(packet)
         except av.InvalidDataError:
@@ -87,7 +87,7 @@ def every_frame(source: Source, clip: Clip, timeline: Timeline) -> Iterator[tupl
             continue
         for frame in decoded:
             # A decoder puts frames out in the order of showing, whatever their stamps say.
-            moment = timeline.seconds(frame.pts or 0) if clip.facts.orderly else next(in_turn, None)
+            moment = timeline.seconds(frame.pts or 0) if clip.info.orderly else next(in_turn, None)
             if moment is None or moment > last:
                 return
             if moment >= first:

@@ -20,7 +20,7 @@ Form = Literal["none", "frames", "list", "mp4", "source"]
 
 
 @dataclass(frozen=True)
-class Facts:
+class VideoInfo:
     """What reading a whole file showed, whatever its header claims."""
 
     seconds: float
@@ -39,7 +39,7 @@ class Facts:
 class Clip:
     path: Path
     sha256: str
-    facts: Facts
+    info: VideoInfo
     start: float
     end: float
 
@@ -49,7 +49,7 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class Look:
+class MediaOptions:
     """Everything but the clips that decides what a model is shown."""
 
     form: Form = "frames"
@@ -79,51 +79,51 @@ class Layout:
     rate: float
 
 
-def lay_out(clips: Sequence[Clip], look: Look, cap: int | None = None) -> Layout:
+def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None) -> Layout:
     seconds = sum(clip.seconds for clip in clips)
-    if look.form == "none":
+    if options.form == "none":
         return Layout("none", [], [], [], seconds, 0)
-    cap = cap or look.max_frames
-    clip_sizes = [look.size or fit(clip.facts.size, look.max_pixels) for clip in clips]
-    shuffled = look.probe in ("single-frame", "shuffle", "reverse")
-    form = look.form
+    cap = cap or options.max_frames
+    clip_sizes = [options.size or fit(clip.info.size, options.max_pixels) for clip in clips]
+    shuffled = options.probe in ("single-frame", "shuffle", "reverse")
+    form = options.form
     if form == "source":
-        if look.fps and len(clips) == 1 and not shuffled and seconds * look.fps >= 1 - EPSILON_S:
-            rate = min(look.fps, _rounded_down(cap / seconds))
+        if options.fps and len(clips) == 1 and not shuffled and seconds * options.fps >= 1 - EPSILON_S:
+            rate = min(options.fps, _rounded_down(cap / seconds))
             count = min(cap, math.ceil(seconds * rate - EPSILON_S))
             return Layout(form, [count], clip_sizes, clip_sizes * count, seconds, rate)
         form = "mp4"
-    counts = _counts(clips, look, cap)
+    counts = _counts(clips, options, cap)
     sizes = [size for size, count in zip(clip_sizes, counts, strict=True) for _ in range(count)]
     rate = _rounded_down(len(sizes) / seconds)
-    if look.max_rate and (look.fps or look.form == "source"):
-        rate = min(rate, look.max_rate)
-    if look.fps and len(sizes) == 1 and form == "mp4":
-        rate = look.fps
+    if options.max_rate and (options.fps or options.form == "source"):
+        rate = min(rate, options.max_rate)
+    if options.fps and len(sizes) == 1 and form == "mp4":
+        rate = options.fps
     if form != "frames":
         sizes = [even(max(clip_sizes, key=math.prod))] * len(sizes)
-    if look.probe == "single-frame":
-        sizes = [max(sizes, key=math.prod)] * (1 + look.paired)
+    if options.probe == "single-frame":
+        sizes = [max(sizes, key=math.prod)] * (1 + options.paired)
     return Layout(form, counts, clip_sizes, sizes, seconds, rate)
 
 
-def _counts(clips: Sequence[Clip], look: Look, cap: int) -> list[int]:
-    if look.frames:
-        each, extra = divmod(look.frames, len(clips))
+def _counts(clips: Sequence[Clip], options: MediaOptions, cap: int) -> list[int]:
+    if options.frames:
+        each, extra = divmod(options.frames, len(clips))
         counts = [each + (index < extra) for index in range(len(clips))]
     else:
-        assert look.fps
+        assert options.fps
         # Rounding down keeps the true rate within what a pairing server was told to keep.
-        nearest = EPSILON_S if look.paired else 0.5
-        counts = [max(1, math.floor(clip.seconds * look.fps + nearest)) for clip in clips]
+        nearest = EPSILON_S if options.paired else 0.5
+        counts = [max(1, math.floor(clip.seconds * options.fps + nearest)) for clip in clips]
         if (total := sum(counts)) > cap:
             spare = cap - len(clips)
             counts = [1 + (count - 1) * spare // (total - len(clips)) for count in counts]
-    if look.spacing == "middles":
+    if options.spacing == "middles":
         # A frame shown twice tells nothing more.
-        held = [math.ceil(clip.facts.frames * clip.seconds / clip.facts.seconds - EPSILON_S) for clip in clips]
+        held = [math.ceil(clip.info.frames * clip.seconds / clip.info.seconds - EPSILON_S) for clip in clips]
         counts = [max(1, min(count, frames)) for count, frames in zip(counts, held, strict=True)]
-    if look.paired and sum(counts) % 2:
+    if options.paired and sum(counts) % 2:
         counts[counts.index(max(counts))] += -1 if max(counts) > 1 else 1
     return counts
 
@@ -166,14 +166,14 @@ def choose(times: Sequence[float], start: float, end: float, count: int, spacing
     return [min(max(bisect_right(times, moment + EPSILON_S) - 1, frames[0]), frames[-1]) for moment in middles]
 
 
-def showing_order(count: int, look: Look, salt: str) -> list[int]:
+def showing_order(count: int, options: MediaOptions, salt: str) -> list[int]:
     order = list(range(count))
-    dice = random.Random(f"{look.seed} {salt}")
-    if look.probe == "reverse":
+    dice = random.Random(f"{options.seed} {salt}")
+    if options.probe == "reverse":
         order.reverse()
-    elif look.probe == "single-frame":
-        order = [dice.randrange(count)] * (1 + look.paired)
-    elif look.probe == "shuffle":
+    elif options.probe == "single-frame":
+        order = [dice.randrange(count)] * (1 + options.paired)
+    elif options.probe == "shuffle":
         while count > 1 and order == sorted(order):
             dice.shuffle(order)
     return order

@@ -12,7 +12,7 @@ import anyio
 from apieval.errors import MediaError
 from apieval.files import Json, digest
 from apieval.media import store
-from apieval.media.layout import JPEG_QUALITY, MEDIA_VERSION, Clip, Layout, Look, Size, lay_out, showing_order
+from apieval.media.layout import JPEG_QUALITY, MEDIA_VERSION, Clip, Layout, MediaOptions, Size, lay_out, showing_order
 from apieval.media.pool import DecoderPool
 from apieval_providers.contract import Frames, Video
 
@@ -42,8 +42,8 @@ class Prepared:
 
 
 class Preparer:
-    def __init__(self, look: Look, frame_store: store.FrameStore, pool: DecoderPool) -> None:
-        self._look, self._store, self._pool = look, frame_store, pool
+    def __init__(self, options: MediaOptions, frame_store: store.FrameStore, pool: DecoderPool) -> None:
+        self._options, self._store, self._pool = options, frame_store, pool
         self._making: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
@@ -52,16 +52,16 @@ class Preparer:
             yield await self._within_limit(clips, held)
 
     async def _within_limit(self, clips: Sequence[Clip], held: ExitStack) -> Prepared:
-        look, layout = self._look, lay_out(clips, self._look)
+        options, layout = self._options, lay_out(clips, self._options)
         wanted = sum(layout.counts)
         media = await self._prepare(clips, layout, held)
-        while look.max_bytes and media.size_bytes > look.max_bytes:
-            fewer = int(sum(layout.counts) * look.max_bytes / media.size_bytes * 0.98)
+        while options.max_bytes and media.size_bytes > options.max_bytes:
+            fewer = int(sum(layout.counts) * options.max_bytes / media.size_bytes * 0.98)
             # A rate is nominal and may be lowered. A fixed count may not.
-            if look.frames or layout.form != "frames" or fewer < len(clips):
-                sizes = f"{media.size_bytes / 1e6:.1f} MB, and a request holds {look.max_bytes / 1e6:.1f} MB"
+            if options.frames or layout.form != "frames" or fewer < len(clips):
+                sizes = f"{media.size_bytes / 1e6:.1f} MB, and a request holds {options.max_bytes / 1e6:.1f} MB"
                 raise MediaError(f"its media is {sizes}; use --max-pixels or fewer frames")
-            layout = lay_out(clips, look, fewer)
+            layout = lay_out(clips, options, fewer)
             media = await self._prepare(clips, layout, held)
             media.record["thinned_from"] = wanted
         return media
@@ -79,21 +79,21 @@ class Preparer:
         }
         if layout.form != "source":
             return await self._from_frames(clips, layout, record, held)
-        clip, size, sound = clips[0], layout.sizes[0], self._look.audio
+        clip, size, sound = clips[0], layout.sizes[0], self._options.audio
         entry, meta = await self._entry(held, "cut", [_identity(clip), size, sound], clip, size, sound)
         # The server picks the frames of a source video, so their times are not ours to state.
-        record |= {"times": None, "audio": sound and clip.facts.has_sound}
+        record |= {"times": None, "audio": sound and clip.info.has_sound}
         return _video(entry, meta, record, layout)
 
     async def _from_frames(self, clips: Sequence[Clip], layout: Layout, record: Json, held: ExitStack) -> Prepared:
         frames: list[tuple[tuple[Path, int], float, int, Size, int]] = []
         checksums = []
         for number, (clip, count, size) in enumerate(zip(clips, layout.counts, layout.clip_sizes, strict=True)):
-            how = (count, self._look.spacing, size)
+            how = (count, self._options.spacing, size)
             entry, meta = await self._entry(held, "extract", [_identity(clip), how], clip, *how)
             frames += [((entry, i), meta["times"][i], meta["bytes"][i], size, number) for i in range(count)]
             checksums.append(meta["sha256"])
-        order = showing_order(len(frames), self._look, " ".join(clip.sha256 for clip in clips))
+        order = showing_order(len(frames), self._options, " ".join(clip.sha256 for clip in clips))
         picks, times, lengths, sizes, numbers = zip(*(frames[index] for index in order), strict=True)
         record |= {"times": list(times), "clips": list(numbers) if len(clips) > 1 else None}
         content, canvas = [checksums, order], layout.sizes[0]
@@ -108,7 +108,7 @@ class Preparer:
         if len(set(sizes)) > 1:
             record["clip_sizes"] = [list(size) for size in layout.clip_sizes]
         labels = None
-        if self._look.timestamps:
+        if self._options.timestamps:
             # Labels always count upwards at one rate over joined clips, so they show neither a probe nor a boundary.
             steady = [(index + 0.5) * layout.seconds / len(frames) for index in range(len(frames))]
             moments = steady if len(clips) > 1 else [max(0.0, frame[1] - clips[0].start) for frame in frames]

@@ -20,7 +20,7 @@ _ROUNDING_S = 1e-4
 
 def thumbnails(clip: Clip, moments: Sequence[float], size: Size, most_bytes: int) -> list[bytes]:
     """The frame on show at each of some ascending moments, as WebP."""
-    painter = Painter(size, clip.facts.rotation)
+    painter = Painter(size, clip.info.rotation)
     moments = [moment + _ROUNDING_S for moment in moments]
     return decode.on_show(clip, moments, lambda frame: _within(painter.picture(frame), most_bytes))
 

@@ -14,7 +14,7 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from apieval.errors import MediaError
-from apieval.media.layout import Facts
+from apieval.media.layout import VideoInfo
 
 _SEEKABLE_FORMATS = ("mov,", "matroska,")
 # No codec reorders frames further than this.
@@ -126,9 +126,9 @@ class Source:
             timeline.origin = timeline.stamps[0]
         return timeline
 
-    def timeline(self, facts: Facts, start: float, end: float) -> Timeline:
+    def timeline(self, info: VideoInfo, start: float, end: float) -> Timeline:
         """The timeline of at least `start` to `end`. Its entries line up with `packets(start)` in an orderly file."""
-        if not facts.orderly:
+        if not info.orderly:
             return self.whole_timeline()
         timeline = Timeline([], self.tick, self.origin)
         beyond, last = 0, self.origin + int(end / self.tick)
@@ -141,7 +141,7 @@ class Source:
         return timeline
 
 
-def inspect(path: Path) -> Facts:
+def inspect(path: Path) -> VideoInfo:
     with Source(path) as source:
         timeline = source.whole_timeline()
         first = None
@@ -160,7 +160,7 @@ def inspect(path: Path) -> Facts:
         aspect = source.stream.sample_aspect_ratio or 1
         width, rotation = max(1, round(first.width * aspect)), round(first.rotation / 90) % 4 * 90
         never_reordered = all(a.stamp < b.stamp for a, b in pairwise(timeline.entries))
-        return Facts(
+        return VideoInfo(
             seconds=timeline.seconds(timeline.stamps[-1] + timeline.last_frame_ticks),
             frames=len(timeline.stamps),
             size=(first.height, width) if rotation % 180 else (width, first.height),

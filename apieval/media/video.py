@@ -34,11 +34,11 @@ class Cut(NamedTuple):
 
 def cut(clip: Clip, size: Size, sound: bool) -> Cut:
     """The clip's interval: its own packets where a server would show those rightly, else encoded anew."""
-    facts = clip.facts
-    container, sound = _CONTAINERS.get(facts.codec), sound and facts.has_sound
-    as_shown = facts.orderly and not facts.rotation and not facts.stretched and size == facts.size
+    info = clip.info
+    container, sound = _CONTAINERS.get(info.codec), sound and info.has_sound
+    as_shown = info.orderly and not info.rotation and not info.stretched and size == info.size
     with Source(clip.path) as source:
-        timeline = source.timeline(facts, clip.start, clip.end)
+        timeline = source.timeline(info, clip.start, clip.end)
         unedited = all(entry.shown for entry in timeline.entries)
         if as_shown and unedited and container and (container == "mp4" or not sound):
             return _remux(source, clip, timeline, container, sound)
@@ -73,16 +73,16 @@ def _remux(source: Source, clip: Clip, timeline: Timeline, container: str, sound
         following = timeline.times[frames[-1] + 1] if frames[-1] + 1 < len(timeline.times) else math.inf
         end = max(end, min(clip.end, following - 0.001) - timeline.seconds(zero))
         offsets = (math.ceil(start * 1000 - 1e-3) / 1000, math.floor(end * 1000 + 1e-3) / 1000)
-    return Cut(buffer.getvalue(), f"video/{container}", "remuxed", clip.facts.size, offsets)
+    return Cut(buffer.getvalue(), f"video/{container}", "remuxed", clip.info.size, offsets)
 
 
 def _transcode(source: Source, clip: Clip, timeline: Timeline, size: Size, sound: bool) -> Cut:
     frames = inside(timeline.times, clip.start, clip.end)
     zero, last = timeline.times[frames[0]], timeline.times[frames[-1]]
-    painter, reached = Painter(size, clip.facts.rotation), -math.inf
+    painter, reached = Painter(size, clip.info.rotation), -math.inf
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as output:
-        rate = Fraction(clip.facts.frames / clip.facts.seconds).limit_denominator(1001)
+        rate = Fraction(clip.info.frames / clip.info.seconds).limit_denominator(1001)
         stream = _add_picture(output, size, rate, _MILLISECOND)
         voice = _add_voice(output) if sound else None
         stamp = -1

@@ -21,7 +21,7 @@ SHAPE_CLIP_SIZE = (224, 224)
 
 
 def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size) -> Json:
-    frames = decode.sample(clip, count, spacing, Painter(size, clip.facts.rotation).jpeg)
+    frames = decode.sample(clip, count, spacing, Painter(size, clip.info.rotation).jpeg)
     return store.write(entry, [jpeg for _, jpeg in frames], {"times": [round(time, 4) for time, _ in frames]})
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from apieval.files import Json, digest
 from apieval.report.privacy import bare_name, without_folders
 from apieval.run.series import PROBES
-from apieval.run.storage.folder import RECORD, Run, answers_cost, sheet_of, spent_by
+from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score, score
-from apieval.scoring.sheet import Sheet
+from apieval.storage.run_folder import RECORD, Run, answers_cost, sheet_of, spent_by
 from apieval.text import plural
 
 
@@ -18,7 +18,7 @@ from apieval.text import plural
 class Entry:
     number: int
     run: Run
-    sheet: Sheet
+    sheet: MarkedRun
     score: Score
     cost_usd: float | None
     # The settings that tell it from other runs of its model.

@@ -14,15 +14,15 @@ from markupsafe import Markup
 from apieval import text
 from apieval.benchmarks import leaderboard
 from apieval.files import Json
-from apieval.media.catalog import Catalog
+from apieval.media.index import VideoIndex
 from apieval.report import breakdown, questions, strips, tables
 from apieval.report.cost import cost_chart
 from apieval.report.entries import Entry, entries_of
 from apieval.report.probes import pair_probes
 from apieval.report.ranking import ranking
 from apieval.report.videos import find_videos
-from apieval.run.storage.cache import cache_folder
-from apieval.run.storage.folder import Run, now
+from apieval.storage.cache import cache_folder
+from apieval.storage.run_folder import Run, now
 from apieval.version import __version__
 
 ASSETS = Path(__file__).with_name("assets")
@@ -69,7 +69,7 @@ def build_page(runs: Sequence[Run], search: FrameSearch | None, note: Callable[[
 def _strips(
     entries: Sequence[Entry], rows: Sequence[Json], search: FrameSearch, room: int, note: Callable[[str], None]
 ) -> strips.Strips:
-    catalog = Catalog(cache_folder(None) / "videos")
+    catalog = VideoIndex(cache_folder(None) / "videos")
     files = find_videos(entries, search.data, search.videos, catalog)
     made = anyio.run(partial(strips.make_strips, rows, files, catalog, room, note))
     reasons = {

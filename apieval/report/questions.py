@@ -10,7 +10,7 @@ from apieval.files import Json
 from apieval.report.entries import Entry
 from apieval.report.privacy import bare_name
 from apieval.report.strips import Strips
-from apieval.scoring.sheet import Marked
+from apieval.scoring.marked_run import Marked
 from apieval.text import inert
 
 TEXT_BYTES = 6_000_000

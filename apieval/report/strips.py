@@ -14,8 +14,8 @@ import anyio
 
 from apieval.errors import MediaError
 from apieval.files import Json
-from apieval.media.catalog import Catalog
-from apieval.media.layout import Clip, Facts, Size, fit
+from apieval.media.index import VideoIndex
+from apieval.media.layout import Clip, Size, VideoInfo, fit
 from apieval.media.pool import DecoderPool
 from apieval.text import plural
 
@@ -57,16 +57,16 @@ class Strips:
 
 
 async def make_strips(
-    rows: Sequence[Json], files: Mapping[str, Path], catalog: Catalog, room_bytes: int, note: Callable[[str], None]
+    rows: Sequence[Json], files: Mapping[str, Path], catalog: VideoIndex, room_bytes: int, note: Callable[[str], None]
 ) -> Strips:
     async with DecoderPool(DECODE_TIMEOUT_S) as pool:
-        facts = await catalog.facts(dict(files), pool)
+        facts = await catalog.info(dict(files), pool)
         strips = _plan(rows, facts, room_bytes // FEWEST_BYTES)
         shots = _shots(strips)
         if len(shots) > 1000:
             note(f"Making {len(shots):,} pictures of {plural(len(files), 'video')}. --no-frames leaves them out.")
         clips = {
-            h: Clip(files[h], h, known, 0, known.seconds) for h, known in facts.items() if isinstance(known, Facts)
+            h: Clip(files[h], h, known, 0, known.seconds) for h, known in facts.items() if isinstance(known, VideoInfo)
         }
         pictures = await _paint(shots, clips, min(MOST_BYTES, room_bytes // max(1, len(shots))), pool)
     strips = [strip if all(frame.shot in pictures for frame in strip.frames) else UNDECODABLE for strip in strips]
@@ -77,7 +77,7 @@ def _shots(strips: Sequence[Strip]) -> set[Shot]:
     return {frame.shot for strip in strips for frame in strip.frames}
 
 
-def _plan(rows: Sequence[Json], facts: Mapping[str, Facts | MediaError], most_shots: int) -> list[Strip]:
+def _plan(rows: Sequence[Json], facts: Mapping[str, VideoInfo | MediaError], most_shots: int) -> list[Strip]:
     for length in STRIP_LENGTHS:
         strips = [_strip(row, facts, length) for row in rows]
         if len(_shots(strips)) <= most_shots:
@@ -93,7 +93,7 @@ def _plan(rows: Sequence[Json], facts: Mapping[str, Facts | MediaError], most_sh
     return strips
 
 
-def _strip(row: Json, facts: Mapping[str, Facts | MediaError], length: int) -> Strip:
+def _strip(row: Json, facts: Mapping[str, VideoInfo | MediaError], length: int) -> Strip:
     if not (media := row.get("media")):
         return Strip("")
     if media["kind"] == "none":
@@ -101,7 +101,7 @@ def _strip(row: Json, facts: Mapping[str, Facts | MediaError], length: int) -> S
     segments = row["segments"]
     if any(segment["sha256"] not in facts for segment in segments):
         return NOT_AT_HAND
-    sizes = [_size(known, row["settings"]) for s in segments if isinstance(known := facts[s["sha256"]], Facts)]
+    sizes = [_size(known, row["settings"]) for s in segments if isinstance(known := facts[s["sha256"]], VideoInfo)]
     if len(sizes) < len(segments):
         return UNDECODABLE
     if media["times"] is None:
@@ -118,7 +118,7 @@ def _strip(row: Json, facts: Mapping[str, Facts | MediaError], length: int) -> S
     return Strip(f"{caption}{joined}.", tuple(frames))
 
 
-def _size(facts: Facts, settings: Json) -> Size:
+def _size(facts: VideoInfo, settings: Json) -> Size:
     """Never sharper than what the model got, and as squashed."""
     width, _, height = (settings["size"] or "").partition("x")
     most_pixels = min(settings["max_pixels"] or MOST_PIXELS, MOST_PIXELS)

@@ -1,11 +1,11 @@
 """What TVBench's authors ask of a result, in their notation."""
 
+from apieval.answers.reading.choice import RULES
 from apieval.benchmarks import leaderboard
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.table import Table, markdown_text, to_markdown
-from apieval.run.storage.folder import Run, score_of
-from apieval.scoring.choice import RULES
+from apieval.storage.run_folder import Run, score_of
 from apieval.text import percent, span
 
 UNKNOWN = "--"

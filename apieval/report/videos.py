@@ -6,11 +6,13 @@ from pathlib import Path
 from apieval.benchmarks import registry
 from apieval.benchmarks.finder import Finder
 from apieval.errors import ApievalError
-from apieval.media.catalog import Catalog
+from apieval.media.index import VideoIndex
 from apieval.report.entries import Entry
 
 
-def find_videos(entries: Sequence[Entry], data: Path | None, videos: Path | None, catalog: Catalog) -> dict[str, Path]:
+def find_videos(
+    entries: Sequence[Entry], data: Path | None, videos: Path | None, catalog: VideoIndex
+) -> dict[str, Path]:
     """By SHA-256, so that another cut of a video never passes for the one that a model saw."""
     found: dict[str, Path] = {}
     for entry in entries:

@@ -1,1 +1,1 @@
-"""Asking the questions: settings, plan, budget, pacing, cache and ledger."""
+"""A run: its settings, plan and forecast, and each question on its way to a ledger row."""

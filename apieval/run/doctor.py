@@ -6,26 +6,36 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from apieval.answers.reading.choice import read_choice
 from apieval.benchmarks import registry
+from apieval.client.budget import Budget, CapReached
+from apieval.client.pricing import open_budget
+from apieval.client.retries import with_retries
+from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.media.catalog import Catalog
-from apieval.media.layout import Clip, Facts, Size
+from apieval.media.index import VideoIndex
+from apieval.media.layout import Clip, Size, VideoInfo
 from apieval.media.pool import DecoderPool
 from apieval.media.preparer import Preparer
 from apieval.media.store import FrameStore
-from apieval.run.asking.retries import with_retries
-from apieval.run.configuring import published
-from apieval.run.configuring.settings import Settings
-from apieval.run.configuring.setup import look_of
-from apieval.run.configuring.target import Target, open_target
-from apieval.run.money.budget import Budget, CapReached
-from apieval.run.money.pricing import open_budget
+from apieval.run import like
+from apieval.run.forecast import input_tokens
+from apieval.run.jobs import Call
 from apieval.run.observer import Observer
-from apieval.run.planning.forecast import input_tokens
-from apieval.run.planning.jobs import Call
-from apieval.scoring.choice import read_choice
+from apieval.run.resolve import look_of
+from apieval.run.target import Target, open_target
 from apieval.text import plural, usd
-from apieval_providers.contract import AnswerFormat, Failure, Frames, Kind, Reply, Request, Unsupported, Usage, Video
+from apieval_providers.contract import (
+    AnswerFormat,
+    Failure,
+    FailureKind,
+    Frames,
+    Reply,
+    Request,
+    Unsupported,
+    Usage,
+    Video,
+)
 
 # Above the 32 that vLLM keeps by default.
 MANY_FRAMES = 40
@@ -49,7 +59,7 @@ class Finding:
 
 
 async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Finding]:
-    settings = published.applied(settings, observer).changed(tier="standard")
+    settings = like.applied(settings, observer).changed(tier="standard")
     if settings.replay or settings.dry_run:
         raise ApievalError("doctor asks a live model. Leave out --replay and --dry-run.")
     # The run's own data is not needed, only what its benchmark fixes.
@@ -161,7 +171,7 @@ class _Doctor:
 
     async def _constraint(self) -> tuple[Verdict, str]:
         # Making such a provider raises if this server is known to ignore constraints.
-        type(self._provider)(replace(self._provider.wish, constrain=True))
+        type(self._provider)(replace(self._provider.options, constrain=True))
         reply = await self._ask(_PUZZLE, form=AnswerFormat(_ODD_LETTERS))
         if reply.outcome == "truncated" and not reply.text.strip():
             return "unknown", "the model was still thinking when the check's output limit ran out"
@@ -193,7 +203,7 @@ class _Doctor:
                 reply = provider.read((await provider.send(body))[0])
             except Failure as failure:
                 self._budget.failed(reservation, failure)
-                if failure.kind is Kind.THROTTLED:
+                if failure.kind is FailureKind.THROTTLED:
                     failure.wait_s = failure.wait_s or 2
                 raise
             self._budget.answered(reservation, reply, self._budget.tariff.cost(reply))
@@ -206,10 +216,10 @@ class _Doctor:
         rate = min(self._look.fps or 2, self._look.max_rate or 2, 2)
         path = self._scratch / f"{frames}.mp4"
         await self._pool.run("draw_red_shape", path, frames, rate)
-        catalog = Catalog(self._scratch / "videos")
+        catalog = VideoIndex(self._scratch / "videos")
         sha256 = catalog.hashes([path])[path]
-        facts = (await catalog.facts({sha256: path}, self._pool))[sha256]
-        assert isinstance(facts, Facts)
+        facts = (await catalog.info({sha256: path}, self._pool))[sha256]
+        assert isinstance(facts, VideoInfo)
         look = replace(self._look, fps=rate, frames=None, max_frames=frames, spacing="middles")
         preparer = Preparer(look, FrameStore(self._scratch / "frames", 1e9), self._pool)
         async with preparer.prepared([Clip(path, sha256, facts, 0, facts.seconds)]) as prepared:

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from apieval.run.planning.forecast import Forecast
+from apieval.run.forecast import Forecast
 
 _log = logging.getLogger("apieval")
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from apieval.benchmarks import registry
-from apieval.benchmarks.question import Benchmark, Problem, Question, describe
-from apieval.benchmarks.rows import Row, RowError, shown
+from apieval.benchmarks.rows import InputRow, RowError, shown
+from apieval.core.question import Benchmark, Problem, Question, describe
 from apieval.errors import ApievalError
 from apieval.files import Json, parse_records, read_text
-from apieval.run.planning.jobs import Job, question_fields
+from apieval.run.jobs import PendingQuestion, question_fields
+from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.marking import Parser
 from apieval.scoring.score import Score, score
-from apieval.scoring.sheet import Sheet
 
 _LONGEST_CELL = 2**24
 
@@ -35,7 +35,7 @@ def score_predictions(path: Path, benchmark_name: str, data: Path | None, parser
             problems.append(Problem(f"Bad rows in {path}", remedy, f"{place}: {error}"))
     if problems or not rows:
         raise ApievalError(describe(problems) or f"{path} holds no replies.")
-    return score(Sheet(_record(benchmark, path, {row["task"] for row in rows.values()}), rows.values(), parser))
+    return score(MarkedRun(_record(benchmark, path, {row["task"] for row in rows.values()}), rows.values(), parser))
 
 
 def _records(path: Path) -> list[tuple[str, Any]]:
@@ -60,7 +60,7 @@ def _records(path: Path) -> list[tuple[str, Any]]:
 
 
 def _as_ledger_row(value: Any, questions: dict[str, Question]) -> Json:
-    row = Row(value)
+    row = InputRow(value)
     if (question := questions.get(row.text("id"))) is None:
         raise RowError(f"the benchmark has no question {shown(row.text('id'))}")
     replies = [item for name, item in value.items() if name.strip().casefold() == "reply"]
@@ -69,7 +69,7 @@ def _as_ledger_row(value: Any, questions: dict[str, Question]) -> Json:
     # An empty reply is the model's. A null one means that the other tool got none.
     reply = replies[0] if isinstance(replies[0], str) else json.dumps(replies[0])
     status = "failed" if reply in ("null", "NaN") and not isinstance(replies[0], str) else "answered"
-    fields = question_fields(Job(question, 0, ("",) * len(question.segments), 0))
+    fields = question_fields(PendingQuestion(question, 0, ("",) * len(question.segments), 0))
     return fields | {"id": question.id, "repeat": 0, "key": "", "status": status, "reply": reply}
 
 

@@ -6,11 +6,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
+from apieval.client.stop import StopSignal
+from apieval.core.settings import Probe, Settings, flag
 from apieval.errors import ApievalError
 from apieval.files import Json, read_text
-from apieval.run.configuring.settings import Probe, Settings, flag
-from apieval.run.control import Control
-from apieval.run.evaluation import Result, evaluate
+from apieval.run.evaluate import Result, evaluate
 from apieval.run.observer import Observer
 
 PROBES: tuple[str, ...] = get_args(Probe)
@@ -89,7 +89,7 @@ async def run_in_turn(
     labels: Sequence[str],
     root: Path,
     observer: Observer,
-    control: Control,
+    control: StopSignal,
     sweep: Json | None,
 ) -> AsyncIterator[Result]:
     """A run that cannot finish does not hold up the others, unless the cap, the disk or the user stopped it."""

@@ -7,9 +7,9 @@ from typing import Any
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.scoring import statistics
+from apieval.scoring.marked_run import Marked, MarkedRun
 from apieval.scoring.marking import meaning
 from apieval.scoring.score import rounded
-from apieval.scoring.sheet import Marked, Sheet
 from apieval.scoring.statistics import Difference, Point
 
 
@@ -41,7 +41,7 @@ class Comparison:
         return {**rounded(asdict(self)), "settings": self.settings}
 
 
-def compare(a: Sheet, b: Sheet) -> Comparison:
+def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
     finished_in_b = {question for task in b.tasks for question in b.finished(task)}
     both = [question for task in a.tasks for question in a.finished(task) if question in finished_in_b]
     shared = [question for question in both if _content(a, question) == _content(b, question)]
@@ -66,17 +66,17 @@ def compare(a: Sheet, b: Sheet) -> Comparison:
     )
 
 
-def _first(sheet: Sheet, question: str) -> Marked:
+def _first(sheet: MarkedRun, question: str) -> Marked:
     return sheet.marked[question][0]
 
 
-def _content(sheet: Sheet, question: str) -> Any:
+def _content(sheet: MarkedRun, question: str) -> Any:
     """What makes two rows the same question, in whatever order their options stand."""
     row: Json = _first(sheet, question).row
     return row["question"], Counter(row["options"]), meaning(row["gold"], row), row["video"]
 
 
-def _paired(a: Sheet, b: Sheet, questions: list[str], weights: dict[str, int]) -> Paired:
+def _paired(a: MarkedRun, b: MarkedRun, questions: list[str], weights: dict[str, int]) -> Paired:
     points_a, points_b = ([sheet.point(question) for question in questions] for sheet in (a, b))
     gains = [Point(x.task, x.video, y.value - x.value) for x, y in zip(points_a, points_b, strict=True)]
     answers = [
@@ -93,7 +93,7 @@ def _paired(a: Sheet, b: Sheet, questions: list[str], weights: dict[str, int]) -
     )
 
 
-def _warnings(a: Sheet, b: Sheet, shared: list[str], changed: int) -> list[str]:
+def _warnings(a: MarkedRun, b: MarkedRun, shared: list[str], changed: int) -> list[str]:
     warnings = []
     if a.record["benchmark"]["annotations_sha256"] != b.record["benchmark"]["annotations_sha256"]:
         warnings.append(f"The data differ: the runs used other annotations. {changed} changed questions are left out.")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 from typing import Any, Literal, NamedTuple
 
+from apieval.answers.reading.choice import read_choice
+from apieval.answers.reading.lists import Wanted, read_list, read_strictly
+from apieval.answers.reading.text import Reading
 from apieval.files import Json
-from apieval.scoring.choice import read_choice
-from apieval.scoring.lists import Wanted, read_list, read_strictly
-from apieval.scoring.text import Reading
 
 Parser = Literal["standard", "strict"]
 OUTCOMES = ("answered", "truncated", "refused")

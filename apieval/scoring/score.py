@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from apieval.answers.reading.text import READER_VERSION
 from apieval.files import Json
 from apieval.scoring import statistics
+from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.marking import OUTCOMES, chance, read
-from apieval.scoring.sheet import Sheet
 from apieval.scoring.statistics import Interval, Point
-from apieval.scoring.text import READER_VERSION
 
 COUNTS = ("answered", "correct", "wrong", "unparsed", "truncated", "refused", "failed", "not_attempted")
 
@@ -79,7 +79,7 @@ def rounded(value: Any) -> Any:
     return round(value, 2) if isinstance(value, float) else value
 
 
-def score(sheet: Sheet, cost_usd: float | None = None) -> Score:
+def score(sheet: MarkedRun, cost_usd: float | None = None) -> Score:
     record = sheet.record
     points = {task: [sheet.point(question) for question in sheet.finished(task)] for task in sheet.tasks}
     tasks = {task: _task_score(sheet, task, points[task]) for task in sheet.tasks}
@@ -117,7 +117,7 @@ def score(sheet: Sheet, cost_usd: float | None = None) -> Score:
     )
 
 
-def _task_score(sheet: Sheet, task: str, points: list[Point]) -> TaskScore:
+def _task_score(sheet: MarkedRun, task: str, points: list[Point]) -> TaskScore:
     scored = [marked for marked in sheet.rows(task) if sheet.counts(marked.row)]
     total, correct = len(sheet.tasks[task]) * sheet.repeats, sum(marked.mark.correct for marked in scored)
     by_chance = 100 * sum(chance(row) for row, _ in scored) / len(scored) if scored else None
@@ -141,7 +141,7 @@ def _headline(points: list[Point], sizes: dict[str, int], *, sampled: bool = Fal
     }
 
 
-def estimate(sheet: Sheet) -> Estimate | None:
+def estimate(sheet: MarkedRun) -> Estimate | None:
     sizes = {task: sheet.record["full_counts"][task] for task in sheet.tasks}
     points = [sheet.point(question) for task in sheet.tasks for question in sheet.finished_prefix(task)]
     if not points:
@@ -161,7 +161,7 @@ def estimate(sheet: Sheet) -> Estimate | None:
     )
 
 
-def _counts(sheet: Sheet) -> dict[str, int]:
+def _counts(sheet: MarkedRun) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for row, mark in sheet.rows():
         counts[row["status"]] += 1
@@ -172,13 +172,13 @@ def _counts(sheet: Sheet) -> dict[str, int]:
     return {name: counts[name] for name in COUNTS}
 
 
-def _disagreements(sheet: Sheet) -> int | None:
+def _disagreements(sheet: MarkedRun) -> int | None:
     lists = [(row, mark) for row, mark in sheet.rows() if row["kind"] != "choice" and row["status"] == "answered"]
     other: Any = "standard" if sheet.parser == "strict" else "strict"
     return sum(read(row, other).prediction != mark.prediction for row, mark in lists) if lists else None
 
 
-def _notes(sheet: Sheet, counts: dict[str, int], finished: bool) -> list[str]:
+def _notes(sheet: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     record: Json = sheet.record
     benchmark, settings = record["benchmark"], record["settings"]
     selected, full = sum(record["selected_counts"].values()), sum(record["full_counts"].values())

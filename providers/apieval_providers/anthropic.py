@@ -4,14 +4,18 @@ import math
 import os
 from collections.abc import Sequence
 
+import httpx2
+
 from apieval_providers import constraints, models
+from apieval_providers.anthropic_batches import AnthropicBatches
 from apieval_providers.base import Provider, base64, given
 from apieval_providers.contract import (
     Failure,
+    FailureKind,
     Frames,
     Json,
-    Kind,
     Limits,
+    ModelOptions,
     Outcome,
     Reply,
     Request,
@@ -20,7 +24,6 @@ from apieval_providers.contract import (
     Tokens,
     Unsupported,
     Usage,
-    Wish,
 )
 from apieval_providers.http import as_response, checked_url
 
@@ -43,20 +46,20 @@ class Anthropic(Provider):
     price_list = "anthropic"
     tiers = ("standard", "batch")
 
-    def __init__(self, wish: Wish) -> None:
-        super().__init__(wish)
-        self.model = wish.model or "claude-haiku-5-5"
-        url = wish.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        self.model = options.model or "claude-haiku-5-5"
+        url = options.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
         self.endpoint = checked_url(url).removesuffix("/v1")
         self._can = models.abilities(models.CLAUDE, self.model)
         self.tokens_verified = self._can.verified
         self.limits = Limits(images=self._can.images, media_bytes=MEDIA_BYTES)
-        self._require("--media", wish.media, ["frames"])
-        self._require("--resolution", wish.resolution, ())
+        self._require("--media", options.media, ["frames"])
+        self._require("--resolution", options.resolution, ())
         self._refuse_audio()
         if not self._can.obeys_temperature:
-            self._require("--temperature", wish.temperature, ())
-        self.sent = self._thinking(wish.effort)
+            self._require("--temperature", options.temperature, ())
+        self.sent = self._thinking(options.effort)
 
     def _thinking(self, effort: str | None) -> Json:
         if effort is None:
@@ -72,10 +75,11 @@ class Anthropic(Provider):
             raise Unsupported(f"--effort {effort} thinks for {budget} tokens. Set --max-output-tokens above that.")
         return {"thinking": "enabled", "thinking_budget": budget}
 
-    @property
-    def headers(self) -> dict[str, str]:
-        authorization = f"Bearer {self._key}"
-        return {"authorization": authorization, "anthropic-version": API_VERSION, "content-type": "application/json"}
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        super().connect(http)
+        self._headers = {"authorization": f"Bearer {self._key}", "anthropic-version": API_VERSION}
+        self._headers["content-type"] = "application/json"
+        self.batches = AnthropicBatches(self, self._headers)
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
         likely = sum(map(_tokens, sizes))
@@ -108,13 +112,13 @@ class Anthropic(Provider):
             model=self.model,
             max_tokens=request.max_output_tokens,
             messages=[{"role": "user", "content": content}],
-            temperature=self.wish.temperature,
+            temperature=self.options.temperature,
             thinking=given(type=self.sent.get("thinking"), budget_tokens=self.sent.get("thinking_budget")) or None,
             output_config=output or None,
         )
 
     async def _post(self, body: bytes) -> Response:
-        return as_response(await self.http.post(f"{self.endpoint}/v1/messages", content=body, headers=self.headers))
+        return as_response(await self.http.post(f"{self.endpoint}/v1/messages", content=body, headers=self._headers))
 
     def _read(self, raw: Json) -> Reply:
         counts, reason = raw["usage"], raw["stop_reason"]
@@ -127,7 +131,7 @@ class Anthropic(Provider):
             cache_write_tokens=written,
         )
         if reason not in _OUTCOMES:
-            raise Failure(Kind.PASSING, f"Claude gave no answer (stop_reason {reason})", usage=usage)
+            raise Failure(FailureKind.TRANSIENT, f"Claude gave no answer (stop_reason {reason})", usage=usage)
         text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
         thoughts = "".join(block["thinking"] for block in raw["content"] if block["type"] == "thinking")
         return Reply(_OUTCOMES[reason], text, raw.get("model"), usage, reason, thoughts or None)
@@ -135,7 +139,7 @@ class Anthropic(Provider):
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
         said = f"{error.get('details')} {error.get('message')}"
         if any(words in said for words in ("spend_limit_reached", "credit balance", "API usage limits")):
-            failure.kind = Kind.QUOTA
+            failure.kind = FailureKind.QUOTA
 
 
 def _tokens(size: Size) -> int:

@@ -9,9 +9,9 @@ from typing import Any
 import anyio
 import httpx2
 
-from apieval_providers.anthropic import Anthropic
-from apieval_providers.batches import CLOCK_SKEW_S, Batches, JobState, Result, Unsure, parsed_line
-from apieval_providers.contract import Failure, Json, Kind, Response
+from apieval_providers.base import Provider
+from apieval_providers.batches import CLOCK_SKEW_S, BatchApi, BatchItem, JobState, Unsure, parsed_line
+from apieval_providers.contract import Failure, FailureKind, Json, Response
 from apieval_providers.http import as_response, network_failures
 
 _OPENING, _CLOSING = b'{"requests":[', b"]}"
@@ -26,11 +26,11 @@ _HTTP_STATUS = {
 }
 
 
-class AnthropicBatches(Batches):
+class AnthropicBatches(BatchApi):
     most_items, most_bytes, most_jobs = 100_000, 255_000_000, 50
 
-    def __init__(self, provider: Anthropic) -> None:
-        self._provider = provider
+    def __init__(self, provider: Provider, headers: dict[str, str]) -> None:
+        self._provider, self._headers = provider, headers
 
     def line(self, name: str, body: bytes) -> bytes:
         return b',{"custom_id":"%b","params":%b}' % (name.encode(), body)
@@ -85,16 +85,18 @@ class AnthropicBatches(Batches):
             counts=f"{sum(counts.values()) - counts['processing']} of {sum(counts.values())}",
         )
 
-    async def results(self, remote: str, state: JobState) -> AsyncGenerator[Result]:
+    async def results(self, remote: str, state: JobState) -> AsyncGenerator[BatchItem]:
         for item in await self._results(remote):
             name, result = item["custom_id"], item["result"]
             if result["type"] == "succeeded":
-                yield Result(name, Response(200, {}, json.dumps(result["message"])))
+                yield BatchItem(name, Response(200, {}, json.dumps(result["message"])))
             elif result["type"] == "errored":
                 error = result["error"].get("error", result["error"])
-                yield Result(name, Response(_HTTP_STATUS.get(error.get("type"), 500), {}, json.dumps({"error": error})))
+                yield BatchItem(
+                    name, Response(_HTTP_STATUS.get(error.get("type"), 500), {}, json.dumps({"error": error}))
+                )
             else:
-                yield Result(name, Failure(Kind.PASSING, f"its batch job says {result['type']}"))
+                yield BatchItem(name, Failure(FailureKind.TRANSIENT, f"its batch job says {result['type']}"))
 
     async def cancel(self, remote: str) -> None:
         await self._json("POST", f"/{remote}/cancel")
@@ -114,6 +116,4 @@ class AnthropicBatches(Batches):
     async def _request(self, method: str, path: str, headers: Json | None = None, **options: Any) -> httpx2.Response:
         url = f"{self._provider.endpoint}/v1/messages/batches{path}"
         with network_failures():
-            return await self._provider.http.request(
-                method, url, headers=self._provider.headers | (headers or {}), **options
-            )
+            return await self._provider.http.request(method, url, headers=self._headers | (headers or {}), **options)

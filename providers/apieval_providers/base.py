@@ -15,12 +15,14 @@ import pybase64
 from pydantic_core import to_json
 
 from apieval_providers import failures
+from apieval_providers.batches import BatchApi
 from apieval_providers.contract import (
     Failure,
+    FailureKind,
     Frames,
     Json,
-    Kind,
     Limits,
+    ModelOptions,
     Reply,
     Request,
     Response,
@@ -30,7 +32,6 @@ from apieval_providers.contract import (
     Unsupported,
     Upload,
     Video,
-    Wish,
 )
 from apieval_providers.http import network_failures
 
@@ -62,20 +63,24 @@ class Provider(ABC):
     tokens_verified = False
     # Writing to the provider's prompt cache costs extra, so it is asked for only when media is reused.
     charges_cache_writes = False
+    # It talks to the user's own server, which `--serve` can start.
+    self_hosted = False
+    # Set by `connect`, on a provider that has a batch tier.
+    batches: BatchApi
 
-    def __init__(self, wish: Wish) -> None:
-        self.wish = wish
-        self.effort = wish.effort
-        self.max_output_tokens = wish.max_output_tokens or self._default_output_limit()
+    def __init__(self, options: ModelOptions) -> None:
+        self.options = options
+        self.effort = options.effort
+        self.max_output_tokens = options.max_output_tokens or self._default_output_limit()
         # Effort and media settings in the API's own spelling.
         self.sent: Json = {}
         self.notes: list[str] = []
         self._key = ""
 
     @classmethod
-    async def discover(cls, wish: Wish, http: httpx2.AsyncClient) -> Wish:
+    async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
         """Fill in what only the server can say."""
-        return wish
+        return options
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         """Find the key and load the SDK. A run that has nothing to send never calls this."""
@@ -91,7 +96,7 @@ class Provider(ABC):
             blobs, media = media.jpegs, replace(media, jpegs=[_STAND_IN] * len(media.jpegs))
         elif isinstance(media, Video) and not media.uri:
             blobs, media = [media.data], replace(media, data=_STAND_IN)
-        fields = merged(self._body(replace(request, media=media)), self.wish.extra_body)
+        fields = merged(self._body(replace(request, media=media)), self.options.extra_body)
         start, *rest = to_json(fields).split(pybase64.b64encode(_STAND_IN))
         body = io.BytesIO()
         body.write(start)
@@ -102,10 +107,12 @@ class Provider(ABC):
     async def send(self, body: bytes) -> tuple[Json, Response]:
         """One attempt: the raw JSON of a success, or a `Failure`."""
         # The client's own time-out is for each read, which a server that sends keep-alive bytes never reaches.
-        with network_failures(), anyio.move_on_after(self.wish.timeout_s):
+        with network_failures(), anyio.move_on_after(self.options.timeout_s):
             response = await self._post(body)
             return self.accept(response), response
-        raise Failure(Kind.PASSING, f"no complete response in {self.wish.timeout_s:g} s (--timeout)", uncertain=True)
+        raise Failure(
+            FailureKind.TRANSIENT, f"no complete response in {self.options.timeout_s:g} s (--timeout)", uncertain=True
+        )
 
     def accept(self, response: Response) -> Json:
         response = response._replace(text=self._masked(response.text))
@@ -116,14 +123,14 @@ class Provider(ABC):
         except (ValueError, RecursionError):
             raw = None
         if not isinstance(raw, dict):
-            raise Failure(Kind.PASSING, f"HTTP {response.status} with a body that is not JSON", uncertain=True)
+            raise Failure(FailureKind.TRANSIENT, f"HTTP {response.status} with a body that is not JSON", uncertain=True)
         return raw
 
     def read(self, raw: Json) -> Reply:
         try:
             return self._read(raw)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise Failure(Kind.PASSING, f"a response of unknown shape ({error!r})", uncertain=True) from None
+            raise Failure(FailureKind.TRANSIENT, f"a response of unknown shape ({error!r})", uncertain=True) from None
 
     def failure(self, response: Response) -> Failure:
         response = response._replace(text=self._masked(response.text))
@@ -180,7 +187,7 @@ class Provider(ABC):
             raise Unsupported(f"{self.model} on {self.server or self.name} cannot honour {flag} {value}. {remedy}")
 
     def _refuse_audio(self) -> None:
-        if self.wish.audio:
+        if self.options.audio:
             raise Unsupported("--audio needs --provider gemini with --media video. Leave it out.")
 
 

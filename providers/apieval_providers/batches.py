@@ -2,15 +2,18 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from apieval_providers.contract import Failure, Json, Kind, Response
+from apieval_providers.contract import Failure, FailureKind, Json, Response
 
 # Our clock and the provider's may differ by this much.
 CLOCK_SKEW_S = 900
+# Turns an SDK's errors into `Failure`.
+SdkFailures = Callable[[], AbstractContextManager[None]]
 
 
 class Unsure(Exception):
@@ -31,13 +34,13 @@ class JobState:
     inline: Sequence[Json] = ()
 
 
-class Result(NamedTuple):
+class BatchItem(NamedTuple):
     name: str
     # As the same request would have got live.
     outcome: Response | Failure
 
 
-class Batches(ABC):
+class BatchApi(ABC):
     most_items: ClassVar[int]
     most_bytes: ClassVar[int]
     most_jobs: ClassVar[int]
@@ -61,7 +64,7 @@ class Batches(ABC):
     async def poll(self, remote: str) -> JobState: ...
 
     @abstractmethod
-    def results(self, remote: str, state: JobState) -> AsyncGenerator[Result]: ...
+    def results(self, remote: str, state: JobState) -> AsyncGenerator[BatchItem]: ...
 
     @abstractmethod
     async def cancel(self, remote: str) -> None: ...
@@ -75,4 +78,4 @@ def parsed_line(line: str | bytes) -> Json:
     try:
         return dict(json.loads(line))
     except (ValueError, TypeError):
-        raise Failure(Kind.PASSING, "a job's results were cut off") from None
+        raise Failure(FailureKind.TRANSIENT, "a job's results were cut off") from None

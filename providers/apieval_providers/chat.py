@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 from apieval_providers import constraints
@@ -10,10 +9,11 @@ from apieval_providers.base import Provider, base64, given, merged
 from apieval_providers.contract import (
     AnswerFormat,
     Failure,
+    FailureKind,
     Frames,
     Json,
-    Kind,
     Limits,
+    ModelOptions,
     Outcome,
     Reply,
     Request,
@@ -23,38 +23,37 @@ from apieval_providers.contract import (
     Unsupported,
     Usage,
     Video,
-    Wish,
 )
 from apieval_providers.http import as_response
 from apieval_providers.servers import Server
+from apieval_providers.thoughts import split_thoughts
 
-_THOUGHTS = re.compile(r"\A(?:\s*<think>)?(.*)</think>|\A\s*<think>(.*)", re.DOTALL)
 # Through --extra-body, these would overrule the output limit or change the shape of the response.
 _RESERVED_FIELDS = {"max_completion_tokens", "n", "stream"}
 
 
 class Chat(Provider):
-    def __init__(self, wish: Wish, model: str, endpoint: str, dialect: Server) -> None:
-        super().__init__(wish)
+    def __init__(self, options: ModelOptions, model: str, endpoint: str, dialect: Server) -> None:
+        super().__init__(options)
         self.model, self.endpoint, self._dialect = model, endpoint, dialect
         self.concurrency = dialect.concurrency
-        self.media = wish.media or "frames"
+        self.media = options.media or "frames"
         self.limits = Limits(video=dialect.video or "mp4")
         name = self.server or self.name
-        self._require("--resolution", wish.resolution, ())
+        self._require("--resolution", options.resolution, ())
         self._refuse_audio()
-        if reserved := sorted(_RESERVED_FIELDS & wish.extra_body.keys()):
+        if reserved := sorted(_RESERVED_FIELDS & options.extra_body.keys()):
             raise Unsupported(
                 f"--extra-body may not set `{reserved[0]}`: a request gets one whole reply, within --max-output-tokens."
             )
         if self.media == "video" and dialect.video is None:
             raise Unsupported(f"This server ({name}) {dialect.no_video}. Use --media frames.")
-        if wish.constrain and dialect.constraint is None:
+        if options.constrain and dialect.constraint is None:
             raise Unsupported(f"This server ({name}) ignores constraints. Leave --constrain out, or use vLLM.")
-        if dialect.thinking == "switch" and wish.effort not in (None, "none", "on"):
+        if dialect.thinking == "switch" and options.effort not in (None, "none", "on"):
             self.effort = "on"
-            self.notes.append(f"{name} has no thinking levels: --effort {wish.effort} is sent and recorded as `on`.")
-        elif dialect.thinking in ("reasoning_effort", "reasoning") and wish.effort == "on":
+            self.notes.append(f"{name} has no thinking levels: --effort {options.effort} is sent and recorded as `on`.")
+        elif dialect.thinking in ("reasoning_effort", "reasoning") and options.effort == "on":
             raise Unsupported(f"This server ({name}) needs a level, such as --effort medium.")
         self._thinking = self._thinking_fields()
         self.sent = dict(self._thinking)
@@ -83,7 +82,7 @@ class Chat(Provider):
             messages=[{"role": "user", "content": content}],
             # Ollama ignores the newer `max_completion_tokens`; every server obeys this.
             max_tokens=request.max_output_tokens,
-            temperature=self.wish.temperature,
+            temperature=self.options.temperature,
         )
         if self.media == "video" and self._dialect.video == "list" and request.media:
             # Without both, vLLM keeps the first 32 frames and takes them as 1 fps.
@@ -132,21 +131,25 @@ class Chat(Provider):
         message, reason, usage = choice["message"], choice.get("finish_reason"), _usage(raw.get("usage"))
         upstream = str(choice.get("native_finish_reason") or reason)
         if reason in ("error", "abort") or "error" in upstream.lower():
-            raise Failure(Kind.PASSING, f"the server gave up (finish_reason {upstream})", uncertain=True, usage=usage)
+            raise Failure(
+                FailureKind.TRANSIENT, f"the server gave up (finish_reason {upstream})", uncertain=True, usage=usage
+            )
         text = message.get("content") or message.get("refusal") or ""
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
         thoughts = message.get("reasoning") or message.get("reasoning_content") or ""
         # A server without a reasoning parser leaves the thoughts in the text.
-        if inline := _THOUGHTS.match(text):
-            thoughts, text = thoughts + (inline[1] or inline[2] or ""), text[inline.end() :].strip()
+        text, inline = split_thoughts(text)
+        thoughts += inline
         outcome: Outcome = "truncated" if reason == "length" else "answered"
         if reason == "content_filter" or message.get("refusal"):
             outcome = "refused"
         # A model that chooses to say nothing still stops, and a hosted one is billed a token for that.
         said_nothing = reason is not None and (self.server or (usage and usage.output_tokens))
         if outcome == "answered" and not (text or thoughts or said_nothing):
-            raise Failure(Kind.PASSING, "an empty response, with no sign that a model ran", uncertain=True, usage=usage)
+            raise Failure(
+                FailureKind.TRANSIENT, "an empty response, with no sign that a model ran", uncertain=True, usage=usage
+            )
         charge = (raw.get("usage") or {}).get("cost")
         charge_usd = None if charge is None else float(charge)
         return Reply(outcome, text, raw.get("model"), usage, reason, thoughts.strip() or None, charge_usd=charge_usd)

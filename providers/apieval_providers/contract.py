@@ -12,7 +12,7 @@ Tier = Literal["standard", "flex", "batch"]
 
 
 @dataclass(frozen=True)
-class Wish:
+class ModelOptions:
     """What the user asked for. `None` leaves the choice to the provider."""
 
     model: str | None = None
@@ -144,14 +144,14 @@ class Upload(NamedTuple):
     error: str | None = None
 
 
-class Kind(Enum):
+class FailureKind(Enum):
     """What a failure means for the run."""
 
-    PASSING = auto()
+    TRANSIENT = auto()
     THROTTLED = auto()
     UPLOAD_GONE = auto()
-    QUESTION = auto()
-    SETUP = auto()
+    BAD_REQUEST = auto()
+    BAD_CONFIG = auto()
     QUOTA = auto()
 
 
@@ -159,7 +159,7 @@ class Kind(Enum):
 class Failure(Exception):
     """A step that did not end in the model's outcome."""
 
-    kind: Kind
+    kind: FailureKind
     message: str
     # Nobody knows whether the provider did, and billed, the work.
     uncertain: bool = False

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from apieval_providers.contract import Failure, Json, Kind, Response
+from apieval_providers.contract import Failure, FailureKind, Json, Response
 from apieval_providers.http import retry_after, seconds
 
 MESSAGE_LIMIT = 600
@@ -45,18 +45,18 @@ def classify(response: Response) -> Failure:
     advice = retry_after(response.headers)
     if status == 429:
         in_text = re.search(r"(?:try again|retry) in ([\d.hms]+s)", said)
-        return Failure(Kind.THROTTLED, message, wait_s=advice or seconds(in_text and in_text[1]))
+        return Failure(FailureKind.THROTTLED, message, wait_s=advice or seconds(in_text and in_text[1]))
     if status >= 500 or status in (408, 409, 499):
         from_gateway = error is None or status in (408, 499, 502, 504)
-        return Failure(Kind.PASSING, message, uncertain=from_gateway, wait_s=advice)
+        return Failure(FailureKind.TRANSIENT, message, uncertain=from_gateway, wait_s=advice)
     if status == 402:
-        return Failure(Kind.QUOTA, message)
+        return Failure(FailureKind.QUOTA, message)
     sentence = message.removesuffix(".") + "."
     if status in (401, 403):
-        return Failure(Kind.SETUP, f"{sentence} Check the key and what it may use.")
+        return Failure(FailureKind.BAD_CONFIG, f"{sentence} Check the key and what it may use.")
     if status in (404, 405) or status < 400:
-        return Failure(Kind.SETUP, f"{sentence} Check --model and --base-url.")
+        return Failure(FailureKind.BAD_CONFIG, f"{sentence} Check --model and --base-url.")
     clues = f"{said} {error.get('code')} {error.get('type')} {error.get('param')}" if error else said
     if status != 413 and not _ABOUT_THE_QUESTION.search(clues) and _ABOUT_THE_SETUP.search(clues):
-        return Failure(Kind.SETUP, f"{sentence} Change the setting that it names.")
-    return Failure(Kind.QUESTION, message)
+        return Failure(FailureKind.BAD_CONFIG, f"{sentence} Change the setting that it names.")
+    return Failure(FailureKind.BAD_REQUEST, message)

@@ -15,10 +15,11 @@ from apieval_providers import constraints, models
 from apieval_providers.base import Provider, base64, given
 from apieval_providers.contract import (
     Failure,
+    FailureKind,
     Frames,
     Json,
-    Kind,
     Limits,
+    ModelOptions,
     Outcome,
     Reply,
     Request,
@@ -29,8 +30,8 @@ from apieval_providers.contract import (
     Upload,
     Usage,
     Video,
-    Wish,
 )
+from apieval_providers.gemini_batches import GeminiBatches
 from apieval_providers.http import checked_url, network_failures, seconds
 
 if TYPE_CHECKING:
@@ -50,14 +51,14 @@ class Gemini(Provider):
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     price_list = "google"
 
-    def __init__(self, wish: Wish) -> None:
-        super().__init__(wish)
-        self.model = (wish.model or "gemini-3.5-flash-lite").removeprefix("models/")
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        self.model = (options.model or "gemini-3.5-flash-lite").removeprefix("models/")
         self.vertex = any(
             os.environ.get(variable, "").lower() in ("1", "true")
             for variable in ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
         )
-        url = wish.base_url or os.environ.get("GOOGLE_VERTEX_BASE_URL" if self.vertex else "GOOGLE_GEMINI_BASE_URL")
+        url = options.base_url or os.environ.get("GOOGLE_VERTEX_BASE_URL" if self.vertex else "GOOGLE_GEMINI_BASE_URL")
         # The SDK adds the API version itself.
         self._base_url = checked_url(url).removesuffix("/v1beta").removesuffix("/v1") if url else None
         self.endpoint = (
@@ -67,12 +68,12 @@ class Gemini(Provider):
         self.needs_key = not self.vertex
         self._can = models.abilities(models.GEMINI, self.model)
         self.tokens_verified = self._can.verified
-        self.media = wish.media or "video"
-        self.resolution = wish.resolution or "high"
+        self.media = options.media or "video"
+        self.resolution = options.resolution or "high"
         self._require("--resolution", self.resolution, RESOLUTIONS)
-        self._require("--effort", wish.effort, self._can.efforts)
+        self._require("--effort", options.effort, self._can.efforts)
         if not self._can.obeys_temperature:
-            self._require("--temperature", wish.temperature, ())
+            self._require("--temperature", options.temperature, ())
         if self.media == "video":
             size = INLINE_BYTES if self.vertex else FILE_BYTES
             self.limits = Limits(media_bytes=size, video="source", video_rate=24)
@@ -82,10 +83,10 @@ class Gemini(Provider):
         self.sent = {"media_resolution": f"MEDIA_RESOLUTION_{self.resolution.upper()}"}
         if self.media == "video":
             self.sent["media_processing"] = "STATIC"
-        if wish.effort and (self._can.thinks_by_budget or wish.effort == "none"):
-            self.sent["thinking_budget"] = models.THINKING_BUDGETS[wish.effort]
-        elif wish.effort:
-            self.sent["thinking_level"] = wish.effort.upper()
+        if options.effort and (self._can.thinks_by_budget or options.effort == "none"):
+            self.sent["thinking_budget"] = models.THINKING_BUDGETS[options.effort]
+        elif options.effort:
+            self.sent["thinking_level"] = options.effort.upper()
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         super().connect(http)
@@ -98,7 +99,7 @@ class Gemini(Provider):
             # Every field that we send has been seen to work on v1beta; on the SDK's default, v1, not.
             api_version=os.environ.get("GOOGLE_GENAI_API_VERSION") or (None if self.vertex else "v1beta"),
             httpx_async_client=http,
-            timeout=math.ceil(self.wish.timeout_s * 1000),
+            timeout=math.ceil(self.options.timeout_s * 1000),
             retry_options=types.HttpRetryOptions(attempts=1),
         )
         try:
@@ -107,6 +108,7 @@ class Gemini(Provider):
         except (ValueError, GoogleAuthError) as error:
             raise Unsupported(f"google-genai could not start: {self._masked(str(error))}") from None
         self.sdk = self._client.aio
+        self.batches = GeminiBatches(self.sdk, self.sdk_failures, self.model)
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
         video = self.media == "video"
@@ -122,7 +124,7 @@ class Gemini(Provider):
         thinking = given(thinkingLevel=self.sent.get("thinking_level"), thinkingBudget=self.sent.get("thinking_budget"))
         config = given(
             maxOutputTokens=request.max_output_tokens,
-            temperature=self.wish.temperature,
+            temperature=self.options.temperature,
             mediaResolution=self.sent["media_resolution"],
             thinkingConfig=thinking or None,
         )
@@ -132,7 +134,7 @@ class Gemini(Provider):
         return given(
             contents=[{"role": "user", "parts": [*_media_parts(request.media), {"text": request.text}]}],
             generationConfig=config,
-            serviceTier="flex" if self.wish.tier == "flex" else None,
+            serviceTier="flex" if self.options.tier == "flex" else None,
         )
 
     async def _post(self, body: bytes) -> Response:
@@ -159,7 +161,7 @@ class Gemini(Provider):
         reason = candidate.get("finishReason") or "none"
         outcome = "refused" if reason.removeprefix("IMAGE_") in _BLOCKS else _OUTCOMES.get(reason)
         if outcome is None:
-            kind = Kind.SETUP if reason == "PUP_LIMITED_DISABLED" else Kind.PASSING
+            kind = FailureKind.BAD_CONFIG if reason == "PUP_LIMITED_DISABLED" else FailureKind.TRANSIENT
             raise Failure(kind, f"Gemini gave no answer (finishReason {reason})", uncertain=True, usage=usage)
         parts = (candidate.get("content") or {}).get("parts") or []
         text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
@@ -171,14 +173,14 @@ class Gemini(Provider):
         details = [detail for detail in error.get("details") or [] if isinstance(detail, dict)]
         said = failure.message.lower()
         if any(str(detail.get("reason")).startswith("API_KEY") for detail in details):
-            failure.kind = Kind.SETUP
+            failure.kind = FailureKind.BAD_CONFIG
             failure.message += " Check GEMINI_API_KEY, and GOOGLE_API_KEY, which wins over it."
         elif status in (400, 403, 404) and "file" in said and ("exist" in said or "active state" in said):
-            failure.kind = Kind.UPLOAD_GONE
+            failure.kind = FailureKind.UPLOAD_GONE
         elif error.get("status") == "FAILED_PRECONDITION" and "billing" in said:
-            failure.kind = Kind.QUOTA
-        elif status == 503 and self.wish.tier == "flex":
-            failure.kind = Kind.THROTTLED
+            failure.kind = FailureKind.QUOTA
+        elif status == 503 and self.options.tier == "flex":
+            failure.kind = FailureKind.THROTTLED
         if status != 429:
             return
         for detail in details:
@@ -186,12 +188,12 @@ class Gemini(Provider):
             for violation in detail.get("violations") or []:
                 quota, value = violation.get("quotaId", ""), str(violation.get("quotaValue", ""))
                 if "PerDay" in quota or value == "0":
-                    failure.kind = Kind.QUOTA
+                    failure.kind = FailureKind.QUOTA
                     failure.message = f"HTTP 429: the quota {quota} is spent."
                 elif "Tokens" in quota and value.isdecimal():
                     failure.token_quota = int(value)
         if "credits are depleted" in said or "spending cap" in said:
-            failure.kind = Kind.QUOTA
+            failure.kind = FailureKind.QUOTA
 
     def needs_upload(self, size_bytes: int) -> bool:
         return size_bytes > INLINE_BYTES
@@ -221,10 +223,12 @@ class Gemini(Provider):
             text = getattr(response, "text", None) or json.dumps(error.details)
             raise self.failure(Response(error.code, getattr(response, "headers", {}), text)) from None
         except GoogleAuthError as error:
-            raise Failure(Kind.SETUP, f"Google Cloud credentials: {error}") from None
+            raise Failure(FailureKind.BAD_CONFIG, f"Google Cloud credentials: {error}") from None
         except (ValueError, KeyError) as error:
             # The SDK's word for a body that is cut off, or an upload that stopped half-way.
-            raise Failure(Kind.PASSING, f"an unreadable response ({type(error).__name__})", uncertain=True) from None
+            raise Failure(
+                FailureKind.TRANSIENT, f"an unreadable response ({type(error).__name__})", uncertain=True
+            ) from None
 
 
 def _media_parts(media: Frames | Video | None) -> Iterator[Json]:

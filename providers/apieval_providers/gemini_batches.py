@@ -3,22 +3,25 @@
 import json
 from collections.abc import AsyncGenerator, Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from apieval_providers.batches import Batches, JobState, Result, parsed_line
-from apieval_providers.contract import Failure, Json, Kind, Response
-from apieval_providers.gemini import Gemini
+from apieval_providers.batches import BatchApi, BatchItem, JobState, SdkFailures, parsed_line
+from apieval_providers.contract import Failure, FailureKind, Json, Response
+
+if TYPE_CHECKING:
+    from google.genai.client import AsyncClient
 
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 # An item's error has a gRPC code.
 _HTTP_STATUS = {3: 400, 5: 404, 7: 403, 8: 429, 9: 400, 16: 401}
 
 
-class GeminiBatches(Batches):
+class GeminiBatches(BatchApi):
     # A file may be 2 GB and a project's files 20 GB. Smaller jobs start sooner.
     most_items, most_bytes, most_jobs = 50_000, 500_000_000, 30
 
-    def __init__(self, provider: Gemini) -> None:
-        self._sdk, self._failures, self._model = provider.sdk, provider.sdk_failures, provider.model
+    def __init__(self, sdk: "AsyncClient", failures: SdkFailures, model: str) -> None:
+        self._sdk, self._failures, self._model = sdk, failures, model
 
     def line(self, name: str, body: bytes) -> bytes:
         return b'{"key":"%b","request":%b}\n' % (name.encode(), body)
@@ -31,7 +34,7 @@ class GeminiBatches(Batches):
         with self._failures():
             made = await self._sdk.batches.create(model=self._model, src=staged or "", config={"display_name": job})
         if not made.name:
-            raise Failure(Kind.PASSING, "the new job has no name", uncertain=True)
+            raise Failure(FailureKind.TRANSIENT, "the new job has no name", uncertain=True)
         return made.name
 
     async def find(self, job: str, since: float, items: int, known: Collection[str]) -> str | None:
@@ -55,7 +58,7 @@ class GeminiBatches(Batches):
             inline=[item.model_dump(mode="json", by_alias=True, exclude_none=True) for item in inline],
         )
 
-    async def results(self, remote: str, state: JobState) -> AsyncGenerator[Result]:
+    async def results(self, remote: str, state: JobState) -> AsyncGenerator[BatchItem]:
         for item in state.inline:
             yield _result(next(iter(item.get("metadata", {}).values()), ""), item)
         for name in state.files:
@@ -83,11 +86,11 @@ class GeminiBatches(Batches):
                         raise
 
 
-def _result(name: str, item: Json) -> Result:
+def _result(name: str, item: Json) -> BatchItem:
     if "response" in item:
-        return Result(name, Response(200, {}, json.dumps(item["response"])))
+        return BatchItem(name, Response(200, {}, json.dumps(item["response"])))
     error = item.get("error") or item.get("status") or {"message": "no result"}
     code = error.get("code", 500)
-    return Result(
+    return BatchItem(
         name, Response(code if code >= 400 else _HTTP_STATUS.get(code, 500), {}, json.dumps({"error": error}))
     )

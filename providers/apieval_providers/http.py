@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from apieval_providers.contract import Failure, Headroom, Json, Kind, Response, Unsupported
+from apieval_providers.contract import Failure, FailureKind, Headroom, Json, Response, Unsupported
 
 CONNECT_TIMEOUT_S = 15.0
 _POOL_SIZE, _MOST_REDIRECTS = 16, 5
@@ -95,8 +95,8 @@ def as_response(response: httpx2.Response) -> Response:
 def network_failure(error: BaseException) -> Failure:
     what = f"{type(error).__name__}: {error}".rstrip(": ")
     if isinstance(error, _NEVER_SENT):
-        return Failure(Kind.PASSING, f"could not connect ({what})")
-    return Failure(Kind.PASSING, f"no complete response ({what})", uncertain=True)
+        return Failure(FailureKind.TRANSIENT, f"could not connect ({what})")
+    return Failure(FailureKind.TRANSIENT, f"no complete response ({what})", uncertain=True)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import httpx2
 from apieval_providers import servers
 from apieval_providers.base import find_key
 from apieval_providers.chat import Chat, bearer
-from apieval_providers.contract import Failure, Json, Kind, Limits, Size, Unreachable, Unsupported, Wish
+from apieval_providers.contract import Failure, FailureKind, Json, Limits, ModelOptions, Size, Unreachable, Unsupported
 from apieval_providers.http import checked_url
 
 DEFAULT_URL = "http://127.0.0.1:8000/v1"
@@ -40,51 +40,52 @@ class Local(Chat):
     # Not OPENAI_API_KEY: that one must not reach a server that is not OpenAI's.
     key_variables = ("LOCAL_API_KEY", "VLLM_API_KEY")
     needs_key = False
+    self_hosted = True
 
-    def __init__(self, wish: Wish) -> None:
-        self.server = wish.server or "plain"
-        if wish.model is None:
+    def __init__(self, options: ModelOptions) -> None:
+        self.server = options.server or "plain"
+        if options.model is None:
             raise Unsupported("Name the model with --model.")
-        super().__init__(wish, wish.model, _address(wish), servers.SERVERS[self.server])
+        super().__init__(options, options.model, _address(options), servers.SERVERS[self.server])
         if self.server == "sglang" and self.media == "video":
-            self.limits = _sglang_video_limits(wish.report)
-        if wish.report.get("truncates"):
+            self.limits = _sglang_video_limits(options.report)
+        if options.report.get("truncates"):
             raise Unsupported("This server cuts prompts and output limits. Restart it without --allow-auto-truncate.")
         if self.server == "ollama":
             self.notes.append("Ollama cuts a prompt that passes OLLAMA_CONTEXT_LENGTH. Set that above your longest.")
-        if self.server in ("vllm", "llama.cpp") and wish.constrain and self.effort not in (None, "none"):
+        if self.server in ("vllm", "llama.cpp") and options.constrain and self.effort not in (None, "none"):
             self.notes.append("A constraint can leave the model no room to think. Check with `apieval doctor`.")
 
     @classmethod
-    async def discover(cls, wish: Wish, http: httpx2.AsyncClient) -> Wish:
-        url = _address(wish)
+    async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
+        url = _address(options)
         try:
-            report = await servers.describe(http, url, bearer(find_key(cls.key_variables)), wish.server)
+            report = await servers.describe(http, url, bearer(find_key(cls.key_variables)), options.server)
         except httpx2.RequestError as error:
             raise Unreachable(
                 f"No server answers at {url} ({str(error) or type(error).__name__}). "
                 "Start one, give its --base-url, or add --serve."
             ) from None
         listed = report["models"]
-        if wish.model is None and len(listed) != 1:
+        if options.model is None and len(listed) != 1:
             raise Unsupported(f"Choose a --model. The server at {url} lists {', '.join(listed) or 'none'}.")
-        unchecked = wish.model if listed and not servers.SERVERS[report["kind"]].checks_model_name else None
+        unchecked = options.model if listed and not servers.SERVERS[report["kind"]].checks_model_name else None
         # SGLang names an adapter as MODEL:ADAPTER.
         if unchecked and unchecked not in listed and not set(unchecked.rsplit(":", 1)) <= set(listed):
             raise Unsupported(
                 f"The server has loaded {', '.join(listed)} and would answer as {unchecked}. Fix --model."
             )
-        return replace(wish, model=wish.model or listed[0], server=report["kind"], report=report)
+        return replace(options, model=options.model or listed[0], server=report["kind"], report=report)
 
     def check(self, sizes: Sequence[Size]) -> None:
-        if sizes and self.wish.report.get("vision") is False:
+        if sizes and self.options.report.get("vision") is False:
             remedy = "Restart llama-server with --mmproj." if self.server == "llama.cpp" else "Serve another model."
             raise Unsupported(f"{self.model} is loaded without vision. {remedy}")
 
     def _default_output_limit(self) -> int:
         # A server counts the whole limit against its context, so a small context gets a smaller one.
         wanted = 4096 if self.effort is None else super()._default_output_limit()
-        context = self.wish.report.get("context")
+        context = self.options.report.get("context")
         return min(wanted, math.ceil(context / 4)) if isinstance(context, int) else wanted
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
@@ -94,7 +95,7 @@ class Local(Chat):
         if status == 401:
             failure.message += " It comes from LOCAL_API_KEY."
         if "image input is not supported" in failure.message:
-            failure.kind, failure.uncertain = Kind.SETUP, False
+            failure.kind, failure.uncertain = FailureKind.BAD_CONFIG, False
 
 
 def _sglang_video_limits(report: Json) -> Limits:
@@ -112,6 +113,6 @@ def _sglang_video_limits(report: Json) -> Limits:
     )
 
 
-def _address(wish: Wish) -> str:
-    url = checked_url(wish.base_url or DEFAULT_URL)
+def _address(options: ModelOptions) -> str:
+    url = checked_url(options.base_url or DEFAULT_URL)
     return url if urlsplit(url).path else f"{url}/v1"

@@ -11,10 +11,11 @@ from apieval_providers import constraints, models
 from apieval_providers.base import Provider, base64, given
 from apieval_providers.contract import (
     Failure,
+    FailureKind,
     Frames,
     Json,
-    Kind,
     Limits,
+    ModelOptions,
     Outcome,
     Reply,
     Request,
@@ -23,9 +24,9 @@ from apieval_providers.contract import (
     Tokens,
     Unsupported,
     Usage,
-    Wish,
 )
 from apieval_providers.http import as_response, checked_url, network_failure
+from apieval_providers.openai_batches import OpenAIBatches
 
 _SPENT = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
 
@@ -37,19 +38,21 @@ class OpenAI(Provider):
     tiers = ("standard", "flex", "batch")
     limits = Limits(images=1500, media_bytes=380_000_000)
 
-    def __init__(self, wish: Wish) -> None:
-        super().__init__(wish)
-        self.model = wish.model or "gpt-6-luna"
-        self.endpoint = checked_url(wish.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1")
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        self.model = options.model or "gpt-6-luna"
+        self.endpoint = checked_url(
+            options.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+        )
         self._can = models.abilities(models.OPENAI, self.model)
         self.tokens_verified = self._can.verified
         self.charges_cache_writes = self._can.cache_options
-        self.resolution = wish.resolution or self._can.best_detail
-        self._require("--media", wish.media, ["frames"])
+        self.resolution = options.resolution or self._can.best_detail
+        self._require("--media", options.media, ["frames"])
         self._require("--resolution", self.resolution, dict.fromkeys(["low", "high", self._can.best_detail]))
-        self._require("--effort", wish.effort, self._can.efforts)
+        self._require("--effort", options.effort, self._can.efforts)
         self._refuse_audio()
-        self.sent = given(detail=self.resolution, reasoning_effort=wish.effort)
+        self.sent = given(detail=self.resolution, reasoning_effort=options.effort)
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         super().connect(http)
@@ -58,6 +61,7 @@ class OpenAI(Provider):
         self.sdk = openai.AsyncOpenAI(
             api_key=self._key, base_url=self.endpoint, http_client=http, max_retries=0, timeout=http.timeout
         )
+        self.batches = OpenAIBatches(self.sdk, self.sdk_failures)
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
         if self._can.tiles:
@@ -93,11 +97,11 @@ class OpenAI(Provider):
             input=[{"role": "user", "content": content}],
             max_output_tokens=request.max_output_tokens,
             store=False,
-            temperature=self.wish.temperature,
+            temperature=self.options.temperature,
             reasoning={"effort": self.effort} if self.effort else None,
             prompt_cache_options={"mode": "explicit"} if self._can.cache_options else None,
             # Left out, the tier is the project's own, which may be a dearer one than we reserve for.
-            service_tier={"standard": "default", "flex": "flex"}.get(self.wish.tier),
+            service_tier={"standard": "default", "flex": "flex"}.get(self.options.tier),
         )
         if request.answer_format:
             schema = constraints.json_schema(request.answer_format)
@@ -114,10 +118,10 @@ class OpenAI(Provider):
         if reason not in ("completed", "max_output_tokens", "content_filter"):
             error = raw.get("error") or {}
             code = error.get("code") or reason
-            kind = Kind.QUESTION if "image" in code or "prompt" in code else Kind.PASSING
-            kind = Kind.THROTTLED if code == "rate_limit_exceeded" else kind
+            kind = FailureKind.BAD_REQUEST if "image" in code or "prompt" in code else FailureKind.TRANSIENT
+            kind = FailureKind.THROTTLED if code == "rate_limit_exceeded" else kind
             message = f"the response ended as {code}: {error.get('message', '')}".rstrip(": ")
-            raise Failure(kind, message, uncertain=kind is not Kind.THROTTLED, usage=usage)
+            raise Failure(kind, message, uncertain=kind is not FailureKind.THROTTLED, usage=usage)
         messages = [item for item in raw["output"] if item["type"] == "message"]
         parts = [part for item in messages for part in item["content"]]
         outcome: Outcome = "truncated" if reason == "max_output_tokens" else "answered"
@@ -129,11 +133,11 @@ class OpenAI(Provider):
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
         if any(word in f"{error.get('type')} {error.get('code')}" for word in (*_SPENT, "billing_hard_limit")):
-            failure.kind = Kind.QUOTA
+            failure.kind = FailureKind.QUOTA
         elif status == 429 and str(error.get("message")).startswith("Request too large"):
-            failure.kind = Kind.QUESTION
+            failure.kind = FailureKind.BAD_REQUEST
         elif status == 400 and str(error.get("param")).endswith("detail"):
-            failure.kind = Kind.SETUP
+            failure.kind = FailureKind.BAD_CONFIG
             failure.message += " Choose another --resolution."
 
     @contextmanager

@@ -4,17 +4,20 @@ import contextlib
 import json
 from collections.abc import AsyncGenerator, Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from apieval_providers.batches import CLOCK_SKEW_S, Batches, JobState, Result, parsed_line
-from apieval_providers.contract import Failure, Kind, Response
-from apieval_providers.openai import OpenAI
+from apieval_providers.batches import CLOCK_SKEW_S, BatchApi, BatchItem, JobState, SdkFailures, parsed_line
+from apieval_providers.contract import Failure, FailureKind, Response
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
 
 
-class OpenAIBatches(Batches):
+class OpenAIBatches(BatchApi):
     most_items, most_bytes, most_jobs = 50_000, 199_000_000, 50
 
-    def __init__(self, provider: OpenAI) -> None:
-        self._sdk, self._failures = provider.sdk, provider.sdk_failures
+    def __init__(self, sdk: "AsyncOpenAI", failures: SdkFailures) -> None:
+        self._sdk, self._failures = sdk, failures
 
     def line(self, name: str, body: bytes) -> bytes:
         return b'{"custom_id":"%b","method":"POST","url":"/v1/responses","body":%b}\n' % (name.encode(), body)
@@ -47,7 +50,7 @@ class OpenAIBatches(Batches):
             if batch.status == "failed":
                 errors = (batch.errors and batch.errors.data) or []
                 said = "; ".join(f"{error.code}: {error.message}" for error in errors[:3])
-                kind = Kind.THROTTLED if "token_limit_exceeded" in said else Kind.SETUP
+                kind = FailureKind.THROTTLED if "token_limit_exceeded" in said else FailureKind.BAD_CONFIG
                 failure = Failure(kind, f"OpenAI refused the batch job: {said}")
             counts = batch.request_counts
         return JobState(
@@ -60,15 +63,19 @@ class OpenAIBatches(Batches):
             counts=f"{counts.completed + counts.failed} of {counts.total}" if counts else "",
         )
 
-    async def results(self, remote: str, state: JobState) -> AsyncGenerator[Result]:
+    async def results(self, remote: str, state: JobState) -> AsyncGenerator[BatchItem]:
         for name in state.files:
             with self._failures():
                 content = (await self._sdk.files.content(name)).content
             for item in map(parsed_line, filter(None, content.splitlines())):
                 if response := item.get("response"):
-                    yield Result(item["custom_id"], Response(response["status_code"], {}, json.dumps(response["body"])))
+                    yield BatchItem(
+                        item["custom_id"], Response(response["status_code"], {}, json.dumps(response["body"]))
+                    )
                 else:
-                    yield Result(item["custom_id"], Failure(Kind.PASSING, f"its batch job says {item.get('error')}"))
+                    yield BatchItem(
+                        item["custom_id"], Failure(FailureKind.TRANSIENT, f"its batch job says {item.get('error')}")
+                    )
 
     async def cancel(self, remote: str) -> None:
         with self._failures():

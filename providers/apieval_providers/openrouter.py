@@ -2,7 +2,7 @@
 
 from apieval_providers import servers
 from apieval_providers.chat import Chat
-from apieval_providers.contract import Failure, Json, Kind, Limits, Request, Wish
+from apieval_providers.contract import Failure, FailureKind, Json, Limits, ModelOptions, Request
 from apieval_providers.http import checked_url
 
 
@@ -11,9 +11,9 @@ class OpenRouter(Chat):
     key_variables = ("OPENROUTER_API_KEY",)
     price_list = "openrouter"
 
-    def __init__(self, wish: Wish) -> None:
-        endpoint = checked_url(wish.base_url or "https://openrouter.ai/api/v1")
-        super().__init__(wish, wish.model or "google/gemini-3.5-flash-lite", endpoint, servers.OPENROUTER)
+    def __init__(self, options: ModelOptions) -> None:
+        endpoint = checked_url(options.base_url or "https://openrouter.ai/api/v1")
+        super().__init__(options, options.model or "google/gemini-3.5-flash-lite", endpoint, servers.OPENROUTER)
         # It has no field for the rate, and its backends take one frame a second.
         remedy = "OpenRouter has no way to ask for more. Use --fps 1, or --media frames."
         self.limits = Limits(video_rate=1, video_rate_remedy=remedy)
@@ -27,6 +27,6 @@ class OpenRouter(Chat):
         if raw := metadata.get("raw"):
             failure.message += f" ({raw})"
         if status == 403 and "reasons" in metadata:
-            failure.kind = Kind.QUESTION
+            failure.kind = FailureKind.BAD_REQUEST
         elif status == 403 and "limit exceeded" in failure.message.lower():
-            failure.kind = Kind.QUOTA
+            failure.kind = FailureKind.QUOTA

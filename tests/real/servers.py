@@ -8,7 +8,7 @@ import time
 
 import httpx2
 
-from apieval.run.configuring import keeper
+from apieval.serving import watchdog
 from tests.conftest import wait_until
 
 
@@ -18,7 +18,7 @@ def started(command, log):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     # The keeper ends the server even if the tests are killed.
-    words = [sys.executable, "-P", keeper.__file__, *map(str, command), "--host", "127.0.0.1", "--port", str(port)]
+    words = [sys.executable, "-P", watchdog.__file__, *map(str, command), "--host", "127.0.0.1", "--port", str(port)]
     with log.open("w") as file, subprocess.Popen(words, stdin=subprocess.PIPE, stdout=file, stderr=file) as process:
 
         def healthy():

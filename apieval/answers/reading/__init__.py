@@ -1,0 +1,1 @@
+"""The patterns that find an answer in a model's reply."""

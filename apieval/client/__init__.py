@@ -1,0 +1,1 @@
+"""Asking one model: the cap, pacing, retries, uploads and batch jobs."""

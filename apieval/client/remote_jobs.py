@@ -1,0 +1,54 @@
+"""Asking after a run's batch jobs, or cancelling them, without writing to its folder."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from apieval.client.retries import with_retries
+from apieval.errors import ApievalError
+from apieval.storage.batch_log import BatchLog
+from apieval.storage.run_folder import Run
+from apieval_providers.batches import BatchApi
+from apieval_providers.contract import Failure, ModelOptions, Unsupported
+from apieval_providers.http import new_client
+from apieval_providers.registry import PROVIDERS
+
+_TIMEOUT_S, _ATTEMPTS = 30, 2
+
+
+def _submitted(run: Run) -> dict[str, str]:
+    return {job["job"]: job["remote"] for job in BatchLog(run.path).unfinished() if job["step"] == "submitted"}
+
+
+@asynccontextmanager
+async def _api(run: Run) -> AsyncIterator[BatchApi]:
+    settings = run.record["settings"]
+    try:
+        provider = PROVIDERS[settings["provider"]](
+            ModelOptions(settings["model"], settings["endpoint"], timeout_s=_TIMEOUT_S)
+        )
+        async with new_client(_TIMEOUT_S) as http:
+            provider.connect(http)
+            yield provider.batches
+    except (Unsupported, Failure) as error:
+        raise ApievalError(str(error)) from None
+
+
+async def states_of(run: Run) -> dict[str, str]:
+    states = {}
+    async with _api(run) as api:
+        for name, remote in _submitted(run).items():
+            state = await with_retries(partial(api.poll, remote), _ATTEMPTS)
+            states[name] = state.status + (f" ({state.counts})" if state.counts else "")
+    return states
+
+
+async def cancel_all(run: Run) -> int:
+    cancelled = 0
+    if jobs := _submitted(run):
+        async with _api(run) as api:
+            for remote in jobs.values():
+                if not (await with_retries(partial(api.poll, remote), _ATTEMPTS)).ended:
+                    await with_retries(partial(api.cancel, remote), _ATTEMPTS)
+                    cancelled += 1
+    return cancelled

@@ -1,1 +1,0 @@
-"""Sending requests, live or as batch jobs, and booking what comes back."""

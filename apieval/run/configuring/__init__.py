@@ -1,1 +1,0 @@
-"""From flags to effective settings, and to the provider, engine or cassette that will answer."""

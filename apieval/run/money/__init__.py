@@ -1,1 +1,0 @@
-"""Prices, the cap, and the journal that both rest on."""

@@ -1,0 +1,93 @@
+"""Which questions a run asks, and in which order."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import chain, zip_longest
+
+from apieval.core.question import LETTERS, Benchmark, Question
+from apieval.core.settings import Settings
+from apieval.errors import ApievalError
+
+
+def video_of(question: Question) -> str:
+    return " + ".join(segment.name for segment in question.segments)
+
+
+def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question], bool]) -> dict[int, Question]:
+    """The questions to ask, by their place in the order of the whole selection, which shards share."""
+    tasks = _chosen_tasks(benchmark, settings)
+    questions = [q for q in fair_order(benchmark.questions, settings.seed) if q.task in tasks and usable(q)]
+    if settings.limit:
+        questions = _spread_sample(questions, settings.limit)
+    if settings.probe == "rotate-options":
+        questions = [_rotated(question, settings.seed) for question in questions]
+    if not settings.shard:
+        return dict(enumerate(questions))
+    index, count = settings.shard_of
+    # Dealing the videos task by task gives every shard its share of each.
+    videos = dict.fromkeys(map(video_of, sorted(questions, key=lambda question: question.task)))
+    ours = set(list(videos)[index::count])
+    return {place: question for place, question in enumerate(questions) if video_of(question) in ours}
+
+
+def fair_order(questions: Sequence[Question], seed: int) -> list[Question]:
+    """Seeded, with the tasks in turn and one video's questions together, so that any prefix is a fair sample."""
+    by_video: dict[str, list[Question]] = defaultdict(list)
+    for question in questions:
+        by_video[video_of(question)].append(question)
+    strata: dict[tuple[str, ...], list[list[Question]]] = defaultdict(list)
+    for _, group in sorted(by_video.items()):
+        strata[tuple(sorted({question.task for question in group}))].append(group)
+    placed = []
+    for tasks, groups in strata.items():
+        dice = random.Random(f"{seed} {tasks}")
+        dice.shuffle(groups)
+        asked = dice.random()
+        for group in groups:
+            dice.shuffle(group)
+            # One interval's questions side by side share their frames and the provider's prompt cache.
+            by_interval: dict[object, list[Question]] = defaultdict(list)
+            for question in group:
+                by_interval[question.segments].append(question)
+            placed.append((asked, list(chain.from_iterable(by_interval.values()))))
+            asked += len(group) / len(tasks)
+    return [question for _, group in sorted(placed, key=lambda item: item[0]) for question in group]
+
+
+def _spread_sample(questions: list[Question], limit: int) -> list[Question]:
+    by_task: dict[str, list[str]] = defaultdict(list)
+    for question in questions:
+        by_task[question.task].append(question.id)
+    in_turn = [question_id for question_id in chain.from_iterable(zip_longest(*by_task.values())) if question_id]
+    kept = set(in_turn[:limit])
+    return [question for question in questions if question.id in kept]
+
+
+def _chosen_tasks(benchmark: Benchmark, settings: Settings) -> set[str]:
+    names = {task: {task.casefold(), *benchmark.aliases.get(task, ())} for task in benchmark.counts}
+    chosen = set() if settings.task else set(names)
+    for pattern in settings.task:
+        wanted = pattern.casefold()
+        matched = {task for task in names if any(n == wanted or fnmatchcase(n, wanted) for n in names[task])}
+        if not matched:
+            raise ApievalError(f"--task {pattern} matches no task. The tasks are {', '.join(names)}.")
+        chosen |= matched
+    if settings.level:
+        chosen = {task for task in chosen if task.endswith(f"_L{settings.level}")}
+        if not chosen:
+            raise ApievalError(f"No chosen task has --level {settings.level}. Only VECTOR has levels.")
+    return chosen
+
+
+def _rotated(question: Question, seed: int) -> Question:
+    """The same question with every option under another letter."""
+    if question.kind not in ("choice", "sequence"):
+        return question
+    count = len(question.options)
+    shift = random.Random(f"{seed} {question.id}").randrange(1, count)
+    moved = {LETTERS[index]: LETTERS[(index - shift) % count] for index in range(count)}
+    gold = moved[question.gold] if question.kind == "choice" else [moved[letter] for letter in question.gold]
+    return replace(question, options=[*question.options[shift:], *question.options[:shift]], gold=gold)

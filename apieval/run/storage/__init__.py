@@ -1,1 +1,0 @@
-"""What is kept: a run's folder, the response cache and cassettes."""

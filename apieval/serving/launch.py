@@ -1,0 +1,98 @@
+"""`--serve`: an engine on a free loopback port, for as long as a run needs it."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import anyio
+import httpx2
+
+from apieval.core.settings import Settings
+from apieval.errors import ApievalError
+from apieval.files import Json
+from apieval.run.observer import Observer
+from apieval.serving import engines, watchdog
+
+# A first start may download hundreds of gigabytes.
+START_DEADLINE_S = 3600.0
+_LOG_END_LINES = 25
+
+
+class Launch:
+    """Making one checks the engine's settings, and starts nothing."""
+
+    def __init__(self, settings: Settings, most_frames: int | None) -> None:
+        if settings.provider != "local" or not settings.model:
+            raise ApievalError("--serve needs --provider local and a --model: its name on the hub, or its folder.")
+        self._given, self._model = settings, settings.model
+        self._engine, self._program = engines.find_engine(settings)
+        port = _free_port()
+        self._url = f"http://127.0.0.1:{port}"
+        self.command = engines.engine_command(self._engine, self._program, settings, port, most_frames)
+
+    def settings(self) -> Settings:
+        """The run's settings, pointed at the engine and naming the weights as they now are."""
+        revision = self._given.revision or engines.fingerprint(self._given)
+        flags = {"serve": False, "gpus": None, "engine_args": None, "engine_env": None}
+        return self._given.changed(**flags, server=self._engine, base_url=f"{self._url}/v1", revision=revision)
+
+    @contextlib.asynccontextmanager
+    async def running(self, observer: Observer) -> AsyncIterator[tuple[Settings, Json]]:
+        """The run's settings, and what it records of the engine."""
+        engine, program, before = self._engine, self._program, self.settings()
+        variables = engines.engine_variables(engine)
+        with tempfile.NamedTemporaryFile(prefix=f"apieval-{engine}-", suffix=".log", delete=False) as log:
+            observer.note(f"Starting {engine} with {self._model}. Its log is {log.name}")
+            process = subprocess.Popen(
+                [sys.executable, "-P", watchdog.__file__, *self.command],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env=os.environ | variables | {"PATH": f"{program.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+                start_new_session=True,
+            )
+        try:
+            await _wait_until_healthy(process, self._url, engine, Path(log.name))
+            # Only now has a model from the hub been fetched or brought up to date.
+            settings = self.settings()
+            if settings.revision != before.revision and Path(self._model).exists():
+                raise ApievalError(f"{self._model} changed while {engine} loaded it. Run the command again.")
+            facts = {"command": [program.name, *self.command[1:]], "version": await _version(engine, program)}
+            yield settings, facts | {"variables": variables}
+        finally:
+            assert process.stdin
+            process.stdin.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(watchdog.GRACE_S + 5)
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+async def _wait_until_healthy(process: "subprocess.Popen[bytes]", url: str, engine: str, log: Path) -> None:
+    async with httpx2.AsyncClient(trust_env=False) as http:
+        with anyio.move_on_after(START_DEADLINE_S):
+            while process.poll() is None:
+                with contextlib.suppress(httpx2.RequestError):
+                    if (await http.get(f"{url}/health")).is_success:
+                        return
+                await anyio.sleep(0.1)
+    how = "ended" if process.poll() is not None else f"did not answer in {START_DEADLINE_S:g} s"
+    ending = "\n".join(log.read_text(errors="replace").splitlines()[-_LOG_END_LINES:])
+    raise ApievalError(f"{engine} {how} while starting. The end of {log}:\n{ending}")
+
+
+async def _version(engine: str, program: Path) -> str | None:
+    ask = f"import importlib.metadata as m; print(m.version('{engine}'))"
+    try:
+        answer = await anyio.run_process([program.with_name("python"), "-P", "-c", ask], check=False)
+    except OSError:
+        return None
+    return answer.stdout.decode().strip() or None

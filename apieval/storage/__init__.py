@@ -1,0 +1,1 @@
+"""What is kept: a run's folder, the response cache, cassettes and the spend journal."""

@@ -1,0 +1,131 @@
+"""A run's folder: its record, its ledger and its spend journal. Every number can be derived from these alone."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+from apieval.errors import ApievalError
+from apieval.files import Json, read_own, require_format, write_whole
+from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.marking import OUTCOMES, Parser
+from apieval.scoring.score import Score, score
+from apieval.storage.journal import Journal
+from apieval.storage.jsonlog import JsonLog
+
+FORMAT = 1
+RECORD, LEDGER, SPEND = "run.json", "ledger.jsonl", "spend.jsonl"
+_RECORD_FIELDS = {"benchmark", "settings", "selected_counts", "full_counts", "repeats", "order", "outdated"}
+_ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def read_record(path: Path) -> Json | None:
+    if not (path / RECORD).exists():
+        return None
+    record = read_own(path / RECORD)
+    if record is not None:
+        require_format(record.get("format"), FORMAT, path / RECORD)
+    if record is None or not record.keys() >= _RECORD_FIELDS:
+        raise ApievalError(
+            f"{path / RECORD} is damaged. Restore it, or run into a new --out; the cache has the answers."
+        )
+    return record
+
+
+def write_record(path: Path, record: Json) -> None:
+    # The long lists go last and on one line, so that a person can read the rest.
+    long = {name: record[name] for name in ("outdated", "order")}
+    head = json.dumps({name: value for name, value in record.items() if name not in long}, indent=2)
+    write_whole(path / RECORD, f"{head[:-2]},\n  {json.dumps(long)[1:-1]}\n}}\n".encode())
+
+
+def read_rows(ledger: JsonLog) -> list[Json]:
+    rows = ledger.read_new()
+    for number, row in enumerate(rows, 1):
+        if lacking := _ROW_FIELDS - row.keys():
+            raise ApievalError(f"{ledger.path}: row {number} lacks {', '.join(sorted(lacking))}. Delete that row.")
+    return rows
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(path / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise ApievalError(f"Another apieval is writing to {path}. Wait for it, or give another --out.") from None
+    with held:
+        yield
+
+
+def is_being_written(path: Path) -> bool:
+    try:
+        with sole_writer(path):
+            return False
+    except ApievalError:
+        return True
+    except OSError:
+        return False
+
+
+class Run:
+    """A run as it stands on disk."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        if self.path.name in (RECORD, LEDGER):
+            self.path = self.path.parent
+        if (record := read_record(self.path)) is None:
+            inside = sorted(str(found.parent) for found in self.path.glob(f"*/{RECORD}"))[:10]
+            hint = (
+                f" Runs in it: {', '.join(inside)}" if inside else " Runs are kept under runs/ unless --out is given."
+            )
+            raise ApievalError(f"{self.path} is not a run's folder: it has no {RECORD}.{hint}")
+        self.record: Json = record
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @cached_property
+    def _ledger(self) -> list[Json]:
+        return read_rows(JsonLog(self.path / LEDGER))
+
+    @property
+    def rows(self) -> list[Json]:
+        """The ledger rows that count: the last for each selected question and repeat."""
+        return [row for row, _ in sheet_of(self).rows()]
+
+
+def sheet_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> MarkedRun:
+    return MarkedRun(run.record, run._ledger, parser, failed_as_wrong)
+
+
+def spent_by(run: Run) -> float | None:
+    journal = Journal(run.path / SPEND)
+    journal.refresh()
+    return None if journal.unpriced else round(journal.committed, 9)
+
+
+def answers_cost(run: Run) -> float | None:
+    """What the answers cost when they were first asked, whichever run paid. None if any had no price."""
+    costs: dict[str, float | None] = {}
+    for row in run.rows:
+        if row["status"] in OUTCOMES:
+            costs[row["key"]] = row["cost_usd"]
+        if "description_key" in row:
+            costs[row["description_key"]] = row["description_cost_usd"]
+    known = [cost for cost in costs.values() if cost is not None]
+    return round(sum(known), 9) if len(known) == len(costs) else None
+
+
+def score_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> Score:
+    return score(sheet_of(run, parser, failed_as_wrong), spent_by(run))

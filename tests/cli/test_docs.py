@@ -1,0 +1,71 @@
+"""The docs' examples, run in order for each page, with every provider pointed at the fake server."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from apieval.cli.main import _with_engine_named, build_app
+from apieval.core.settings import Settings
+from scripts import write_flags
+from tests import clips
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Their examples need servers or runs that only a reader has, so their flags are checked and no more.
+ONLY_CHECKED = ("local-servers.md", "speed.md")
+NEEDS_THE_WORLD = re.compile(r"data fetch|--benchmark vector|-m long|^export ")
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+RUNNABLE = [p for p in PAGES if p.name not in ONLY_CHECKED and any(kind == "sh" for kind, _, _ in blocks(p))]
+
+
+def commands(text):
+    return [line.strip().removeprefix("exec ") for line in text.replace("\\\n", " ").splitlines()]
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+def test_examples_run(page, cli, fake, tiny_tvbench, monkeypatch):
+    for variable, provider in (("GOOGLE_GEMINI", "gemini"), ("OPENAI", "openai"), ("ANTHROPIC", "anthropic")):
+        monkeypatch.setenv(f"{variable}_BASE_URL", fake.base_url(provider))
+    fake.model = lambda seen: "A"
+    for name in "ab":
+        clips.make(Path(f"clips/{name}.mp4"))
+    for language, file, text in blocks(page):
+        if file:
+            Path(file).write_text(text, encoding="utf-8")
+        elif language == "python":
+            exec(text, {})
+        elif language == "sh":
+            for program, *words in (shlex.split(line) for line in commands(text) if not NEEDS_THE_WORLD.search(line)):
+                if program == "apieval":
+                    cli(*words)
+                else:
+                    subprocess.run([sys.executable, "-m", program, *words], check=True)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "flags.md"], ids=lambda page: page.name)
+def test_flags_and_links_exist(page):
+    for language, _, text in blocks(page):
+        for line in commands(text) if language in ("sh", "bash", "console") else []:
+            if line.startswith("apieval "):
+                words = shlex.split(re.sub(r"\$\w+", "0", line), comments=True)[1:]
+                _, bound, _ = build_app().parse_args(_with_engine_named(words), exit_on_error=False)
+                if words[0] in ("run", "doctor", "probe"):
+                    Settings(**{name: value for name, value in bound.kwargs.items() if name in Settings.model_fields})
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_flag_reference_is_current():
+    assert write_flags.PAGE.read_text(encoding="utf-8") == write_flags.page(), "run: python -m scripts.write_flags"
