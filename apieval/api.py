@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
+from apieval.answers.kind import Parser
 from apieval.errors import ApievalError
 from apieval.scoring import compare as pairing
-from apieval.scoring.marking import Parser
 from apieval.scoring.score import Score
-from apieval.storage.run_folder import Run, score_of, sheet_of
+from apieval.storage.run_folder import Run, marked, score_of
 
 if TYPE_CHECKING:
     from apieval.client.stop import StopSignal
@@ -53,19 +53,19 @@ def evaluate_sync(settings: Settings, *, questions: Iterable[Question] | None = 
 
     from apieval.client.stop import StopSignal
 
-    control = StopSignal()
+    signal = StopSignal()
     with start_blocking_portal() as portal:
-        running = portal.start_task_soon(_evaluate, settings, questions, control)
+        running = portal.start_task_soon(_evaluate, settings, questions, signal)
         try:
             return running.result()
         except KeyboardInterrupt:
             # The replies in flight are paid for. A second interrupt gives them up.
-            portal.call(control.interrupt)
+            portal.call(signal.interrupt)
             try:
-                if control.asking:
+                if signal.asking:
                     running.exception()
             finally:
-                portal.call(control.interrupt)
+                portal.call(signal.interrupt)
             raise
 
 
@@ -85,28 +85,28 @@ def score(
 
 def compare(a: Run | Place, b: Run | Place) -> pairing.Comparison:
     """What `apieval compare` does. Differences are B minus A."""
-    return pairing.compare(sheet_of(_loaded(a)), sheet_of(_loaded(b)))
+    return pairing.compare(marked(_loaded(a)), marked(_loaded(b)))
 
 
 def _loaded(run: Run | Place) -> Run:
     return run if isinstance(run, Run) else Run(run)
 
 
-async def _evaluate(settings: Settings, questions: Iterable[Question] | None, control: StopSignal | None) -> Result:
+async def _evaluate(settings: Settings, questions: Iterable[Question] | None, signal: StopSignal | None) -> Result:
     from apieval.run import evaluate
 
     benchmark = None if questions is None else _as_benchmark(questions, settings)
     if benchmark:
         # Each set of questions gets a default folder of its own.
         settings = settings.changed(benchmark=f"questions-{benchmark.annotations_sha256[:8]}")
-    result = await evaluate.evaluate(settings, control=control, benchmark=benchmark)
+    result = await evaluate.evaluate(settings, signal=signal, benchmark=benchmark)
     if result.stopped and result.stopped.cause == "setup":
         raise ApievalError(result.stopped.message)
     return result
 
 
 def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmark:
-    from apieval.benchmarks import question_file
+    from apieval.benchmarks.load import from_rows
 
     def plain(value: object) -> object:
         if isinstance(value, Sequence) and not isinstance(value, str):
@@ -121,4 +121,4 @@ def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmar
             raise ApievalError(f"questions[{index}] is a {type(question).__name__}. Make it an apieval.Question.")
         rows.append((f"row {index}", {name: plain(value) for name, value in vars(question).items()}))
     folder = settings.videos or settings.data or Path()
-    return question_file.from_rows("questions", "`questions`", rows, folder.absolute())
+    return from_rows("questions", "`questions`", rows, folder.absolute())

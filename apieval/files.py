@@ -6,6 +6,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
             raise ValueError(f"an object gives `{name}` twice. Keep one.")
         fields[name] = value
     return fields
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def digest(value: Any) -> str:

@@ -1,18 +1,19 @@
 import json
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
-from apieval.benchmarks import tvbench
 from apieval.cli.main import main
 from tests import clips
 from tests.fake.core import KEY, PRICE_IN, PRICE_OUT
 from tests.fake.server import Fake, running
 from tests.processes import IMPATIENCE, Command
+from tests.specs import TVBENCH, TVBENCH_COUNTS
 
 pytest_plugins = ["pytester"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -84,8 +85,9 @@ def many_questions(tmp_path_factory):
 @pytest.fixture
 def tiny_tvbench(monkeypatch, fake):
     """Stands in for the whole benchmark, with one question a task."""
-    monkeypatch.setattr(tvbench, "COUNTS", dict.fromkeys(tvbench.COUNTS, 1))
-    for clip, task in enumerate(tvbench.COUNTS):
+    for name, task in TVBENCH.tasks.items():
+        monkeypatch.setitem(TVBENCH.tasks, name, replace(task, count=1))
+    for clip, task in enumerate(TVBENCH_COUNTS):
         clips.make(Path(f"TVBench/video/{task}/a.mp4"), clip)
         row = {"video": "a.mp4", "question": "?", "candidates": list("0123"), "answer": str(clip % 4)}
         clips.write_lines(Path(f"TVBench/json/{task}.json"), [[row]])

@@ -9,13 +9,13 @@ import threading
 from tenacity import wait_random
 
 from apieval.cli.main import main
-from apieval.client import batch, retries, uploads
+from apieval.client import batch, batch_jobs, retries, uploads
 
 # The waits between retries and polls, cut short.
 IMPATIENCE = [
     (retries, "BACKOFF", wait_random(0, 0.01)),
     (batch, "FIRST_POLL_S", 0.01),
-    (batch, "LISTING_DELAY_S", 0.3),
+    (batch_jobs, "LISTING_DELAY_S", 0.3),
     (uploads, "FIRST_POLL_S", 0.01),
 ]
 _FORKS = multiprocessing.get_context("forkserver")
@@ -30,7 +30,8 @@ def _command(words, prelude, environment, streams):
     for descriptor, pipe in enumerate(streams, 1):
         os.dup2(pipe.fileno(), descriptor)
         pipe.close()
-    sys.stdout, sys.stderr = (os.fdopen(descriptor, "w", 1, closefd=False) for descriptor in (1, 2))
+    encoding = environment.get("PYTHONIOENCODING")
+    sys.stdout, sys.stderr = (os.fdopen(descriptor, "w", 1, encoding, closefd=False) for descriptor in (1, 2))
     for module, name, value in IMPATIENCE:
         setattr(module, name, value)
     exec(prelude, {})
@@ -56,8 +57,8 @@ class Command:
 
     returncode = property(poll)
 
-    def wait(self):
-        multiprocessing.connection.wait([self._process.sentinel])
+    def wait(self, seconds=None):
+        multiprocessing.connection.wait([self._process.sentinel], seconds)
         return self.returncode
 
     def send_signal(self, number):

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import httpx2
 
-from apieval.benchmarks import tvbench, vector
+from apieval.benchmarks.load import download_note
+from apieval.benchmarks.spec import Source, Spec
 from apieval.errors import ApievalError
 from apieval.files import replacing, write_whole
 
@@ -21,40 +22,46 @@ _MOST_GROWTH, _GROWTH_ALLOWANCE_BYTES = 20, 2**28
 Say = Callable[[str], None]
 
 
-def fetch_tvbench(folder: Path, source: str | None, say: Say) -> str:
+def fetch(spec: Spec, folder: Path, mirror: str | None, say: Say) -> str:
     """Returns what is left for the user to do."""
-    import huggingface_hub
+    assert spec.source
+    videos = folder / spec.video_folder
+    if spec.source.host == "github":
+        _from_github(spec, spec.source, folder, mirror, say)
+        return spec.remedy(videos, "")
+    _from_hub(spec.source, folder, mirror)
+    unpack_all(videos, say)
+    return "\n".join(f"{name}: {spec.remedy(videos, name)}" for name, task in spec.tasks.items() if task.video_remedy)
+
+
+def _from_hub(source: Source, folder: Path, mirror: str | None) -> None:
+    from huggingface_hub import HfApi
     from huggingface_hub.errors import GatedRepoError
 
+    hub = HfApi(endpoint=mirror)
     try:
-        hub = huggingface_hub.HfApi(endpoint=source)
-        for name in hub.list_repo_files(tvbench.DATASET, repo_type="dataset", revision=tvbench.REVISION):
-            note = folder / ".cache/huggingface/download" / f"{name}.metadata"
+        for name in hub.list_repo_files(source.repository, repo_type="dataset", revision=source.revision):
+            note = download_note(path := folder / name, folder)
             # The hub's library would replace a file that it did not download, or that was edited since.
-            if (path := folder / name).exists() and not (note.exists() and _changed(path) <= _changed(note)):
+            if path.exists() and not (note.exists() and path.stat().st_mtime_ns <= note.stat().st_mtime_ns):
                 raise _in_the_way(path)
-        huggingface_hub.snapshot_download(
-            tvbench.DATASET, repo_type="dataset", revision=tvbench.REVISION, local_dir=folder, endpoint=source
-        )
+        hub.snapshot_download(source.repository, repo_type="dataset", revision=source.revision, local_dir=folder)
     except GatedRepoError:
-        page = f"https://huggingface.co/datasets/{tvbench.DATASET}"
+        page = f"https://huggingface.co/datasets/{source.repository}"
         raise ApievalError(f"Accept the dataset's terms at {page}, run `hf auth login`, and fetch again.") from None
     except (httpx2.HTTPError, OSError) as error:
         reason = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
         raise ApievalError(f"The download stopped ({reason}). The same command goes on from there.") from None
-    unpack_all(folder / "video", say)
-    return f"action_antonym: {tvbench.video_remedy(folder / 'video', 'action_antonym')}"
 
 
-def fetch_vector(folder: Path, source: str | None, say: Say) -> str:
-    root = f"{(source or _GITHUB).rstrip('/')}/{vector.REPOSITORY}/{vector.REVISION}/kinetics-dataset/kinetics_jsonl"
+def _from_github(spec: Spec, source: Source, folder: Path, mirror: str | None, say: Say) -> None:
+    root = f"{(mirror or _GITHUB).rstrip('/')}/{source.repository}/{source.revision}/{source.path}".rstrip("/")
     with httpx2.Client(follow_redirects=True, timeout=60) as http:
-        for name, sha256 in vector.FILES.items():
-            path = folder / "kinetics_jsonl" / name
-            if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256:
+        for name, sha256 in {spec.annotation_file(name): task.sha256 for name, task in spec.tasks.items()}.items():
+            if (path := folder / name).exists():
+                if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
+                    raise _in_the_way(path)
                 continue
-            if path.exists():
-                raise _in_the_way(path)
             say(f"Fetching {name}")
             try:
                 content = http.get(f"{root}/{name}").raise_for_status().content
@@ -62,20 +69,12 @@ def fetch_vector(folder: Path, source: str | None, say: Say) -> str:
                 reason = str(error).partition("\n")[0]
                 raise ApievalError(f"Could not fetch {name} ({reason}). The same command goes on from there.") from None
             if hashlib.sha256(content).hexdigest() != sha256:
-                raise ApievalError(f"{root}/{name} has not the pinned commit's hash, so it was not saved.")
+                raise ApievalError(f"{root}/{name} does not have the pinned commit's hash, so it was not saved.")
             write_whole(path, content)
-    return vector.KINETICS_REMEDY
-
-
-def _changed(path: Path) -> int:
-    return path.stat().st_mtime_ns
 
 
 def _in_the_way(path: Path) -> ApievalError:
     return ApievalError(f"{path} is not as apieval fetched it, and was left alone. Move it, or give another --data.")
-
-
-FETCHERS = {"tvbench": fetch_tvbench, "vector": fetch_vector}
 
 
 def unpack_all(folder: Path, say: Say) -> None:

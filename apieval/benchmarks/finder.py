@@ -17,6 +17,19 @@ def folded(name: str) -> str:
 class Finder:
     def __init__(self) -> None:
         self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._trees: dict[Path, dict[str, Path]] = {}
+
+    def anywhere(self, root: Path, name: str) -> Path | None:
+        """For a data set whose copies differ in their folders, but whose file names are unique."""
+        if root not in self._trees:
+            self._trees[root], visited = {}, set()
+            for folder, subfolders, names in os.walk(root, followlinks=True):
+                real = os.path.realpath(folder)
+                subfolders[:] = [] if real in visited else sorted(subfolders)
+                visited.add(real)
+                for found in names:
+                    self._trees[root].setdefault(folded(found), Path(folder, found))
+        return self._trees[root].get(folded(name))
 
     def file(self, folder: Path, name: str) -> Path | None:
         # Unlike Path.is_file, this is calm about a name that is too long or a folder that is closed to us.

@@ -5,6 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from apieval.benchmarks.spec import built_in, spec_of
+from apieval.core.records import BenchmarkRecord
+
+BENCHMARK = "tvbench"
+# The provider whose rows have a notation of their own.
+NATIVE_VIDEO_PROVIDER = "gemini"
 SNAPSHOT = "13 November 2026"
 ADDRESS = "https://huggingface.co/datasets/FunAILab/TVBench"
 CREDIT = f"TVBench leaderboard of {SNAPSHOT}, {ADDRESS}"
@@ -17,6 +23,10 @@ class Published(NamedTuple):
     macro: float | None
     micro: float | None
     source: str
+
+
+def is_for(benchmark: BenchmarkRecord) -> bool:
+    return spec_of(benchmark) is built_in(BENCHMARK)
 
 
 @cache

@@ -11,20 +11,6 @@ from apieval.errors import ApievalError
 from apieval.files import parse_records, read_text
 
 LARGEST_FILE_BYTES = 2**20
-GENERAL = {
-    "choice": "Question: {question}\nChoices:\n{options}\nAnswer with the letter.",
-    "sequence": (
-        "Question: {question}\nChoices:\n{options}\n"
-        "Answer with {count} of these letters, in order, separated by commas inside square brackets."
-    ),
-}
-DESCRIBE_FIRST = {
-    "describe": (
-        "List what happens in this video, in order. "
-        "Write one numbered line for each clip or event, with fewer than ten words on a line."
-    ),
-    "described": "{prompt}\n\nYour notes on the video:\n{description}\n\n{last_line}",
-}
 _PLACEHOLDER = re.compile(r"(?<![\\\w])\{([A-Za-z_]+)\}|\{(question|options)\}")
 
 
@@ -61,7 +47,7 @@ def render(template: str, question: Question) -> str:
     values = {
         "question": question.text,
         "options": "\n".join(f"({letter}) {text}" for letter, text in zip(LETTERS, question.options, strict=False)),
-        "count": str(len(question.gold)),
+        "count": str(len(question.gold) if isinstance(question.gold, list) else 1),
         "clips": str(len(question.segments)),
         **question.fields,
     }

@@ -1,14 +1,15 @@
 import asyncio
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
 
 from cyclopts import App, Group, Parameter
 
-from apieval.benchmarks import registry
+from apieval.benchmarks.load import fetch_folder, load
+from apieval.benchmarks.spec import BUILT_IN, built_in
 from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
 from apieval.core.question import UNVERIFIED, describe
+from apieval.errors import ApievalError
 from apieval.report.table import Table
 
 data = App(
@@ -20,19 +21,22 @@ data = App(
 
 
 @data.command
-def fetch(benchmark: Literal["tvbench", "vector"], /, *, data: Path | None = None, source: str | None = None) -> int:
+def fetch(benchmark: str, /, *, data: Path | None = None, source: str | None = None) -> int:
     """Download a benchmark at its pinned revision. The same command resumes.
 
     Args:
-        benchmark: Which one.
+        benchmark: The name of a built-in one.
         data: Where to put it. Default: APIEVAL_DATA_DIR, or the user's data folder, where `run` looks.
         source: The address of a mirror, in place of huggingface.co or raw.githubusercontent.com.
     """
-    from apieval.benchmarks.fetch import FETCHERS
+    from apieval.benchmarks.fetch import fetch as download
 
-    folder = (data or registry.fetch_folder(benchmark)).expanduser().absolute()
+    if not ((spec := built_in(benchmark)) and spec.source):
+        names = [name for name in BUILT_IN if (found := built_in(name)) and found.source]
+        raise ApievalError(f"There is no download for {benchmark}. Choose from {', '.join(names)}.")
+    folder = (data or fetch_folder(spec)).expanduser().absolute()
     say(f"Fetching {benchmark} into {folder}")
-    left_to_do = FETCHERS[benchmark](folder, source, say)
+    left_to_do = download(spec, folder, source, say)
     show(f"{folder}\n{left_to_do}\nThen: apieval data check {benchmark}{f' --data {data}' if data else ''}")
     return OK
 
@@ -49,7 +53,7 @@ def check(
     """Report, for each task, which videos are present, missing or undecodable.
 
     Args:
-        benchmark: tvbench, vector, or a question file.
+        benchmark: The name of a built-in one, or a question file.
         data: The benchmark's folder.
         videos: Where the videos are, if they are kept elsewhere.
         cache_dir: Default: APIEVAL_CACHE_DIR, or the user's cache folder.
@@ -58,7 +62,7 @@ def check(
     from apieval.run.inventory import take_inventory
     from apieval.storage.cache import cache_folder
 
-    loaded = registry.load(benchmark, data, videos)
+    loaded = load(benchmark, data, videos)
     say(f"Checking {len(loaded.questions):,} questions in {loaded.folder}")
     tasks, problems = asyncio.run(take_inventory(loaded, cache_folder(cache_dir), Settings().decode_timeout))
     warnings = [*loaded.warnings, *filter(None, [loaded.count_warning()])]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from apieval.benchmarks.registry import DEMO_FOLDER
+from apieval.benchmarks.load import BUNDLED
 from apieval.cli.display import Display
 from apieval.cli.run import exit_status, present
 from apieval.cli.signals import run_interruptibly
@@ -25,8 +25,8 @@ ENGINE_ARGUMENTS = shlex.join(["--device", "cpu", "--dtype", "float32", "--chat-
 
 def cassette_path() -> Path:
     """A wheel has it beside the questions; a checkout keeps it in cassettes/."""
-    shipped = DEMO_FOLDER / "cassette.jsonl"
-    return shipped if shipped.exists() else DEMO_FOLDER.parents[2] / "cassettes" / "demo.jsonl"
+    shipped = BUNDLED / "demo" / "cassette.jsonl"
+    return shipped if shipped.exists() else BUNDLED.parents[1] / "cassettes" / "demo.jsonl"
 
 
 def demo(
@@ -67,7 +67,7 @@ def demo(
             out=out,
             record=record,
         )
-    result = run_interruptibly(lambda control: evaluate(settings, Display(), control))
+    result = run_interruptibly(lambda signal: evaluate(settings, Display(), signal))
     present(result, json)
     assert result.run
     if result.stopped:

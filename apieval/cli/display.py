@@ -7,9 +7,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from apieval.cli.terminal import complain, say
+from apieval.core.observer import Forecast, Observer, Progress
 from apieval.errors import ApievalError
-from apieval.run.forecast import Forecast
-from apieval.run.observer import Observer, Progress
 from apieval.text import plural, usd
 
 if TYPE_CHECKING:
@@ -93,7 +92,7 @@ class Display(Observer):
         progress = self._progress
         parts = [f"{progress.done:,}/{progress.total:,}"]
         if progress.scored:
-            parts.append(f"{100 * progress.correct / progress.scored:.1f}% right")
+            parts.append(f"{100 * progress.points / progress.scored:.1f}% right")
         if progress.spent_usd is not None:
             parts.append(f"{usd(progress.spent_usd)} spent")
         parts.append(f"{progress.retries} retries")

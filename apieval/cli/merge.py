@@ -17,11 +17,11 @@ def merge(*shards: Path, out: Path, json: JsonFlag = False) -> int:
     """
     if not shards:
         raise ApievalError("Give the folder of every shard: apieval merge runs/*-shard-* --out whole")
-    result = score_of(merge_shards([Run(path) for path in shards], out))
+    result = score_of(whole := merge_shards([Run(path) for path in shards], out))
     if json:
         show_json(result.to_json() | {"out": str(out)})
     else:
-        show_table(score_table(result))
+        show_table(score_table(result, whole.record))
     if result.macro is None:
         say("Some shards are unfinished. Run their commands again, then merge again.")
     return INCOMPLETE if result.macro is None else OK

@@ -8,18 +8,15 @@ from apieval.cli.flags import with_settings
 from apieval.cli.run import YesFlag
 from apieval.cli.series import carry_out, series_status
 from apieval.cli.terminal import OUTPUT, JsonFlag, say, show_json, show_table
-from apieval.core.settings import Settings
+from apieval.core.config import RunConfig
+from apieval.core.identity import probe_folder_names
+from apieval.core.settings import PROBES, Settings
 from apieval.errors import ApievalError
-from apieval.files import digest
 from apieval.report.tables import probe_table
 from apieval.run import series
 from apieval.run.record import RUNS
 from apieval.scoring.compare import compare
-from apieval.storage.run_folder import sheet_of
-
-# These may change without starting another set of probes under a fresh cap.
-_MAY_CHANGE = {"max_cost", "price", "tier", "concurrency", "rpm", "tpm", "limit", "task", "level", "dry_run", "repeats"}
-_MAY_CHANGE |= {"attempts", "timeout", "stall_timeout", "decode_timeout", "base_url", "skip_missing", "cache_dir"}
+from apieval.storage.run_folder import marked
 
 
 @with_settings(without=("probe", "record", "replay", "redo", "shard", "precision"))
@@ -32,26 +29,30 @@ def probe(
 ) -> int:
     """Run the plain setting and every probe under one cap, and show how far each task's score drops."""
     settings = Settings(**given)
-    probes = [name.strip().lower() for name in only.split(",")] if only else series.PROBES
-    identity = settings.model_dump(mode="json", exclude_defaults=True, exclude=_MAY_CHANGE)
-    root = settings.out or RUNS / f"probe-{Path(settings.benchmark).stem}-{digest(identity)[:8]}"
+    probes = [name.strip().lower() for name in only.split(",")] if only else PROBES
+    folders = [RUNS / name for name in probe_folder_names(settings)]
+    root = settings.out or next(filter(Path.exists, folders), folders[0])
     # With no video there is nothing to describe.
-    runs = [{}, *({"probe": name} | ({"strategy": "direct"} if name == "text-only" else {}) for name in probes)]
+    runs = [
+        {},
+        *({"probe": name} | ({"strategy": RunConfig.strategy} if name == "text-only" else {}) for name in probes),
+    ]
     every = series.under_one_cap(given, runs, root)
     results = carry_out(every, ["plain", *probes], root, yes, json)
     if not results:
         return 0
-    plain, *probed = [sheet_of(result.run) for result in results if result.run]
+    plain, *probed = [marked(result.run) for result in results if result.run]
     comparisons = {}
-    for name, sheet in zip(probes, probed, strict=False):
+    for name, run in zip(probes, probed, strict=False):
         # The cap may have stopped a probe before its first answer.
         with contextlib.suppress(ApievalError):
-            comparisons[name] = compare(plain, sheet)
+            comparisons[name] = compare(plain, run)
     if json:
-        folders = [str(result.run.path) for result in results if result.run]
         assert results[0].score
         found = {name: comparison.to_json() for name, comparison in comparisons.items()}
-        show_json({"plain": results[0].score.to_json(), "probes": found, "runs": folders})
+        show_json(
+            {"plain": results[0].score.to_json(), "probes": found, "runs": [str(r.run.path) for r in results if r.run]}
+        )
     elif comparisons:
         table = probe_table(comparisons)
         table.notes += [f"{name}: {warning}" for name, found in comparisons.items() for warning in found.warnings]

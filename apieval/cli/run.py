@@ -11,7 +11,8 @@ from apieval.cli.flags import with_settings
 from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import OUTPUT, JsonFlag, complain, say, show, show_json, show_table
-from apieval.core.settings import Settings, flag
+from apieval.core.config import flag
+from apieval.core.settings import Settings
 from apieval.report.tables import score_table
 from apieval.run.evaluate import Result, evaluate
 from apieval.run.like import find as find_row
@@ -32,7 +33,7 @@ def run(*, given: dict[str, Any], yes: YesFlag = False, json: JsonFlag = False) 
     """Ask a model a benchmark's questions, and score it. The same command resumes."""
     settings = Settings(**given)
     display = Display(yes=yes, dry_run=settings.dry_run)
-    result = run_interruptibly(lambda control: evaluate(settings, display, control))
+    result = run_interruptibly(lambda signal: evaluate(settings, display, signal))
     present(result, json)
     advise(result, settings, given)
     return exit_status(result)
@@ -52,7 +53,7 @@ def present(result: Result, json: bool) -> None:
         show_json(result.score.to_json() | facts)
     elif any(task.scored for task in result.score.tasks.values()):
         say("")
-        show_table(score_table(result.score))
+        show_table(score_table(result.score, result.run.record))
         if name := result.run.record["like"]:
             row, ours = find_row(name), result.score
             figures = f"macro {percent(row.macro)}, micro {percent(row.micro)}"
@@ -91,7 +92,7 @@ def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
     say(f"Run: {result.run.path}")
     if counts["truncated"]:
         record = result.run.record
-        limit = (record["redo"] or [record["settings"]])[-1]["max_output_tokens"]
+        limit = max(step["max_output_tokens"] for step in (record["settings"], *record["redo"]))
         again = given | {"redo": "truncated", "max_output_tokens": 4 * limit, "out": result.run.path}
         say(f"{plural(counts['truncated'], 'question')} hit the output limit of {limit:,} tokens, paid for and never")
         say(f"correct. To ask only those again:\n  {command_line(again)}")

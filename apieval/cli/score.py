@@ -3,13 +3,14 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from apieval import api
+from apieval.answers.kind import Parser
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, show_json, show_table
 from apieval.errors import ApievalError
 from apieval.report.table import FORMATS
 from apieval.report.tables import score_table
-from apieval.scoring.marking import Parser
+from apieval.scoring import score as scoring
+from apieval.storage.run_folder import Run, score_of
 
 
 def score(
@@ -36,11 +37,12 @@ def score(
         data: With --predictions: the benchmark's folder. The videos are not needed.
     """
     if predictions and not run:
-        from apieval.run.predictions import score_predictions
+        from apieval.run.predictions import mark_predictions
 
-        result = score_predictions(predictions, benchmark, data, parser)
+        marks = mark_predictions(predictions, benchmark, data, parser)
+        result, record = scoring.score(marks), marks.record
     elif run and not predictions:
-        result = api.score(run, parser=parser, failed_as_wrong=failed_as_wrong)
+        result, record = score_of(found := Run(run), parser, failed_as_wrong), found.record
     else:
         raise ApievalError("Give a run's folder, or --predictions FILE, but not both.")
     if parser == "strict" and result.parser_disagreements is None:
@@ -48,7 +50,7 @@ def score(
     if json:
         show_json(result.to_json())
     elif format == "table":
-        show_table(score_table(result))
+        show_table(score_table(result, record))
     else:
-        print(FORMATS[format](score_table(result, flat=format == "csv")), end="")
+        print(FORMATS[format](score_table(result, record, flat=format == "csv")), end="")
     return OK

@@ -10,13 +10,12 @@ from apieval.cli.run import exit_status
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import complain, say, show_json, show_table
 from apieval.client.stop import StopSignal
+from apieval.core.observer import Forecast, Observer
+from apieval.core.records import Sweep
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.files import Json
 from apieval.report.table import Table
 from apieval.run.evaluate import Result, evaluate
-from apieval.run.forecast import Forecast
-from apieval.run.observer import Observer
 from apieval.run.series import run_in_turn
 from apieval.text import usd
 
@@ -27,7 +26,7 @@ class _Quiet(Observer):
 
 
 def carry_out(
-    every: Sequence[Settings], labels: Sequence[str], root: Path, yes: bool, json: bool, sweep: Json | None = None
+    every: Sequence[Settings], labels: Sequence[str], root: Path, yes: bool, json: bool, sweep: Sweep | None = None
 ) -> list[Result]:
     """No results after a dry run. Every run's settings are checked before the first is paid for."""
 
@@ -40,8 +39,8 @@ def carry_out(
                 raise ApievalError(f"{name}: {error}") from None
         return forecasts
 
-    async def ask(control: StopSignal) -> list[Result]:
-        return [result async for result in run_in_turn(every, labels, root, Display(yes=True), control, sweep)]
+    async def ask(signal: StopSignal) -> list[Result]:
+        return [result async for result in run_in_turn(every, labels, root, Display(yes=True), signal, sweep)]
 
     forecasts = run_interruptibly(forecast)
     priced = all(found.likely_usd is not None or not found.requests for found in forecasts)

@@ -12,24 +12,24 @@ T = TypeVar("T")
 
 
 def run_interruptibly(work: Callable[[StopSignal], Awaitable[T]]) -> T:
-    control = StopSignal()
+    stop = StopSignal()
 
     async def main() -> T:
         loop = asyncio.get_running_loop()
 
         def interrupt() -> None:
-            control.interrupt()
-            if not control.aborted:
+            stop.interrupt()
+            if not stop.aborted:
                 say("Sending nothing new, and waiting for the replies in flight. Interrupt again to leave at once.")
 
         def on_signal(*_: object) -> None:
-            if not control.asking:
+            if not stop.asking:
                 raise KeyboardInterrupt
             loop.call_soon_threadsafe(interrupt)
 
         for number in earlier:
             signal.signal(number, on_signal)
-        return await work(control)
+        return await work(stop)
 
     earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, show, show_json
 from apieval.errors import ApievalError
+from apieval.files import Json
 from apieval.storage import run_folder
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.journal import Journal
@@ -25,7 +26,7 @@ def status(
     found = run_folder.Run(run)
     result, journal = run_folder.score_of(found), Journal(found.path / run_folder.SPEND)
     journal.refresh()
-    jobs = [
+    jobs: list[Json] = [
         {"job": job["job"], "remote": job.get("remote"), "items": len(job["items"]), "state": job["step"]}
         for job in BatchLog(found.path).unfinished()
     ]

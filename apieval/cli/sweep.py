@@ -6,6 +6,7 @@ from cyclopts import Parameter
 from apieval.cli.run import YesFlag
 from apieval.cli.series import carry_out, series_status
 from apieval.cli.terminal import JsonFlag, say, show_json, show_table
+from apieval.core.records import Sweep
 from apieval.report.table import Table
 from apieval.run import series
 from apieval.run.record import RUNS
@@ -39,7 +40,7 @@ def sweep(
     shared, runs = series.read_sweep(file, {name: value for name, value in flags.items() if value is not None})
     root, labels = Path(shared.get("out") or RUNS / file.stem), [series.label(run) for run in runs]
     every = series.under_one_cap(shared, runs, root)
-    note = {"name": file.name, "runs": len(runs), "varied": sorted({name for run in runs for name in run})}
+    note: Sweep = {"name": file.name, "runs": len(runs), "varied": sorted({name for run in runs for name in run})}
     results = carry_out(every, labels, root, yes, json, sweep=note)
     done = [
         (name, result.run, result.score)

@@ -1,24 +1,22 @@
 """The cap. Every attempt reserves its worst case on disk before it is sent."""
 
 import contextlib
-import time
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from functools import lru_cache
+from dataclasses import astuple
 from pathlib import Path
 
 import anyio
 from filelock import FileLock, Timeout
 
-from apieval.files import Json
+from apieval.client.tariff import Bill, Tariff
+from apieval.core.records import SpendLine, usage_record
+from apieval.core.settings import Settings
+from apieval.files import now
 from apieval.storage.journal import Journal
-from apieval.storage.run_folder import now
-from apieval_providers.contract import Failure, Reply, Tier, Usage
-from apieval_providers.prices import Prices, worst_cost
+from apieval.storage.run_folder import SPEND
+from apieval_providers.contract import Usage
 
-# How far above an input that broke our bound the new bound lies.
-RAISED_MARGIN = 1.25
 _POLL_S = 0.1
 
 
@@ -27,53 +25,22 @@ class CapReached(Exception):
         self.needed_usd = needed_usd
 
 
-class Tariff:
-    """What attempts cost, and what they may cost at worst."""
-
-    def __init__(self, prices: Prices | None, tier: Tier, charges_cache_writes: bool) -> None:
-        self.prices, self.tier, self._cache_writes = prices, tier, charges_cache_writes
-        # What reports have shown about our bounds. Both start at 1 and only rise.
-        self.input_factor = self.charge_factor = 1.0
-        # Looking up a price takes as long as sending a request.
-        self._listed_worst = lru_cache(4096)(self._look_up_worst)
-
-    def worst(self, bound: Usage) -> float | None:
-        if self.prices is None:
-            return None
-        raised = replace(bound, input_tokens=round(bound.input_tokens * self.input_factor))
-        return self._listed_worst(raised, int(time.time() // 60)) * self.charge_factor
-
-    def _look_up_worst(self, bound: Usage, minute: int) -> float:
-        """`minute` makes a remembered figure lapse, since rates change by date."""
-        assert self.prices
-        return worst_cost(self.prices, bound, self.tier, cache_write=self._cache_writes)
-
-    def cost(self, reply: Reply) -> float | None:
-        if reply.charge_usd is not None:
-            return reply.charge_usd
-        return self.prices.cost(reply.usage, reply.tier) if self.prices and reply.usage else None
-
-    def learn(self, bound: Usage, usage: Usage, charged: float | None) -> None:
-        if usage.input_tokens > bound.input_tokens * self.input_factor:
-            self.input_factor = usage.input_tokens / bound.input_tokens * RAISED_MARGIN
-        listed = self.prices.cost(usage) if self.prices and charged else 0
-        if listed and charged and charged > listed * self.charge_factor * 1.01:
-            self.charge_factor = charged / listed * RAISED_MARGIN
-
-
 class Budget:
-    def __init__(self, own: Path, shared: Path | None, cap: float | None, tariff: Tariff, verified: bool) -> None:
-        self.cap, self.tariff = cap, tariff
-        self.own = Journal(own)
+    """One cap for all of a run's models."""
+
+    def __init__(self, out: Path, settings: Settings, *tariffs: Tariff) -> None:
+        shared, cap = settings.budget, settings.max_cost
+        self.cap = cap / settings.shard_of[1] if cap and not shared else cap
+        self._tariffs = {tariff.role: tariff for tariff in tariffs}
+        self.own = Journal(out / SPEND)
         self.own.refresh()
         # The journal that the cap is held against.
-        self.capped = Journal(shared) if shared and shared.resolve() != own.resolve() else self.own
+        self.capped = Journal(shared) if shared and shared.resolve() != self.own.path.resolve() else self.own
         self.capped.refresh()
         self._writer = uuid.uuid4().hex[:12]
-        self._in_flight: set[str] = set()
+        # The role of each live attempt.
+        self._in_flight: dict[str, str] = {}
         self._changed = anyio.Event()
-        # Until one reply has borne out an unverified token formula, a capped run sends one request at a time.
-        self.on_trial = cap is not None and not verified
         for line in self.own.lines:
             self._learn(line)
 
@@ -98,80 +65,72 @@ class Budget:
             finally:
                 Path(sign.lock_file).unlink(missing_ok=True)
 
-    async def reserve(self, key: str, bound: Usage) -> Json:
+    async def reserve(self, tariff: Tariff, key: str, bound: Usage) -> SpendLine:
         """Waits for room under the cap as long as attempts in flight may yet leave some."""
         while True:
-            if not (self.on_trial and self._in_flight):
+            if not (tariff.bound_unverified and tariff.role in self._in_flight.values()):
                 with self._exclusive():
-                    usd = self.tariff.worst(bound)
-                    if self.fits(usd):
-                        line = self._reserve(uuid.uuid4().hex, usd, {"key": key, "bound": asdict(bound)})
-                        self._in_flight.add(line["id"])
+                    if self.fits(usd := tariff.worst(bound)):
+                        line = self._reserve(tariff, bound, {"id": uuid.uuid4().hex, "usd": usd, "key": key})
+                        self._in_flight[line["id"]] = tariff.role
                         return line
                     if not self._in_flight and not self._others_in_flight():
                         raise CapReached(usd or 0.0)
             with anyio.move_on_after(_POLL_S):
                 await self._changed.wait()
 
-    def reserve_job(self, job: str, usd: float | None, bound: Usage) -> Json | None:
+    def reserve_job(self, tariff: Tariff, job: str, usd: float, bounds: Sequence[Usage]) -> SpendLine | None:
         """For a batch job, whose reservation outlives this process. None if it does not fit."""
+        details: SpendLine = {"id": job, "usd": usd if tariff.prices else None, "batch": True}
         with self._exclusive():
-            return self._reserve(job, usd, {"batch": True, "bound": asdict(bound)}) if self.fits(usd) else None
+            return self._reserve(tariff, _total(bounds), details) if self.fits(details["usd"]) else None
 
     def fits(self, usd: float | None) -> bool:
         return self.cap is None or (usd is not None and self._committed() + usd <= self.cap)
 
-    def settle(self, reservation: Json, usd: float | None, usage: Usage | None, charged: bool = False) -> None:
-        """With neither a cost nor usage, nobody knows what was billed, and the whole reservation is kept."""
-        line = {"event": "settle", "id": reservation["id"], "usd": usd, "bound": reservation["bound"]}
-        if usd is None and usage is None:
-            line |= {"usd": reservation["usd"], "uncertain": True}
-        self._end(line | {"usage": usage and asdict(usage), "charged": charged})
-
-    def answered(self, reservation: Json, reply: Reply, usd: float | None) -> None:
-        self.settle(reservation, usd, reply.usage, charged=reply.charge_usd is not None)
-
-    def failed(self, reservation: Json, failure: Failure) -> None:
-        """Only the provider's own word that it did no work frees the reservation."""
-        if not (failure.usage or failure.uncertain):
-            return self.release(reservation)
-        prices, usage = self.tariff.prices, failure.usage
-        return self.settle(reservation, prices.cost(usage) if prices and usage else None, usage)
-
-    def release(self, reservation: Json) -> None:
-        self._end({"event": "release", "id": reservation["id"], "usd": reservation["usd"]})
-
-    def _reserve(self, name: str, usd: float | None, details: Json) -> Json:
-        line = {"event": "reserve", "id": name, "usd": usd, "time": now(), "writer": self._writer} | details
-        self._write(line, durable=self.cap is not None)
-        return line
-
-    def _end(self, line: Json) -> None:
+    def settle(self, reservation: SpendLine, *bills: Bill) -> None:
+        """With nothing to pay, the reservation is released."""
+        line: SpendLine = {"event": "release", "id": reservation["id"], "usd": reservation["usd"], "time": now()}
+        if paid := [bill for bill in bills if not bill.is_free]:
+            costs, usages = [bill.usd for bill in paid], [bill.usage for bill in paid if bill.usage]
+            line |= {"event": "settle", "usd": None if None in costs else sum(filter(None, costs), 0.0)}
+            line |= {"bound": reservation["bound"], "usage": usage_record(_total(usages)) if usages else None}
+            line["charged"] = all(bill.charged for bill in paid)
+            if all(bill.unknown for bill in paid):
+                line["uncertain"] = True
+        if "role" in reservation:
+            line["role"] = reservation["role"]
         self._learn(line)
-        self._in_flight.discard(line["id"])
+        self._in_flight.pop(line["id"], None)
         self._changed.set()
         self._changed = anyio.Event()
         with self._exclusive():
-            self._write(line | {"time": now()})
+            self._write(line)
 
-    def _learn(self, line: Json) -> None:
-        if line["event"] == "settle" and line["usage"]:
-            self.on_trial = False
-            self.tariff.learn(Usage(**line["bound"]), Usage(**line["usage"]), line["usd"] if line["charged"] else None)
+    def _reserve(self, tariff: Tariff, bound: Usage, details: SpendLine) -> SpendLine:
+        line: SpendLine = {"event": "reserve", **details, "time": now(), "writer": self._writer}
+        line["bound"] = usage_record(bound)
+        if tariff.role:
+            line["role"] = tariff.role
+        self._write(line, durable=self.cap is not None)
+        return line
 
-    def _write(self, line: Json, *, durable: bool = False) -> None:
+    def _learn(self, line: SpendLine) -> None:
+        if tariff := self._tariffs.get(line.get("role", "")):
+            tariff.learn(line)
+
+    def _write(self, line: SpendLine, *, durable: bool = False) -> None:
         self.capped.write(line, durable=durable)
         if self.capped is not self.own:
             self.own.write(line)
 
     def _committed(self) -> float:
-        return self.capped.committed + self._priced_now(list(self.capped.unpriced.values()))
-
-    def _priced_now(self, lines: Sequence[Json]) -> float:
         """An unknown price is not zero: what was used before the run had a price counts at today's."""
-        if not lines or self.tariff.prices is None:
-            return 0.0
-        return sum(self.tariff.prices.cost(Usage(**(line.get("usage") or line["bound"]))) for line in lines)
+        return self.capped.committed + sum(
+            tariff.prices.cost(Usage(**(line.get("usage") or line["bound"])))
+            for line in self.capped.unpriced.values()
+            if (tariff := self._tariffs.get(line.get("role", ""))) and tariff.prices
+        )
 
     @contextlib.contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -195,3 +154,7 @@ class Budget:
             except Timeout:
                 return True
         return False
+
+
+def _total(usages: Sequence[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from apieval.client.retries import with_retries
+from apieval.core.config import RunConfig
 from apieval.errors import ApievalError
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.run_folder import Run
@@ -17,16 +18,14 @@ _TIMEOUT_S, _ATTEMPTS = 30, 2
 
 
 def _submitted(run: Run) -> dict[str, str]:
-    return {job["job"]: job["remote"] for job in BatchLog(run.path).unfinished() if job["step"] == "submitted"}
+    return {job["job"]: job["remote"] for job in BatchLog(run.path).submitted()}
 
 
 @asynccontextmanager
 async def _api(run: Run) -> AsyncIterator[BatchApi]:
-    settings = run.record["settings"]
+    config = RunConfig.from_json(run.record["settings"])
     try:
-        provider = PROVIDERS[settings["provider"]](
-            ModelOptions(settings["model"], settings["endpoint"], timeout_s=_TIMEOUT_S)
-        )
+        provider = PROVIDERS[config.provider](ModelOptions(config.model, config.endpoint, timeout_s=_TIMEOUT_S))
         async with new_client(_TIMEOUT_S) as http:
             provider.connect(http)
             yield provider.batches

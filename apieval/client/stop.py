@@ -32,6 +32,10 @@ class StopSignal:
         if self._work:
             self._work.cancel()
 
+    def disk_failed(self, error: OSError) -> None:
+        place = f" {error.filename}" if error.filename else " to disk"
+        self.stop("disk", f"Could not write{place}: {error.strerror}. Make room, and nothing written is lost.")
+
     def interrupt(self) -> None:
         """The first call sends nothing new. The second gives up the requests in flight too."""
         self.aborted = self.stopped is not None and self.stopped.cause == "interrupted"

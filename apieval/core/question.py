@@ -5,15 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from apieval.core.records import BenchmarkRecord, MetricRecord
 from apieval.errors import ApievalError
 
 LETTERS = ascii_uppercase
 UNVERIFIED = "unverified"
 _EXAMPLES_A_GROUP = 5
-
-Kind = Literal["choice", "sequence", "positions", "position"]
 
 
 class Segment(NamedTuple):
@@ -23,17 +22,19 @@ class Segment(NamedTuple):
     path: Path | None
     start: float | None = None
     end: float | None = None
+    # Of the file's content. Planning fills it in.
+    sha256: str = ""
 
 
 @dataclass(frozen=True)
 class Question:
     id: str
     task: str
-    kind: Kind
+    # The name of its `AnswerKind`.
+    kind: str
     text: str
     # The candidates, lettered in this order. For positions, the numbers of the clips.
     options: Sequence[str]
-    # A letter, a list of letters, or a list of positions.
     gold: Any
     segments: tuple[Segment, ...]
     # The name of its default prompt, and more values that a prompt may use.
@@ -41,6 +42,30 @@ class Question:
     fields: Mapping[str, str] = field(default_factory=dict)
     # The actions that the question names: those whose positions are wanted, or that a sequence lies between.
     asked: Sequence[str] = ()
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def video(self) -> str:
+        return " + ".join(segment.name for segment in self.segments)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    # A mark's value, or one of its extras.
+    of: str = "value"
+    # None takes the mean over questions. "task" or a tag's name takes the mean of those groups' means.
+    mean_over: str | None = None
+    # The tags, or the task, that a question must have to count.
+    where: Mapping[str, str] = field(default_factory=dict)
+
+    def group_of(self, task: str, tags: Mapping[str, str]) -> str | None:
+        """None for a question that does not count."""
+        labels = {**tags, "task": task}
+        return labels.get(self.mean_over or "task") if self.where.items() <= labels.items() else None
+
+
+MACRO, MICRO = Metric("macro", mean_over="task"), Metric("micro")
 
 
 class Problem(NamedTuple):
@@ -60,6 +85,8 @@ class Benchmark:
     # Where the data is, and what to tell a user who lacks a video of some task.
     folder: Path
     video_remedy: Callable[[str], str]
+    # The first is the headline.
+    metrics: Sequence[Metric]
     revision: str = UNVERIFIED
     # The revision that published scores use.
     pinned_revision: str | None = None
@@ -77,7 +104,7 @@ class Benchmark:
     def counts(self) -> dict[str, int]:
         return dict(Counter(question.task for question in self.questions))
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> BenchmarkRecord:
         """What a run keeps of it."""
         return {
             "name": self.name,
@@ -86,7 +113,16 @@ class Benchmark:
             "annotations_sha256": self.annotations_sha256,
             "official_counts": self.count_warning() is None,
             "notes": list(self.notes),
+            "metrics": [self._metric_record(metric) for metric in self.metrics],
         }
+
+    def _metric_record(self, metric: Metric) -> MetricRecord:
+        counts: dict[str, dict[str, int]] = {}
+        for (task, group), count in Counter((q.task, metric.group_of(q.task, q.tags)) for q in self.questions).items():
+            if group is not None:
+                counts.setdefault(task, {})[group] = count
+        where = dict(metric.where)
+        return MetricRecord(name=metric.name, of=metric.of, mean_over=metric.mean_over, where=where, counts=counts)
 
     def count_warning(self) -> str | None:
         """Says how the data differs from the official counts. Such data can never give a complete result."""

@@ -4,13 +4,15 @@ import json
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from apieval.core.config import flag
 from apieval.errors import ApievalError
 
 Probe = Literal["text-only", "single-frame", "shuffle", "reverse", "rotate-options"]
+PROBES: tuple[str, ...] = get_args(Probe)
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -246,10 +248,6 @@ class Settings(
         if self.shard_of[0] >= self.shard_of[1]:
             raise ValueError(f"--shard {self.shard}: I counts from 0, so it must be below N")
         return self
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def explain(error: ValidationError) -> str:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import anyio
 
+from apieval.core.identity import MEDIA_VERSION
 from apieval.errors import MediaError
 from apieval.files import digest, json_line, read_own, write_whole
-from apieval.media.layout import MEDIA_VERSION, VideoInfo
+from apieval.media.layout import VideoInfo
 from apieval.media.pool import DecoderPool
 
 _HASHING_THREADS = 4

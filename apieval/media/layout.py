@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-# Raise this when the same settings would show a model something else. It is part of every cache key.
-MEDIA_VERSION = 1
 JPEG_QUALITY = 90
 # Annotations carry float noise such as 4.499999999999993.
 EPSILON_S = 1e-6

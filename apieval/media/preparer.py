@@ -9,10 +9,11 @@ from weakref import WeakValueDictionary
 
 import anyio
 
+from apieval.core.identity import MEDIA_VERSION
 from apieval.errors import MediaError
 from apieval.files import Json, digest
 from apieval.media import store
-from apieval.media.layout import JPEG_QUALITY, MEDIA_VERSION, Clip, Layout, MediaOptions, Size, lay_out, showing_order
+from apieval.media.layout import JPEG_QUALITY, Clip, Layout, MediaOptions, Size, lay_out, showing_order
 from apieval.media.pool import DecoderPool
 from apieval_providers.contract import Frames, Video
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from apieval.answers.marking import KINDS
 from apieval.report.entries import Entry
 from apieval.report.tables import levels_of
 from apieval.scoring.score import TaskScore
@@ -38,7 +39,7 @@ def by_level(entries: Sequence[Entry]) -> dict[str, list[list[tuple[Entry, TaskS
     """For each task, its results at L1 and at L2. Empty unless every run has levels."""
     tasks: dict[str, list[list[tuple[Entry, TaskScore]]]] = {}
     for entry in entries:
-        if not (levels := levels_of(entry.score)):
+        if not (levels := levels_of(entry.score, entry.run.record)):
             return {}
         for name, pair in levels.items():
             for level, task in zip(tasks.setdefault(name, [[], []]), pair, strict=True):
@@ -53,7 +54,11 @@ def sequence_tasks(entries: Sequence[Entry]) -> ByTask:
 
 def letter_bias(entry: Entry) -> Bias | None:
     """Over the choices that were read, so that both shares have one denominator."""
-    read = [(row, mark) for row, mark in entry.sheet.rows() if row["kind"] == "choice" and mark.prediction]
+    read = [
+        (row, mark)
+        for row, mark in entry.marked.rows()
+        if KINDS[row["kind"]].lettered and isinstance(mark.prediction, str)
+    ]
     if not read:
         return None
     chosen, gold = Counter(mark.prediction for _, mark in read), Counter(row["gold"] for row, _ in read)

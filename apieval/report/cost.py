@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from apieval.core.records import OUTCOMES
 from apieval.report.entries import Entry
-from apieval.scoring.marking import OUTCOMES
 
 
 class Dot(NamedTuple):
@@ -34,7 +34,7 @@ def cost_chart(entries: Sequence[Entry]) -> CostChart | None:
     priced = [
         (entry, 1000 * entry.cost_usd / sum(entry.score.counts[status] for status in OUTCOMES), found["macro"])
         for entry in entries
-        if entry.cost_usd and (found := entry.score.intervals) and not entry.settings["probe"]
+        if entry.cost_usd and (found := entry.score.intervals) and not entry.settings.probe
     ]
     if len(priced) < 2:
         return None

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from apieval.files import Json, digest
+from apieval.core.config import RunConfig
+from apieval.core.settings import PROBES
+from apieval.files import digest
 from apieval.report.privacy import bare_name, without_folders
-from apieval.run.series import PROBES
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score, score
-from apieval.storage.run_folder import RECORD, Run, answers_cost, sheet_of, spent_by
+from apieval.storage.run_folder import RECORD, Run, answers_cost, marked, spent_by
 from apieval.text import plural
 
 
@@ -18,15 +19,15 @@ from apieval.text import plural
 class Entry:
     number: int
     run: Run
-    sheet: MarkedRun
+    marked: MarkedRun
     score: Score
     cost_usd: float | None
     # The settings that tell it from other runs of its model.
     variant: str
 
     @property
-    def settings(self) -> Json:
-        return dict(self.run.record["settings"])
+    def settings(self) -> RunConfig:
+        return self.marked.config
 
     @property
     def model(self) -> str:
@@ -44,7 +45,7 @@ class Entry:
         reasons = {
             "unfinished": self.score.macro is None,
             "partial": record["selected_counts"] != record["full_counts"],
-            f"probe: {self.settings['probe']}": self.settings["probe"],
+            f"probe: {self.settings.probe}": self.settings.probe,
             "replay": record.get("replay"),
             "failed counted as wrong": self.score.failed_as_wrong and counts["failed"],
             "unofficial data": not record["benchmark"]["official_counts"],
@@ -66,13 +67,13 @@ class Entry:
     @property
     def provenance(self) -> dict[str, str]:
         record, benchmark = self.run.record, self.run.record["benchmark"]
-        named = {bare_name(row["model"]) for row, _ in self.sheet.rows() if row.get("model")}
+        named = {bare_name(name) for row, _ in self.marked.rows() if (name := row.get("model"))}
         facts = {
             "Model, as the server named it": ", ".join(sorted(named)),
             "Annotations": f"revision {benchmark['revision']}, content {benchmark['annotations_sha256'][:12]}",
             "Started": f"{record['created'][:10]}, with apieval {record['apieval']} and seed {record['seed']}",
             "Answers read by": f"the {self.score.parser} parser, version {self.score.reader_version}",
-            "Sweep": record.get("sweep") and f"one of {record['sweep']['runs']} settings tried",
+            "Sweep": (sweep := record.get("sweep")) and f"one of {sweep['runs']} settings tried",
         }
         return {name: fact for name, fact in facts.items() if fact}
 
@@ -99,8 +100,8 @@ def _plain_first(run: Run) -> tuple[int, str]:
 def entries_of(runs: Sequence[Run]) -> list[Entry]:
     entries = []
     for number, run in enumerate(runs, 1):
-        sheet = sheet_of(run)
-        entries.append(Entry(number, run, sheet, score(sheet, spent_by(run)), answers_cost(run), _variant(run, runs)))
+        marks = marked(run)
+        entries.append(Entry(number, run, marks, score(marks, spent_by(run)), answers_cost(run), _variant(run, runs)))
     return entries
 
 
@@ -117,26 +118,26 @@ def _variant(run: Run, runs: Sequence[Run]) -> str:
 
 def _phrases(run: Run) -> dict[str, str]:
     """Each setting in words. The server's address is left out, as it may be a private one."""
-    settings, repeats = run.record["settings"], run.record["repeats"]
-    frames, own_prompts, extra = settings["frames"], settings["custom_prompts"], settings["extra_body"]
+    settings, repeats = RunConfig.from_json(run.record["settings"]), run.record["repeats"]
+    frames, own_prompts, extra = settings.frames, settings.custom_prompts, settings.extra_body
     phrases = {
-        "provider": f"local ({settings['server']})" if settings["server"] else settings["provider"],
-        "weights": settings["weights"] and f"weights {bare_name(settings['weights'])}",
-        "media": "native video" if settings["media"] == "video" else "images",
-        "sampling": plural(frames, "frame") if frames else f"{settings['fps']:g} fps",
-        "cap": settings["max_frames"] and f"at most {plural(settings['max_frames'], 'frame')}",
-        "size": settings["size"] and settings["size"].replace("x", "×"),
-        "pixels": settings["max_pixels"] and f"at most {settings['max_pixels']:,} pixels",
-        "resolution": settings["resolution"] and f"{settings['resolution']} resolution",
-        "timestamps": settings["timestamps"] and "time labels",
-        "audio": settings["audio"] and "sound",
-        "effort": f"effort {settings['effort']}" if settings["effort"] else "default effort",
-        "temperature": settings["temperature"] is not None and f"temperature {settings['temperature']:g}",
-        "limit": f"output limit {settings['max_output_tokens']:,}",
-        "constrain": settings["constrain"] and "constrained decoding",
-        "strategy": settings["strategy"] != "direct" and settings["strategy"],
+        "provider": f"local ({settings.server})" if settings.server else settings.provider,
+        "weights": settings.weights and f"weights {bare_name(settings.weights)}",
+        "media": "native video" if settings.media == "video" else "images",
+        "sampling": plural(frames, "frame") if frames else f"{settings.fps:g} fps",
+        "cap": settings.max_frames and f"at most {plural(settings.max_frames, 'frame')}",
+        "size": settings.size and settings.size.replace("x", "×"),
+        "pixels": settings.max_pixels and f"at most {settings.max_pixels:,} pixels",
+        "resolution": settings.resolution and f"{settings.resolution} resolution",
+        "timestamps": settings.timestamps and "time labels",
+        "audio": settings.audio and "sound",
+        "effort": f"effort {settings.effort}" if settings.effort else "default effort",
+        "temperature": settings.temperature is not None and f"temperature {settings.temperature:g}",
+        "limit": f"output limit {settings.max_output_tokens:,}",
+        "constrain": settings.constrain and "constrained decoding",
+        "strategy": settings.strategy != RunConfig.strategy and settings.strategy,
         "prompt": own_prompts and f"own prompt {digest(own_prompts)[:6]}",
         "extra": extra and without_folders(json.dumps(extra, ensure_ascii=False)),
         "repeats": repeats > 1 and f"{repeats} repeats",
     }
-    return {name: phrase for name, phrase in phrases.items() if phrase}
+    return {name: phrase for name, phrase in phrases.items() if isinstance(phrase, str) and phrase}

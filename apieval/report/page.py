@@ -13,7 +13,9 @@ from markupsafe import Markup
 
 from apieval import text
 from apieval.benchmarks import leaderboard
-from apieval.files import Json
+from apieval.benchmarks.spec import spec_of
+from apieval.core.records import Row
+from apieval.files import Json, now
 from apieval.media.index import VideoIndex
 from apieval.report import breakdown, questions, strips, tables
 from apieval.report.cost import cost_chart
@@ -22,14 +24,13 @@ from apieval.report.probes import pair_probes
 from apieval.report.ranking import ranking
 from apieval.report.videos import find_videos
 from apieval.storage.cache import cache_folder
-from apieval.storage.run_folder import Run, now
+from apieval.storage.run_folder import Run
 from apieval.version import __version__
 
 ASSETS = Path(__file__).with_name("assets")
 PAGE_BYTES = 23_500_000
 # What pictures get however many runs there are, and about what an answer's strip takes without them.
 LEAST_PICTURE_BYTES, _STRIP_BYTES = 3_000_000, 200
-_NAMES = {"tvbench": "TVBench", "vector": "VECTOR"}
 
 
 class FrameSearch(NamedTuple):
@@ -67,11 +68,11 @@ def build_page(runs: Sequence[Run], search: FrameSearch | None, note: Callable[[
 
 
 def _strips(
-    entries: Sequence[Entry], rows: Sequence[Json], search: FrameSearch, room: int, note: Callable[[str], None]
+    entries: Sequence[Entry], rows: Sequence[Row], search: FrameSearch, room: int, note: Callable[[str], None]
 ) -> strips.Strips:
-    catalog = VideoIndex(cache_folder(None) / "videos")
-    files = find_videos(entries, search.data, search.videos, catalog)
-    made = anyio.run(partial(strips.make_strips, rows, files, catalog, room, note))
+    index = VideoIndex(cache_folder(None) / "videos")
+    files = find_videos(entries, search.data, search.videos, index)
+    made = anyio.run(partial(strips.make_strips, rows, files, index, room, note))
     reasons = {
         strips.NOT_AT_HAND: "their videos were not found, or have changed. If they have moved, give --data or --videos",
         strips.UNDECODABLE: "their videos could not be decoded",
@@ -88,9 +89,8 @@ def _findings(entries: Sequence[Entry]) -> Json:
     probes = pair_probes(entries)
     paired = {entry for probed in probes for entry in probed.runs.values()}
     charted = [entry for entry in entries if entry not in paired]
-    name = entries[0].score.benchmark
     return {
-        "name": _NAMES.get(name, name),
+        "name": spec_of(entries[0].run.record["benchmark"]).title,
         "entries": entries,
         "paired": paired,
         "charted": charted,

@@ -6,6 +6,8 @@ from typing import Any
 
 from pybase64 import b64encode_as_string
 
+from apieval.answers.marking import KINDS
+from apieval.core.records import Row
 from apieval.files import Json
 from apieval.report.entries import Entry
 from apieval.report.privacy import bare_name
@@ -29,7 +31,7 @@ def listed(entries: Sequence[Entry]) -> list[tuple[Entry, Marked]]:
     """In the order of asking, which mixes the tasks, with the runs' answers to one question side by side."""
     asked = dict.fromkeys((entry.data, question) for entry in entries for question, *_ in entry.run.record["order"])
     places = {question: place for place, question in enumerate(asked)}
-    answers = [(entry, marked) for entry in entries for marked in entry.sheet.rows()]
+    answers = [(entry, marked) for entry in entries for marked in entry.marked.rows()]
     return sorted(answers, key=lambda one: (places[one[0].data, one[1].row["id"]], one[0].number, one[1].row["repeat"]))
 
 
@@ -49,11 +51,11 @@ def question_data(answers: Sequence[tuple[Entry, Marked]]) -> Json:
     items = []
     for entry, marked in answers:
         row, mark = marked
-        texts: Json = row | {"video": _shown(row), "error": row.get("error") and entry.discreet(row["error"])}
+        texts: Json = {**row, "video": _shown(row), "error": entry.discreet(row.get("error") or "")}
         item = {name: place(texts[name]) for name in _TEXT_FIELDS if texts.get(name)}
         extras = {
-            "options": row["kind"] in ("choice", "sequence") and [place(option) for option in row["options"]],
-            "repeat": entry.sheet.repeats > 1 and row["repeat"] + 1,
+            "options": KINDS[row["kind"]].lettered and [place(option) for option in row["options"]],
+            "repeat": entry.marked.repeats > 1 and row["repeat"] + 1,
             "rule": mark.rule,
         }
         answer = {"run": entry.number, "outcome": outcome_of(marked), "gold": row["gold"], "read": mark.prediction}
@@ -61,12 +63,12 @@ def question_data(answers: Sequence[tuple[Entry, Marked]]) -> Json:
     return {"texts": _fitted([inert(text.replace("\r\n", "\n")) for text in places]), "items": items}
 
 
-def _shown(row: Json) -> str:
-    def segment(name: str, start: float | None, end: float | None, **_: object) -> str:
+def _shown(row: Row) -> str:
+    def segment(name: str, start: float | None, end: float | None) -> str:
         interval = f", {start or 0:.2f} s to {f'{end:.2f} s' if end else 'the end'}" if start or end else ""
         return bare_name(name) + interval
 
-    return " + ".join(segment(**one) for one in row.get("segments", ()))
+    return " + ".join(segment(one["name"], one["start"], one["end"]) for one in row.get("segments", ()))
 
 
 def _fitted(texts: list[str]) -> list[str]:

@@ -35,7 +35,11 @@ class Ranking(NamedTuple):
 
 
 def ranking(entries: Sequence[Entry]) -> Ranking | None:
-    ours = [entry for entry in entries if _is_tvbench(entry) and entry.score.complete and not entry.caveats]
+    ours = [
+        entry
+        for entry in entries
+        if leaderboard.is_for(entry.run.record["benchmark"]) and entry.score.complete and not entry.caveats
+    ]
     if not ours:
         return None
     lines = [Line(None, row, row.macro) for row in sorted(leaderboard.rows(), key=lambda row: -(row.micro or 0))]
@@ -49,11 +53,6 @@ def ranking(entries: Sequence[Entry]) -> Ranking | None:
         elif excerpt[-1]:
             excerpt.append(None)
     return Ranking({entry: [_place(entry, "macro"), _place(entry, "micro")] for entry in ours}, lines, excerpt)
-
-
-def _is_tvbench(entry: Entry) -> bool:
-    # A user's own file may be called tvbench.jsonl, and has no pinned revision.
-    return entry.score.benchmark == "tvbench" and entry.run.record["benchmark"]["pinned_revision"] is not None
 
 
 def _place(entry: Entry, mean: str) -> Place:

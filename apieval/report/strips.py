@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import anyio
 
+from apieval.core.config import RunConfig
+from apieval.core.records import MediaRecord, Row, SegmentRecord
 from apieval.errors import MediaError
-from apieval.files import Json
 from apieval.media.index import VideoIndex
 from apieval.media.layout import Clip, Size, VideoInfo, fit
 from apieval.media.pool import DecoderPool
@@ -57,16 +58,20 @@ class Strips:
 
 
 async def make_strips(
-    rows: Sequence[Json], files: Mapping[str, Path], catalog: VideoIndex, room_bytes: int, note: Callable[[str], None]
+    rows: Sequence[Row],
+    files: Mapping[str, Path],
+    video_index: VideoIndex,
+    room_bytes: int,
+    note: Callable[[str], None],
 ) -> Strips:
     async with DecoderPool(DECODE_TIMEOUT_S) as pool:
-        facts = await catalog.info(dict(files), pool)
-        strips = _plan(rows, facts, room_bytes // FEWEST_BYTES)
+        info = await video_index.info(dict(files), pool)
+        strips = _plan(rows, info, room_bytes // FEWEST_BYTES)
         shots = _shots(strips)
         if len(shots) > 1000:
             note(f"Making {len(shots):,} pictures of {plural(len(files), 'video')}. --no-frames leaves them out.")
         clips = {
-            h: Clip(files[h], h, known, 0, known.seconds) for h, known in facts.items() if isinstance(known, VideoInfo)
+            h: Clip(files[h], h, known, 0, known.seconds) for h, known in info.items() if isinstance(known, VideoInfo)
         }
         pictures = await _paint(shots, clips, min(MOST_BYTES, room_bytes // max(1, len(shots))), pool)
     strips = [strip if all(frame.shot in pictures for frame in strip.frames) else UNDECODABLE for strip in strips]
@@ -77,9 +82,9 @@ def _shots(strips: Sequence[Strip]) -> set[Shot]:
     return {frame.shot for strip in strips for frame in strip.frames}
 
 
-def _plan(rows: Sequence[Json], facts: Mapping[str, VideoInfo | MediaError], most_shots: int) -> list[Strip]:
+def _plan(rows: Sequence[Row], info: Mapping[str, VideoInfo | MediaError], most_shots: int) -> list[Strip]:
     for length in STRIP_LENGTHS:
-        strips = [_strip(row, facts, length) for row in rows]
+        strips = [_strip(row, info, length) for row in rows]
         if len(_shots(strips)) <= most_shots:
             return strips
     # Mistakes are what a reader looks into, so they keep their frames.
@@ -93,15 +98,16 @@ def _plan(rows: Sequence[Json], facts: Mapping[str, VideoInfo | MediaError], mos
     return strips
 
 
-def _strip(row: Json, facts: Mapping[str, VideoInfo | MediaError], length: int) -> Strip:
+def _strip(row: Row, info: Mapping[str, VideoInfo | MediaError], length: int) -> Strip:
     if not (media := row.get("media")):
         return Strip("")
     if media["kind"] == "none":
         return Strip("The model was shown no video.")
     segments = row["segments"]
-    if any(segment["sha256"] not in facts for segment in segments):
+    if any(segment["sha256"] not in info for segment in segments):
         return NOT_AT_HAND
-    sizes = [_size(known, row["settings"]) for s in segments if isinstance(known := facts[s["sha256"]], VideoInfo)]
+    config = RunConfig.from_json({"benchmark": "", **row["settings"]})
+    sizes = [_size(known, config) for s in segments if isinstance(known := info[s["sha256"]], VideoInfo)]
     if len(sizes) < len(segments):
         return UNDECODABLE
     if media["times"] is None:
@@ -118,14 +124,13 @@ def _strip(row: Json, facts: Mapping[str, VideoInfo | MediaError], length: int) 
     return Strip(f"{caption}{joined}.", tuple(frames))
 
 
-def _size(facts: VideoInfo, settings: Json) -> Size:
+def _size(info: VideoInfo, config: RunConfig) -> Size:
     """Never sharper than what the model got, and as squashed."""
-    width, _, height = (settings["size"] or "").partition("x")
-    most_pixels = min(settings["max_pixels"] or MOST_PIXELS, MOST_PIXELS)
-    return fit((int(width), int(height)) if width else facts.size, most_pixels)
+    most_pixels = min(config.max_pixels or MOST_PIXELS, MOST_PIXELS)
+    return fit(config.frame_size or info.size, most_pixels)
 
 
-def _of_native_video(media: Json, segment: Json, size: Size, count: int) -> Strip:
+def _of_native_video(media: MediaRecord, segment: SegmentRecord, size: Size, count: int) -> Strip:
     times = [round((segment["start"] or 0) + (index + 0.5) * media["seconds"] / count, 4) for index in range(count)]
     return Strip(
         f"Sent as native video, and the server picked its own frames at {media['fps']:g} fps. "

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from apieval.benchmarks.spec import spec_of
+from apieval.core.records import RunRecord
 from apieval.report.table import Table
 from apieval.scoring.compare import Comparison, Paired
 from apieval.scoring.score import Score, TaskScore
@@ -10,17 +12,12 @@ from apieval.text import percent, span, usd
 _NOT_A_CHOICE = ("unparsed", "truncated", "refused", "failed", "not_attempted")
 
 
-def levels_of(score: Score) -> dict[str, list[TaskScore | None]] | None:
-    """L1 and L2 of each task, for a benchmark that has levels."""
-    if not score.tasks or not all(task[-3:] in ("_L1", "_L2") for task in score.tasks):
-        return None
+def levels_of(score: Score, record: RunRecord) -> dict[str, list[TaskScore | None]]:
+    """L1 and L2 of each family of tasks. Empty unless the benchmark's description tags its tasks so."""
     levels: dict[str, list[TaskScore | None]] = {}
-    for task, result in score.tasks.items():
-        name = task[:-3]
-        if name.startswith("discordant_event"):
-            # Its two levels repeat one pattern a different number of times.
-            name = f"broken_pattern_{'ABC' if 'ABC' in name else 'AB'}"
-        levels.setdefault(name, [None, None])[int(task[-1]) - 1] = result
+    for name, task in spec_of(record["benchmark"]).tasks.items():
+        if "family" in task.tags and name in score.tasks:
+            levels.setdefault(task.tags["family"], [None, None])[int(task.tags["level"]) - 1] = score.tasks[name]
     return levels
 
 
@@ -28,10 +25,10 @@ def chance(value: float | None) -> str:
     return "<0.01" if value is not None and value < 0.005 else percent(value)
 
 
-def score_table(score: Score, *, flat: bool = False) -> Table:
-    levels = None if flat else levels_of(score)
-    table = _by_level(score, levels) if levels else _by_task(score)
-    table.notes = [*summary_lines(score), *score.notes]
+def score_table(score: Score, record: RunRecord, *, flat: bool = False) -> Table:
+    levels = levels_of(score, record)
+    table = _by_level(score, levels) if levels and not flat else _by_task(score)
+    table.notes = [*_summary_lines(score, bool(levels)), *score.notes]
     return table
 
 
@@ -47,10 +44,14 @@ def _by_task(score: Score) -> Table:
         rows.append([name, count, percent(task.accuracy), span(task.low, task.high), chance(task.chance), *partial])
     footer = []
     for mean in ("macro", "micro") if score.intervals else ():
-        assert score.intervals and score.chance
+        assert score.intervals
         interval = score.intervals[mean]
         total = f"{sum(t.correct for t in score.tasks.values())}/{sum(t.total for t in score.tasks.values())}"
-        cells = [percent(interval.value), span(interval.low, interval.high), chance(score.chance[mean])]
+        cells = [
+            percent(interval.value),
+            span(interval.low, interval.high),
+            chance((score.chance and score.chance[mean]) or None),
+        ]
         footer.append([mean, total if mean == "micro" else "", *cells, *[""] * len(extra)])
     return Table(["task", "correct", "EM" if sequences else "accuracy", "95% interval", "chance", *extra], rows, footer)
 
@@ -73,9 +74,9 @@ def _by_level(score: Score, levels: Mapping[str, list[TaskScore | None]]) -> Tab
     return Table(["task", "L1 EM", "95%", "chance", "L2 EM", "95%", "chance"], rows)
 
 
-def summary_lines(score: Score) -> list[str]:
+def _summary_lines(score: Score, by_level: bool) -> list[str]:
     lines = []
-    if score.intervals and levels_of(score):
+    if score.intervals and by_level:
         mean = score.intervals["macro"]
         lines.append(f"Mean EM over files (ours): {percent(mean.value)} ({span(mean.low, mean.high)})")
     if found := score.estimate:

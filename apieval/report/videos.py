@@ -3,37 +3,35 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from apieval.benchmarks import registry
 from apieval.benchmarks.finder import Finder
+from apieval.benchmarks.load import load
 from apieval.errors import ApievalError
 from apieval.media.index import VideoIndex
 from apieval.report.entries import Entry
 
 
-def find_videos(
-    entries: Sequence[Entry], data: Path | None, videos: Path | None, catalog: VideoIndex
-) -> dict[str, Path]:
+def find_videos(entries: Sequence[Entry], data: Path | None, videos: Path | None, index: VideoIndex) -> dict[str, Path]:
     """By SHA-256, so that another cut of a video never passes for the one that a model saw."""
     found: dict[str, Path] = {}
     for entry in entries:
-        shown = {(s["name"], s["sha256"]) for row, _ in entry.sheet.rows() for s in row.get("segments", ())}
+        shown = {(s["name"], s["sha256"]) for row, _ in entry.marked.rows() for s in row.get("segments", ())}
         places = _places(entry, {name for name, _ in shown}, data, videos)
         while (lacking := {name for name, sha256 in shown if sha256 not in found}) and (paths := next(places, None)):
-            hashes = catalog.hashes(paths[name] for name in lacking if name in paths)
+            hashes = index.hashes(paths[name] for name in lacking if name in paths)
             found |= {sha256: path for path, sha256 in hashes.items()}
-    wanted = {s["sha256"] for entry in entries for row, _ in entry.sheet.rows() for s in row.get("segments", ())}
+    wanted = {s["sha256"] for entry in entries for row, _ in entry.marked.rows() for s in row.get("segments", ())}
     return {sha256: path for sha256, path in found.items() if sha256 in wanted}
 
 
 def _places(entry: Entry, names: set[str], data: Path | None, videos: Path | None) -> Iterator[dict[str, Path]]:
     """Videos by name, for each place that has any: first what the flags say, then what the run recorded."""
     source = entry.run.record.get("source") or {}
-    old_data, old_videos = (Path(source[name]) if source.get(name) else None for name in ("data", "videos"))
+    old_data, old_videos = (Path(place) if (place := source.get(name)) else None for name in ("data", "videos"))
     benchmark = source.get("benchmark") or entry.score.benchmark
     pairs = [(data or old_data, videos)] if data or videos else []
     for folders in dict.fromkeys([*pairs, (data or old_data, old_videos), (old_data, old_videos)]):
         try:
-            questions = registry.load(benchmark, *folders).questions
+            questions = load(benchmark, *folders).questions
         except (ApievalError, OSError):
             continue
         if paths := {s.name: s.path for question in questions for s in question.segments if s.path}:

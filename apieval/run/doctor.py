@@ -1,41 +1,33 @@
 """A few tiny requests that show whether a model gets, and obeys, what a run would send."""
 
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from apieval.answers.reading.choice import read_choice
-from apieval.benchmarks import registry
+from apieval.benchmarks.load import load
+from apieval.benchmarks.spec import defaults_of
 from apieval.client.budget import Budget, CapReached
-from apieval.client.pricing import open_budget
-from apieval.client.retries import with_retries
+from apieval.client.client import ModelClient
+from apieval.client.stop import StopSignal
+from apieval.client.tariff import Tariff
+from apieval.core.call import Call
+from apieval.core.observer import Observer, Progress
+from apieval.core.question import Segment
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.media.index import VideoIndex
-from apieval.media.layout import Clip, Size, VideoInfo
+from apieval.media.layout import lay_out
 from apieval.media.pool import DecoderPool
-from apieval.media.preparer import Preparer
 from apieval.media.store import FrameStore
+from apieval.media.videos import Videos
 from apieval.run import like
-from apieval.run.forecast import input_tokens
-from apieval.run.jobs import Call
-from apieval.run.observer import Observer
-from apieval.run.resolve import look_of
-from apieval.run.target import Target, open_target
+from apieval.run.connect import open_model
+from apieval.storage.cache import ResponseCache
 from apieval.text import plural, usd
-from apieval_providers.contract import (
-    AnswerFormat,
-    Failure,
-    FailureKind,
-    Frames,
-    Reply,
-    Request,
-    Unsupported,
-    Usage,
-    Video,
-)
+from apieval_providers.contract import AnswerFormat, Failure, Reply, Unsupported
 
 # Above the 32 that vLLM keeps by default.
 MANY_FRAMES = 40
@@ -63,28 +55,38 @@ async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Findi
     if settings.replay or settings.dry_run:
         raise ApievalError("doctor asks a live model. Leave out --replay and --dry-run.")
     # The run's own data is not needed, only what its benchmark fixes.
-    demo = replace(registry.load("demo"), defaults=registry.defaults_of(settings.benchmark))
-    plain = settings.changed(prompt=None, probe=None, constrain=False, audio=False)
-    with tempfile.TemporaryDirectory(prefix="apieval-") as scratch:
-        async with open_target(plain, demo, observer) as target, DecoderPool(settings.decode_timeout, 1) as pool:
-            target.connect()
-            budget = open_budget(Path(scratch), settings, target.provider, needs_prices=True)
-            doctor = _Doctor(target, budget, pool, Path(scratch), settings)
-            with budget.writing():
-                async for finding in doctor.findings():
-                    yield finding
-            if budget.tariff.prices:
+    demo = replace(load("demo"), defaults=defaults_of(settings.benchmark))
+    plain = settings.changed(prompt=None, probe=None, constrain=False, audio=False, attempts=min(3, settings.attempts))
+    with tempfile.TemporaryDirectory(prefix="apieval-") as name:
+        async with open_model(plain, demo, observer) as model, DecoderPool(settings.decode_timeout, 1) as pool:
+            model.connect()
+            scratch, config, tariff = Path(name), model.config, Tariff(settings, model.provider)
+            budget = Budget(scratch, settings, tariff)
+            videos = Videos(VideoIndex(scratch / "videos"), FrameStore(scratch / "frames", 1e9), pool)
+            # Labels and tiny sizes would blur the token counts, and no server has a part in them.
+            bare = replace(config, timestamps=False, size=None, max_pixels=None, spacing="middles", frames=None)
+            bare = replace(bare, fps=min(config.fps or 2, model.media.max_rate or 2, 2), max_frames=MANY_FRAMES)
+            parts = (tariff, budget, ResponseCache(scratch), videos, StopSignal(), Progress())
+            client = ModelClient(replace(model, config=bare), plain, *parts)
+            try:
+                with budget.writing():
+                    most = config.frames or config.max_frames or MANY_FRAMES
+                    async for finding in _Doctor(client, videos, scratch, settings, most).findings():
+                        yield finding
+            finally:
+                await client.close()
+            if tariff.prices:
                 observer.note(f"These checks cost {usd(budget.own.committed)}.")
 
 
 class _Doctor:
-    def __init__(self, target: Target, budget: Budget, pool: DecoderPool, scratch: Path, settings: Settings) -> None:
-        self._target, self._budget, self._pool, self._scratch, self._settings = target, budget, pool, scratch, settings
-        self._provider = target.provider
-        # Labels and tiny sizes would blur the token counts, and no server has a part in them.
-        self._look = replace(look_of(target.setup, target.provider), timestamps=False, size=None, max_pixels=None)
+    def __init__(
+        self, client: ModelClient, videos: Videos, scratch: Path, settings: Settings, most_frames: int
+    ) -> None:
+        self._client, self._videos, self._scratch, self._settings = client, videos, scratch, settings
+        self._model, self._provider, self._most_frames = client.model, client.model.provider, most_frames
         # Video models take frames in pairs.
-        self._step = 2 if target.setup.media == "video" else 1
+        self._step = 2 if client.model.config.media == "video" else 1
         # The reply to the same words with no frames, and the tokens that the first step of frames added to it.
         self._blind: Reply | None = None
         self._first_tokens: int | None = None
@@ -114,7 +116,7 @@ class _Doctor:
 
     async def _answers(self) -> tuple[Verdict, str]:
         self._blind = await self._ask(_COLOUR)
-        server = self._target.server
+        server = self._model.server
         where = " ".join(filter(None, [server.get("kind"), server.get("version")])) or self._provider.name
         return "ok", f"{where} answered as {self._blind.model}"
 
@@ -135,8 +137,7 @@ class _Doctor:
         return "ok" if _says_red(reply) else "unknown", f"{counted}; {said}"
 
     async def _frames(self) -> tuple[Verdict, str]:
-        step, first, setup = self._step, self._first_tokens, self._target.setup
-        most = setup.frames or setup.max_frames or MANY_FRAMES
+        step, first, most = self._step, self._first_tokens, self._most_frames
         many = min(MANY_FRAMES, most) // step * step
         if self._settings.probe == "text-only" or many <= step:
             return "unused", "this run sends no more than the check above"
@@ -192,38 +193,17 @@ class _Doctor:
         thinks = text == _PUZZLE or (provider.effort != "none" and (provider.effort or not provider.server))
         budgeted = provider.sent.get("thinking_budget", 0)
         limit = min(provider.max_output_tokens, budgeted + (THINKING_OUTPUT_LIMIT if thinks else OUTPUT_LIMIT))
-        media, sizes = await self._media(frames) if frames else (None, ())
-        provider.check(sizes)
-        body = provider.body(Request(text, media, limit, form))
-        bound = Usage(input_tokens(provider, Call("", {"prompt": text}, form), sizes, 0).most, limit)
+        segments = (await self._red_shape(frames),) if frames else ()
+        call = Call("doctor", text, segments, limit, form)
+        return (await self._client.ask(call, lambda: None, waits_out_limits=False)).reply
 
-        async def attempt() -> Reply:
-            reservation = await self._budget.reserve("doctor", bound)
-            try:
-                reply = provider.read((await provider.send(body))[0])
-            except Failure as failure:
-                self._budget.failed(reservation, failure)
-                if failure.kind is FailureKind.THROTTLED:
-                    failure.wait_s = failure.wait_s or 2
-                raise
-            self._budget.answered(reservation, reply, self._budget.tariff.cost(reply))
-            return reply
-
-        return await with_retries(attempt, min(3, self._settings.attempts))
-
-    async def _media(self, frames: int) -> tuple[Frames | Video | None, Sequence[Size]]:
-        """`frames` frames of a red shape, at a rate that the run could send."""
-        rate = min(self._look.fps or 2, self._look.max_rate or 2, 2)
+    async def _red_shape(self, frames: int) -> Segment:
         path = self._scratch / f"{frames}.mp4"
-        await self._pool.run("draw_red_shape", path, frames, rate)
-        catalog = VideoIndex(self._scratch / "videos")
-        sha256 = catalog.hashes([path])[path]
-        facts = (await catalog.info({sha256: path}, self._pool))[sha256]
-        assert isinstance(facts, VideoInfo)
-        look = replace(self._look, fps=rate, frames=None, max_frames=frames, spacing="middles")
-        preparer = Preparer(look, FrameStore(self._scratch / "frames", 1e9), self._pool)
-        async with preparer.prepared([Clip(path, sha256, facts, 0, facts.seconds)]) as prepared:
-            return prepared.load(), prepared.sizes
+        await self._videos.pool.run("draw_red_shape", path, frames, self._model.config.fps)
+        segment = Segment(path.name, path, sha256=self._videos.index.hashes([path])[path])
+        await self._videos.inspect([segment])
+        self._provider.check(lay_out([self._videos.clip(segment)], self._model.media).sizes)
+        return segment
 
 
 def _added_tokens(more: Reply, fewer: Reply | None) -> int | None:

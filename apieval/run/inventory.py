@@ -6,8 +6,9 @@ from pathlib import Path
 from apieval.core.question import Benchmark, Problem
 from apieval.media.index import VideoIndex
 from apieval.media.pool import DecoderPool
+from apieval.media.store import FrameStore
+from apieval.media.videos import Videos
 from apieval.run import plan
-from apieval.run.jobs import PendingQuestion
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,9 @@ class TaskInventory:
 async def take_inventory(
     benchmark: Benchmark, cache: Path, deadline_s: float
 ) -> tuple[dict[str, TaskInventory], list[Problem]]:
-    catalog = VideoIndex(cache / "videos")
-    hashes = plan.hashes_by_name(benchmark.questions, catalog, {})
-    jobs = [
-        PendingQuestion(q, 0, tuple(hashes[segment.name] for segment in q.segments), 0) for q in benchmark.questions
-    ]
     async with DecoderPool(deadline_s) as pool:
-        problems = await plan.check_videos(jobs, benchmark, catalog, pool)
+        videos = Videos(VideoIndex(cache / "videos"), FrameStore(cache / "frames", 0), pool)
+        problems = await plan.check_videos(plan.with_hashes(benchmark.questions, videos.index, {}), benchmark, videos)
     tasks = {}
     for task, count in benchmark.counts.items():
         questions = [question for question in benchmark.questions if question.task == task]

@@ -7,9 +7,11 @@ from typing import Any
 
 from apieval.benchmarks import leaderboard
 from apieval.benchmarks.leaderboard import Published
-from apieval.core.settings import Settings, flag
+from apieval.benchmarks.spec import defaults_of
+from apieval.core.config import flag
+from apieval.core.observer import Observer
+from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.run.observer import Observer
 
 _HOSTED = {"Gemini": "gemini", "GPT": "openai"}
 # The leaderboard names no checkpoints. These follow each publisher's naming on huggingface.co. The first counts.
@@ -125,8 +127,8 @@ def applied(settings: Settings, observer: Observer) -> Settings:
     """`settings` with the row's values wherever the user gave none."""
     if not settings.like:
         return settings
-    if settings.benchmark.lower() == "vector":
-        raise ApievalError("--like takes TVBench's published settings, which are not VECTOR's.")
+    if "media" in defaults_of(settings.benchmark):
+        raise ApievalError(f"--like takes TVBench's published settings, and {settings.benchmark} has its own.")
     row = find(settings.like, settings.effort)
     reading, given = read(row), settings.model_fields_set
 
@@ -151,5 +153,5 @@ def applied(settings: Settings, observer: Observer) -> Settings:
     twins = sum(other.model == row.model for other in leaderboard.rows()) > 1
     name = f"{row.model} {'Thinking' if 'Thinking' in row.setting else 'Direct'}" if twins else row.model
     # The settings may be tried on other questions, but the published score is no yardstick for those.
-    like = name if settings.benchmark.lower() == "tvbench" else None
+    like = name if settings.benchmark.lower() == leaderboard.BENCHMARK else None
     return settings.changed(**stand_in | assumed | published | {"like": like})

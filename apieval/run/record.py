@@ -1,35 +1,38 @@
 """Which folder a run goes to, and what its run.json says."""
 
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
-from apieval.benchmarks import registry
+from apieval.benchmarks.spec import built_in
+from apieval.client.model import Model
+from apieval.core.config import RunConfig
+from apieval.core.identity import folder_name, selection_hash, stored_settings
 from apieval.core.question import Benchmark
+from apieval.core.records import Redo, RunRecord
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.files import Json, digest
+from apieval.files import now
 from apieval.run.plan import Plan
-from apieval.run.resolve import RunConfig
-from apieval.run.target import Target
 from apieval.storage import run_folder
+from apieval.storage.cassette import Cassette
 from apieval.version import __version__
 
 RUNS = Path("runs")
 
 
-def default_folder(settings: Settings, setup: RunConfig, root: Path = RUNS) -> Path:
-    source = None if registry.is_named(settings.benchmark) else str(Path(settings.benchmark).resolve())
+def default_folder(settings: Settings, config: RunConfig, root: Path = RUNS) -> Path:
+    source = None if built_in(settings.benchmark) else str(Path(settings.benchmark).resolve())
     shard = "-shard-{}-of-{}".format(*settings.shard_of) if settings.shard else ""
     if not settings.redo:
-        return root / (setup.folder_name(source) + shard)
+        return root / (folder_name(config, source) + shard)
     # The run to redo has another output limit, and so another hash.
     found = [
         path.parent
-        for path in sorted(root.glob(f"{setup.folder_name(source)[:-8]}*/{run_folder.RECORD}"))
+        for path in sorted(root.glob(f"{folder_name(config, source)[:-8]}*/{run_folder.RECORD}"))
         if (record := run_folder.read_record(path.parent))
         and path.parent.name
-        == replace(setup, max_output_tokens=record["settings"]["max_output_tokens"]).folder_name(source) + shard
+        == folder_name(replace(config, max_output_tokens=record["settings"]["max_output_tokens"]), source) + shard
     ]
     if len(found) != 1:
         listed = f": {', '.join(map(str, found))}" if found else ""
@@ -39,28 +42,29 @@ def default_folder(settings: Settings, setup: RunConfig, root: Path = RUNS) -> P
     return found[0]
 
 
-def reconcile(out: Path, earlier: Json | None, settings: Settings, target: Target) -> tuple[RunConfig, list[Json]]:
+def reconcile(
+    out: Path, earlier: RunRecord | None, settings: Settings, config: RunConfig, tape: Cassette | None
+) -> tuple[RunConfig, list[Redo]]:
     """The run's settings and redos, once it is clear that today's command continues it."""
-    setup = target.setup
-    if target.cassette and not earlier:
-        return setup, target.cassette.header["redo"]
+    if tape and not earlier:
+        return config, tape.redo
     if earlier is None:
         if settings.redo:
             raise ApievalError(f"--redo needs an existing run, and {out} has none.")
-        return setup, []
-    if bool(earlier.get("replay")) != bool(target.cassette):
+        return config, []
+    if bool(earlier.get("replay")) != bool(tape):
         raise ApievalError(f"{out} would mix replayed and live answers. Give another --out.")
     if earlier.get("shard") != settings.shard:
         raise ApievalError(f"{out} holds --shard {earlier.get('shard')}, not {settings.shard}. Give another --out.")
     recorded, redo = RunConfig.from_json(earlier["settings"]), list(earlier["redo"])
     limits = [recorded.max_output_tokens, *(step["max_output_tokens"] for step in redo)]
-    if settings.redo and setup.max_output_tokens not in limits[1:]:
-        if setup.max_output_tokens <= limits[-1]:
+    if settings.redo and config.max_output_tokens not in limits[1:]:
+        if config.max_output_tokens <= limits[-1]:
             raise ApievalError(f"--redo truncated needs a --max-output-tokens above this run's {limits[-1]}.")
-        redo.append({"status": settings.redo, "max_output_tokens": setup.max_output_tokens, "time": run_folder.now()})
+        redo.append({"status": settings.redo, "max_output_tokens": config.max_output_tokens, "time": now()})
     if settings.redo:
-        setup = replace(setup, max_output_tokens=recorded.max_output_tokens)
-    if differences := recorded.differences(setup):
+        config = replace(config, max_output_tokens=recorded.max_output_tokens)
+    if differences := recorded.differences(config):
         only_limit = differences.keys() == {"max_output_tokens"}
         advice = "To ask only the truncated questions again, add --redo truncated." if only_limit else ""
         raise ApievalError(
@@ -71,25 +75,25 @@ def reconcile(out: Path, earlier: Json | None, settings: Settings, target: Targe
 
 
 def new_record(
-    earlier: Json | None, settings: Settings, benchmark: Benchmark, target: Target, plan: Plan, redo: list[Json]
-) -> Json:
+    earlier: RunRecord | None, settings: Settings, benchmark: Benchmark, model: Model, plan: Plan
+) -> RunRecord:
     earlier = earlier or {}
     counts = benchmark.counts
     selected = Counter(question.task for question in plan.questions.values())
     return {
         "format": run_folder.FORMAT,
         "apieval": __version__,
-        "created": earlier.get("created", run_folder.now()),
+        "created": earlier.get("created", now()),
         "benchmark": benchmark.record(),
         "source": _source(settings, benchmark),
-        "settings": asdict(target.setup),
-        "sent": target.sent,
-        "server": target.server or None,
+        "settings": stored_settings(model.config),
+        "sent": model.sent,
+        "server": model.server or None,
         "prices": earlier.get("prices", []),
         "max_cost": settings.max_cost,
-        "redo": redo,
+        "redo": [],
         "failed_as_wrong": settings.failed_as_wrong,
-        "replay": target.cassette and target.cassette.header["origin"],
+        "replay": None,
         "like": settings.like,
         "sweep": earlier.get("sweep"),
         "stopped": None,
@@ -99,17 +103,17 @@ def new_record(
         "seed": settings.seed,
         "repeats": settings.repeats,
         "shard": settings.shard,
-        "selection_sha256": digest(settings.model_dump(include={"task", "level", "limit", "seed", "repeats"})),
+        "selection_sha256": selection_hash(settings),
         "outdated": plan.outdated,
-        "order": [[question.id, question.task, place] for place, question in plan.questions.items()],
+        "order": [(question.id, question.task, place) for place, question in plan.questions.items()],
     }
 
 
-def _source(settings: Settings, benchmark: Benchmark) -> Json:
+def _source(settings: Settings, benchmark: Benchmark) -> dict[str, str | None]:
     """Where the videos were, so that a report can show their frames. No score depends on it."""
-    named = registry.is_named(settings.benchmark)
+    spec = built_in(settings.benchmark)
     return {
-        "benchmark": settings.benchmark.lower() if named else str(Path(settings.benchmark).expanduser().absolute()),
-        "data": None if settings.benchmark.lower() == "demo" else str(benchmark.folder),
-        "videos": settings.videos and str(settings.videos.absolute()),
+        "benchmark": spec.name if spec else str(Path(settings.benchmark).expanduser().absolute()),
+        "data": None if spec and not spec.source else str(benchmark.folder),
+        "videos": str(settings.videos.absolute()) if settings.videos else None,
     }

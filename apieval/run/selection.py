@@ -3,23 +3,22 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import chain, zip_longest
 
-from apieval.core.question import LETTERS, Benchmark, Question
+from apieval.answers.marking import KINDS
+from apieval.core.question import Benchmark, Question
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-
-
-def video_of(question: Question) -> str:
-    return " + ".join(segment.name for segment in question.segments)
 
 
 def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question], bool]) -> dict[int, Question]:
     """The questions to ask, by their place in the order of the whole selection, which shards share."""
     tasks = _chosen_tasks(benchmark, settings)
-    questions = [q for q in fair_order(benchmark.questions, settings.seed) if q.task in tasks and usable(q)]
+    questions = [q for q in fair_order(benchmark.questions, settings.seed) if q.task in tasks]
+    if settings.level and not (questions := [q for q in questions if q.tags.get("level") == settings.level]):
+        raise ApievalError(f"No chosen question has --level {settings.level}. Leave it out.")
+    questions = list(filter(usable, questions))
     if settings.limit:
         questions = _spread_sample(questions, settings.limit)
     if settings.probe == "rotate-options":
@@ -28,16 +27,16 @@ def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question]
         return dict(enumerate(questions))
     index, count = settings.shard_of
     # Dealing the videos task by task gives every shard its share of each.
-    videos = dict.fromkeys(map(video_of, sorted(questions, key=lambda question: question.task)))
+    videos = dict.fromkeys(q.video for q in sorted(questions, key=lambda question: question.task))
     ours = set(list(videos)[index::count])
-    return {place: question for place, question in enumerate(questions) if video_of(question) in ours}
+    return {place: question for place, question in enumerate(questions) if question.video in ours}
 
 
 def fair_order(questions: Sequence[Question], seed: int) -> list[Question]:
     """Seeded, with the tasks in turn and one video's questions together, so that any prefix is a fair sample."""
     by_video: dict[str, list[Question]] = defaultdict(list)
     for question in questions:
-        by_video[video_of(question)].append(question)
+        by_video[question.video].append(question)
     strata: dict[tuple[str, ...], list[list[Question]]] = defaultdict(list)
     for _, group in sorted(by_video.items()):
         strata[tuple(sorted({question.task for question in group}))].append(group)
@@ -75,19 +74,10 @@ def _chosen_tasks(benchmark: Benchmark, settings: Settings) -> set[str]:
         if not matched:
             raise ApievalError(f"--task {pattern} matches no task. The tasks are {', '.join(names)}.")
         chosen |= matched
-    if settings.level:
-        chosen = {task for task in chosen if task.endswith(f"_L{settings.level}")}
-        if not chosen:
-            raise ApievalError(f"No chosen task has --level {settings.level}. Only VECTOR has levels.")
     return chosen
 
 
 def _rotated(question: Question, seed: int) -> Question:
     """The same question with every option under another letter."""
-    if question.kind not in ("choice", "sequence"):
-        return question
-    count = len(question.options)
-    shift = random.Random(f"{seed} {question.id}").randrange(1, count)
-    moved = {LETTERS[index]: LETTERS[(index - shift) % count] for index in range(count)}
-    gold = moved[question.gold] if question.kind == "choice" else [moved[letter] for letter in question.gold]
-    return replace(question, options=[*question.options[shift:], *question.options[:shift]], gold=gold)
+    shift = random.Random(f"{seed} {question.id}").randrange(1, max(2, len(question.options)))
+    return KINDS[question.kind].rotated(question, shift)

@@ -4,16 +4,17 @@ import tomllib
 from collections.abc import AsyncIterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from apieval.client.stop import StopSignal
-from apieval.core.settings import Probe, Settings, flag
+from apieval.core.config import flag
+from apieval.core.observer import Observer
+from apieval.core.records import Sweep
+from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json, read_text
 from apieval.run.evaluate import Result, evaluate
-from apieval.run.observer import Observer
 
-PROBES: tuple[str, ...] = get_args(Probe)
 MOST_RUNS = 1000
 LARGEST_FILE_BYTES = 2**20
 _PATHS = ("data", "videos", "prompt", "cache_dir", "frame_dir", "budget", "engine_env")
@@ -89,14 +90,14 @@ async def run_in_turn(
     labels: Sequence[str],
     root: Path,
     observer: Observer,
-    control: StopSignal,
-    sweep: Json | None,
+    signal: StopSignal,
+    sweep: Sweep | None,
 ) -> AsyncIterator[Result]:
     """A run that cannot finish does not hold up the others, unless the cap, the disk or the user stopped it."""
     for number, (settings, name) in enumerate(zip(every, labels, strict=True), 1):
         observer.note(f"\nRun {number} of {len(every)}: {name}")
-        control.stopped = None
-        result = await evaluate(settings, observer, control, root=root, sweep=sweep)
+        signal.stopped = None
+        result = await evaluate(settings, observer, signal, root=root, sweep=sweep)
         yield result
         if result.stopped and result.stopped.cause in ("cap", "disk", "interrupted"):
             return

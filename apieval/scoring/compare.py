@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from apieval.answers.marking import KINDS
+from apieval.core.question import MICRO, Metric
 from apieval.errors import ApievalError
-from apieval.files import Json
-from apieval.scoring import statistics
+from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import Marked, MarkedRun
-from apieval.scoring.marking import meaning
 from apieval.scoring.score import rounded
 from apieval.scoring.statistics import Difference, Point
 
@@ -36,6 +36,8 @@ class Comparison:
     # Question ids under `only_a` and `only_b`: the run that did better on them.
     flipped: dict[str, list[str]]
     warnings: list[str]
+    # By the metric that heads A's benchmark. None if it counts none of the shared questions.
+    headline: Paired | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {**rounded(asdict(self)), "settings": self.settings}
@@ -49,46 +51,57 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
         raise ApievalError("The two runs have finished no question in common. Run both on the same data and selection.")
     by_task: dict[str, list[str]] = {}
     for question in shared:
-        by_task.setdefault(a.point(question).task, []).append(question)
-    gains = {question: b.point(question).value - a.point(question).value for question in shared}
+        by_task.setdefault(_first(a, question).row["task"], []).append(question)
+    gains = _gains(a, b, shared, MICRO)
+    means = {name: _paired(a, b, shared, m) for name, m in metrics.leading(a).items() if _gains(a, b, shared, m)}
     settings_a, settings_b = a.record["settings"], b.record["settings"]
     return Comparison(
-        macro=_paired(a, b, shared, dict.fromkeys(by_task, 1)),
-        micro=_paired(a, b, shared, {task: len(questions) for task, questions in by_task.items()}),
-        tasks={task: _paired(a, b, questions, {task: 1}) for task, questions in by_task.items()},
+        macro=means["macro"],
+        micro=means["micro"],
+        headline=means.get(a.metrics[0].name),
+        tasks={task: _paired(a, b, questions, MICRO) for task, questions in by_task.items()},
         settings={
             name: [settings_a.get(name), settings_b.get(name)]
             for name in settings_a | settings_b
             if settings_a.get(name) != settings_b.get(name)
         },
-        flipped={"only_a": [q for q in shared if gains[q] < 0], "only_b": [q for q in shared if gains[q] > 0]},
+        flipped={
+            "only_a": [q for q in shared if gains[q].value < 0],
+            "only_b": [q for q in shared if gains[q].value > 0],
+        },
         warnings=_warnings(a, b, shared, len(both) - len(shared)),
     )
 
 
-def _first(sheet: MarkedRun, question: str) -> Marked:
-    return sheet.marked[question][0]
+def _first(run: MarkedRun, question: str) -> Marked:
+    return run.marked[question][0]
 
 
-def _content(sheet: MarkedRun, question: str) -> Any:
+def _content(run: MarkedRun, question: str) -> Any:
     """What makes two rows the same question, in whatever order their options stand."""
-    row: Json = _first(sheet, question).row
-    return row["question"], Counter(row["options"]), meaning(row["gold"], row), row["video"]
+    row = _first(run, question).row
+    return row["question"], Counter(row["options"]), KINDS[row["kind"]].meaning(row["gold"], row), row["video"]
 
 
-def _paired(a: MarkedRun, b: MarkedRun, questions: list[str], weights: dict[str, int]) -> Paired:
-    points_a, points_b = ([sheet.point(question) for question in questions] for sheet in (a, b))
-    gains = [Point(x.task, x.video, y.value - x.value) for x, y in zip(points_a, points_b, strict=True)]
+def _gains(a: MarkedRun, b: MarkedRun, questions: list[str], metric: Metric) -> dict[str, Point]:
+    before, after = a.points(questions, metric), b.points(questions, metric)
+    return {q: point._replace(value=after[q].value - point.value) for q, point in before.items() if q in after}
+
+
+def _paired(a: MarkedRun, b: MarkedRun, questions: list[str], metric: Metric) -> Paired:
+    gains = _gains(a, b, questions, metric)
+    weights = metrics.weights_of(metric, metrics.sizes_of(gains.values()))
     answers = [
-        [meaning(mark.prediction, row) for row, mark in (_first(a, question), _first(b, question))]
-        for question in questions
+        [KINDS[row["kind"]].meaning(mark.prediction, row) for row, mark in (_first(a, question), _first(b, question))]
+        for question in gains
     ]
     same = [first == second for first, second in answers if first is not None and second is not None]
+    points_a, points_b = a.points(gains, metric).values(), b.points(gains, metric).values()
     return Paired(
-        **asdict(statistics.difference(gains, weights)),
+        **asdict(statistics.difference(list(gains.values()), weights)),
         a=statistics.accuracy(points_a, weights).value,
         b=statistics.accuracy(points_b, weights).value,
-        questions=len(questions),
+        questions=len(gains),
         same_answer=100 * sum(same) / len(same) if same else None,
     )
 
@@ -99,10 +112,10 @@ def _warnings(a: MarkedRun, b: MarkedRun, shared: list[str], changed: int) -> li
         warnings.append(f"The data differ: the runs used other annotations. {changed} changed questions are left out.")
     if other := sum(_first(a, q).row["segments"] != _first(b, q).row["segments"] for q in shared):
         warnings.append(f"The data differ: {other} shared questions showed other video files or intervals.")
-    sizes = [len(sheet.record["order"]) for sheet in (a, b)]
+    sizes = [len(run.record["order"]) for run in (a, b)]
     if max(sizes) > len(shared):
         warnings.append(f"Paired on {len(shared):,} shared questions; A selected {sizes[0]:,} and B {sizes[1]:,}.")
-    for name, sheet in (("A", a), ("B", b)):
-        if sheet.failed_as_wrong and any(row["status"] == "failed" for row, _ in sheet.rows()):
+    for name, run in (("A", a), ("B", b)):
+        if run.failed_as_wrong and any(row["status"] == "failed" for row, _ in run.rows()):
             warnings.append(f"{name} counts its failed questions as wrong.")
     return warnings

@@ -1,47 +1,53 @@
 """A run's selected questions with their marked rows: what every score is computed from."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from apieval.files import Json
-from apieval.scoring.marking import OUTCOMES, Mark, Parser, mark
+from apieval.answers.kind import Mark, Parser
+from apieval.answers.marking import mark
+from apieval.core.config import RunConfig
+from apieval.core.question import MACRO, MICRO, Metric
+from apieval.core.records import OUTCOMES, Row, RunRecord
 from apieval.scoring.statistics import Point
 
 
 class Marked(NamedTuple):
-    row: Json
+    row: Row
     mark: Mark
 
 
-def latest(rows: Iterable[Json]) -> dict[tuple[str, int], Json]:
-    return {(row["id"], row["repeat"]): row for row in rows}
-
-
 class MarkedRun:
-    def __init__(self, record: Json, rows: Iterable[Json], parser: Parser = "standard", failed_as_wrong: bool = False):
-        self.record, self.parser = record, parser
+    def __init__(
+        self, record: RunRecord, rows: Iterable[Row], parser: Parser = "standard", failed_as_wrong: bool = False
+    ) -> None:
+        self.record, self.parser, self.repeats = record, parser, record["repeats"]
+        self.config = RunConfig.from_json(record["settings"])
         self.failed_as_wrong = failed_as_wrong or record.get("failed_as_wrong", False)
-        self.repeats: int = record["repeats"]
+        recorded = record["benchmark"].get("metrics", [])
+        # The first is the headline.
+        self.metrics = [Metric(m["name"], m["of"], m["mean_over"], m["where"]) for m in recorded] or [MACRO, MICRO]
         # Each task's questions, in the order in which they are asked.
         self.tasks: dict[str, list[str]] = {task: [] for task in record["selected_counts"]}
         for question_id, task, _ in record["order"]:
             self.tasks[task].append(question_id)
         self.marked: dict[str, dict[int, Marked]] = defaultdict(dict)
         selected, outdated = {entry[0] for entry in record["order"]}, set(map(tuple, record["outdated"]))
-        for (question_id, repeat), row in latest(rows).items():
+        for (question_id, repeat), row in {(row["id"], row["repeat"]): row for row in rows}.items():
             if question_id in selected and repeat < self.repeats and (question_id, row["key"]) not in outdated:
                 self.add(row)
 
-    def add(self, row: Json, marked: Mark | None = None) -> None:
-        self.marked[row["id"]][row["repeat"]] = Marked(row, marked or mark(row, self.parser))
+    def add(self, row: Row, marked: Mark | None = None) -> Mark:
+        marked = marked or mark(row, self.parser)
+        self.marked[row["id"]][row["repeat"]] = Marked(row, marked)
+        return marked
 
     def rows(self, task: str | None = None) -> Iterator[Marked]:
         for name in [task] if task else self.tasks:
             for question_id in self.tasks[name]:
                 yield from self.marked[question_id].values()
 
-    def counts(self, row: Json) -> bool:
+    def counts(self, row: Row) -> bool:
         """Whether a row belongs in a score's denominator."""
         return row["status"] in OUTCOMES or self.failed_as_wrong
 
@@ -62,7 +68,14 @@ class MarkedRun:
                 prefix.append(question_id)
         return prefix
 
-    def point(self, question_id: str, value: Callable[[Marked], float] = lambda marked: marked.mark.correct) -> Point:
-        repeats = list(self.marked[question_id].values())
-        row = repeats[0].row
-        return Point(row["task"], row["video"], sum(map(value, repeats)) / len(repeats))
+    def points(self, questions: Iterable[str], metric: Metric = MICRO) -> dict[str, Point]:
+        """For each finished question that the metric counts, its group and its mean over the repeats."""
+        points = {}
+        for question in questions:
+            repeats = self.marked[question]
+            row, first = repeats[0]
+            group = metric.group_of(row["task"], row.get("tags", {}))
+            if group is not None and (metric.of == "value" or metric.of in first.extras):
+                total = sum(mark.extras.get(metric.of, mark.value) for _, mark in repeats.values())
+                points[question] = Point(group, row["video"], total / len(repeats))
+        return points

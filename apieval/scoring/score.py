@@ -1,15 +1,18 @@
-"""The one scorer: from a sheet of marked rows to every published number."""
+"""The one scorer: from a run of marked rows to every published number."""
 
-from collections import Counter
-from dataclasses import asdict, dataclass, replace
+import re
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from apieval.answers.kind import Parser
+from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
-from apieval.files import Json
-from apieval.scoring import statistics
+from apieval.core.question import MACRO, MICRO
+from apieval.core.records import OUTCOMES
+from apieval.scoring import metrics
 from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.marking import OUTCOMES, chance, read
-from apieval.scoring.statistics import Interval, Point
+from apieval.scoring.statistics import Interval
 
 COUNTS = ("answered", "correct", "wrong", "unparsed", "truncated", "refused", "failed", "not_attempted")
 
@@ -39,6 +42,17 @@ class Estimate:
     micro: Interval
     questions: int
     of: int
+    headline: Interval | None = None
+
+
+@dataclass(frozen=True)
+class Headline(Interval):
+    name: str
+
+
+@dataclass(frozen=True)
+class TagScore(Interval):
+    total: int
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,10 @@ class Score:
     failed_as_wrong: bool
     # Everything that must be said beside these numbers.
     notes: list[str]
+    # These are empty or None until every selected question has the model's outcome.
+    headline: Headline | None = None
+    metrics: dict[str, Interval] = field(default_factory=dict)
+    by_tag: dict[str, dict[str, TagScore]] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         """With percentages rounded, once, to two decimals."""
@@ -79,110 +97,113 @@ def rounded(value: Any) -> Any:
     return round(value, 2) if isinstance(value, float) else value
 
 
-def score(sheet: MarkedRun, cost_usd: float | None = None) -> Score:
-    record = sheet.record
-    points = {task: [sheet.point(question) for question in sheet.finished(task)] for task in sheet.tasks}
-    tasks = {task: _task_score(sheet, task, points[task]) for task in sheet.tasks}
-    counts = _counts(sheet)
+def score(run: MarkedRun, cost_usd: float | None = None) -> Score:
+    record, sizes = run.record, run.record["selected_counts"]
+    tasks = {task: _task_score(run, task) for task in run.tasks}
+    counts = _counts(run)
     finished = bool(tasks) and all(task.accuracy is not None for task in tasks.values())
-    whole = record["selected_counts"] == record["full_counts"] and record["benchmark"]["official_counts"]
-    complete = finished and whole and not counts["failed"] and not record["settings"]["probe"]
-    everything = [point for members in points.values() for point in members]
-    intervals = _headline(everything, record["selected_counts"]) if finished else None
+    whole = sizes == record["full_counts"] and record["benchmark"]["official_counts"]
+    questions = [question for ids in run.tasks.values() for question in ids] if finished else []
+    every = {metric.name: metric for metric in (*run.metrics, MACRO, MICRO)}
+    found = {name: value for name, metric in every.items() if (value := metrics.measure(run, metric, questions))}
     chances = {name: task.chance for name, task in tasks.items() if task.chance is not None}
-    sizes = record["selected_counts"]
     partial = not finished or any(size < record["full_counts"][task] for task, size in sizes.items())
+    headline = run.metrics[0].name
     return Score(
         benchmark=record["benchmark"]["name"],
-        model=record["settings"]["model"],
-        macro=intervals["macro"].value if intervals else None,
-        micro=intervals["micro"].value if intervals else None,
-        complete=complete,
-        intervals=intervals,
+        model=run.config.model,
+        macro=found["macro"].value if found else None,
+        micro=found["micro"].value if found else None,
+        complete=finished and whole and not counts["failed"] and not run.config.probe,
+        intervals={name: found[name] for name in ("macro", "micro")} if found else None,
         chance={
             "macro": sum(chances.values()) / len(chances),
             "micro": sum(value * sizes[task] for task, value in chances.items()) / sum(sizes[task] for task in chances),
         }
         if chances
         else None,
-        estimate=estimate(sheet) if partial else None,
+        estimate=estimate(run) if partial else None,
         counts=counts,
         tasks=tasks,
         cost_usd=cost_usd,
-        parser=sheet.parser,
+        parser=run.parser,
         reader_version=READER_VERSION,
-        parser_disagreements=_disagreements(sheet),
-        failed_as_wrong=sheet.failed_as_wrong,
-        notes=_notes(sheet, counts, finished),
+        parser_disagreements=_disagreements(run),
+        failed_as_wrong=run.failed_as_wrong,
+        notes=_notes(run, counts, finished),
+        headline=Headline(**vars(found[headline]), name=headline) if headline in found else None,
+        metrics=found,
+        by_tag=_by_tag(run, questions),
     )
 
 
-def _task_score(sheet: MarkedRun, task: str, points: list[Point]) -> TaskScore:
-    scored = [marked for marked in sheet.rows(task) if sheet.counts(marked.row)]
-    total, correct = len(sheet.tasks[task]) * sheet.repeats, sum(marked.mark.correct for marked in scored)
-    by_chance = 100 * sum(chance(row) for row, _ in scored) / len(scored) if scored else None
+def _task_score(run: MarkedRun, task: str) -> TaskScore:
+    scored = [marked for marked in run.rows(task) if run.counts(marked.row)]
+    total, correct = len(run.tasks[task]) * run.repeats, sum(marked.mark.correct for marked in scored)
+    by_chance = _mean([KINDS[row["kind"]].chance(row) for row, _ in scored])
     result = TaskScore(correct, total, len(scored), chance=by_chance)
-    if len(scored) < total:
+    if len(scored) < total or not (interval := metrics.measure(run, MICRO, run.tasks[task])):
         return result
-    interval = statistics.accuracy(points, {task: 1})
-    accuracy = 100 * correct / total
-    result = replace(result, accuracy=accuracy, em=accuracy, low=interval.low, high=interval.high)
-    if partials := [mark.partial for _, mark in scored if mark.partial]:
-        pm, lm, om = (100 * sum(values) / len(partials) for values in zip(*partials, strict=True))
-        result = replace(result, pm=pm, lm=lm, om=om)
-    return result
+    pm, lm, om = (_mean([mark.extras.get(name) for _, mark in scored]) for name in ("pm", "lm", "om"))
+    accuracy, em = _mean([mark.value for _, mark in scored]), 100 * correct / total
+    return replace(result, accuracy=accuracy, em=em, pm=pm, lm=lm, om=om, low=interval.low, high=interval.high)
 
 
-def _headline(points: list[Point], sizes: dict[str, int], *, sampled: bool = False) -> dict[str, Interval]:
-    population = sizes if sampled else None
-    return {
-        "macro": statistics.accuracy(points, dict.fromkeys(sizes, 1), population),
-        "micro": statistics.accuracy(points, sizes, population),
-    }
+def _mean(shares: list[float | None]) -> float | None:
+    known = [share for share in shares if share is not None]
+    return 100 * sum(known) / len(known) if known else None
 
 
-def estimate(sheet: MarkedRun) -> Estimate | None:
-    sizes = {task: sheet.record["full_counts"][task] for task in sheet.tasks}
-    points = [sheet.point(question) for task in sheet.tasks for question in sheet.finished_prefix(task)]
-    if not points:
-        return None
-    seen = {point.task for point in points}
-    headline = _headline(points, sizes, sampled=True)
-
-    def widened(interval: Interval, share_seen: float) -> Interval:
-        # A task with no answer yet could score anything.
-        return Interval(interval.value, interval.low * share_seen, 100 - (100 - interval.high) * share_seen)
-
-    return Estimate(
-        macro=widened(headline["macro"], len(seen) / len(sizes)),
-        micro=widened(headline["micro"], sum(sizes[task] for task in seen) / sum(sizes.values())),
-        questions=len(points),
-        of=sum(sizes.values()),
-    )
+def _by_tag(run: MarkedRun, questions: list[str]) -> dict[str, dict[str, TagScore]]:
+    """What the headline measures, as a mean over the questions that have each value of each tag."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for question in questions:
+        for label in run.marked[question][0].row.get("tags", {}).items():
+            groups[label].append(question)
+    scores: dict[str, dict[str, TagScore]] = {}
+    for (tag, value), members in sorted(groups.items()):
+        if found := metrics.measure(run, replace(MICRO, of=run.metrics[0].of), members):
+            scores.setdefault(tag, {})[value] = TagScore(**vars(found), total=len(members) * run.repeats)
+    return scores
 
 
-def _counts(sheet: MarkedRun) -> dict[str, int]:
+def estimate(run: MarkedRun) -> Estimate | None:
+    sample = [question for task in run.tasks for question in run.finished_prefix(task)]
+    found = {name: metrics.estimate(run, metric, sample) for name, metric in metrics.leading(run).items()}
+    macro, micro, of = found["macro"], found["micro"], sum(run.record["full_counts"][task] for task in run.tasks)
+    return Estimate(macro, micro, len(sample), of, found[run.metrics[0].name]) if macro and micro else None
+
+
+def _counts(run: MarkedRun) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    for row, mark in sheet.rows():
+    for row, mark in run.rows():
         counts[row["status"]] += 1
         if row["status"] == "answered":
             counts["correct" if mark.correct else "unparsed" if mark.prediction is None else "wrong"] += 1
     asked = sum(counts[status] for status in (*OUTCOMES, "failed"))
-    counts["not_attempted"] = len(sheet.record["order"]) * sheet.repeats - asked
+    counts["not_attempted"] = len(run.record["order"]) * run.repeats - asked
     return {name: counts[name] for name in COUNTS}
 
 
-def _disagreements(sheet: MarkedRun) -> int | None:
-    lists = [(row, mark) for row, mark in sheet.rows() if row["kind"] != "choice" and row["status"] == "answered"]
-    other: Any = "standard" if sheet.parser == "strict" else "strict"
-    return sum(read(row, other).prediction != mark.prediction for row, mark in lists) if lists else None
+def _disagreements(run: MarkedRun) -> int | None:
+    both = [one for one in run.rows() if KINDS[one.row["kind"]].has_strict_parser and one.row["status"] == "answered"]
+    other: Parser = "standard" if run.parser == "strict" else "strict"
+    readings = (KINDS[row["kind"]].read(row["reply"] or "", row, other) for row, _ in both)
+    return sum(new.prediction != old.prediction for new, (_, old) in zip(readings, both, strict=True)) if both else None
 
 
-def _notes(sheet: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
-    record: Json = sheet.record
-    benchmark, settings = record["benchmark"], record["settings"]
+def distinct_warnings(messages: list[str]) -> list[str]:
+    """Many replies give the same warning with other figures."""
+    first: dict[str, str] = {}
+    for message in messages:
+        first.setdefault(re.sub(r"\d[\d,.]*", "", message), message)
+    return list(first.values())
+
+
+def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
+    record, benchmark = run.record, run.record["benchmark"]
     selected, full = sum(record["selected_counts"].values()), sum(record["full_counts"].values())
-    lacking = counts["not_attempted"] + (0 if sheet.failed_as_wrong else counts["failed"])
+    lacking = counts["not_attempted"] + (0 if run.failed_as_wrong else counts["failed"])
     notes = []
     if not finished:
         notes.append(f"Unfinished: {lacking} of the selected questions lack the model's outcome, so there is no score.")
@@ -190,15 +211,16 @@ def _notes(sheet: MarkedRun, counts: dict[str, int], finished: bool) -> list[str
         notes.append(f"Partial: {selected:,} of {full:,} questions were selected. This is not a benchmark result.")
     if not benchmark["official_counts"]:
         notes.append("The data has other question counts than the official ones. This is not a benchmark result.")
-    if settings["probe"]:
-        notes.append(f"Probed with {settings['probe']}. This is not a benchmark result.")
-    if sheet.failed_as_wrong and counts["failed"]:
+    if run.config.probe:
+        notes.append(f"Probed with {run.config.probe}. This is not a benchmark result.")
+    if run.failed_as_wrong and counts["failed"]:
         notes.append(f"{counts['failed']} failed questions, which the model never answered, are counted as wrong.")
     if limits := [str(redo["max_output_tokens"]) for redo in record["redo"]]:
-        first = settings["max_output_tokens"]
+        first = run.config.max_output_tokens
         notes.append(f"Questions truncated at {first} output tokens were asked again with {', then '.join(limits)}.")
     if benchmark["pinned_revision"] not in (None, benchmark["revision"]):
         notes.append(f"The annotations are not known to be the pinned revision ({benchmark['revision']}).")
     if record.get("replay"):
         notes.append(f"This is a replay of {record['replay']} responses. No model was asked.")
-    return [*notes, *benchmark["notes"], *record["warnings"]]
+    warned = {kind: message for row, _ in run.rows() for kind, message in row.get("warnings", {}).items()}
+    return [*notes, *benchmark["notes"], *distinct_warnings([*record["warnings"], *warned.values()])]

@@ -9,13 +9,15 @@ import shutil
 import sys
 from pathlib import Path
 
+from apieval.core.config import DEFAULT_MAX_FRAMES
+from apieval.core.identity import weights_hash
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.files import digest
-from apieval.run.resolve import DEFAULT_MAX_FRAMES
-from apieval_providers.local import SGLANG_KEEP_ALL
+from apieval_providers.local import SGLANG_KEEP_ALL, SGLANG_VIDEO
 
 ENGINES = ("vllm", "sglang", "transformers")
+# What an engine that we start will report of the settings that bear on ours.
+PLANNED_REPORT = {"video": SGLANG_VIDEO}
 _INSTALL = {"vllm": "pip install vllm", "sglang": "pip install sglang", "transformers": "pip install '.[local]'"}
 _RESERVED = {
     "--host": "apieval picks a free loopback port",
@@ -142,7 +144,7 @@ def fingerprint(settings: Settings) -> str | None:
         weights = Path(config).parent.name
     # An argument may name a file, such as a chat template, that is edited under the same name.
     named = [_files_of(Path(value)) for value in _options(settings).values() if os.path.isfile(value)]  # noqa: PTH113
-    return digest([weights, extra, named])[:16]
+    return weights_hash(weights, extra, named)
 
 
 def _files_of(place: Path) -> list[tuple[str, int, int]]:

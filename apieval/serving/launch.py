@@ -12,10 +12,10 @@ from pathlib import Path
 import anyio
 import httpx2
 
+from apieval.core.observer import Observer
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.run.observer import Observer
 from apieval.serving import engines, watchdog
 
 # A first start may download hundreds of gigabytes.
@@ -26,8 +26,8 @@ _LOG_END_LINES = 25
 class Launch:
     """Making one checks the engine's settings, and starts nothing."""
 
-    def __init__(self, settings: Settings, most_frames: int | None) -> None:
-        if settings.provider != "local" or not settings.model:
+    def __init__(self, settings: Settings, self_hosted: bool, most_frames: int | None) -> None:
+        if not self_hosted or not settings.model:
             raise ApievalError("--serve needs --provider local and a --model: its name on the hub, or its folder.")
         self._given, self._model = settings, settings.model
         self._engine, self._program = engines.find_engine(settings)

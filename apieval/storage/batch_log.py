@@ -1,30 +1,49 @@
 """The life of each batch job, written before and after every step that cannot be taken back."""
 
 from pathlib import Path
+from typing import Literal, TypedDict, Unpack, cast
 
-from apieval.files import Json, require_format
+from apieval.core.records import RequestRecord
+from apieval.files import now, require_format
 from apieval.storage.jsonlog import JsonLog
-from apieval.storage.run_folder import now
 
 FORMAT = 1
 BATCHES = "batches.jsonl"
+JobStep = Literal["planned", "submitting", "submitted", "collected", "closed"]
+
+
+class JobFacts(TypedDict, total=False):
+    items: dict[str, RequestRecord]
+    # The provider's names for the job's videos, its file of requests, the job itself and its files of results.
+    uploads: list[str]
+    staged: str | None
+    remote: str
+    files: list[str]
+    status: str
+
+
+class Job(JobFacts, total=False):
+    job: str
+    step: JobStep
+    submitting_at: str
 
 
 class BatchLog:
-    """A job's `step` goes: planned, submitting, submitted, collected, closed."""
-
     def __init__(self, run: Path) -> None:
-        self._log = JsonLog(run / BATCHES, b'{"format":%d,"job":' % FORMAT)
-        self.jobs: dict[str, Json] = {}
+        self._log = JsonLog[Job](run / BATCHES, b'{"format":%d,"job":' % FORMAT)
+        self.jobs: dict[str, Job] = {}
         for line in self._log.read_new():
             require_format(line.get("format"), FORMAT, self._log.path)
             self.jobs.setdefault(line["job"], {}).update(line)
 
-    def note(self, job: str, step: str, **facts: object) -> Json:
-        line = {"format": FORMAT, "job": job, "step": step, f"{step}_at": now()} | facts
+    def note(self, job: str, step: JobStep, **facts: Unpack[JobFacts]) -> Job:
+        line = cast(Job, {"format": FORMAT, "job": job, "step": step, f"{step}_at": now()} | facts)
         self._log.append(line, durable=True)
         self.jobs.setdefault(job, {}).update(line)
         return self.jobs[job]
 
-    def unfinished(self) -> list[Json]:
+    def unfinished(self) -> list[Job]:
         return [job for job in self.jobs.values() if job["step"] != "closed"]
+
+    def submitted(self) -> list[Job]:
+        return [job for job in self.jobs.values() if job["step"] == "submitted"]

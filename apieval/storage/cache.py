@@ -9,7 +9,9 @@ from pathlib import Path
 
 import platformdirs
 
-from apieval.files import ZIP_SIGNATURE, Json, digest, is_own, json_line, read_own, require_format, write_whole
+from apieval.core.identity import cache_key, entry_checksum
+from apieval.core.records import CacheEntry
+from apieval.files import ZIP_SIGNATURE, Json, is_own, json_line, read_own, require_format, write_whole
 
 FORMAT = 1
 # The cache's folders, and how each file in them begins.
@@ -38,17 +40,19 @@ class ResponseCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "responses"
 
-    def get(self, key: str) -> Json | None:
+    def get(self, fields: Json, question_id: str = "") -> CacheEntry | None:
         """A damaged entry is a miss."""
-        stored = read_own(path := self._path(key))
+        stored = read_own(path := self._path(key := cache_key(fields)))
         if stored is None or not isinstance(stored.get("format"), int):
             return None
         require_format(stored["format"], FORMAT, path)
-        entry: Json | None = stored.get("entry")
-        return entry if entry and stored.get("checksum") == digest([key, entry]) else None
+        entry: CacheEntry | None = stored.get("entry")
+        return entry if entry and stored.get("checksum") == entry_checksum(key, entry) else None
 
-    def put(self, key: str, entry: Json) -> None:
-        write_whole(self._path(key), json_line({"format": FORMAT, "checksum": digest([key, entry]), "entry": entry}))
+    def put(self, key: str, entry: CacheEntry) -> None:
+        write_whole(
+            self._path(key), json_line({"format": FORMAT, "checksum": entry_checksum(key, entry), "entry": entry})
+        )
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / f"{key}.json"

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from apieval.core.records import SpendLine
 from apieval.errors import ApievalError
-from apieval.files import Json, require_format
+from apieval.files import require_format
 from apieval.storage.jsonlog import JsonLog
 
 FORMAT = 1
@@ -11,15 +12,15 @@ FORMAT = 1
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self._log = JsonLog(path, b'{"format":%d,"event":' % FORMAT)
+        self._log = JsonLog[SpendLine](path, b'{"format":%d,"event":' % FORMAT)
         self.path = path
-        self.lines: list[Json] = []
-        self.open: dict[str, Json] = {}
+        self.lines: list[SpendLine] = []
+        self.open: dict[str, SpendLine] = {}
         self.settled = 0.0
         # The part of `settled` that is a worst case, kept because the attempt's fate is unknown.
         self.uncertain = 0.0
         # Attempts from a time when the run had no price.
-        self.unpriced: dict[str, Json] = {}
+        self.unpriced: dict[str, SpendLine] = {}
 
     @property
     def committed(self) -> float:
@@ -33,13 +34,13 @@ class Journal:
             require_format(line.get("format"), FORMAT, self.path)
             self._apply(line)
 
-    def write(self, *lines: Json, durable: bool = False) -> None:
-        lines = tuple({"format": FORMAT} | line for line in lines)
+    def write(self, *lines: SpendLine, durable: bool = False) -> None:
+        lines = tuple(SpendLine(format=FORMAT) | line for line in lines)
         self._log.append(*lines, durable=durable)
         for line in lines:
             self._apply(line)
 
-    def _apply(self, line: Json) -> None:
+    def _apply(self, line: SpendLine) -> None:
         self.lines.append(line)
         self.open.pop(line["id"], None)
         self.unpriced.pop(line["id"], None)

@@ -4,21 +4,23 @@ import codecs
 import json
 import os
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 from apieval.errors import ApievalError
-from apieval.files import Json, json_line
+from apieval.files import json_line
 
+Line = TypeVar("Line")
 _NEWLINE = b"\n"
 
 
-class JsonLog:
+class JsonLog(Generic[Line]):
     def __init__(self, path: Path, opening: bytes = b'{"') -> None:
         """`opening` is how the file's first line must begin, for a cut-off one to be taken as ours."""
         self.path, self._opening = path, opening
         self._offset = 0
         self._lines = 0
 
-    def read_new(self) -> list[Json]:
+    def read_new(self) -> list[Line]:
         """The lines since the last call. A torn last line is not one yet."""
         rows = []
         try:
@@ -47,7 +49,7 @@ class JsonLog:
         opening, tail = (b'{"', tail.rstrip(b"\0")) if self._offset else (self._opening, tail)
         return tail.startswith(opening) or opening.startswith(tail)
 
-    def append(self, *rows: Json, durable: bool = False) -> None:
+    def append(self, *rows: Line, durable: bool = False) -> None:
         """The caller is the only writer at this moment, and has read all that is there."""
         data = b"".join(map(json_line, rows))
         with self.path.open("a+b") as file:
@@ -64,7 +66,7 @@ class JsonLog:
         self._lines += len(rows)
 
 
-def _parsed(line: bytes) -> Json | None:
+def _parsed(line: bytes) -> Any:
     try:
         row = json.loads(line.removeprefix(codecs.BOM_UTF8).decode())
     except (ValueError, RecursionError):

@@ -1,16 +1,20 @@
 """Joining the shards of a run into one ordinary run."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
+from apieval.core.config import RunConfig
+from apieval.core.records import SpendLine
 from apieval.errors import ApievalError
 from apieval.files import Json, json_line, write_whole
-from apieval.run.resolve import RunConfig
 from apieval.storage import run_folder
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.jsonlog import JsonLog
 from apieval.storage.run_folder import Run
+
+T = TypeVar("T")
 
 
 def merge_shards(runs: Sequence[Run], out: Path) -> Run:
@@ -22,24 +26,20 @@ def merge_shards(runs: Sequence[Run], out: Path) -> Run:
     order = sorted((entry for record in records for entry in record["order"]), key=lambda entry: entry[2])
     counts = Counter(task for _, task, _ in order)
 
-    def united(name: str) -> list[Json]:
-        items = [item for record in records for item in record[name]]
-        return [item for index, item in enumerate(items) if item not in items[:index]]
-
     record = records[0] | {
         "created": min(record["created"] for record in records),
         "shard": None,
-        "merged_from": sorted(record["shard"] for record in records),
+        "merged_from": sorted(record["shard"] or "" for record in records),
         "failed_as_wrong": all(record["failed_as_wrong"] for record in records),
         "stopped": None,
-        "prices": united("prices"),
-        "warnings": united("warnings"),
+        "prices": _united(record["prices"] for record in records),
+        "warnings": _united(record["warnings"] for record in records),
         "selected_counts": {task: counts[task] for task in records[0]["full_counts"] if counts[task]},
         "outdated": [],
         "order": order,
     }
     rows = [row for run in runs for row in run.rows]
-    spend = [line for run in runs for line in JsonLog(run.path / run_folder.SPEND).read_new()]
+    spend = [line for run in runs for line in JsonLog[SpendLine](run.path / run_folder.SPEND).read_new()]
     with run_folder.sole_writer(out):
         _keep_later_spending(out, spend)
         write_whole(out / run_folder.LEDGER, b"".join(map(json_line, rows)))
@@ -48,8 +48,20 @@ def merge_shards(runs: Sequence[Run], out: Path) -> Run:
     return Run(out)
 
 
-def _keep_later_spending(out: Path, spend: list[Json]) -> None:
-    if {line["id"] for line in JsonLog(out / run_folder.SPEND).read_new()} - {line["id"] for line in spend}:
+def _united(lists: Iterable[list[T]]) -> list[T]:
+    items = [item for each in lists for item in each]
+    return [item for index, item in enumerate(items) if item not in items[:index]]
+
+
+def _shard_of(run: Run) -> tuple[int, int]:
+    if not (shard := run.record["shard"]):
+        raise ApievalError(f"{run.path} is not a shard: it was run without --shard.")
+    index, count = shard.split("/")
+    return int(index), int(count)
+
+
+def _keep_later_spending(out: Path, spend: list[SpendLine]) -> None:
+    if {line["id"] for line in JsonLog[SpendLine](out / run_folder.SPEND).read_new()} - {line["id"] for line in spend}:
         raise ApievalError(f"{out} has answers that these shards lack. Give --out a new folder.")
 
 
@@ -58,7 +70,7 @@ def _shared_facts(run: Run) -> Json:
     return {
         "the annotations differ": run.record["benchmark"]["annotations_sha256"],
         "--task, --level, --limit, --seed or --repeats differs": run.record["selection_sha256"],
-        "the number of shards differs": int(run.record["shard"].partition("/")[2]),
+        "the number of shards differs": _shard_of(run)[1],
         "--redo differs": [step["max_output_tokens"] for step in run.record["redo"]],
     }
 
@@ -66,8 +78,6 @@ def _shared_facts(run: Run) -> Json:
 def _check(runs: Sequence[Run]) -> None:
     first = runs[0]
     for run in runs:
-        if not run.record["shard"]:
-            raise ApievalError(f"{run.path} is not a shard: it was run without --shard.")
         if BatchLog(run.path).unfinished():
             raise ApievalError(f"{run.path} still has batch jobs out. Run its command again to collect them.")
         ours, theirs = (RunConfig.from_json(one.record["settings"]) for one in (run, first))
@@ -75,8 +85,8 @@ def _check(runs: Sequence[Run]) -> None:
         differences += [words for words, fact in _shared_facts(run).items() if fact != _shared_facts(first)[words]]
         if differences:
             raise ApievalError(f"{run.path} does not belong with {first.path}: {'; '.join(differences)}.")
-    count = int(first.record["shard"].partition("/")[2])
-    given = Counter(int(run.record["shard"].partition("/")[0]) for run in runs)
+    count = _shard_of(first)[1]
+    given = Counter(_shard_of(run)[0] for run in runs)
     if twice := [f"{index}/{count}" for index, times in given.items() if times > 1]:
         raise ApievalError(f"Shard {', '.join(twice)} is given twice. Give each once.")
     if lacking := [f"{index}/{count}" for index in range(count) if index not in given]:

@@ -4,14 +4,15 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
+from apieval.answers.kind import Parser
+from apieval.core.records import OUTCOMES, Row, RunRecord
 from apieval.errors import ApievalError
-from apieval.files import Json, read_own, require_format, write_whole
+from apieval.files import read_own, require_format, write_whole
 from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.marking import OUTCOMES, Parser
 from apieval.scoring.score import Score, score
 from apieval.storage.journal import Journal
 from apieval.storage.jsonlog import JsonLog
@@ -22,11 +23,7 @@ _RECORD_FIELDS = {"benchmark", "settings", "selected_counts", "full_counts", "re
 _ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
-
-
-def read_record(path: Path) -> Json | None:
+def read_record(path: Path) -> RunRecord | None:
     if not (path / RECORD).exists():
         return None
     record = read_own(path / RECORD)
@@ -36,17 +33,17 @@ def read_record(path: Path) -> Json | None:
         raise ApievalError(
             f"{path / RECORD} is damaged. Restore it, or run into a new --out; the cache has the answers."
         )
-    return record
+    return cast(RunRecord, record)
 
 
-def write_record(path: Path, record: Json) -> None:
+def write_record(path: Path, record: RunRecord) -> None:
     # The long lists go last and on one line, so that a person can read the rest.
-    long = {name: record[name] for name in ("outdated", "order")}
+    long = {"outdated": record["outdated"], "order": record["order"]}
     head = json.dumps({name: value for name, value in record.items() if name not in long}, indent=2)
     write_whole(path / RECORD, f"{head[:-2]},\n  {json.dumps(long)[1:-1]}\n}}\n".encode())
 
 
-def read_rows(ledger: JsonLog) -> list[Json]:
+def read_rows(ledger: JsonLog[Row]) -> list[Row]:
     rows = ledger.read_new()
     for number, row in enumerate(rows, 1):
         if lacking := _ROW_FIELDS - row.keys():
@@ -90,22 +87,22 @@ class Run:
                 f" Runs in it: {', '.join(inside)}" if inside else " Runs are kept under runs/ unless --out is given."
             )
             raise ApievalError(f"{self.path} is not a run's folder: it has no {RECORD}.{hint}")
-        self.record: Json = record
+        self.record: RunRecord = record
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     @cached_property
-    def _ledger(self) -> list[Json]:
+    def _ledger(self) -> list[Row]:
         return read_rows(JsonLog(self.path / LEDGER))
 
     @property
-    def rows(self) -> list[Json]:
+    def rows(self) -> list[Row]:
         """The ledger rows that count: the last for each selected question and repeat."""
-        return [row for row, _ in sheet_of(self).rows()]
+        return [row for row, _ in marked(self).rows()]
 
 
-def sheet_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> MarkedRun:
+def marked(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> MarkedRun:
     return MarkedRun(run.record, run._ledger, parser, failed_as_wrong)
 
 
@@ -128,4 +125,4 @@ def answers_cost(run: Run) -> float | None:
 
 
 def score_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> Score:
-    return score(sheet_of(run, parser, failed_as_wrong), spent_by(run))
+    return score(marked(run, parser, failed_as_wrong), spent_by(run))

@@ -7,10 +7,11 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
-from apieval.benchmarks import tvbench, vector
+from apieval.benchmarks.spec import TaskSpec
 from tests import clips
 from tests.fake.hub import Hub
 from tests.fake.server import running
+from tests.specs import TVBENCH, VECTOR
 
 
 def zipped(members):
@@ -37,7 +38,7 @@ def hub(monkeypatch, tmp_path):
     }
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
-    with running(stand_in := Hub(tvbench.REVISION, files)) as stand_in.url:
+    with running(stand_in := Hub(TVBENCH.source.revision, files)) as stand_in.url:
         yield stand_in
 
 
@@ -48,7 +49,7 @@ def test_fetch_resumes_unpacks_and_run_finds_it(cli, run, hub):
     assert "NTU RGB+D" in cli("data", "fetch", "tvbench", "--source", hub.url).out
     assert sorted(hub.downloads) == sorted(hub.files)
     found = cli("data", "check", "--json", expect=2).json
-    assert (found["pinned"], found["revision"]) == (True, tvbench.REVISION)
+    assert (found["pinned"], found["revision"]) == (True, TVBENCH.source.revision)
     assert {task: list(counts.values()) for task, counts in found["tasks"].items()} == {
         "action_antonym": [1, 0, 0, 1, 0],
         "action_count": [3, 2, 2, 0, 1],
@@ -56,13 +57,13 @@ def test_fetch_resumes_unpacks_and_run_finds_it(cli, run, hub):
     }
     result = run("--skip-missing", provider="anthropic", benchmark="tvbench")
     assert (result.json["counts"]["answered"], result.json["complete"]) == (3, False)
-    assert json.loads((result.folder / "run.json").read_text())["benchmark"]["revision"] == tvbench.REVISION
+    assert json.loads((result.folder / "run.json").read_text())["benchmark"]["revision"] == TVBENCH.source.revision
 
 
 @pytest.mark.parametrize("into", [{"local_dir": "TVBench"}, {}], ids=["a folder", "the hub's cache"])
 def test_a_copy_by_hf_download_is_verified_until_it_changes(cli, hub, into):
-    where = {"repo_type": "dataset", "revision": tvbench.REVISION, "endpoint": hub.url}
-    folder = Path(huggingface_hub.snapshot_download(tvbench.DATASET, **where, **into))
+    where = {"repo_type": "dataset", "revision": TVBENCH.source.revision, "endpoint": hub.url}
+    folder = Path(huggingface_hub.snapshot_download(TVBENCH.source.repository, **where, **into))
     before = cli("data", "check", "--data", folder, "--json", expect=2).json
     (folder / "json/action_count.json").write_bytes(annotations("1.mp4", "2.mp4", "3.mp4"))
     after = cli("data", "check", "--data", folder, "--json", expect=2).json
@@ -87,8 +88,13 @@ def test_a_bad_archive_writes_nothing_outside(cli, hub, tmp_path, archive, said)
 
 def test_fetch_vector_checks_each_hash(cli, monkeypatch):
     contents = {"task1/a.jsonl": b"first", "task2/b.jsonl": b"second"}
-    monkeypatch.setattr(vector, "FILES", {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()})
-    hub = Hub(vector.REVISION, {f"kinetics-dataset/kinetics_jsonl/{name}": data for name, data in contents.items()})
+    tasks = {
+        name[6]: TaskSpec(prompt=name[:5], sha256=hashlib.sha256(data).hexdigest()) for name, data in contents.items()
+    }
+    monkeypatch.setitem(vars(VECTOR), "tasks", tasks)
+    hub = Hub(
+        VECTOR.source.revision, {f"kinetics-dataset/kinetics_jsonl/{name}": data for name, data in contents.items()}
+    )
     second = list(hub.files)[1]
     hub.files[second] = b"tampered"
     with running(hub) as url:
@@ -102,7 +108,7 @@ def test_fetch_vector_checks_each_hash(cli, monkeypatch):
 def test_the_real_vector_annotations_have_the_pinned_hashes(cli, shared_data):
     files = (shared_data / "vector").rglob("task*/*.jsonl")
     served = {f"kinetics-dataset/kinetics_jsonl/{path.parent.name}/{path.name}": path.read_bytes() for path in files}
-    with running(Hub(vector.REVISION, served)) as url:
+    with running(Hub(VECTOR.source.revision, served)) as url:
         cli("data", "fetch", "vector", "--source", url)
     found = cli("data", "check", "vector", "--json", expect=2).json
     assert (found["pinned"], [task["questions"] for task in found["tasks"].values()]) == (True, [300] * 16)

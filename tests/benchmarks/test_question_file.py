@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apieval import files
-from apieval.benchmarks import registry
+from apieval.benchmarks import load as loading
 from apieval.errors import ApievalError
 from tests import clips
+from tests.specs import VECTOR_FILES
 
 CHOICE = {
     "video": "a.mp4",
@@ -30,11 +31,11 @@ KINDS = {
 
 
 def load(kind, content, folder=Path()):
-    task4 = next(name for name in registry.vector.FILES if name.startswith("task4")).partition("/")[2]
+    task4 = next(name for name in VECTOR_FILES if name.startswith("task4")).partition("/")[2]
     path = folder / KINDS[kind][0].format(task4)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return registry.load(str(path)) if "." in kind else registry.load(kind, folder)
+    return loading.load(str(path)) if "." in kind else loading.load(kind, folder)
 
 
 def as_lines(rows, **options):
@@ -139,7 +140,7 @@ def test_a_huge_file_is_refused_unread():
     with Path("huge.jsonl").open("wb") as file:
         file.truncate(files.LARGEST_INPUT_BYTES + 1)
     with pytest.raises(ApievalError, match="larger than 256 MB"):
-        registry.load("huge.jsonl")
+        loading.load("huge.jsonl")
 
 
 def test_a_name_that_the_terminal_cannot_show_is_spelt_out(spawn, monkeypatch):

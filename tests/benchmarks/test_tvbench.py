@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from apieval.benchmarks import tvbench
+from apieval.benchmarks.load import load
 from tests import clips
 
 
@@ -107,7 +107,7 @@ def test_all_of_tvbench(run, fake, whole, provider):
 
 
 def test_the_real_annotations_load(shared_data):
-    benchmark = tvbench.load(shared_data / "tvbench")
+    benchmark = load("tvbench", shared_data / "tvbench")
     assert (benchmark.problems, benchmark.count_warning(), benchmark.revision) == ([], None, "unverified")
     for task, counts in {"action_count": [134] * 4, "object_count": [35, 47, 30, 36]}.items():
         golds = [question.gold for question in benchmark.questions if question.task == task]

@@ -5,21 +5,23 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from apieval.benchmarks import prompts, vector
-from apieval.run.jobs import PendingQuestion, question_fields
-from apieval.scoring.marking import chance, mark
+from apieval.answers.marking import KINDS, mark
+from apieval.benchmarks import prompts
+from apieval.benchmarks.load import load
+from apieval.run.pending import question_fields
 from tests import clips
+from tests.specs import VECTOR, VECTOR_FILES
 
 SIZES = [(64, 48), (96, 48), (48, 64), (80, 80)]
 
 
 @pytest.fixture(scope="module")
 def real(shared_data):
-    return vector.load(shared_data / "vector")
+    return load("vector", shared_data / "vector")
 
 
 def as_row(question, reply):
-    return question_fields(PendingQuestion(question, 0, ("",) * len(question.segments), 1)) | {
+    return question_fields(question) | {
         "status": "answered",
         "reply": reply,
     }
@@ -33,7 +35,7 @@ def test_gold_answers_equal_the_authors(real, shared_data):
         for name, gold in theirs[task].items()
     }
     assert {question.id: question.gold for question in real.questions} == wanted
-    assert (len(wanted), real.revision, real.count_warning()) == (4800, vector.REVISION, None)
+    assert (len(wanted), real.revision, real.count_warning()) == (4800, VECTOR.source.revision, None)
 
 
 @pytest.mark.parametrize("parser", ["standard", "strict"])
@@ -41,7 +43,7 @@ def test_metrics_equal_the_authors(real, shared_data, parser):
     questions = {question.id: question for question in real.questions}
     for case in clips.read_lines(shared_data / "vector/metric_cases.jsonl"):
         marked = mark(as_row(questions[f"{case['file']}/{case['combination_id']}"], case["reply"]), parser)
-        assert [marked.correct, *marked.partial] == pytest.approx(
+        assert [marked.correct, *marked.extras.values()] == pytest.approx(
             [case[name] for name in ("em", "pm", "lm", "om")], abs=1e-4
         )
 
@@ -49,7 +51,7 @@ def test_metrics_equal_the_authors(real, shared_data, parser):
 def test_chance_equals_the_papers(real):
     sums = Counter()
     for question in real.questions:
-        sums[question.task] += chance(as_row(question, "")) / 3
+        sums[question.task] += KINDS[question.kind].chance(as_row(question, "")) / 3
     wanted = {"sub_sequence_ordering_L1": 3.66, "sub_sequence_ordering_L2": 1.81, "triple_event_detection_L2": 0.30}
     assert {task: round(sums[task], 2) for task in wanted} == wanted
     assert round(sums["full_sequence_ordering_L1"], 4) == 0.0009
@@ -66,7 +68,7 @@ def test_prompts_hint_at_no_answer(real):
 
 def synthetic_rows():
     names = [f"action {letter.lower() * 3}" for letter in "ABCDEFGHIJKLMNOPQRST"]
-    for file in map(PurePosixPath, vector.FILES):
+    for file in map(PurePosixPath, VECTOR_FILES):
         rows = []
         for n in range(2):
             order = [names[(3 * index + n) % 20] for index in range(4 * int(file.stem[-1]))]
@@ -130,7 +132,7 @@ def synthetic(tmp_path_factory):
 @pytest.fixture(scope="module")
 def sample(shared_data, tmp_path_factory):
     root = shared_data / "vector/kinetics_jsonl"
-    files = [(PurePosixPath(name), clips.read_lines(root / name)[::150]) for name in vector.FILES]
+    files = [(PurePosixPath(name), clips.read_lines(root / name)[::150]) for name in VECTOR_FILES]
     return Kinetics(tmp_path_factory.mktemp("sample"), files)
 
 

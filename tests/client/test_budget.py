@@ -52,7 +52,7 @@ def test_the_bill_never_passes_the_cap(fake, many_questions, tmp_path, seed):
             stall_timeout=60,
             out="run",
         )
-        running = asyncio.create_task(evaluate(settings, control=control))
+        running = asyncio.create_task(evaluate(settings, signal=control))
         while not running.done() and len(fake.arrived) < killed_after:
             await asyncio.sleep(0.001)
         control.interrupt()

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from apieval.client import live, pacing
+from apieval.client import client, pacing
 from apieval.client.pacing import Pacer
 from apieval.client.throttle import Throttle
 from apieval_providers.contract import Failure
@@ -141,7 +141,7 @@ def test_concurrency_and_bytes_in_flight_are_bounded(run, fake, monkeypatch):
     size = max(row["media"]["bytes"] for row in run("--concurrency", 5).rows)
     assert fake.most_in_flight == 5
     fake.most_in_flight = 0
-    monkeypatch.setattr(live, "MEDIA_BYTES_IN_FLIGHT", 2 * size)
+    monkeypatch.setattr(client, "MEDIA_BYTES_IN_FLIGHT", 2 * size)
     run("--concurrency", 12, "--effort", "low", "--limit", 6)
     assert fake.most_in_flight == 2
 

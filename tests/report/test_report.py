@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from apieval.benchmarks import leaderboard, tvbench
+from apieval.benchmarks import leaderboard
 from apieval.report import page as page_module
 from apieval.report import questions as question_data
 from apieval.report.privacy import bare_name, without_folders
@@ -17,6 +17,7 @@ from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import PRICE
 from tests.fake.core import error, reads_the_clip
+from tests.specs import TVBENCH_COUNTS
 
 
 class Page:
@@ -55,7 +56,7 @@ def codes(answer):
 
 
 def write_tvbench(folder, row_of):
-    for task, count in tvbench.COUNTS.items():
+    for task, count in TVBENCH_COUNTS.items():
         (folder / "json").mkdir(parents=True, exist_ok=True)
         (folder / "json" / f"{task}.json").write_text(json.dumps([row_of(task, n) for n in range(count)]))
     return folder
@@ -181,7 +182,7 @@ def test_only_a_complete_tvbench_run_is_placed_among_the_published(run, report, 
     def row(task, n):
         return {"video": "v.mp4", "question": "What?", "candidates": ["a", "b"], "answer": "ab"[n % 4 == 0]}
 
-    for task in tvbench.COUNTS:
+    for task in TVBENCH_COUNTS:
         clips.make(tmp_path / "tv/video" / task / "v.mp4")
     fake.model = lambda seen: "A"
     flags = ["--data", write_tvbench(tmp_path / "tv", row)]

@@ -7,9 +7,9 @@ import socket
 import pytest
 
 from apieval.benchmarks import leaderboard
+from apieval.core.observer import Observer
 from apieval.core.settings import Settings
 from apieval.run import like as published
-from apieval.run.observer import Observer
 from tests import clips
 
 PROVIDERS = {"Gemini": "gemini", "GPT": "openai"}
@@ -138,4 +138,4 @@ def test_other_questions_get_the_settings_but_not_the_published_score(cli, aimed
 
 def test_a_wrong_name_or_benchmark_is_refused(like):
     assert "Did you mean 'Gemini 3.8 Flash'" in like("Gemini 3.9 Flash", expect=2).err
-    assert "not VECTOR's" in like("PLM-8B", "--benchmark", "vector", expect=2).err
+    assert "vector has its own" in like("PLM-8B", "--benchmark", "vector", expect=2).err

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from apieval.benchmarks import prompts
-from apieval.run import jobs, resolve
+from apieval.answers.choice import Choice
+from apieval.core import identity
+from apieval.run import resolve
 from tests import clips
 from tests.conftest import KEYS, ROOT
 from tests.fake.core import KEY, Said
@@ -69,9 +70,9 @@ def test_a_changed_question_or_video_is_a_miss(recorded, cli):
 
 def test_an_upgrade_does_not_break_a_replay(recorded, cli, monkeypatch):
     _, replay = recorded()
-    monkeypatch.setattr(jobs, "MEDIA_VERSION", 99)
+    monkeypatch.setattr(identity, "MEDIA_VERSION", 99)
     monkeypatch.setattr(resolve, "DEFAULT_FPS", 1.0)
-    monkeypatch.setitem(prompts.GENERAL, "choice", "{question} {options}")
+    monkeypatch.setattr(Choice, "prompt", "{question} {options}")
     assert cli(*replay).json["macro"] == 66.67
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from apieval.benchmarks import tvbench
 from tests import clips
 from tests.fake.core import Said, error
+from tests.specs import TVBENCH_COUNTS
 
 HOSTILE = "=1+1 <script>\x1b[2J|_x_ \\input{x}"
 
@@ -123,7 +123,7 @@ def test_a_submission_has_all_that_the_authors_ask_for(run, cli, tiny_tvbench, p
     assert "--allow-unverified" in cli("submission", folder, expect=2).err
     document = cli("submission", folder, "--allow-unverified").out
     assert f"| {setting} | 70.00 | 70.00 |" in document
-    assert all(f"| {task} | {int(clip % 3 != 2)}/1 |" in document for clip, task in enumerate(tvbench.COUNTS))
+    assert all(f"| {task} | {int(clip % 3 != 2)}/1 |" in document for clip, task in enumerate(TVBENCH_COUNTS))
     for part in ("unverified", "Model version", "Frame cap", "Answer extraction", "Code or report:** --", "{question}"):
         assert part in document
 

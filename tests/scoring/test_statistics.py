@@ -5,16 +5,17 @@ from statistics import fmean
 
 import pytest
 
-from apieval.benchmarks import tvbench
-from apieval.client import books
+from apieval.answers.kind import Mark
+from apieval.benchmarks.load import load
 from apieval.core.question import Question, Segment
-from apieval.run.selection import fair_order, video_of
+from apieval.run import stopping
+from apieval.run.selection import fair_order
 from apieval.scoring import statistics
 from apieval.scoring.compare import compare
 from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.marking import Mark
 from apieval.scoring.score import estimate, score
 from apieval.scoring.statistics import Point
+from tests.specs import TVBENCH_COUNTS
 
 SIZES = [pytest.param(8, id="an eighth of TVBench"), pytest.param(1, id="TVBench", marks=pytest.mark.long)]
 TRIALS = 1000
@@ -23,7 +24,7 @@ TRIALS = 1000
 def made_up_questions(shrink):
     """TVBench's tasks, with one to five questions a video. Neighbouring tasks share some videos."""
     dice, questions = random.Random(0), []
-    for number, (task, count) in enumerate(tvbench.COUNTS.items()):
+    for number, (task, count) in enumerate(TVBENCH_COUNTS.items()):
         videos = [f"{number // 2}/{video}" for video in range(count) for _ in range(dice.randint(1, 5))]
         for index, video in enumerate(videos[: count // shrink]):
             segments = (Segment(video, None),)
@@ -53,20 +54,20 @@ class World:
             right[question.id] = (shared if dice.random() < 0.7 else dice.random()) < self.truth[question.task]
         return right
 
-    def sheet(self, order, right):
+    def marked(self, order, right):
         record = {
             "benchmark": {"name": "", "annotations_sha256": "", "official_counts": True, "notes": []}
             | dict.fromkeys(["revision", "pinned_revision"]),
-            "settings": {"model": "", "probe": None},
+            "settings": {"benchmark": "", "provider": "", "model": ""},
             "order": [[question.id, question.task, place] for place, question in enumerate(order)],
             "repeats": 1,
         }
         record |= dict.fromkeys(["selected_counts", "full_counts"], self.counts)
-        sheet = MarkedRun(record | {"outdated": [], "redo": [], "warnings": []}, [])
+        marked = MarkedRun(record | {"outdated": [], "redo": [], "warnings": []}, [])
         for question in order:
             if question.id in right:
-                add(sheet, question, right[question.id])
-        return sheet
+                add(marked, question, right[question.id])
+        return marked
 
     def means(self, by_task):
         micro = sum(by_task[task] * count for task, count in self.counts.items()) / len(self.questions)
@@ -79,10 +80,10 @@ class World:
         return self.means({task: totals[task] / count for task, count in self.counts.items()})
 
 
-def add(sheet, question, right):
-    row = {"id": question.id, "task": question.task, "repeat": 0, "status": "answered", "video": video_of(question)}
+def add(marked, question, right):
+    row = {"id": question.id, "task": question.task, "repeat": 0, "status": "answered", "video": question.video}
     row |= {"kind": "choice", "question": "", "options": ["x", "y"], "gold": "A", "segments": []}
-    sheet.add(row, Mark("A" if right else "B", "", right, None))
+    marked.add(row, Mark("A" if right else "B", "", right))
 
 
 def share(name, hits):
@@ -96,7 +97,7 @@ def test_intervals_cover_the_true_score(shrink):
     for seed in range(TRIALS):
         world = World(questions, seed)
         right, truth = world.answers(), world.means(world.truth)
-        result = score(world.sheet(questions, right))
+        result = score(world.marked(questions, right))
         for mean, interval in result.intervals.items():
             hits[mean].append(interval.low <= truth[mean] <= interval.high)
         hits["tasks"] += [task.low <= 100 * world.truth[name] <= task.high for name, task in result.tasks.items()]
@@ -114,7 +115,7 @@ def test_a_capped_runs_estimate_covers_its_full_score(shrink):
         right, stop = world.answers(), round(len(order) * world.dice.uniform(0.15 + 0.03 * shrink, 0.9))
         # Of the requests in flight at the end, only the right answers were quick enough.
         asked = [*order[:stop], *(question for question in order[stop : stop + 16] if right[question.id])]
-        found = estimate(world.sheet(order, {question.id: right[question.id] for question in asked}))
+        found = estimate(world.marked(order, {question.id: right[question.id] for question in asked}))
         for mean, full in world.full_score(right).items():
             hits[mean].append(getattr(found, mean).low <= full <= getattr(found, mean).high)
     assert [name for name, found in hits.items() if not 93 <= share(name, found) <= 97] == []
@@ -125,7 +126,7 @@ def test_equal_models_differ_one_time_in_twenty(shrink):
     questions, found = made_up_questions(shrink), {"p": [], "interval": []}
     for seed in range(TRIALS // 2 if shrink > 1 else TRIALS):
         world = World(questions, seed)
-        comparison = compare(*(world.sheet(questions, world.answers()) for _ in "AB"))
+        comparison = compare(*(world.marked(questions, world.answers()) for _ in "AB"))
         for paired in (comparison.macro, comparison.micro):
             found["p"].append(paired.p_value < 0.05)
             found["interval"].append(not paired.low <= 0 <= paired.high)
@@ -136,7 +137,7 @@ def test_a_real_difference_is_found():
     questions = made_up_questions(1)
     worse, better = (World(questions, 0, (skill, skill)) for skill in (0.5, 0.6))
     a, b = worse.answers(), better.answers()
-    found = compare(worse.sheet(questions, a), better.sheet(questions, b))
+    found = compare(worse.marked(questions, a), better.marked(questions, b))
     assert found.macro.difference == pytest.approx(better.full_score(b)["macro"] - worse.full_score(a)["macro"])
     assert (found.macro.p_value < 0.001, found.macro.low > 0) == (True, True)
     assert set(found.flipped["only_b"]) == {question for question in b if b[question] and not a[question]}
@@ -148,18 +149,18 @@ def test_a_real_difference_is_found():
 def test_stopping_at_a_precision_keeps_the_interval_honest(request, videos):
     questions = made_up_questions(1)
     if videos == "real":
-        questions = tvbench.load(request.getfixturevalue("shared_data") / "tvbench").questions
+        questions = load("tvbench", request.getfixturevalue("shared_data") / "tvbench").questions
     hits, needed = [], []
     for seed in range(TRIALS):
         world, order = World(questions, seed), fair_order(questions, seed)
-        right, sheet, due = world.answers(), world.sheet(order, {}), books.next_check(0)
+        right, marked, due = world.answers(), world.marked(order, {}), stopping.next_check(0)
         for count, question in enumerate(order, 1):
-            add(sheet, question, right[question.id])
+            add(marked, question, right[question.id])
             if count == due:
-                due = books.next_check(count)
-                if books.is_precise(sheet, 3):
+                due = stopping.next_check(count)
+                if stopping.is_precise(marked, 3):
                     break
-        macro = estimate(sheet).macro
+        macro = estimate(marked).macro
         hits.append(macro.low <= world.full_score(right)["macro"] <= macro.high)
         needed.append(count / len(order))
     assert share("covered", hits) >= 94

@@ -3,19 +3,40 @@
 import logging
 from dataclasses import dataclass
 
-from apieval.run.forecast import Forecast
-
 _log = logging.getLogger("apieval")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What is left to ask. Costs are None where no price is known."""
+
+    questions: int
+    done: int
+    cached: int
+    requests: int
+    frames: int
+    input_tokens: int
+    output_tokens: int
+    from_real_usage: bool
+    likely_usd: float | None
+    worst_usd: float | None
+    worst_request_usd: float
+    # The likely cost on each tier that the provider has.
+    tiers_usd: dict[str, float]
+    spent_usd: float | None
+    cap_usd: float | None
+    left_usd: float | None
+    priced_as: str | None
 
 
 @dataclass
 class Progress:
-    total: int
+    total: int = 0
     done: int = 0
     # How many were done before anything was sent.
     free: int = 0
     scored: int = 0
-    correct: int = 0
+    points: float = 0
     failed: int = 0
     retries: int = 0
     spent_usd: float | None = None

@@ -3,17 +3,12 @@
 import json
 import math
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
-from apieval.core.question import LETTERS, Problem, Question
-from apieval.errors import ApievalError
-from apieval.files import parse_records, read_text
+from apieval.core.question import LETTERS
 
 LONGEST_TEXT = 100_000
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
 
 
@@ -73,7 +68,7 @@ class InputRow:
         text = self.text(name)
         if clock := _CLOCK.fullmatch(text):
             return float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])
-        if not _NUMBER.fullmatch(text) or not 0 <= round(float(text), 6) < math.inf:
+        if not NUMBER.fullmatch(text) or not 0 <= round(float(text), 6) < math.inf:
             raise RowError(f"`{name}` must be seconds from the video's start, such as 4.5, not {shown(text)}")
         return round(float(text), 6)
 
@@ -99,52 +94,6 @@ def as_text(value: Any, name: str) -> str:
 
 def as_whole_number(value: Any, name: str, low: int, high: int) -> int:
     text = as_text(value, name)
-    if not _NUMBER.fullmatch(text) or float(text) not in range(low, high + 1):
+    if not NUMBER.fullmatch(text) or float(text) not in range(low, high + 1):
         raise RowError(f"`{name}` must be a whole number from {low} to {high}, not {shown(value)}")
     return int(float(text))
-
-
-def letter_of(answer: str, candidates: Sequence[str], name: str = "answer") -> str:
-    """The letter of the first candidate with this text. A digit is a text like any other, never a position."""
-    if answer in candidates:
-        return LETTERS[candidates.index(answer)]
-    alike = {candidate for candidate in candidates if _loosely(candidate) == _loosely(answer)}
-    if len(alike) == 1:
-        return LETTERS[candidates.index(alike.pop())]
-    hint = "; give a candidate's text, not its letter or position" if len(answer) <= 3 else ""
-    raise RowError(f"`{name}` {shown(answer)} {'matches several' if alike else 'is not one of the'} candidates{hint}")
-
-
-def _loosely(text: str) -> str | float:
-    if _NUMBER.fullmatch(text):
-        return float(text)
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def read_rows(path: Path, problems: list[Problem]) -> list[tuple[str, Any]]:
-    """A file's rows. If it cannot be read, that joins `problems`, so that all are reported at once."""
-    try:
-        if rows := parse_records(read_text(path), path):
-            return rows
-        raise ApievalError(f"{path} holds no questions.")
-    except ApievalError as error:
-        problems.append(Problem("Unreadable annotation files", "Mend them, or fetch them again.", str(error)))
-        return []
-
-
-def build_questions(
-    source: Path | str,
-    rows: Iterable[tuple[str, Any]],
-    build: Callable[[int, InputRow], Question],
-    problems: list[Problem],
-) -> list[Question]:
-    questions: dict[str, Question] = {}
-    for index, (place, value) in enumerate(rows):
-        try:
-            question = build(index, InputRow(value))
-            if questions.setdefault(question.id, question) is not question:
-                raise RowError(f"the id {shown(question.id)} is used twice")
-        except RowError as error:
-            remedy = "Mend these rows. Rows count from 0, lines from 1."
-            problems.append(Problem(f"Bad rows in {source}", remedy, f"{place}: {error}"))
-    return list(questions.values())

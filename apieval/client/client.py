@@ -1,0 +1,272 @@
+"""Asking one model: reserve, pace, send, store, settle. Live runs, batch jobs and `doctor` all go through here."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from dataclasses import replace
+from typing import cast
+from weakref import WeakValueDictionary
+
+import anyio
+
+from apieval.client import audit
+from apieval.client.budget import Budget
+from apieval.client.model import Model
+from apieval.client.pacing import ByteGate, Pacer, Slots
+from apieval.client.retries import with_retries
+from apieval.client.stop import StopSignal
+from apieval.client.tariff import Bill, Tariff
+from apieval.client.uploads import Uploads
+from apieval.core.call import Call, Step
+from apieval.core.identity import cache_key
+from apieval.core.observer import Progress
+from apieval.core.records import CacheEntry, MediaRecord, RequestRecord, SpendLine, usage_record
+from apieval.core.settings import Settings
+from apieval.errors import ApievalError, MediaError
+from apieval.files import Json
+from apieval.media.preparer import Prepared, Preparer
+from apieval.media.store import Gone
+from apieval.media.videos import Videos
+from apieval.storage.cache import ResponseCache
+from apieval.storage.cassette import Cassette
+from apieval_providers.contract import Failure, FailureKind, Reply, Request, Tier, Usage, Video
+from apieval_providers.http import headroom
+
+MEDIA_BYTES_IN_FLIGHT = 320_000_000
+# In tokens. A shorter prefix saves too little, if a provider caches it at all.
+PREFIX_WORTH_WAITING_FOR = 1024
+# Smaller bodies are made faster than a thread can be handed the work.
+_SMALL_BODY_BYTES = 4_000_000
+_STORE_TRIES = 3
+
+
+def recall(model: Model, store: ResponseCache | Cassette, call: Call) -> Step | None:
+    fields = model.key_fields(call)
+    if not (entry := store.get(fields, call.question_id)):
+        return None
+    try:
+        reply = model.provider.read(entry["response"])
+    except Failure as failure:
+        if isinstance(store, Cassette):
+            raise ApievalError(
+                f"{store.path}: the entry for {call.question_id} is {failure}. Record it again."
+            ) from None
+        return None
+    return Step(call, cache_key(fields), entry, reply)
+
+
+class ModelClient:
+    """There is one for each model. Several can share a budget."""
+
+    def __init__(
+        self,
+        model: Model,
+        settings: Settings,
+        tariff: Tariff,
+        budget: Budget,
+        cache: ResponseCache,
+        videos: Videos,
+        signal: StopSignal,
+        progress: Progress,
+    ) -> None:
+        self.model, self.settings, self.tariff, self.budget = model, settings, tariff, budget
+        self.signal, self.progress, self._cache, self._provider = signal, progress, cache, model.provider
+        self._videos, self._preparer = videos, Preparer(model.media, videos.store, videos.pool)
+        self.uploads = Uploads(model.provider)
+        shards = settings.shard_of[1]
+        self._pacer = Pacer(settings.rpm and settings.rpm / shards, settings.tpm and settings.tpm / shards)
+        self.slots = Slots(settings.concurrency, model.provider.concurrency)
+        self._leaving = anyio.Lock(fast_acquire=True)
+        self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
+        # Making a body takes several times its size in memory, so large ones are made one at a time.
+        self._one_large_body = anyio.CapacityLimiter(1)
+        self._turns: WeakValueDictionary[object, anyio.Lock] = WeakValueDictionary()
+        # For each media: the questions that still need it, and whether the provider's prompt cache has it.
+        self._users: Counter[object] = Counter()
+        self._warm: set[object] = set()
+        self.stall_s = settings.stall_timeout or 1.5 * model.provider.options.timeout_s
+        self.last_answer, self.last_trouble = anyio.current_time(), "no reply has come"
+
+    def recall(self, call: Call) -> Step | None:
+        return recall(self.model, self._cache, call)
+
+    def expect(self, calls: Iterable[Call]) -> None:
+        """One call of each question that is to come, so that shared media is uploaded and cached once."""
+        self._users.update(call.shown for call in calls)
+
+    async def done_with(self, call: Call) -> None:
+        self._users[call.shown] -= 1
+        if not self._users[call.shown]:
+            await self.uploads.delete(call.shown)
+
+    async def close(self) -> None:
+        self._pacer.close()
+        if not self.signal.aborted:
+            await self.uploads.delete_all()
+
+    async def ask(self, call: Call, on_attempt: Callable[[], None], *, waits_out_limits: bool = True) -> Step:
+        """Raises `Failure`, `MediaError` or `CapReached`."""
+        # Questions that make the same call take turns, and all but the first find it in the cache.
+        async with self._turns.setdefault(self.model.key(call), anyio.Lock()):
+            for _ in range(_STORE_TRIES):
+                try:
+                    if step := self.recall(call):
+                        return step
+                    async with self.prepared(call) as media:
+                        return await self._ask(call, media, on_attempt, waits_out_limits)
+                except Gone:
+                    continue
+        raise MediaError("its frames keep vanishing from the store; raise --frame-store-gb")
+
+    async def _ask(self, call: Call, media: Prepared, on_attempt: Callable[[], None], waits_out_limits: bool) -> Step:
+        request = self.request(call, media)
+        reused = self._users[call.shown] > 1 or call.shown in self._warm or call.purpose == "description"
+
+        async def attempt() -> Step:
+            body, uri = await self.body(call, media, reused)
+            try:
+                reservation, paced_at = await self._reserve_and_pace(request)
+                on_attempt()
+                return Step(call, request["key"], *await self._send(request, body, reservation, paced_at), cached=False)
+            except Failure as failure:
+                self.last_trouble = failure.message
+                if failure.kind is FailureKind.UPLOAD_GONE and uri:
+                    await self.uploads.expired(call.shown, uri)
+                raise
+
+        async with AsyncExitStack() as held:
+            dear_to_write = self._provider.charges_cache_writes and request["tokens"][1] >= PREFIX_WORTH_WAITING_FOR
+            if reused and dear_to_write and call.shown not in self._warm:
+                # Sent together, each would pay to write the prefix and none would read it.
+                first = await held.enter_async_context(AsyncExitStack())
+                await first.enter_async_context(self._turns.setdefault(call.shown, anyio.Lock()))
+                if call.shown in self._warm:
+                    await first.aclose()
+            await held.enter_async_context(self.slots.limiter)
+            await held.enter_async_context(self._bytes.holding(media.size_bytes))
+            step = await with_retries(attempt, self.settings.attempts, self.retried, paced=waits_out_limits)
+            self._warm.add(call.shown)
+            return step
+
+    def prepared(self, call: Call) -> AbstractAsyncContextManager[Prepared]:
+        if not call.segments:
+            return nullcontext(Prepared({"kind": "none", "frames": 0}))
+        return self._preparer.prepared(self._videos.clips(call.segments))
+
+    def request(self, call: Call, media: Prepared) -> RequestRecord:
+        fields, record = self.model.key_fields(call), cast(MediaRecord, media.record)
+        tokens = self.model.tokens(call.text, bool(call.answer_format), media.sizes, record.get("seconds", 0))
+        bound = self.model.bound(tokens.most, call)
+        return {
+            "id": call.question_id,
+            "key": cache_key(fields),
+            "fields": fields,
+            "media": record,
+            "tokens": tokens,
+            "bound": usage_record(bound),
+            "worst_usd": self.tariff.worst(bound) or 0.0,
+        }
+
+    async def body(self, call: Call, media: Prepared, reused: bool = False) -> tuple[bytes, str | None]:
+        """With the address of the upload that it refers to, if any."""
+        request = Request(call.text, None, call.max_output_tokens, call.answer_format, reused)
+        if media.video and self._provider.needs_upload(media.size_bytes):
+            video = await anyio.to_thread.run_sync(media.load)
+            assert isinstance(video, Video)
+            try:
+                uri = await self.uploads.uri(call.shown, video)
+            except Failure as failure:
+                # The pacer knows nothing of uploads, so their rate limits are waited out by backing off.
+                failure.kind = FailureKind.TRANSIENT if failure.kind is FailureKind.THROTTLED else failure.kind
+                raise
+            return self._provider.body(replace(request, media=replace(video, uri=uri))), uri
+
+        def make() -> bytes:
+            return self._provider.body(replace(request, media=media.load()))
+
+        if media.size_bytes < _SMALL_BODY_BYTES:
+            return make(), None
+        return await anyio.to_thread.run_sync(make, limiter=self._one_large_body), None
+
+    async def _reserve_and_pace(self, request: RequestRecord) -> tuple[SpendLine, float]:
+        """Pacing comes last, or requests that had waited for money would leave together."""
+        # In turn, as the pacer needs. A kill during a pause then leaves only one reservation that was never sent.
+        async with self._leaving:
+            reservation = await self.budget.reserve(self.tariff, request["key"], Usage(**request["bound"]))
+            request["worst_usd"] = reservation["usd"] or 0.0
+            try:
+                paced_at = await self._pacer.wait(self._weight(request))
+                if self.signal.stopped:
+                    await anyio.sleep_forever()
+            except BaseException:
+                self.budget.settle(reservation)
+                raise
+        return reservation, paced_at
+
+    def _weight(self, request: RequestRecord) -> int:
+        return request["tokens"][1] + min(request["bound"]["output_tokens"], self.model.likely_output)
+
+    async def _send(
+        self, request: RequestRecord, body: bytes, reservation: SpendLine, paced_at: float
+    ) -> tuple[CacheEntry, Reply]:
+        sent_at = anyio.current_time()
+        with self.signal.in_flight():
+            try:
+                raw, response = await self._provider.send(body)
+                entry, reply, bill = self.take_in(request, raw, latency_s=round(anyio.current_time() - sent_at, 3))
+            except Failure as failure:
+                self.settle(reservation, self.tariff.bill(request, failure, "standard"))
+                if failure.kind is FailureKind.THROTTLED:
+                    self._throttled(failure, paced_at, request["tokens"][1])
+                raise
+            self.settle(reservation, bill)
+            self._pacer.throttle.answered(headroom(response.headers), self._weight(request))
+            self.slots.widen()
+            return entry, reply
+        # A second interrupt has given this reply up, and cancels this wait too.
+        await anyio.sleep_forever()
+        raise AssertionError
+
+    def take_in(
+        self, request: RequestRecord, raw: Json, tier: Tier | None = None, latency_s: float | None = None
+    ) -> tuple[CacheEntry, Reply, Bill]:
+        """Reads, prices, audits and stores a response, live or from a batch job."""
+        reply = self._provider.read(raw)
+        bill = self.tariff.bill(request, reply, tier or reply.tier)
+        entry = CacheEntry(
+            id=request["id"],
+            fields=request["fields"],
+            response=raw,
+            media=request["media"],
+            cost_usd=None if bill.unknown else bill.usd,
+            latency_s=latency_s,
+            tier=tier or reply.tier,
+        )
+        entry["warnings"] = dict(audit.contradictions(self.model, entry, reply))
+        self.last_answer = anyio.current_time()
+        try:
+            self._cache.put(request["key"], entry)
+        except OSError as error:
+            # The ledger may be on another disk, so the answer still goes there.
+            self.signal.disk_failed(error)
+        return entry, reply, bill
+
+    def settle(self, reservation: SpendLine, *bills: Bill) -> None:
+        try:
+            self.budget.settle(reservation, *bills)
+        except OSError as error:
+            self.signal.disk_failed(error)
+        self.progress.spent_usd = self.budget.own.settled if self.tariff.prices else None
+
+    def retried(self) -> None:
+        self.progress.retries += 1
+
+    def _throttled(self, failure: Failure, paced_at: float, tokens: int) -> None:
+        if failure.token_quota and tokens > failure.token_quota:
+            failure.kind = FailureKind.BAD_REQUEST
+            failure.message = f"it needs about {tokens:,} tokens, and the quota is {failure.token_quota:,} a minute"
+        elif (failure.wait_s or 0) > max(self.stall_s, 120):
+            failure.kind = FailureKind.QUOTA
+            failure.message += f" The server asks for a wait of {failure.wait_s:.0f} s."
+        else:
+            self._pacer.throttle.refused(paced_at, anyio.current_time(), failure.wait_s)

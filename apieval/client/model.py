@@ -1,0 +1,97 @@
+"""A model with its settings: the key of a call to it, and the tokens that the call may take."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import httpx2
+
+from apieval.core import identity
+from apieval.core.call import Call
+from apieval.core.config import DEFAULT_MAX_FRAMES, RunConfig
+from apieval.core.records import MediaRecord
+from apieval.files import Json
+from apieval.media.layout import MediaOptions, Size
+from apieval_providers.base import Provider
+from apieval_providers.contract import Tokens, Usage
+
+# Our guesses, until a run has replies of its own to go by.
+_LIKELY_OUTPUT = {"none": 20, "minimal": 100, "low": 400, "medium": 1200, "high": 3000, "xhigh": 6000, "max": 10_000}
+_MARGIN, _WRAPPING_TOKENS, _SCHEMA_TOKENS = 1.1, 64, 512
+
+
+@dataclass(frozen=True)
+class Model:
+    provider: Provider
+    config: RunConfig
+    # Effort and media settings in the API's own spelling.
+    sent: Json
+    # What is known of a local server: its kind and version, and its command if we started it.
+    server: Json = field(default_factory=dict)
+    http: httpx2.AsyncClient | None = None
+
+    def connect(self) -> None:
+        """Finds the key and loads the SDK. A run that has nothing to send never does."""
+        assert self.http
+        self.provider.connect(self.http)
+
+    @cached_property
+    def settings(self) -> Json:
+        return identity.request_settings(self.config)
+
+    def key_fields(self, call: Call) -> Json:
+        return identity.key_fields(self.settings, self.sent, call)
+
+    def key(self, call: Call) -> str:
+        return identity.cache_key(self.key_fields(call))
+
+    @property
+    def likely_output(self) -> int:
+        return _LIKELY_OUTPUT.get(self.config.effort or "", _LIKELY_OUTPUT["medium"])
+
+    def tokens(self, text: str, constrained: bool, sizes: Sequence[Size], seconds: float) -> Tokens:
+        media = self.provider.tokens(sizes, seconds * self.config.audio)
+        # No tokeniser makes more tokens than bytes.
+        length = len(text.encode(errors="replace"))
+        most = math.ceil(media.most * _MARGIN) + length + _WRAPPING_TOKENS + _SCHEMA_TOKENS * constrained
+        return Tokens(media.least + length // 8, media.likely + length // 4, most)
+
+    def bound(self, input_tokens: int, call: Call) -> Usage:
+        most = coarse(input_tokens)
+        # Sound can have a dearer rate, so all input counts as sound when there is any.
+        return Usage(most, call.max_output_tokens, audio_tokens=most if self.config.audio else 0)
+
+    @cached_property
+    def media(self) -> MediaOptions:
+        config, limits, video = self.config, self.provider.limits, self.config.media == "video"
+        spacing: Any = config.spacing
+        return MediaOptions(
+            form="none" if config.probe == "text-only" else limits.video if video else "frames",
+            fps=config.fps,
+            frames=config.frames,
+            max_frames=config.max_frames or config.frames or DEFAULT_MAX_FRAMES,
+            max_pixels=config.max_pixels,
+            size=config.frame_size,
+            spacing=spacing,
+            timestamps=config.timestamps,
+            audio=config.audio,
+            probe=config.probe,
+            seed=config.probe_seed or 0,
+            paired=video and limits.paired_frames,
+            max_rate=limits.video_rate if video else None,
+            max_bytes=limits.media_bytes,
+        )
+
+
+def frame_sizes(media: MediaRecord) -> list[Size]:
+    if sizes := media.get("clip_sizes"):
+        return [(sizes[clip][0], sizes[clip][1]) for clip in media["clips"] or []]
+    return [(media["width"], media["height"])] * media["frames"] if media["frames"] else []
+
+
+def coarse(tokens: float) -> int:
+    """Rounded up by under 1%, so that thousands of questions need few price look-ups."""
+    step = 1 << max(0, int(tokens).bit_length() - 8)
+    return math.ceil(tokens / step) * step

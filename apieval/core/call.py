@@ -1,0 +1,30 @@
+"""A call to a model, and a step: a call with its reply."""
+
+from typing import Literal, NamedTuple
+
+from apieval.core.question import Segment
+from apieval.core.records import CacheEntry
+from apieval_providers.contract import AnswerFormat, Reply
+
+
+class Call(NamedTuple):
+    question_id: str
+    text: str
+    segments: tuple[Segment, ...]
+    max_output_tokens: int
+    answer_format: AnswerFormat | None = None
+    repeat: int = 0
+    purpose: Literal["answer", "description"] = "answer"
+
+    @property
+    def shown(self) -> tuple[object, ...]:
+        """Equal for calls that show the same media."""
+        return tuple((segment.sha256, segment.start, segment.end) for segment in self.segments)
+
+
+class Step(NamedTuple):
+    call: Call
+    key: str
+    entry: CacheEntry
+    reply: Reply
+    cached: bool = True

@@ -1,0 +1,113 @@
+"""Every stored hash and default folder name. A changed one makes users pay again, so tests/pins holds them all."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from apieval.core.config import RunConfig
+from apieval.files import Json, digest
+
+if TYPE_CHECKING:
+    from apieval.core.call import Call
+    from apieval.core.question import Question
+    from apieval.core.settings import Settings
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# A setting that can change an answer is a field of `RunConfig`, or acts through such fields or the data's hashes:
+ACT_INDIRECTLY = _names("like data videos serve engine_args")
+# Every other setting is listed here.
+KEEP_THE_ANSWER = _names("""
+    task level limit skip_missing repeats shard max_cost dry_run tier precision price budget gpus engine_env
+    concurrency rpm tpm attempts timeout stall_timeout decode_timeout
+    out cache_dir no_cache frame_dir frame_store_gb record replay redo failed_as_wrong
+""")
+
+# It is in every key, so it stays as it is. A fix to the media code changes the keys of the affected files alone.
+MEDIA_VERSION = 1
+# These are always hashed, and the list never changes. A newer field counts only when it differs from its default.
+_FIRST_FIELDS = _names("""
+    benchmark provider model endpoint server weights effort max_output_tokens temperature constrain extra_body media
+    fps frames max_frames max_pixels size spacing resolution timestamps audio jpeg_quality strategy probe probe_seed
+    prompts custom_prompts
+""")
+# These shape the prompt, and the prompt itself is in the key.
+_NOT_IN_KEY = _names("benchmark strategy prompts custom_prompts")
+# These may change with an upgrade or a move, which must not break a user's test.
+NOT_IN_REPLAY_KEY = _names("endpoint media_version sent")
+# A set of probes that was started by the first release has these in its folder's name, if they were given.
+_ONCE_IN_PROBE_NAME = _names("budget gpus engine_env no_cache frame_dir frame_store_gb failed_as_wrong")
+
+
+def stored_settings(config: RunConfig) -> Json:
+    blank = type(config)("", "", "")
+    return {n: value for n, value in vars(config).items() if n in _FIRST_FIELDS or value != getattr(blank, n)}
+
+
+def request_settings(config: RunConfig) -> Json:
+    return {name: value for name, value in stored_settings(config).items() if name not in _NOT_IN_KEY}
+
+
+def key_fields(settings: Json, sent: Json, call: "Call") -> Json:
+    """`settings` are `request_settings`, and `sent` is their spelling in the provider's API."""
+    form = call.answer_format
+    return settings | {
+        "max_output_tokens": call.max_output_tokens,
+        "sent": sent,
+        "media_version": MEDIA_VERSION,
+        "video": [segment.sha256 for segment in call.segments],
+        "interval": [[segment.start, segment.end] for segment in call.segments],
+        "prompt": call.text,
+        "answer_format": form and [list(form.symbols), form.length],
+        "repeat": call.repeat,
+    }
+
+
+def cache_key(fields: Json) -> str:
+    return digest(fields)
+
+
+def replay_key(fields: Json) -> str:
+    return digest({name: value for name, value in fields.items() if name not in NOT_IN_REPLAY_KEY})
+
+
+def entry_checksum(key: str, entry: object) -> str:
+    return digest([key, entry])
+
+
+def folder_name(config: RunConfig, source: str | None) -> str:
+    """`source` tells apart two question files of one name."""
+    name = re.sub(r"[^\w.-]+", "_", f"{config.benchmark}-{config.model.rstrip('/').rpartition('/')[2]}")[:100]
+    return f"{name}-{digest([stored_settings(config), source])[:8]}"
+
+
+def probe_folder_names(settings: "Settings") -> Iterator[str]:
+    """The name for a new set of probes, then the names under which it may exist already."""
+    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"base_url"})
+    optional = sorted(given.keys() & _ONCE_IN_PROBE_NAME)
+    for also in (names for count in range(len(optional) + 1) for names in combinations(optional, count)):
+        hashed = {name: value for name, value in given.items() if name not in KEEP_THE_ANSWER or name in also}
+        yield f"probe-{Path(settings.benchmark).stem}-{digest(hashed)[:8]}"
+
+
+def annotations_hash(questions: Sequence["Question"]) -> str:
+    """Of what the annotations say, however they were saved."""
+    return digest(
+        [
+            [q.id, q.text, list(q.options), q.gold, [[s.name, s.start, s.end] for s in q.segments]]
+            for q in sorted(questions, key=lambda question: question.id)
+        ]
+    )
+
+
+def selection_hash(settings: "Settings") -> str:
+    return digest(settings.model_dump(include={"task", "level", "limit", "seed", "repeats"}))
+
+
+def weights_hash(weights: object, engine_arguments: Sequence[str], named_files: object) -> str:
+    return digest([weights, engine_arguments, named_files])[:16]

@@ -1,0 +1,75 @@
+"""Reaching the model that answers a run: a provider, or a local server that may have to be started."""
+
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from difflib import get_close_matches
+
+import httpx2
+
+from apieval.client.model import Model
+from apieval.core.observer import Observer
+from apieval.core.question import Benchmark
+from apieval.core.settings import Settings
+from apieval.errors import ApievalError
+from apieval.files import Json
+from apieval.run.resolve import fixed_frames, model_options, resolve
+from apieval.serving.engines import PLANNED_REPORT
+from apieval.serving.launch import Launch
+from apieval_providers.base import Provider
+from apieval_providers.contract import ModelOptions, Unreachable, Unsupported
+from apieval_providers.http import new_client
+from apieval_providers.registry import PROVIDERS
+
+
+def provider_class(name: str | None) -> type[Provider]:
+    if name not in PROVIDERS:
+        close = get_close_matches(name or "", PROVIDERS, 1)
+        start = f"There is no --provider {name}." if name else "Say whom to ask with --provider."
+        raise ApievalError(f"{start} {f'Did you mean {close[0]}? ' if close else ''}It takes {', '.join(PROVIDERS)}.")
+    return PROVIDERS[name]
+
+
+@asynccontextmanager
+async def open_model(settings: Settings, benchmark: Benchmark, observer: Observer) -> AsyncIterator[Model]:
+    kind, engine = provider_class(settings.provider), Json()
+    try:
+        async with AsyncExitStack() as stack:
+            if settings.serve:
+                launch = Launch(
+                    settings, kind.self_hosted, fixed_frames(settings, benchmark.defaults) or settings.max_frames
+                )
+                # An engine takes minutes to start, so first try the settings on what it will report.
+                planned = launch.settings()
+                provider = kind(replace(model_options(planned, benchmark.defaults, True), report=PLANNED_REPORT))
+                model = Model(provider, resolve(planned, benchmark, provider), provider.sent)
+                if settings.dry_run:
+                    observer.note("\n".join([*provider.notes, f"A real run starts: {shlex.join(launch.command)}"]))
+                    yield model
+                    return
+                settings, engine = await stack.enter_async_context(launch.running(observer))
+            options = model_options(settings, benchmark.defaults, kind.self_hosted)
+            http = await stack.enter_async_context(new_client(options.timeout_s))
+            provider = kind(await _discovered(kind, options, http, settings.dry_run, observer))
+            for note in provider.notes:
+                observer.note(note)
+            server = (
+                {"kind": provider.server, "version": provider.options.report.get("version")} if provider.server else {}
+            )
+            server |= {name: fact for name, fact in engine.items() if fact}
+            yield Model(provider, resolve(settings, benchmark, provider), provider.sent, server, http)
+    except Unsupported as error:
+        raise ApievalError(str(error)) from None
+
+
+async def _discovered(
+    kind: type[Provider], options: ModelOptions, http: httpx2.AsyncClient, dry: bool, observer: Observer
+) -> ModelOptions:
+    try:
+        return await kind.discover(options, http)
+    except Unreachable:
+        if not (dry and options.model):
+            raise
+    observer.note(f"No server answers, so the estimate takes it to be {options.server or 'vllm'}.")
+    return replace(options, server=options.server or "vllm")

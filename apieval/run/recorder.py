@@ -1,0 +1,48 @@
+"""Where every outcome goes: the ledger, the progress and the run's warnings."""
+
+from apieval.answers.kind import Mark
+from apieval.core.observer import Observer, Progress
+from apieval.core.records import OUTCOMES, Row
+from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.score import distinct_warnings
+from apieval.storage.jsonlog import JsonLog
+
+
+class Recorder:
+    def __init__(self, run: MarkedRun, ledger: JsonLog[Row], observer: Observer) -> None:
+        """`run` has the rows that need no request."""
+        self.run, self._ledger, self._observer = run, ledger, observer
+        self.progress = Progress(total=len(run.record["order"]) * run.repeats)
+        self._models: set[str] = set()
+        self._said: set[str] = set()
+        for row, mark in run.rows():
+            self._tally(row, mark)
+        self.progress.free = self.progress.done
+
+    def record(self, row: Row) -> None:
+        self._ledger.append(row)
+        self._tally(row, self.run.add(row))
+
+    def has_outcome(self, question_id: str, repeat: int) -> bool:
+        marked = self.run.marked[question_id].get(repeat)
+        return marked is not None and marked.row["status"] in OUTCOMES
+
+    def _tally(self, row: Row, mark: Mark) -> None:
+        progress = self.progress
+        progress.done += 1
+        progress.scored += row["status"] in OUTCOMES
+        progress.points += mark.value
+        progress.failed += row["status"] == "failed"
+        for kind, message in row.get("warnings", {}).items():
+            self._warn(kind, message)
+        if self.run.config.constrain and row["status"] == "answered" and mark.prediction is None:
+            self._warn("constraint", f"The reply to {row['id']} is not well-formed. The server may ignore --constrain.")
+        self._models.update(filter(None, [row["model"]]))
+        if len(self._models) > 1:
+            self._warn("model changed", f"The served model changed during the run: {', '.join(sorted(self._models))}.")
+
+    def _warn(self, kind: str, message: str) -> None:
+        if kind not in self._said:
+            self._said.add(kind)
+            self._observer.warn(message)
+            self.run.record["warnings"] = distinct_warnings([*self.run.record["warnings"], message])

@@ -1,0 +1,113 @@
+"""Taking each question through its calls, live or in batch jobs."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from apieval.client.batch import BatchQueue, Waiting
+from apieval.client.budget import CapReached
+from apieval.client.client import ModelClient
+from apieval.core.call import Call, Step
+from apieval.core.observer import Observer
+from apieval.errors import MediaError
+from apieval.run.pending import PendingQuestion
+from apieval.run.recorder import Recorder
+from apieval.run.stopping import StopRules
+from apieval.storage.batch_log import BatchLog
+from apieval_providers.contract import Failure, FailureKind
+
+# Questions are started this many times the concurrency ahead, so that their media waits on disk.
+LOOK_AHEAD = 2
+
+
+class Runner:
+    def __init__(self, client: ModelClient, recorder: Recorder, rules: StopRules, observer: Observer) -> None:
+        self._client, self._recorder, self._rules, self._observer = client, recorder, rules, observer
+        self._ended: set[PendingQuestion] = set()
+
+    async def run(self, questions: Sequence[PendingQuestion], out: Path) -> None:
+        client = self._client
+        client.progress.spent_usd = client.budget.own.settled if client.tariff.prices else None
+        self._observer.start(client.progress)
+        try:
+            with client.budget.writing(), client.signal.work():
+                # Jobs that are out are collected whatever the tier is now, or their questions would be paid for twice.
+                if client.tariff.tier == "batch" or BatchLog(out).unfinished():
+                    await self._run_in_batches(questions, BatchQueue(client, out, self._observer))
+                if client.tariff.tier != "batch":
+                    await self._run_live([pending for pending in questions if pending not in self._ended])
+        finally:
+            self._observer.finish()
+            await client.close()
+        if left := client.uploads.left_behind:
+            self._observer.warn(f"Could not delete {', '.join(left)}. The provider does after 48 hours.")
+
+    async def _run_question(self, pending: PendingQuestion) -> None:
+        """One question, from its first call to its ledger row."""
+        try:
+            while call := pending.next_call():
+                pending.steps.append(await self._client.ask(call, pending.count_attempt))
+        except (Failure, MediaError) as error:
+            self._record_failure(pending, error)
+        else:
+            self._record_answer(pending)
+
+    async def _run_live(self, questions: Sequence[PendingQuestion]) -> None:
+        client, ahead = self._client, anyio.Semaphore(max(16, self._client.slots.most * LOOK_AHEAD))
+        first_calls = {pending: call for pending in questions if (call := pending.next_call())}
+        client.expect(first_calls.values())
+
+        async def run_one(pending: PendingQuestion, first: Call) -> None:
+            try:
+                await self._run_question(pending)
+            except CapReached as reached:
+                self._rules.at_cap(client.budget, reached.needed_usd)
+            except OSError as error:
+                client.signal.disk_failed(error)
+            finally:
+                ahead.release()
+            await client.done_with(first)
+
+        async with anyio.create_task_group() as watch:
+            watch.start_soon(self._rules.watch_for_stall, client)
+            async with anyio.create_task_group() as tasks:
+                for pending, first in first_calls.items():
+                    await ahead.acquire()
+                    tasks.start_soon(run_one, pending, first)
+            watch.cancel_scope.cancel()
+
+    async def _run_in_batches(self, questions: Sequence[PendingQuestion], queue: BatchQueue) -> None:
+        def advance(pending: PendingQuestion, outcome: Step | Failure | MediaError | None = None) -> None:
+            if isinstance(outcome, Exception):
+                return self._record_failure(pending, outcome)
+            pending.steps += [outcome] if outcome else []
+            if call := pending.next_call():
+                return queue.waiting.appendleft(Waiting(call, pending.count_attempt, partial(advance, pending)))
+            return self._record_answer(pending)
+
+        for pending in reversed(questions):
+            advance(pending)
+        try:
+            await queue.run()
+        except CapReached as reached:
+            self._rules.at_cap(self._client.budget, reached.needed_usd)
+        except Failure as failure:
+            if not self._rules.ends_the_run(failure):
+                self._client.signal.stop("batch", failure.message)
+        except OSError as error:
+            self._client.signal.disk_failed(error)
+
+    def _record_answer(self, pending: PendingQuestion) -> None:
+        self._ended.add(pending)
+        self._recorder.record(pending.answered_row(self._client.model))
+        self._rules.after_answer()
+
+    def _record_failure(self, pending: PendingQuestion, error: Failure | MediaError) -> None:
+        names = ", ".join(segment.name for segment in pending.question.segments)
+        failure = error if isinstance(error, Failure) else Failure(FailureKind.BAD_REQUEST, f"{names}: {error}")
+        if not self._rules.ends_the_run(failure):
+            self._ended.add(pending)
+            self._recorder.record(pending.failed_row(self._client.model, failure.message))
+            self._rules.after_failure(failure)

@@ -1,0 +1,78 @@
+"""Every reason for which a run stops itself."""
+
+import re
+from collections import Counter
+
+import anyio
+
+from apieval.client.budget import Budget
+from apieval.client.client import ModelClient
+from apieval.client.stop import StopSignal
+from apieval.core.observer import Progress
+from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.score import estimate
+from apieval.text import usd
+from apieval_providers.contract import Failure, FailureKind
+
+# This many failing alike before any answer, or out of attempts in a row later on, is not about the questions.
+ALIKE_AT_FIRST, EXHAUSTED_IN_A_ROW = 5, 20
+# With fewer in a task, its variance is too rough to stop on.
+LEAST_FOR_PRECISION = 20
+
+
+class StopRules:
+    def __init__(self, signal: StopSignal, run: MarkedRun, progress: Progress, precision: float | None) -> None:
+        self._signal, self._run, self._progress, self._precision = signal, run, progress, precision
+        self._first_failures: Counter[str] = Counter()
+        self._exhausted = self._next_check = 0
+
+    def ends_the_run(self, failure: Failure) -> bool:
+        """Such a failure is about no question, so it gets no row."""
+        if failure.kind is FailureKind.BAD_CONFIG:
+            self._signal.stop("setup", failure.message)
+        elif failure.kind is FailureKind.QUOTA:
+            self._signal.stop("quota", f"{failure} Go on once the quota or the credit allows it.")
+        return failure.kind in (FailureKind.BAD_CONFIG, FailureKind.QUOTA)
+
+    def after_failure(self, failure: Failure) -> None:
+        self._exhausted += failure.kind is not FailureKind.BAD_REQUEST
+        self._first_failures[alike := re.sub(r"\S*\d\S*", "", failure.message)] += 1
+        others_wait = self._progress.done < self._progress.total
+        if others_wait and not self._progress.scored and self._first_failures[alike] >= ALIKE_AT_FIRST:
+            self._signal.stop("failing", f"The first {ALIKE_AT_FIRST} questions all failed alike: {failure}")
+        elif others_wait and self._exhausted >= EXHAUSTED_IN_A_ROW:
+            self._signal.stop("failing", f"{self._exhausted} questions in a row used up their attempts: {failure}")
+
+    def after_answer(self) -> None:
+        self._exhausted, done = 0, self._progress.done
+        if self._precision and self._next_check <= done < self._progress.total:
+            self._next_check = next_check(done)
+            if is_precise(self._run, self._precision):
+                self._signal.stop("precision", f"The estimate is within {self._precision:g} points either way.")
+
+    def at_cap(self, budget: Budget, needed_usd: float) -> None:
+        cap, left = budget.cap or 0, max(0.0, budget.left or 0)
+        need = f"The next request may cost up to {usd(needed_usd)}"
+        if needed_usd > cap:
+            advice = "Raise --max-cost, or lower --max-output-tokens."
+            self._signal.stop("cap", f"A cap of {usd(cap)} is too small for one request. {need}. {advice}")
+        else:
+            self._signal.stop("cap", f"The cap of {usd(cap)} is reached. {need}, and {usd(left)} is left.")
+
+    async def watch_for_stall(self, client: ModelClient) -> None:
+        client.last_answer = anyio.current_time()
+        while (idle := anyio.current_time() - client.last_answer) < client.stall_s:
+            await anyio.sleep(client.stall_s - idle)
+        self._signal.stop("stalled", f"No answer in {client.stall_s:g} s (--stall-timeout): {client.last_trouble}")
+
+
+def next_check(done: int) -> int:
+    """A check reads every row, so checks get rarer as the run grows."""
+    return done + max(5, done // 40)
+
+
+def is_precise(run: MarkedRun, points: float) -> bool:
+    if any(len(run.finished_prefix(task)) < min(LEAST_FOR_PRECISION, len(ids)) for task, ids in run.tasks.items()):
+        return False
+    found = so_far.headline if (so_far := estimate(run)) else None
+    return found is not None and max(found.high - found.value, found.value - found.low) <= points
