@@ -379,6 +379,64 @@ TABLES += [
     (ANGLE, "D", ["B has three sides. So the missing one is D.", "If I had to guess, it would be D."]),
     (ANGLE, None, ["∠A 的度数未知。", "A点在圆上。", "So what it is not is D."]),
 ]
+TABLES += [
+    # A change of mind.
+    (DOOR, "B", [
+        "Answer: A\nWait, actually it is B.", "Answer: A\nSorry, I meant B.", "A. Actually, B.", "A (sorry, B)",
+        "Answer: A. Or rather, B.", "<answer>A</answer> Oops, it should be B.", '{"answer": "A"}\nSorry, it is B.',
+        "The answer is A. I was wrong. She sits, so B.", "Answer: C\n\nUpon closer inspection, option B is correct.",
+        "I choose A - no, wait - B.", "Answer: A. I am changing my answer from A to B.", "Answer: A\nMy bad: B",
+        "Answer: A\nWait, actually it's B because she sits.", "Answer: A. Hmm, no. B. Sat on the sofa",
+        "Answer: A. Wait, it is C. Sorry, it is B.", "Answer: A\nActually, I think B.",
+    ]),
+    (DOOR, "A", [
+        "Answer: A\nWait, let me check again. Yes, A.", "Answer: A. Actually, B happens later.",
+        "Answer: A. Wait, is it B? No.", "A. The colour needs no correction.", "Answer: A. In fact, C is never shown.",
+        "Hmm, it is not A at first. Later the door moves. Answer: A", '{"answer": "A", "note": "Hm. Actually, B."}',
+        "Answer: A. If I made a mistake, tell me.", "Answer: A\nWait, B is wrong, so I keep it.",
+        "Answer: A\n\nB: No, she stands.\nC: No, there is no cup.", "A is correct.\nIs it B? No.\nC. Put down the cup? No.",
+    ]),
+    (DOOR, None, [
+        "Answer: A. Wait, that's not right.", "Answer: A\nActually, A is wrong.", "Answer: A. Hmm, maybe B fits too.",
+        "Answer: A\nI take that back.", "Answer: A\nThe last frame changes things. It is B.",
+        "Answer: A. Wait, she sat on the sofa.", "Option A covers too little. Option B covers too much.",
+    ]),
+    # Options that hold a letter.
+    (["Box A", "Box B"], "B", [
+        "Box B", "Box A cuts off the tail. Box B fits better.", "I see Box A and Box B. So the tighter one is Box B.",
+        "Box A is loose. The tighter box is B.", "(B) Box B",
+    ]),
+    (["Box A", "Box B"], None, ["(A) Box B", "Box A and Box B are alike.", "The tighter one is not Box B."]),
+    (["A is taller", "B is taller"], "B", ["B is taller than A.", "Answer: B is taller, by a head."]),
+    (["A is taller", "B is taller"], None, ["A is taller or B is taller.", "A is shorter."]),
+    (["C cuts bread", "C pours tea", "C reads"], "B", ["C pours tea slowly.", "Answer: C pours tea into a mug."]),
+    (["C cuts bread", "C pours tea", "C reads"], "C", ["C", "C. C reads", "Answer: C because of the book", "C is correct."]),
+    (["C cuts bread", "C pours tea", "C reads"], None, ["Answer: C opens a tin.", "The answer is C is cooking."]),
+    (["M", "P", "T"], "C", ["T", "\\boxed{T}", "The answer is T."]),
+    # Other languages and scripts.
+    (DOOR, "B", [
+        "所以我選擇 B", "應該選 B", "正確答案為 B，因為她坐下了。", "我会选择B，因为她坐下了。", "門一直是關著的，故選B。",
+        "答案不是A，而是B。", "B因为她坐下了", "选项B是正确答案。选项A不太准确。", "答案是：\n\nB", "答案選B", "应该是B。",
+        "【回答】b", "正解はAではなくBです。", "Bです。", "答えはBだと思います。", "正解はAです。すみません、Bです。",
+        "정답은 A가 아니라 B입니다.", "B를 선택하겠습니다.", "답: b", "La respuesta a la pregunta es B.",
+        "La respuesta no es A, sino B.", "La respuesta es B, no A.", "Resposta: letra b)", "Alternativa B.",
+        "B est la bonne réponse.", "La réponse est B car elle ne sort pas.", "Richtig ist B.", "Ответ: Б", "В",
+        "Верный вариант: В, так как она села.", "Yanıt: B", "Doğru seçenek B'dir.", "أختار الخيار B", "उत्तर: B",
+        "Câu trả lời là B.", "Saya memilih B.", "คำตอบคือ ข", "Ａｎｓｗｅｒ：Ｂ", "Answer: Β", "𝐁", "Caption B",
+        "Thus b is correct.", "The answer is b, as she rests.", "A is wrong, B is correct.",
+    ]),
+    (DOOR, "A", ["A resposta é A.", "A é a resposta correta.", "La respuesta es la A porque la abre.", "Ответ: А"]),
+    (DOOR, "C", ["А) нет\nБ) нет\n\nОтвет: В", "Ответ: С"]),
+    (DOOR, None, [
+        "答案是B吗？", "如果她坐下，答案是B。如果她开门，答案是A。", "B不是正确答案。", "排除B。", "選項B是錯的。",
+        "答えはBではない。", "Bは不適切です。", "正解はBですか？", "B는 오답입니다.", "¿La respuesta es B?",
+        "La opción B describe algo que no ocurre.", "A alternativa B não está correta.", "A resposta é B ou C.",
+        "B n'est pas correcte.", "B ist nicht richtig.", "Вариант B не подходит.", "В кадре темно.", "B yanlış.",
+        "Tôi không chọn B.", "ข้อ B ไม่ถูกต้อง", "A pessoa fica de pé.", "Die Antwort B kann nicht stimmen.",
+    ]),
+    (["abre la puerta", "no hace nada"], "B", ["Respuesta: B) no hace nada", "La respuesta es: no hace nada"]),
+    (["abre la puerta", "no hace nada"], None, ["Ella nunca abre la puerta.", "Respuesta: A. no hace nada"]),
+]  # fmt: skip
 CASES = [(reply, candidates, letter) for candidates, letter, replies in TABLES for reply in replies]
 
 

@@ -37,9 +37,7 @@ _CUE = re.compile(
             \ (?:choose|pick|select|say|guess|go(?:ing)?\ with|lean(?:ing)?\ towards?)\b
       | \b(?:had|have|forced)\ to\ (?:guess|choose|pick),
       | ^(?:option|choice|selection|conclusion|verdict|correct):
-      | \b(?:respuesta|resposta|réponse|antwort|ответ|정답)(?:\ (?:es|est|ist|é)\b|\ ?:)
-      | (?:答案|正确的?选项|答え)\]?(?:应该|应当|应)?[是为选は]?
-      | 答: | (?:故|所以|因此|应该|应|本题|我|,)选择?(?!项)""",
+      | \b(?:chang|revis|correct|updat|switch)\w*\ (?:my|the)\ (?:answer|choice)(?:\ from\ \(?\w\)?)?\ to\b""",
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
 _FILLER = re.compile(
@@ -56,7 +54,7 @@ _DISOWNED = re.compile(
 )
 # A later statement outweighs an earlier one, unless it is made in passing.
 _PASSING = re.compile(r"would be$|^(?:most|closest)\b(?!.*(?:answer|option|choice))", re.IGNORECASE)
-_CONCLUDING = re.compile(r"\b(?:therefore|thus|so|hence|final)\b", re.IGNORECASE)
+_CONCLUDING = re.compile(r"\b(?:therefore|thus|so|hence|final)\b|\b(?:but|however),? the $", re.IGNORECASE)
 _OF_ANOTHER = re.compile(r"\b(?:distractor|wrong|incorrect|not)\b", re.IGNORECASE)
 _SUPPOSING = re.compile(
     r"(?:^\W*|[(:] ?)(?:if|had|unless|otherwise|alternatively)\b(?! (?:I|forced)\b)"

@@ -8,10 +8,12 @@ import re
 from collections.abc import Callable, Sequence
 from string import ascii_uppercase as LETTERS
 
-from apieval.answers.reading import answer_markers
+from apieval.answers.reading import answer_markers, second_thoughts
 from apieval.answers.reading.leading_choice import NO_OPTION, head_of, is_rejected, letters_with, opening_choice
 from apieval.answers.reading.options import Letters, Options, options_of
+from apieval.answers.reading.parts_of_speech import has_negation
 from apieval.answers.reading.text import Reading, is_finished, lines, readable, sentence_before, sentences, words
+from apieval.answers.reading.translation import in_english
 
 Rule = Callable[[str, Options], Letters]
 # Bounds the work on a reply that loops.
@@ -27,7 +29,7 @@ _USUAL = {
 _FURTHER_QUESTION = re.compile(r"\?\n+\(?A[.)] ")
 _DOUBT = re.compile(
     r"\b(?:not|no|none|neither|nor|never|cannot|unable|sorry|if|whether|either|unclear|impossible|incorrect|wrong"
-    r"|unlikely|less|rules? out|ruled out|eliminat\w+|let[' ]s|let me|need to)\b|n[' ]t\b|\?|[不无没错]",
+    r"|unlikely|less|rules? out|ruled out|eliminat\w+|let[' ]s|let me|need to)\b|n[' ]t\b|\?",
     re.IGNORECASE,
 )
 _GIVES_UP = re.compile(
@@ -35,9 +37,15 @@ _GIVES_UP = re.compile(
     re.IGNORECASE,
 )
 _CONTRAST = re.compile(r", (?:not|as)\b|\b(?:rather than|instead of|as opposed to|because|since)\b")
-_THEREFORE = r"(?i:therefore|thus|so|hence|in conclusion|overall|因此|所以)\b,? ?"
+_THEREFORE = r"(?i:therefore|thus|so|hence|in conclusion|overall)\b,? ?"
 _CONCLUDES = re.compile(rf"{_THEREFORE}|This (?:suggests|indicates|means)\b")
-_LEAD_IN = re.compile(rf"[:—→] |(?<=[a-z][.!?]) |\b{_THEREFORE}|\b(?i:probably|most likely|it is|it's|that leaves) ")
+_LEAD_IN = re.compile(
+    rf"[:—→] |(?<=[a-z][.!?]) |\b{_THEREFORE}|\b(?i:probably|most likely|it is|it's|that leaves"
+    r"|(?:it|that) (?:should|must|has to|would) be|make (?:that|it))(?: actually| really)? "
+)
+_OPINION = re.compile(r"^(?:(?:I think|I believe|it is|it's|it (?:should|must) be|actually|probably) )+", re.IGNORECASE)
+_NEW_VIEW = re.compile(rf"(?:However|But|Now|I)\b|{_THEREFORE}")
+_RUNNER_UP = re.compile(r"\b(?:other|alternative\w*|second|runner|also|distractor|otherwise)\b", re.IGNORECASE)
 
 _CAPITAL = r"(?<![A-Za-z\d])\(?([A-Z])(?![A-Za-z\d'])\)?"
 # An option's text after its letter, which stops short of any other letter.
@@ -50,17 +58,21 @@ _ENDORSEMENTS = [
         rf"{_CAPITAL}(?:{_ITS_TEXT})? (?:is|seems|appears|would)(?: to)?(?: be)?(?: also)?(?: the| my)? {_PRAISE}",
         # B best describes it; making B the correct answer
         rf"{_CAPITAL} (?:best \w+|(?:fits|matches) best|the {_PRAISE} (?:answer|option|choice))",
-        rf"{_CAPITAL}(?:选?项)?(?:是?正确|符合题意)",
-        rf"对应的?选项[是为]?{_CAPITAL}",
+        # B fits better; B more accurately describes it
+        rf"{_CAPITAL} (?:(?:fits|matches) better|better \w+s|(?:more|most) (?:accurately|closely)|it is\.)",
+        r"(?<![\w'])\(?([b-hj])\)? is (?:the )?(?:correct|answer|best)\b",
         # So the missing figure is B.
         rf"\b{_THEREFORE}[^.:\n]{{0,80}} is {_CAPITAL}\.?\Z",
+        # The matching point is option B; option B corresponds to it
+        rf"\b(?:{_THEREFORE}|correspond|match)[^.:\n]{{0,160}} (?:is|be) option {_CAPITAL}(?![^,.\n]* (?:or|and) )",
+        rf"(?i:option) {_CAPITAL} corresponds to the (?:ref|REF)",
         # which matches option B
         rf"(?:match(?:es|ing)|corresponds? to|aligns with)(?: with)? (?:(?i:option|choice) |(?=\()){_CAPITAL}",
         # B. Sat down - correct
         r"^\W{0,3}(?:Option )?\(?([A-Z])[.):].*(?:[-–—:] (?i:correct|yes)\.?|[✅✓✔])$",
     )
 ]
-_MARKED_LETTER = re.compile(r"(?:(?i:options?|choices?|选项) ?\(?|\()[A-Z](?![A-Za-z])|(?<![\w.])(?P<bare>[A-Z][.):])")
+_MARKED_LETTER = re.compile(r"(?:(?i:options?|choices?) ?\(?|\()[A-Z](?![A-Za-z])|(?<![\w.])(?P<bare>[A-Z][.):])")
 # A number with one of these beside it is not the count asked for.
 _OTHER_NUMBER = re.compile(
     r"\b(?:frame|step|option|choice|clip|image|least|most|the|no|this|each) _ "
@@ -82,9 +94,49 @@ def read_choice(reply: str, candidates: Sequence[str]) -> Reading:
     text, options = readable(reply), options_of(tuple(candidates))
     if (question := _FURTHER_QUESTION.search(text)) and _leading(text[: question.start()], options):
         text = text[: question.start()]
+    text = _in_usual_words(text, options)
     name, letters = _first_to_choose(RULES, text, options)
+    if letters:
+        name, letters = _reconsidered(name, letters, text, options)
     letters = options.distinct(letters)
     return Reading(letters.pop() if len(letters) == 1 and letters <= options.texts.keys() else None, name)
+
+
+def _in_usual_words(text: str, options: Options) -> str:
+    if options.equal_to(text):
+        return text
+    if options.label:
+        text = re.sub(rf"\b(?i:{re.escape(options.label)}) (?=\(?[A-Z]\b)", "option ", text)
+    return in_english(text, options.hidden_in(text))
+
+
+def _reconsidered(name: str | None, letters: Letters, text: str, options: Options) -> tuple[str | None, Letters]:
+    """The choice, once what the reply says after a "wait" or a "sorry" is heard."""
+    if name == "json":
+        text = text.rpartition("}")[2] if "}" in text else ""
+    for rest in second_thoughts.after_turns(text):
+        later_name, later = _first_to_choose(RULES, rest, options)
+        if later == letters:
+            return name, letters
+        if later and later_name not in _INDIRECT:
+            return later_name, later
+        if (later and later_name != "supposed") or second_thoughts.unsettles(rest, letters, options):
+            # Doubts that came before the choice do not touch it.
+            earlier = _first_to_choose(RULES, text[: len(text) - len(rest)], options)[1]
+            if earlier == letters:
+                return name, {NO_OPTION}
+    if name in ("stated", "boxed", "tagged", "leading") and _parting_choice(text, options) - letters:
+        return name, {NO_OPTION}
+    return name, letters
+
+
+def _parting_choice(text: str, options: Options) -> Letters:
+    """A reply that ends on another letter has changed its mind, in whatever words."""
+    line = text.rpartition("\n")[2]
+    last = sentence_before(line, len(line))
+    if _RUNNER_UP.search(last):
+        return set()
+    return _after_a_lead_in(line, options) or (_endorsed(last, options) if _NEW_VIEW.match(last) else set())
 
 
 def _first_to_choose(rules: dict[str, Rule], text: str, options: Options) -> tuple[str | None, Letters]:
@@ -97,7 +149,7 @@ def _first_to_choose(rules: dict[str, Rule], text: str, options: Options) -> tup
 def _whole(text: str, options: Options) -> Letters:
     head = head_of(text, options)
     if head and len(words(text)) == 1 and not is_rejected(head, options):
-        return {head.letter}
+        return opening_choice(text, options, announced=True)
     return options.equal_to(text)
 
 
@@ -108,7 +160,8 @@ def _json(text: str, options: Options) -> Letters:
 
 
 def _tagged(text: str, options: Options) -> Letters:
-    return _inside(answer_markers.tagged(text) or "", options)
+    answer = answer_markers.tagged(text)
+    return _inside(answer, options) if answer else set()
 
 
 def _boxed(text: str, options: Options) -> Letters:
@@ -116,7 +169,7 @@ def _boxed(text: str, options: Options) -> Letters:
 
 
 def _inside(answer: str, options: Options) -> Letters:
-    answer = readable(answer)
+    answer = _in_usual_words(readable(answer), options)
     return (
         _stated(answer, options)
         or opening_choice(answer, options, announced=True)
@@ -132,10 +185,8 @@ def _stated(text: str, options: Options) -> Letters:
 def _closing(text: str, options: Options) -> Letters:
     """The reply ends on a letter or an option's text, and not as the next item of a list of them."""
     *earlier, last = lines(text) or [""]
-    for lead_in in reversed(list(_LEAD_IN.finditer(last))[-3:]):
-        before = sentence_before(last, lead_in.start())
-        if (letters := _nothing_but_a_letter(last[lead_in.end() :], options)) and not _DOUBT.search(before):
-            return letters
+    if letters := _after_a_lead_in(last, options):
+        return letters
     letters = _nothing_but_a_letter(last, options) or options.equal_to(last)
     if not letters or not earlier or re.search(r"(?i)\blet(?: me|'s)\b", earlier[-1]):
         return set()
@@ -147,6 +198,18 @@ def _closing(text: str, options: Options) -> Letters:
     return letters if not listed or letters <= listed else set()
 
 
+def _after_a_lead_in(line: str, options: Options) -> Letters:
+    lead_ins = list(_LEAD_IN.finditer(line))[-3:]
+    # Where the options are only labels, "the point is B" can mean nothing else.
+    if options.label:
+        lead_ins += list(re.finditer(r" (?:is|be) ", line))[-1:]
+    for lead_in in reversed(lead_ins):
+        before = sentence_before(line, lead_in.start())
+        if (letters := _nothing_but_a_letter(line[lead_in.end() :], options)) and not _doubts(before):
+            return letters
+    return set()
+
+
 def _nothing_but_a_letter(span: str, options: Options) -> Letters:
     head = head_of(span, options)
     if not head or (words(head.rest) and not options.equal_to(head.rest)) or span.endswith((":", "?")):
@@ -155,7 +218,7 @@ def _nothing_but_a_letter(span: str, options: Options) -> Letters:
 
 
 def _leading(text: str, options: Options) -> Letters:
-    letters = opening_choice(re.sub(r"</?\w\w+>", " ", text), options, announced=False)
+    letters = opening_choice(_OPINION.sub("", re.sub(r"</?\w\w+>", " ", text), count=1), options, announced=False)
     if not letters and re.match(r"(?i)(?:yes|no)[,.]", text):
         letters = options.equal_to(words(text)[0])
     return letters and letters | _endorsed(text, options)
@@ -169,7 +232,7 @@ def _endorsed(text: str, options: Options) -> Letters:
             if re.search(r"\b[A-Z]\)? (?:or|and) (?:option )?$", before):
                 letters.add(NO_OPTION)
             elif not _DOUBT.search(before + options.mentioned_in(found[0])[1]):
-                letters.add(found[1])
+                letters.add(found[1].upper())
     return letters
 
 
@@ -194,7 +257,7 @@ def _only_marked(text: str, options: Options) -> Letters:
         if found["bare"] and head.letter not in options.opening(head.rest):
             continue
         remark = _CONTRAST.split(options.after(head.letter, head.rest))[0]
-        if _DOUBT.search(_last_clause(sentence_before(text, found.start())) + remark) or is_rejected(head, options):
+        if _doubts(_last_clause(sentence_before(text, found.start())) + remark) or is_rejected(head, options):
             continue
         letters |= letters_with(head, options)
         # Without a full stop, an option at the start of the last line may be where a review was cut off.
@@ -207,7 +270,7 @@ def _only_marked(text: str, options: Options) -> Letters:
 def _named(text: str, options: Options) -> Letters:
     """One option's text, asserted in a concluding sentence, or in the first with no other asserted later."""
     parts = sentences(text)
-    if not parts or _MARKED_LETTER.search(text) or _GIVES_UP.search(text):
+    if not parts or _MARKED_LETTER.search(options.hidden_in(text)) or _GIVES_UP.search(text):
         return set()
     if len(parts) == 1:
         return _asserted(text, options)
@@ -223,17 +286,25 @@ def _named(text: str, options: Options) -> Letters:
 
 
 def _asserted(sentence: str, options: Options) -> Letters:
-    letters, rest = options.mentioned_in(_CONTRAST.split(sentence.rpartition("; it ")[2])[0])
+    clause = _CONTRAST.split(sentence.rpartition("; it ")[2])[0]
+    letters, rest = options.mentioned_in(clause)
     a_number = any(not re.search(r"[^\W\d]", "".join(options.words[letter])) for letter in letters)
     doubted = "?" in sentence or _DOUBT.search(rest) or _NOT_ASSERTED.search(rest)
+    doubted = doubted or (letters and has_negation(options.hidden_in(clause)))
     return set() if doubted or (a_number and _OTHER_NUMBER.search(rest)) else letters
+
+
+def _doubts(span: str) -> bool:
+    return bool(_DOUBT.search(span)) or has_negation(span)
 
 
 def _last_clause(before: str) -> str:
     """Doubt that comes before a "but" or a "so" is over."""
-    return re.split(r"(?i)\b(?:but|however|so|therefore)\b|因此|所以|,选项", before)[-1]
+    return re.split(r"(?i)\b(?:but|however|so|therefore)\b|\bis (?:wrong|incorrect)[,;]", before)[-1]
 
 
+# What these rules find after a turn is enough to unsettle a choice, but not to replace it.
+_INDIRECT = ("supposed", "only-marked", "named")
 _PROSE_RULES: dict[str, Rule] = {
     "closing": _closing,
     "leading": _leading,

@@ -10,30 +10,29 @@ from apieval.answers.reading.text import lines, sentences, words
 NO_OPTION = "?"
 
 _LETTER = re.compile(
-    r"""(?P<dress> (?:[^\w∠△⊙√]|_){0,12}? (?P<label>(?i:(?:the\ )?(?:option|choice|letter)s?|选项):?\ ?)? [(\["']{0,2})
+    r"""(?P<dress> (?:[^\w∠△⊙√]|_){0,12}? (?P<label>(?i:(?:the\ )?(?:option|choice|letter|caption|sentence)s?):?\ ?)? [(\["']{0,2})
         (?P<letter>[A-Za-z])
-        (?![A-Za-z\d_] | ['-][A-Za-z] | /[a-z] | \.[A-Za-z]\. | \ ?[=+])  # I'm, T-shirt, b/c, A.I., x = 2
+        (?![A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ\d_] | ['-][A-Za-z] | /[a-z] | \.[A-Za-z]\. | \ ?[=+])  # I'm, T-shirt, b/c, A.I., x = 2
         (?P<close>\ ?[)\]}"'>]+[.:]? | [.:])?""",
     re.VERBOSE,
 )
-_JOINER = re.compile(r"(?:(?:[,;/&、和或]|\b(?:and|or|possibly|maybe|perhaps)\b) ?)+")
+_JOINER = re.compile(r"(?:(?:[,;/&、]|\b(?:and|or|possibly|maybe|perhaps)\b) ?)+")
 # After these a bare capital is a letter, though "A" and "I" are words too.
-_AFTER_A_LETTER = re.compile(r" (?:because|since|as|and|or|are|based|here|which)\b| [A-Z]\b| ?[^\w ]|[^ ]|$")
+_AFTER_A_LETTER = re.compile(r" (?:because|since|as|and|or|are|based|here|which)\b| [A-Z]\b| ?[^\w ]|$")
+_AFTER_A_SMALL_LETTER = re.compile(r"[,.] | (?:because|since|\()")
 _VERB = re.compile(
-    r" ?(?:(?:is|are|was|were|would|does|do|has|can|could|might|seems|appears|says|states|suggests|describes)\b"
-    r"|选?项[^.。,]|[的点])"
+    r" ?(?:(?:is|are|was|were|would|does|do|has|can|could|might|seems|appears|says|states|suggests|describes)\b)"
 )
 _REJECTION = re.compile(
     r"[\W_]{0,6}(?:(?:this |it )?(?:is|are|would be|seems|does) )?"
-    r"(?:(?:incorrect|wrong|unlikely|not (?:correct|right|shown|seen|the))\b|(?:no|false)[.,]|[❌✗]"
-    r"|选?项?是?(?:不|错误))",
+    r"(?:(?:incorrect|wrong|unlikely|not (?:correct|right|shown|seen|the))\b|(?:no|false)[.,]|[❌✗])",
     re.IGNORECASE,
 )
 _DECLINES = re.compile(
-    r"\W*(?:none|neither|unknown|cannot|not (?:listed|among|available|provided|in|one)|无法)", re.IGNORECASE
+    r"\W*(?:none|neither|unknown|cannot|not (?:listed|among|available|provided|in|one))", re.IGNORECASE
 )
 _ASIDE = re.compile(
-    r"\b(?:because|since|while|whereas|which|but|(?:al)?though|not|rather than)\b|因为|而不是"
+    r"\b(?:because|since|while|whereas|which|but|(?:al)?though|not|rather than)\b"
     r"|[;,] (?:option )?\(?[A-Z]\)? (?:is|would|has)\b(?! also)"
 )
 
@@ -46,6 +45,8 @@ class Head(NamedTuple):
     dress: str
     # Whether a label, a bracket or a stop shows that it is an option's letter.
     marked: bool
+    # Whether a bracket or a stop follows it.
+    closed: bool
     rest: str
 
 
@@ -54,8 +55,14 @@ def head_of(line: str, options: Options) -> Head | None:
         return None
     letter, rest, close = found["letter"].upper(), line[found.end() :], found["close"] or ""
     if found["letter"].islower() and words(rest) and ")" not in close and letter not in options.opening(rest):
+        set_off = letter not in "AI" and _AFTER_A_SMALL_LETTER.match(close + rest)
+        if not (set_off or (found["label"] and letter in options.texts)):
+            return None
+    # In "C opens the door", an option's text begins with what only looks like a letter.
+    opens_a_text = not close and not found["label"] and letter not in options.opening(rest)
+    if opens_a_text and any(len(options.words[own]) > 2 for own in options.opening(line)) and rest[:1] == " ":
         return None
-    return Head(letter, found["dress"], bool(close or found["label"]), rest)
+    return Head(letter, found["dress"], bool(close or found["label"]), bool(close), rest)
 
 
 def opening_choice(span: str, options: Options, *, announced: bool) -> Letters:
@@ -63,9 +70,15 @@ def opening_choice(span: str, options: Options, *, announced: bool) -> Letters:
     line, _, below = span.strip().partition("\n")
     head = head_of(line, options)
     if head and not words(head.rest):
+        # A letter beyond the options may be an option's text.
+        if head.letter not in options.texts and (own := options.equal_to(line)):
+            return own
         return set() if is_rejected(head, options) else {head.letter} | _listed_below(head, below, options)
     if whole := options.equal_to(line):
         return whole
+    # "A is closer than B" opens with the text of option A.
+    if not head and options.begin_with_their_letters and options.opening(line):
+        return _opening_text(line, options)
     if head and _is_chosen(head, options, announced=announced):
         if _starts_a_review(head, below, options):
             return set()
@@ -83,7 +96,7 @@ def letters_with(head: Head, options: Options) -> Letters:
         other = head_of(clause[start:], options)
         if not other or other.letter not in options.texts or is_rejected(other, options):
             continue
-        a_word = other.letter in "AI" and not _AFTER_A_LETTER.match(other.rest)
+        a_word = other.letter in options.letter_words and not _AFTER_A_LETTER.match(other.rest)
         adjacent = not a_word and not words(_JOINER.sub("", clause[:start]))
         if adjacent or (start and other.marked) or other.letter in options.opening(other.rest):
             letters.add(other.letter)
@@ -99,10 +112,15 @@ def _is_chosen(head: Head, options: Options, *, announced: bool) -> bool:
         return False
     if _VERB.match(options.after(head.letter, head.rest).removeprefix(")")):
         # "Option A says that..." discusses A.
-        return announced and head.letter != "I"
+        return announced and (head.marked or head.letter not in options.letter_words - {"A"})
     if head.letter in options.opening(head.rest):
         return True
-    return head.marked or bool(_AFTER_A_LETTER.match(head.rest)) or (announced and head.letter not in "AI")
+    if _AFTER_A_LETTER.match(head.rest):
+        return True
+    if announced:
+        return head.marked or head.letter not in options.letter_words or not head.rest.startswith(" ")
+    # "Option A covers too much" is a remark on A.
+    return head.closed or (head.marked and not head.rest[1:2].islower())
 
 
 def _starts_a_review(head: Head, below: str, options: Options) -> bool:

@@ -14,6 +14,7 @@ from apieval.answers.reading import answer_markers
 from apieval.answers.reading.item_groups import ORDINALS, UNIT, Item, ItemGroup, find_groups, find_names
 from apieval.answers.reading.strict import read_strictly
 from apieval.answers.reading.text import Reading, is_finished, lines, readable, sentence_before, sentences, words
+from apieval.answers.reading.translation import in_english
 
 __all__ = ["Wanted", "read_list", "read_strictly"]
 
@@ -121,7 +122,7 @@ def read_list(reply: str, wanted: Wanted) -> Reading:
     usual = _read_usual(stated[1], wanted) if stated and not _OTHER_ANNOUNCEMENT.search(text) else None
     if usual and len(usual.prediction) == wanted.length:
         return usual._replace(rule="stated")
-    name, items = _first_to_find(RULES, Passage(text, wanted))
+    name, items = _first_to_find(RULES, Passage(in_english(text, text, letters=False), wanted))
     return Reading(items if items and None not in items else None, name)
 
 

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from string import ascii_uppercase as LETTERS
 
-from apieval.answers.reading.text import WORD, plain, words
+from apieval.answers.reading.text import HIDDEN, WORD, lowered, plain, words
 
 Letters = set[str]
 # "The cube" is "a cube", and "3 times" is "3".
 _INESSENTIAL = re.compile(r"^\W*(?:an?|the) (?=\w\w)| times?\W{0,3}$", re.IGNORECASE)
+_NAME = re.compile(r"^([A-Z]),? [a-z]", re.MULTILINE)
+# Two characters of one word, in a script that has spaces.
+_JOINED = re.compile(r"[a-z\dà-ӿ]{2}")
 
 
 class Options:
@@ -19,6 +22,34 @@ class Options:
         cleaned = {letter: plain(text) for letter, text in self.texts.items()}
         self.words = {letter: own for letter, text in cleaned.items() if (own := words(text))}
         self._essentials = {letter: words(_INESSENTIAL.sub("", cleaned[letter])) for letter in self.words}
+        self._cleaned = cleaned
+
+    @cached_property
+    def letter_words(self) -> Letters:
+        """Capitals that may be words here: "A", "I", and names such as the "C" of "C opens the door"."""
+        return {"A", "I", *_NAME.findall("\n".join(self._cleaned.values()))}
+
+    @cached_property
+    def label(self) -> str | None:
+        """The "point" of options that are only "Point A", "Point B" and so on."""
+        nouns = {own[0] if own[1:] == (letter.lower(),) else None for letter, own in self.words.items()}
+        return nouns.pop() if len(nouns) == 1 and len(self.words) > 1 else None
+
+    @cached_property
+    def begin_with_their_letters(self) -> bool:
+        return len(self.words) > 1 and all(own[0] == letter.lower() for letter, own in self.words.items())
+
+    def hidden_in(self, text: str) -> str:
+        """`text` at the same length, with the options' texts hidden. Those that could be a letter stay."""
+        small = lowered(text)
+        for own in sorted((lowered(own).rstrip(".。") for own in self._cleaned.values()), key=len, reverse=True):
+            start = small.find(own) if len(own) > 1 else -1
+            while start >= 0:
+                end = start + len(own)
+                if not (_JOINED.match(small, max(0, start - 1)) and start) and not _JOINED.match(small, end - 1):
+                    text = text[:start] + HIDDEN * len(own) + text[end:]
+                start = small.find(own, end)
+        return text
 
     def distinct(self, letters: Letters) -> Letters:
         """The letters of a repeated candidate are one choice."""

@@ -5,12 +5,15 @@ import unicodedata
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from apieval.answers.reading.scripts import with_latin_letters
+from apieval_providers.thoughts import split_thoughts
+
 # Raise this whenever some reply would be read differently.
-READER_VERSION = 1
+READER_VERSION = 2
 # Of a longer reply only this many characters at each end are read, so that a runaway one cannot stall scoring.
 END_LENGTH = 3000
-# Thoughts are cheap to search and can be long, so their end is looked for further in.
-END_LENGTH_WITH_THOUGHTS = 50_000
+# Stands for each character of an option's text, where that must not be taken for the model's own words.
+HIDDEN = "\ue000"
 
 NUMBER_WORDS = {
     word: str(number)
@@ -26,12 +29,18 @@ WORD = re.compile(
     re.VERBOSE,
 )
 
-_THINK = "(?:think|thinking|thought|reasoning)"
-_CLOSED_THOUGHTS = re.compile(rf".*[<◁]/{_THINK}[>▷]", re.IGNORECASE | re.DOTALL)
-_THOUGHTS_OPEN = re.compile(rf"[<◁]{_THINK}[>▷]", re.IGNORECASE)
-_RETRACTED = re.compile(
-    r".*\b(?:no,? wait|(?:wait|actually),? no|on second thoughts?|scratch that|correction)[,.:!]",
-    re.IGNORECASE | re.DOTALL,
+_HALT = r"(?:wait|actually|sorry|oops|hmm+|hold on|no)\b[,.!—–-]* ?"
+_ADMISSION = (
+    r"(?:that|this)(?: is|'s| was)(?: wrong| incorrect| a mistake| not (?:right|correct)|n't (?:right|correct))"
+)
+# Words that take back all that came before them.
+_RETRACTION = re.compile(
+    rf"""\b(?=[nwaosidthcm])(?:(?:no,?\ wait|(?:wait|actually)[,.!—–-]*\ ?no|on\ second\ thoughts?|(?:scratch|strike|ignore|disregard)\ that
+          | I\ take\ (?:that|it)\ back | (?-x:{_HALT}{_ADMISSION}) | that\ can(?:'t|not)\ be\ right)(?:\ ?[,.:;!—–]|\ -)
+      | (?:(?<![\w ])|(?<=[^\w ]\ )|(?<=actually\ )|(?<=wait\ ))
+        (?:(?:correction|my\ mistake|I(?:\ was|\ am|'m)\ (?:wrong|mistaken)|I\ made\ (?:a\ mistake|an\ error))[,.:;!]
+          | I\ meant(?:\ to\ (?:say|write|type|choose))?\b))""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _TYPOGRAPHY = str.maketrans("“”‘’【】\r", "\"\"''[]\n", "\ufeff\u200b\ufe0f")
 # Pattern and replacement, in order.
@@ -40,6 +49,7 @@ _PLAIN = [
     for pattern, replacement in (
         (r"\\(?:text|math)[a-z]{0,4} ?\{([^{}]*)\}", r"\1"),  # \text{B}
         (r"<\|begin_of_box\|>([^<]*)<\|end_of_box\|>", r"\\boxed{\1}"),
+        (r"~~[^~\n]{1,200}~~", ""),  # struck out
         (r"</?(?:s|b|strong|eoa|eoe)>|<\|\w*\|>|\\[ ,;]", " "),  # stray tags, stop tokens, LaTeX spaces
         (r"(?m)\*+|__|`+(?:json|python|text)?|^#+ |\$|\\[()\[\]]", ""),  # Markdown, LaTeX delimiters
         (r"\^\{?\\circ\b\}?", "°"),
@@ -63,7 +73,8 @@ class Reading(NamedTuple):
 
 def readable(reply: str) -> str:
     """The part of a reply that can hold its answer, as plain text."""
-    return _after(_RETRACTED, plain(_without_thoughts(reply))).strip()
+    text = plain(split_thoughts(reply)[0])
+    return text[max((found.end() for found in _RETRACTION.finditer(text)), default=0) :].strip()
 
 
 def plain(text: str) -> str:
@@ -71,7 +82,12 @@ def plain(text: str) -> str:
     text = _ends(unicodedata.normalize("NFKC", _ends(text))).replace("\r\n", "\n").translate(_TYPOGRAPHY)
     for pattern, replacement in _PLAIN:
         text = pattern.sub(replacement, text)
-    return text.strip()
+    return (text if text.isascii() else with_latin_letters(text)).strip()
+
+
+def lowered(text: str) -> str:
+    """In small letters, with every character in its place."""
+    return text.replace("İ", "i").lower()
 
 
 @lru_cache(maxsize=128)
@@ -93,21 +109,8 @@ def sentence_before(text: str, index: int) -> str:
 
 
 def is_finished(text: str) -> bool:
-    return text.rstrip("\"')] ").endswith((".", "!", "。"))
+    return text.rstrip("\"')] ").endswith((".", "!", "。", "।", "۔"))
 
 
-def _without_thoughts(reply: str) -> str:
-    text = _after(_CLOSED_THOUGHTS, _ends(reply, END_LENGTH_WITH_THOUGHTS))
-    if not (opened := _THOUGHTS_OPEN.search(text)):
-        return text
-    # Thoughts that never close are unfinished, unless a tagged answer follows them.
-    _, tag, answer = text[opened.end() :].partition("<answer")
-    return text[: opened.start()] + tag + answer
-
-
-def _after(opening: re.Pattern[str], text: str) -> str:
-    return text[found.end() :] if (found := opening.match(text)) else text
-
-
-def _ends(text: str, length: int = END_LENGTH) -> str:
-    return text if len(text) <= 2 * length else f"{text[:length]}\n...\n{text[-length:]}"
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * END_LENGTH else f"{text[:END_LENGTH]}\n...\n{text[-END_LENGTH:]}"
