@@ -1,6 +1,7 @@
 """The choice reader. Every reply in the tables is synthetic: written and labelled by a model for these tests."""
 
 import json
+import time
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from apieval.answers.reading.choice import read_choice
+from tests.answers.varied_replies import VARIED
 
 DOOR = ["Opened the door", "Sat on the sofa", "Put down the cup", "Took the towel"]
 COUNT = ["2", "3", "5", "4"]
@@ -387,19 +389,22 @@ TABLES += [
         "The answer is A. I was wrong. She sits, so B.", "Answer: C\n\nUpon closer inspection, option B is correct.",
         "I choose A - no, wait - B.", "Answer: A. I am changing my answer from A to B.", "Answer: A\nMy bad: B",
         "Answer: A\nWait, actually it's B because she sits.", "Answer: A. Hmm, no. B. Sat on the sofa",
-        "Answer: A. Wait, it is C. Sorry, it is B.", "Answer: A\nActually, I think B.",
+        "Answer: A. Wait, it is C. Sorry, it is B.", "Answer: A\nActually, I think B.", "Answer: ~~A~~ B",
     ]),
     (DOOR, "A", [
         "Answer: A\nWait, let me check again. Yes, A.", "Answer: A. Actually, B happens later.",
         "Answer: A. Wait, is it B? No.", "A. The colour needs no correction.", "Answer: A. In fact, C is never shown.",
         "Hmm, it is not A at first. Later the door moves. Answer: A", '{"answer": "A", "note": "Hm. Actually, B."}',
         "Answer: A. If I made a mistake, tell me.", "Answer: A\nWait, B is wrong, so I keep it.",
-        "Answer: A\n\nB: No, she stands.\nC: No, there is no cup.", "A is correct.\nIs it B? No.\nC. Put down the cup? No.",
+        "Answer: A\n\nB: No, she stands.\nC: No, there is no cup.",
+        "A is correct.\nIs it B? No.\nC. Put down the cup? No.",
     ]),
     (DOOR, None, [
         "Answer: A. Wait, that's not right.", "Answer: A\nActually, A is wrong.", "Answer: A. Hmm, maybe B fits too.",
         "Answer: A\nI take that back.", "Answer: A\nThe last frame changes things. It is B.",
-        "Answer: A. Wait, she sat on the sofa.", "Option A covers too little. Option B covers too much.",
+        "Answer: A. Wait, she sat on the sofa.", "Answer: A\nHowever, B is correct.", "The closest a",
+        "We square it (B^2 + 1) and get (1.", "她在房间里。A选项",
+        "Option A covers too little. Option B covers too much.",
     ]),
     # Options that hold a letter.
     (["Box A", "Box B"], "B", [
@@ -410,19 +415,24 @@ TABLES += [
     (["A is taller", "B is taller"], "B", ["B is taller than A.", "Answer: B is taller, by a head."]),
     (["A is taller", "B is taller"], None, ["A is taller or B is taller.", "A is shorter."]),
     (["C cuts bread", "C pours tea", "C reads"], "B", ["C pours tea slowly.", "Answer: C pours tea into a mug."]),
-    (["C cuts bread", "C pours tea", "C reads"], "C", ["C", "C. C reads", "Answer: C because of the book", "C is correct."]),
+    (["C cuts bread", "C pours tea", "C reads"], "C", [
+        "C", "C. C reads", "Answer: C because of the book", "C is correct.",
+    ]),
     (["C cuts bread", "C pours tea", "C reads"], None, ["Answer: C opens a tin.", "The answer is C is cooking."]),
     (["M", "P", "T"], "C", ["T", "\\boxed{T}", "The answer is T."]),
     # Other languages and scripts.
     (DOOR, "B", [
-        "所以我選擇 B", "應該選 B", "正確答案為 B，因為她坐下了。", "我会选择B，因为她坐下了。", "門一直是關著的，故選B。",
-        "答案不是A，而是B。", "B因为她坐下了", "选项B是正确答案。选项A不太准确。", "答案是：\n\nB", "答案選B", "应该是B。",
+        "所以我選擇 B", "應該選 B", "正確答案為 B，因為她坐下了。", "我会选择B，因为她坐下了。",
+        "門一直是關著的，故選B。",
+        "答案不是A，而是B。", "B因为她坐下了", "选项B是正确答案。选项A不太准确。", "答案是：\n\nB", "答案選B",
+        "应该是B。",
         "【回答】b", "正解はAではなくBです。", "Bです。", "答えはBだと思います。", "正解はAです。すみません、Bです。",
         "정답은 A가 아니라 B입니다.", "B를 선택하겠습니다.", "답: b", "La respuesta a la pregunta es B.",
         "La respuesta no es A, sino B.", "La respuesta es B, no A.", "Resposta: letra b)", "Alternativa B.",
         "B est la bonne réponse.", "La réponse est B car elle ne sort pas.", "Richtig ist B.", "Ответ: Б", "В",
         "Верный вариант: В, так как она села.", "Yanıt: B", "Doğru seçenek B'dir.", "أختار الخيار B", "उत्तर: B",
-        "Câu trả lời là B.", "Saya memilih B.", "คำตอบคือ ข", "Ａｎｓｗｅｒ：Ｂ", "Answer: Β", "𝐁", "Caption B",
+        "Câu trả lời là B.", "Đáp án: B. Cô ấy ngồi", "Ich würde B wählen.", "C'est B.", "Saya memilih B.",
+        "คำตอบคือ ข", "Ａｎｓｗｅｒ：Ｂ", "Answer: Β", "𝐁", "Caption B",
         "Thus b is correct.", "The answer is b, as she rests.", "A is wrong, B is correct.",
     ]),
     (DOOR, "A", ["A resposta é A.", "A é a resposta correta.", "La respuesta es la A porque la abre.", "Ответ: А"]),
@@ -437,12 +447,13 @@ TABLES += [
     (["abre la puerta", "no hace nada"], "B", ["Respuesta: B) no hace nada", "La respuesta es: no hace nada"]),
     (["abre la puerta", "no hace nada"], None, ["Ella nunca abre la puerta.", "Respuesta: A. no hace nada"]),
 ]  # fmt: skip
+TABLES += VARIED
 CASES = [(reply, candidates, letter) for candidates, letter, replies in TABLES for reply in replies]
 
 
-@pytest.mark.parametrize(("reply", "candidates", "letter"), CASES)
-def test_synthetic_replies(reply: str, candidates: list[str], letter: str | None) -> None:
-    assert read_choice(reply, candidates).prediction == letter
+@pytest.mark.parametrize(("candidates", "letter", "replies"), TABLES)
+def test_synthetic_replies(candidates: list[str], letter: str | None, replies: list[str]) -> None:
+    assert {reply: read_choice(reply, candidates).prediction for reply in replies} == dict.fromkeys(replies, letter)
 
 
 @pytest.mark.parametrize(
@@ -476,8 +487,18 @@ def test_an_answer_is_read_after_runaway_thoughts(unit: str) -> None:
     assert read_choice(f"<think>{runaway}</think>C", DOOR).prediction == "C"
 
 
+@pytest.mark.parametrize(
+    "unit", ["选A", "A或", "正确x选项", "respuesta la A,", "Answer: A. Wait, ", "В ", "correspond "]
+)
+def test_a_reply_that_loops_is_read_quickly(unit: str) -> None:
+    started = time.process_time()
+    read_choice(unit * 2000, DOOR)
+    assert time.process_time() - started < 2
+
+
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 PIECES = [*"ABEaI3 \n.,:()[]{}\"'*?İ", "answer", " is ", " or ", "option ", "<answer>", "</think>", "\\boxed{", *DOOR]
+PIECES += ["答案", "不", "选", "は", "respuesta", " es ", "Б", "Wait, ", "Point "]
 jumble = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25).map("".join)
 
 
@@ -506,8 +527,9 @@ def test_two_letters_are_no_choice(letters: list[str], joiner: str, cue: str) ->
     assert read_choice(cue + joiner.join(letters[:2]), DOOR).prediction is None
 
 
-def test_agreement_with_the_labels_of_real_replies(shared_data: Path) -> None:
-    rows = [json.loads(line) for line in (shared_data / "replies/choices.jsonl").read_bytes().splitlines()]
+@pytest.mark.parametrize(("name", "most_missed"), [("choices", 1), ("choices-2", 0)])
+def test_agreement_with_the_labels_of_real_replies(shared_data: Path, name: str, most_missed: int) -> None:
+    rows = [json.loads(line) for line in (shared_data / f"replies/{name}.jsonl").read_bytes().splitlines()]
     pairs = [(read_choice(row["reply"], row["options"]).prediction, row["choice"]) for row in rows]
-    assert sum(read == label for read, label in pairs) >= 0.92 * len(rows)
-    assert sum(read not in (None, label) for read, label in pairs) <= 0.015 * len(rows)
+    assert sum(read == label for read, label in pairs) >= len(rows) - most_missed
+    assert sum(read not in (None, label) for read, label in pairs) == 0

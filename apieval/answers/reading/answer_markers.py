@@ -32,7 +32,7 @@ _CUE = re.compile(
     rf"""\b(?:{_ANSWER_NOUN})\b
             (?: [^\n.:]{{0,160}}?\b(?:is|are|be)\b   # the answer to this question is
               | [^\n.:]{{0,30}}?[:=]                 # Answer (one letter):
-              | \ [-–—] | \]? (?=\n|\ \(?\w\)?\.?$))  # a heading, or "Answer C"
+              | \ [-–—] | \]? (?=\n|\ (?!(?-i:a)$)\(?\w\)?\.?$))  # a heading, or "Answer C"
       | \b(?:I|we)(?:\ would|'d|\ will|'ll|'m|\ am)?
             \ (?:choose|pick|select|say|guess|go(?:ing)?\ with|lean(?:ing)?\ towards?)\b
       | \b(?:had|have|forced)\ to\ (?:guess|choose|pick),

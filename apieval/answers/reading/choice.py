@@ -23,6 +23,7 @@ MOST_MENTIONS = 40
 _USUAL = {
     "whole": re.compile(r" ?\(?(?P<letter>[A-Z])\)?\.?\n?"),
     "json": re.compile(r'\{"answer": ?"(?P<letter>[A-Z])"\}'),
+    "stated": re.compile(r"(?:Answer:|The (?:correct )?answer is) \(?(?P<letter>[A-Z])\)?\.?\n?"),
     "leading": re.compile(r" ?\(?(?P<letter>[A-Z])[.)] (?P<text>.{1,400})\n?"),
 }
 # Some models answer, then make up a further question with options of its own.
@@ -47,7 +48,7 @@ _OPINION = re.compile(r"^(?:(?:I think|I believe|it is|it's|it (?:should|must) b
 _NEW_VIEW = re.compile(rf"(?:However|But|Now|I)\b|{_THEREFORE}")
 _RUNNER_UP = re.compile(r"\b(?:other|alternative\w*|second|runner|also|distractor|otherwise)\b", re.IGNORECASE)
 
-_CAPITAL = r"(?<![A-Za-z\d])\(?([A-Z])(?![A-Za-z\d'])\)?"
+_CAPITAL = r"(?<![A-Za-z\d])(?!I would)\(?([A-Z])(?![A-Za-z\d'])\)?"
 # An option's text after its letter, which stops short of any other letter.
 _ITS_TEXT = r"(?:[.:,]|(?<=\))| \()(?:(?!\b[A-Z]\b\W\W)[^.\n]){0,80}?"
 _PRAISE = r"(?:correct|right|best|better|answer|closest|most \w+)\b(?! (?:only|if|that|about)\b)"
@@ -72,7 +73,9 @@ _ENDORSEMENTS = [
         r"^\W{0,3}(?:Option )?\(?([A-Z])[.):].*(?:[-–—:] (?i:correct|yes)\.?|[✅✓✔])$",
     )
 ]
-_MARKED_LETTER = re.compile(r"(?:(?i:options?|choices?) ?\(?|\()[A-Z](?![A-Za-z])|(?<![\w.])(?P<bare>[A-Z][.):])")
+_MARKED_LETTER = re.compile(
+    r"(?:(?i:options?|choices?) ?\(?|\((?=.[).:]))[A-Z](?![A-Za-z])|(?<![\w.])(?P<bare>[A-Z][.):])"
+)
 # A number with one of these beside it is not the count asked for.
 _OTHER_NUMBER = re.compile(
     r"\b(?:frame|step|option|choice|clip|image|least|most|the|no|this|each) _ "
@@ -260,8 +263,8 @@ def _only_marked(text: str, options: Options) -> Letters:
         if _doubts(_last_clause(sentence_before(text, found.start())) + remark) or is_rejected(head, options):
             continue
         letters |= letters_with(head, options)
-        # Without a full stop, an option at the start of the last line may be where a review was cut off.
-        ends_a_sentence = onward == sentence != lines(text)[-1] and not words(remark)
+        # Without a full stop, an option at the start of the last sentence may be where a review was cut off.
+        ends_a_sentence = onward == sentence and not words(remark) and words(sentence_before(text, found.start()))
         if _GIVES_UP.search(onward) or not (is_finished(text) or ends_a_sentence):
             return {NO_OPTION}
     return letters and letters | options.opening(text)
@@ -290,8 +293,8 @@ def _asserted(sentence: str, options: Options) -> Letters:
     letters, rest = options.mentioned_in(clause)
     a_number = any(not re.search(r"[^\W\d]", "".join(options.words[letter])) for letter in letters)
     doubted = "?" in sentence or _DOUBT.search(rest) or _NOT_ASSERTED.search(rest)
-    doubted = doubted or (letters and has_negation(options.hidden_in(clause)))
-    return set() if doubted or (a_number and _OTHER_NUMBER.search(rest)) else letters
+    denied = letters and has_negation(options.hidden_in(clause))
+    return set() if doubted or denied or (a_number and _OTHER_NUMBER.search(rest)) else letters
 
 
 def _doubts(span: str) -> bool:

@@ -10,9 +10,10 @@ from apieval.answers.reading.text import lines, sentences, words
 NO_OPTION = "?"
 
 _LETTER = re.compile(
-    r"""(?P<dress> (?:[^\w∠△⊙√]|_){0,12}? (?P<label>(?i:(?:the\ )?(?:option|choice|letter|caption|sentence)s?):?\ ?)? [(\["']{0,2})
+    r"""(?P<dress> (?:[^\w∠△⊙√]|_){0,12}?
+            (?P<label>(?i:(?:the\ )?(?:option|choice|letter|caption|sentence)s?):?\ ?)? [(\["']{0,2})
         (?P<letter>[A-Za-z])
-        (?![A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ\d_] | ['-][A-Za-z] | /[a-z] | \.[A-Za-z]\. | \ ?[=+])  # I'm, T-shirt, b/c, A.I., x = 2
+        (?![A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ\d_] | ['-][A-Za-z] | /[a-z] | \.[A-Za-z]\. | \ ?[=+^])  # I'm, T-shirt, b/c, A.I., x = 2
         (?P<close>\ ?[)\]}"'>]+[.:]? | [.:])?""",
     re.VERBOSE,
 )

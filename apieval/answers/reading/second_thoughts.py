@@ -12,7 +12,8 @@ _TURN = re.compile(
     r"""(?:[.!?,;:()>}\n—–。]|\ -)\ ?(?:(?:but|oh|ah|ok|okay),?\ )?
         (?:(?: wait(?:\ a\ \w+)? | actually | (?:I'm\ )?sorry | (?:wh)?oops | hm+ | h[ao](?:ld|ng)\ on
              | (?:my\ )?apologies | I\ apologi[sz]e | my\ bad | I\ mean | or\ rather | instead(?!\ of) | in\ fact
-             | (?:no|nope|edit|update|revised|rather)(?=[,.:!]) | never\ ?mind | that(?:'s|\ is)\ (?:wrong|not\ right)(?=,)
+             | (?:no|nope|edit|update|revised|rather)(?=[,.:!]) | never\ ?mind
+             | that(?:'s|\ is)\ (?:wrong|not\ right)(?=,)
              | (?:up)?on\ (?:\w+\ )?(?:reflection|review|inspection|look|thought)
              | (?:looking|checking|watching|thinking)\ (?:\w+\ ){0,4}(?:again|closer|closely|carefully)
              | (?:after\ )?re-?(?:consider|check|think|examin|watch|evaluat)\w*
@@ -21,7 +22,10 @@ _TURN = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LONE_LETTER = re.compile(r"(?<![\w'-])([A-Z])(?![\w'-])")
-_DENIAL = r"(?i:\b(?:not|isn't|can't be|cannot be)(?: be)?(?: option)?) \(?{0}\b|\b{0}\)? (?:is|was)(?:n't| not| wrong| incorrect)"
+_DENIAL = (
+    r"(?i:\b(?:not|isn't|can't|cannot)(?: be)?(?: option)?) \(?{0}\b"
+    r"|\b{0}\)? (?:is|was)(?:n't| not| wrong| incorrect)"
+)
 _SETS_ASIDE = re.compile(
     r"\b(?:not|no|never|if|whether|wrong|incorrect|unlikely|check|earlier|later|before|after)\b|n't|\?", re.IGNORECASE
 )

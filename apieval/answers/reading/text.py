@@ -29,17 +29,21 @@ WORD = re.compile(
     re.VERBOSE,
 )
 
-_HALT = r"(?:wait|actually|sorry|oops|hmm+|hold on|no)\b[,.!—–-]* ?"
+_HALT = r"(?:wait|actually|sorry|oops|hmm+|hold on|no)\b[,.!—–-]{0,3} ?"
 _ADMISSION = (
     r"(?:that|this)(?: is|'s| was)(?: wrong| incorrect| a mistake| not (?:right|correct)|n't (?:right|correct))"
 )
 # Words that take back all that came before them.
 _RETRACTION = re.compile(
-    rf"""\b(?=[nwaosidthcm])(?:(?:no,?\ wait|(?:wait|actually)[,.!—–-]*\ ?no|on\ second\ thoughts?|(?:scratch|strike|ignore|disregard)\ that
-          | I\ take\ (?:that|it)\ back | (?-x:{_HALT}{_ADMISSION}) | that\ can(?:'t|not)\ be\ right)(?:\ ?[,.:;!—–]|\ -)
-      | (?:(?<![\w ])|(?<=[^\w ]\ )|(?<=actually\ )|(?<=wait\ ))
-        (?:(?:correction|my\ mistake|I(?:\ was|\ am|'m)\ (?:wrong|mistaken)|I\ made\ (?:a\ mistake|an\ error))[,.:;!]
-          | I\ meant(?:\ to\ (?:say|write|type|choose))?\b))""",
+    rf"""\b(?=[acdhimnostw])(?:
+        (?: no,?\ wait | (?:wait|actually)[,.!—–-]{{0,3}}\ ?no | on\ second\ thoughts?
+          | (?<=\.\.\.\ )no(?=,\ (?-i:[B-H])\b) | (?:scratch|strike|ignore|disregard)\ that | I\ take\ (?:that|it)\ back
+          | (?-x:{_HALT}{_ADMISSION}) | that\ can(?:'t|not)\ be\ right
+        ) (?:\ ?[,.:;!—–]|\ -)
+      | (?:(?<![\w ])|(?<=[^\w ]\ )|(?<=actually\ )|(?<=wait\ ))  # only at the start of a clause
+        (?: (?:correction|my\ mistake|I(?:\ was|\ am|'m)\ (?:wrong|mistaken)|I\ made\ (?:a\ mistake|an\ error))[,.:;!]
+          | I\ meant(?:\ to\ (?:say|write|type|choose))?\b
+        ))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _TYPOGRAPHY = str.maketrans("“”‘’【】\r", "\"\"''[]\n", "\ufeff\u200b\ufe0f")

@@ -1,4 +1,4 @@
-"""Rewriting in English the few words with which a reply in another language chooses, so that one set of rules reads all.
+"""Rewriting in English the words with which a reply in another language chooses, so one set of rules reads all.
 
 The patterns here are over the symbols of parts_of_speech.py, and hold for every language.
 """
@@ -29,7 +29,7 @@ _TURN = re.compile(r"(?<![^.,?])(?:T|W|XR)(?=[.,:])")
 
 
 def in_english(text: str, shown: str, *, letters: bool = True) -> str:
-    """`shown` is `text` with the options' texts hidden. Without `letters`, only cues such as "answer:" are rewritten."""
+    """`shown` is `text` with the options' texts hidden. Without `letters`, only cues like "answer:" change."""
     if not (parsed := parse(shown)):
         return text
     language, tokens = parsed
@@ -54,7 +54,7 @@ def _cues(text: str, tokens: list[Token], symbols: str) -> Iterator[Edit]:
         yield 1, 2, " because "
     for turn in _TURN.finditer(symbols):
         # "Wrong" alone is a turn only at the start of a sentence.
-        if turn[0] == "T" or not symbols.endswith(",", 0, turn.start()):
+        if turn[0] == "T" or symbols.endswith("T,", 0, turn.start()) or not symbols.endswith(",", 0, turn.start()):
             yield turn.start(), turn.end(), " Wait"
 
 
