@@ -4,11 +4,16 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import NamedTuple
+
+from apieval.scoring import sign_flip
 
 _Z = 1.959964
 # Student's 97.5% point where the series in `_student` is too rough.
 _FEW_DEGREES = {1: 12.706, 2: 4.303, 3: 3.182}
+# Tables show tenths of a point, so an end nearer to 0 than this would read as 0.0.
+_VISIBLE = 0.00051
 
 
 class Point(NamedTuple):
@@ -41,8 +46,8 @@ class Difference:
 class _Moments(NamedTuple):
     mean: float
     variance: float
-    # The variance if the true mean of every task were zero.
-    variance_about_zero: float
+    # Each video's part of the mean, when there is no population.
+    by_video: list[float]
     # The variance of the mean of independent questions that each had variance 1.
     unit_variance: float
     degrees: int
@@ -80,7 +85,7 @@ def _moments(points: Iterable[Point], weights: Mapping[str, float], population: 
     # Satterthwaite's rule: a small task that weighs much leaves few degrees of freedom.
     doubt = sum(part**2 / degrees for part, degrees in parts)
     degrees = round(sum(part for part, _ in parts) ** 2 / doubt) if doubt else 0
-    return _Moments(mean, variance, sum(value**2 for value in raw.values()), unit_variance, degrees)
+    return _Moments(mean, variance, list(raw.values()), unit_variance, degrees)
 
 
 def _student(degrees: int) -> float:
@@ -107,9 +112,23 @@ def accuracy(
 
 
 def difference(points: list[Point], weights: Mapping[str, float]) -> Difference:
-    """Of paired differences. The test is McNemar's, weighted and clustered."""
-    mean, variance, about_zero, unit_variance, degrees = _moments(points, weights, None)
-    # One imagined disagreement keeps a handful of agreeing questions from looking certain.
-    half = _student(degrees) * math.sqrt(variance + unit_variance / len(points))
-    p_value = math.erfc(abs(mean) / math.sqrt(2 * about_zero)) if about_zero else 1.0
-    return Difference(100 * mean, 100 * max(-1.0, mean - half), 100 * min(1.0, mean + half), p_value)
+    """Of paired differences, weighted and clustered. The p-value places the interval's end on the side of 0."""
+    mean, variance, by_video, unit_variance, degrees = _moments(points, weights, None)
+    p_value = sign_flip.p_value(by_video)
+    # Imagined disagreements keep rare ones from looking certain. Four would swamp a handful of questions.
+    imagined = min(4, max(1, len(points) / 6))
+    margin = _student(degrees) * math.sqrt(variance + imagined * unit_variance / len(points))
+    near, far = max(-1.0, _near_end(abs(mean), margin, p_value)), min(1.0, abs(mean) + margin)
+    # Subtracted, since a negated 0.0 would print as -0.0.
+    low, high = (near, far) if mean >= 0 else (-far, 0.0 - near)
+    return Difference(100 * mean, 100 * low, 100 * high, p_value)
+
+
+def _near_end(size: float, margin: float, p_value: float) -> float:
+    """The lower end for a difference of +`size`. It is above 0 exactly when p < 0.05."""
+    if p_value >= 0.05:
+        return min(0.0, size - margin)
+    # As in a score interval, the margin depends on the value that is tested. At `size` it is the measured one,
+    # at 0 it is the one that the p-value implies, and in between it is interpolated.
+    clear_of_zero = max(0.0, size * (1 + _Z / NormalDist().inv_cdf(max(p_value, 1e-300) / 2)))
+    return max(size * clear_of_zero / (clear_of_zero + margin), min(_VISIBLE, size / 2))
