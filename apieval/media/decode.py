@@ -1,22 +1,23 @@
 """Decoding the wanted frames of a clip, and as few others as is safe."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TypeVar
 
 import av
 from av import VideoFrame
 
-from apieval.errors import MediaError
-from apieval.media.layout import EPSILON_S, Clip, Spacing, choose, inside
+from apieval.media import damage
+from apieval.media.layout import EPSILON_S, Clip, MediaOptions, Spacing, Span, VideoInfo, choose, inside, lay_out
 from apieval.media.timeline import Source, Timeline
 
 T = TypeVar("T")
 # Tests show that skipping leaves the wanted frames of these codecs bit-identical.
 SKIPS_BETWEEN_KEYFRAMES = {"h264", "hevc", "vp8", "vp9", "mpeg4"}
 SKIPS_UNREFERENCED_FRAMES = {"h264"}
-# A damaged frame gives way to a neighbour no further off than this, as it would in a player.
-STAND_IN_S = 0.5
+# A few frames may give no picture in a sound stream, such as those before its first keyframe.
+_SLIP_S = 0.25
 
 
 class _Surprise(Exception):
@@ -25,17 +26,30 @@ class _Surprise(Exception):
 
 def sample(clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T]) -> list[tuple[float, T]]:
     """The time and `keep(frame)` of each chosen frame."""
-    return _pick(clip, lambda times: choose(times, clip.start, clip.end, count, spacing), keep)
+
+    def among(times: Sequence[float]) -> list[int]:
+        return choose(times, clip.start, clip.end, count, spacing, clip.frames_among(times))
+
+    return _pick(clip, among, keep, [(clip.start, clip.end)])
 
 
 def on_show(clip: Clip, moments: Sequence[float], keep: Callable[[VideoFrame], T]) -> list[T]:
-    """`keep` of the frame on show at each of some ascending moments."""
-    return [kept for _, kept in _pick(clip, lambda times: [inside(times, m, m)[0] for m in moments], keep)]
+    """`keep` of the frame on show at each of some ascending moments. Damage between them does not matter."""
+    clip = replace(clip, end=min(clip.end, moments[-1] + 1))
+    instants = [(moment, moment + 2 * EPSILON_S) for moment in moments]
+    return [kept for _, kept in _pick(clip, lambda times: [inside(times, m, m)[0] for m in moments], keep, instants)]
+
+
+def require_decodable(clip: Clip) -> None:
+    """Gives a clip that will be copied the verdict that it would get as frames, by decoding those."""
+    options = MediaOptions()
+    sample(clip, lay_out([clip], options).counts[0], options.spacing, lambda _: None)
 
 
 def _pick(
-    clip: Clip, among: Callable[[Sequence[float]], list[int]], keep: Callable[[VideoFrame], T]
+    clip: Clip, among: Callable[[Sequence[float]], list[int]], keep: Callable[[VideoFrame], T], watched: Sequence[Span]
 ) -> list[tuple[float, T]]:
+    damage.require_clear_of(clip.info.damaged, watched)
     with Source(clip.path) as source:
         timeline = source.timeline(clip.info, clip.start, clip.end)
         chosen = among(timeline.times)
@@ -46,7 +60,8 @@ def _pick(
                 return [(timeline.times[index], kept[timeline.stamps[index]]) for index in chosen]
             except (_Surprise, KeyError, av.FFmpegError):
                 source.stream.codec_context.skip_frame = "DEFAULT"
-        return _nearest(every_frame(source, clip, timeline), [timeline.times[index] for index in chosen], keep)
+        frames = every_frame(source, clip, timeline, watched)
+        return _nearest(frames, [timeline.times[index] for index in chosen], keep)
 
 
 def _only(source: Source, clip: Clip, timeline: Timeline, wanted: set[int]) -> Iterator[VideoFrame]:
@@ -69,29 +84,77 @@ def _only(source: Source, clip: Clip, timeline: Timeline, wanted: set[int]) -> I
         if position + 1 not in needed:
             frames += decoder.decode(None)
             decoder.flush_buffers()
-        yield from (frame for frame in frames if frame.pts in wanted)
+        for frame in frames:
+            if frame.pts in wanted:
+                if frame.is_corrupt:
+                    raise _Surprise
+                yield frame
 
 
-def every_frame(source: Source, clip: Clip, timeline: Timeline) -> Iterator[tuple[float, VideoFrame]]:
-    """Plain decoding: each frame of the interval that can be decoded, with its time."""
-    frames = inside(timeline.times, clip.start, clip.end)
+def every_frame(
+    source: Source, clip: Clip, timeline: Timeline, watched: Sequence[Span]
+) -> Iterator[tuple[float, VideoFrame]]:
+    """Plain decoding: each frame of the interval, with its time. At the end it raises if `watched` met damage."""
+    damage.require_clear_of(clip.info.damaged, watched)
+    frames = clip.frames_among(timeline.times)
     first, last = timeline.times[frames[0]], timeline.times[frames[-1]]
-    # A stream caught in mid-flight starts with packets that decode to nothing.
-    lead = next((position for position, entry in enumerate(timeline.entries) if entry.keyframe), 0)
-    in_turn = iter(timeline.times[lead:])
-    for packet in chain(source.packets(clip.start if clip.info.orderly else 0), [None]):
-        try:
-            decoded = source.stream.codec_context.decode(packet)
-        except av.InvalidDataError:
-            next(in_turn, None)
+    lost, broken = set(timeline.times[: frames.stop]), set()
+    any_picture = False
+    for moment, frame in _decoded(source, clip, timeline):
+        if frame is None or frame.is_corrupt:
+            broken.add(moment)
+        if frame is None:
             continue
-        for frame in decoded:
-            # A decoder puts frames out in the order of showing, whatever their stamps say.
-            moment = timeline.seconds(frame.pts or 0) if clip.info.orderly else next(in_turn, None)
-            if moment is None or moment > last:
+        if moment > last:
+            break
+        lost.discard(moment)
+        if moment >= first:
+            any_picture = True
+            yield moment, frame
+    broken = {moment for moment in broken if moment <= last}
+    damage.require_clear_of(damage.spoiled(timeline, lost, broken, clip.info.seconds), watched)
+    if not any_picture:
+        raise damage.undecodable(clip.start, clip.end)
+
+
+class _Turns:
+    """Times for the frames of a file that is not orderly. A decoder gives them in turn, whatever their stamps say."""
+
+    def __init__(self, timeline: Timeline, info: VideoInfo) -> None:
+        # A stream caught in mid-flight starts with packets that decode to nothing.
+        lead = next((position for position, entry in enumerate(timeline.entries) if entry.keyframe), 0)
+        self._times = iter(timeline.times[sum(entry.shown for entry in timeline.entries[:lead]) :])
+        self._timeline, self._slip_s = timeline, EPSILON_S if info.damaged else _SLIP_S
+        self._one_clock = timeline.stamped and not (info.spliced or info.restamped)
+
+    def next(self, stamp: int | None, has_b_frames: bool) -> float | None:
+        moment = next(self._times, None)
+        # After damage a decoder drops frames in silence, and only true stamps tell how many turns went by.
+        if moment is None or stamp is None or not self._one_clock or (has_b_frames and not self._timeline.reordered):
+            return moment
+        stamped = self._timeline.seconds(stamp)
+        return moment if stamped - moment <= self._slip_s else next((t for t in self._times if t >= stamped), None)
+
+
+def _decoded(source: Source, clip: Clip, timeline: Timeline) -> Iterator[tuple[float, VideoFrame | None]]:
+    """None stands for a packet that the decoder refused."""
+    turns = None if clip.info.orderly else _Turns(timeline, clip.info)
+    for packet in chain(source.all_packets() if turns else source.packets(clip.start), [None]):
+        results: list[tuple[int | None, VideoFrame | None]]
+        try:
+            results = [(frame.pts, frame) for frame in source.stream.codec_context.decode(packet)]
+        except MemoryError:
+            raise
+        except av.FFmpegError:
+            results = [(packet.pts, None)] if packet and not packet.is_discard else []
+        for stamp, frame in results:
+            if turns:
+                moment = turns.next(stamp if frame else None, source.stream.codec_context.has_b_frames)
+            else:
+                moment = timeline.seconds(stamp or 0)
+            if moment is None:
                 return
-            if moment >= first:
-                yield moment, frame
+            yield moment, frame
 
 
 def _nearest(
@@ -102,7 +165,10 @@ def _nearest(
     for moment in moments:
         while current and current[0] < moment - EPSILON_S and (following := next(frames, None)):
             current = following
-        if current is None or abs(current[0] - moment) > STAND_IN_S:
-            raise MediaError(f"it cannot be decoded at {moment:.2f} s")
+        if current is None or abs(current[0] - moment) > damage.STAND_IN_S:
+            raise damage.undecodable(moment, moment + damage.STAND_IN_S)
         kept.append(kept[-1] if kept and kept[-1][0] == current[0] else (current[0], keep(current[1])))
+    # The verdict on damage comes with the last frame.
+    for _ in frames:
+        pass
     return kept

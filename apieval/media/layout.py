@@ -6,17 +6,55 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-# Raise this when the same settings would show a model something else. It is part of every cache key.
+# Part of every cache key, so raising it makes users buy every answer again. A fix goes in corrections.py instead.
 MEDIA_VERSION = 1
 JPEG_QUALITY = 90
 # Annotations carry float noise such as 4.499999999999993.
 EPSILON_S = 1e-6
+# In a file of uneven rate, a picture that stays this long is a still, whose time on screen must be kept.
+STILL_S = 0.25
 
 Size = tuple[int, int]
+Span = tuple[float, float]
 Spacing = Literal["middles", "ends"]
 Form = Literal["none", "frames", "list", "mp4", "source"]
+
+
+class Crop(NamedTuple):
+    left: int
+    right: int
+    top: int
+    bottom: int
+
+    def applied_to(self, size: Size) -> Size:
+        return size[0] - self.left - self.right, size[1] - self.top - self.bottom
+
+
+NO_CROP = Crop(0, 0, 0, 0)
+
+
+class Shape(NamedTuple):
+    """The stored size of the pictures from some time on."""
+
+    since: float
+    width: int
+    height: int
+    pixel_aspect: float
+
+    @property
+    def stored(self) -> Size:
+        return self.width, self.height
+
+    @property
+    def aspect(self) -> float:
+        return self.width * self.pixel_aspect / self.height
+
+
+def same_aspect(one: Shape, other: Shape) -> bool:
+    # Encoders round sizes to even numbers.
+    return math.isclose(one.aspect, other.aspect, rel_tol=0.02)
 
 
 @dataclass(frozen=True)
@@ -33,6 +71,20 @@ class VideoInfo:
     # Its timestamps give the order of its frames, and seeking by them is exact.
     orderly: bool
     has_sound: bool
+    # Left and right are swapped before the rotation.
+    mirrored: bool = False
+    crop: Crop = NO_CROP
+    shapes: tuple[Shape, ...] = ()
+    # The time of every frame, unless the rate is steady.
+    uneven_times: tuple[float, ...] = ()
+    damaged: tuple[Span, ...] = ()
+    # Its edit list joins several pieces.
+    spliced: bool = False
+    # Its timestamps start again or leap, and we count on from where they were.
+    restamped: bool = False
+    # The default track is not the first.
+    later_picture_track: bool = False
+    later_sound_track: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +98,34 @@ class Clip:
     @property
     def seconds(self) -> float:
         return self.end - self.start
+
+    def frames_among(self, times: Sequence[float]) -> range:
+        """Its frames, given the ascending times of all. A still that is on show at the start is one of them."""
+        frames = inside(times, self.start, self.end)
+        if self.info.uneven_times and frames.start > 0 and times[frames.start] - self.start > STILL_S:
+            return range(frames.start - 1, frames.stop)
+        return frames
+
+    @property
+    def has_still_edge(self) -> bool:
+        """Whether it starts or ends during a still, so that its frames' own times would give it the wrong length."""
+        if not (times := self.info.uneven_times):
+            return False
+        frames = self.frames_among(times)
+        last_until = times[frames.stop] if frames.stop < len(times) else self.info.seconds
+        starts_in_still = times[frames.start] < self.start - EPSILON_S or times[frames.start] > self.start + STILL_S
+        return starts_in_still or last_until - times[frames[-1]] > STILL_S
+
+    @property
+    def other_shapes(self) -> list[Shape]:
+        """The shapes that it has besides the one with which its file begins."""
+        shapes = self.info.shapes
+        ends = [*(shape.since for shape in shapes[1:]), math.inf]
+        return [
+            shape
+            for shape, until in zip(shapes, ends, strict=False)
+            if shape.stored != shapes[0].stored and overlap((shape.since, until), (self.start, self.end))
+        ]
 
 
 @dataclass(frozen=True)
@@ -77,6 +157,15 @@ class Layout:
     sizes: Sequence[Size]
     seconds: float
     rate: float
+    # The frames that --fps asked for, where --max-frames allows fewer.
+    capped_from: int | None = None
+
+
+def is_sent_as_source(clips: Sequence[Clip], options: MediaOptions) -> bool:
+    """Whether the server gets a cut of the file itself, and not frames that we picked."""
+    if options.form != "source" or len(clips) != 1 or options.probe in ("single-frame", "shuffle", "reverse"):
+        return False
+    return clips[0].seconds * (options.fps or 0) >= 1 - EPSILON_S
 
 
 def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None) -> Layout:
@@ -85,14 +174,13 @@ def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None
         return Layout("none", [], [], [], seconds, 0)
     cap = cap or options.max_frames
     clip_sizes = [options.size or fit(clip.info.size, options.max_pixels) for clip in clips]
-    shuffled = options.probe in ("single-frame", "shuffle", "reverse")
-    form = options.form
-    if form == "source":
-        if options.fps and len(clips) == 1 and not shuffled and seconds * options.fps >= 1 - EPSILON_S:
-            rate = min(options.fps, _rounded_down(cap / seconds))
-            count = min(cap, math.ceil(seconds * rate - EPSILON_S))
-            return Layout(form, [count], clip_sizes, clip_sizes * count, seconds, rate)
-        form = "mp4"
+    if options.fps and is_sent_as_source(clips, options):
+        rate = min(options.fps, _rounded_down(cap / seconds))
+        count = min(cap, math.ceil(seconds * rate - EPSILON_S))
+        wanted = math.ceil(seconds * options.fps - EPSILON_S)
+        capped_from = wanted if wanted > options.max_frames else None
+        return Layout("source", [count], clip_sizes, clip_sizes * count, seconds, rate, capped_from)
+    form = "mp4" if options.form == "source" else options.form
     counts = _counts(clips, options, cap)
     sizes = [size for size, count in zip(clip_sizes, counts, strict=True) for _ in range(count)]
     rate = _rounded_down(len(sizes) / seconds)
@@ -104,10 +192,13 @@ def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None
         sizes = [even(max(clip_sizes, key=math.prod))] * len(sizes)
     if options.probe == "single-frame":
         sizes = [max(sizes, key=math.prod)] * (1 + options.paired)
-    return Layout(form, counts, clip_sizes, sizes, seconds, rate)
+    wanted = sum(_counts(clips, options, None))
+    capped = options.probe != "single-frame" and wanted > sum(_counts(clips, options, options.max_frames))
+    return Layout(form, counts, clip_sizes, sizes, seconds, rate, wanted if capped else None)
 
 
-def _counts(clips: Sequence[Clip], options: MediaOptions, cap: int) -> list[int]:
+def wanted_counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None) -> list[int]:
+    """The frames that the options ask of each clip, whether or not it has so many."""
     if options.frames:
         each, extra = divmod(options.frames, len(clips))
         counts = [each + (index < extra) for index in range(len(clips))]
@@ -116,13 +207,26 @@ def _counts(clips: Sequence[Clip], options: MediaOptions, cap: int) -> list[int]
         # Rounding down keeps the true rate within what a pairing server was told to keep.
         nearest = EPSILON_S if options.paired else 0.5
         counts = [max(1, math.floor(clip.seconds * options.fps + nearest)) for clip in clips]
-        if (total := sum(counts)) > cap:
+        if cap and (total := sum(counts)) > cap:
             spare = cap - len(clips)
             counts = [1 + (count - 1) * spare // (total - len(clips)) for count in counts]
+    return [max(1, count) for count in counts] if options.spacing == "middles" else counts
+
+
+def frames_at_mean_rate(clip: Clip) -> int:
+    return math.ceil(clip.info.frames * clip.seconds / clip.info.seconds - EPSILON_S)
+
+
+def frames_on_show(clip: Clip) -> int:
+    times = clip.info.uneven_times
+    return len(clip.frames_among(times)) if times else max(1, frames_at_mean_rate(clip))
+
+
+def _counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None) -> list[int]:
+    counts = wanted_counts(clips, options, cap)
     if options.spacing == "middles":
         # A frame shown twice tells nothing more.
-        held = [math.ceil(clip.info.frames * clip.seconds / clip.info.seconds - EPSILON_S) for clip in clips]
-        counts = [max(1, min(count, frames)) for count, frames in zip(counts, held, strict=True)]
+        counts = [min(count, frames_on_show(clip)) for count, clip in zip(counts, clips, strict=True)]
     if options.paired and sum(counts) % 2:
         counts[counts.index(max(counts))] += -1 if max(counts) > 1 else 1
     return counts
@@ -144,6 +248,10 @@ def even(size: Size) -> Size:
     return max(2, size[0] // 2 * 2), max(2, size[1] // 2 * 2)
 
 
+def overlap(one: Span, other: Span) -> bool:
+    return one[0] < other[1] - EPSILON_S and other[0] < one[1] - EPSILON_S
+
+
 def inside(times: Sequence[float], start: float, end: float) -> range:
     """The frames of an interval. One too short to hold any gets the frame that is on show during it."""
     first, stop = bisect_left(times, start - EPSILON_S), bisect_left(times, end - EPSILON_S)
@@ -152,9 +260,11 @@ def inside(times: Sequence[float], start: float, end: float) -> range:
     return range(max(0, first - 1), max(1, first))
 
 
-def choose(times: Sequence[float], start: float, end: float, count: int, spacing: Spacing) -> list[int]:
-    """Indices of `count` frames, given the ascending times of all."""
-    frames = inside(times, start, end)
+def choose(
+    times: Sequence[float], start: float, end: float, count: int, spacing: Spacing, frames: range | None = None
+) -> list[int]:
+    """Indices of `count` of the interval's `frames`, given the ascending times of all."""
+    frames = frames or inside(times, start, end)
     if spacing == "ends":
         points = count if count >= 3 else count + 2
         step = (len(frames) - 1) / (points - 1)

@@ -8,17 +8,24 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from apieval.errors import MediaError
+from apieval.errors import ApievalError, MediaError
+from apieval.media.fingerprint import KNOWN
+from apieval.media.layout import Clip
 
 MOST_WORKERS = 16
 # -P keeps the current folder off its path.
 WORKER = [sys.executable, "-P", "-m", "apieval.media.worker"]
+# What a worker says once its imports have worked.
+READY = b"\0ready\0"
+SAVE_MEMORY = "Use a lower --max-pixels or --concurrency, or fewer frames"
+_START_DEADLINE_S = 120
 
 
 def usable_cores() -> int:
@@ -41,13 +48,15 @@ class DecoderPool:
 
     async def run(self, job: str, *arguments: Any) -> Any:
         """The result of a function in `worker.JOBS`."""
+        paths = [argument.path if isinstance(argument, Clip) else argument for argument in arguments]
+        hashes = {path: KNOWN[path] for path in paths if isinstance(path, Path) and path in KNOWN}
         async with self._slots:
             worker = self._idle.pop() if self._idle else await _start()
             assert worker.stdin and worker.stdout
             healthy = False
             try:
                 with anyio.fail_after(self._deadline_s):
-                    await worker.stdin.send(pickle.dumps((job, arguments, self._deadline_s)))
+                    await worker.stdin.send(pickle.dumps((job, arguments, hashes, self._deadline_s)))
                     answers = BufferedByteReceiveStream(worker.stdout)
                     length = int.from_bytes(await answers.receive_exactly(8))
                     result = pickle.loads(await answers.receive_exactly(length))
@@ -55,7 +64,7 @@ class DecoderPool:
             except TimeoutError:
                 raise MediaError(f"the decoder took over {self._deadline_s:g} s (--decode-timeout)") from None
             except (anyio.IncompleteRead, anyio.BrokenResourceError, ConnectionError):
-                raise MediaError("the decoder crashed on it") from None
+                raise MediaError(f"the decoder crashed on it, or ran out of memory. {SAVE_MEMORY}") from None
             finally:
                 if healthy:
                     self._idle.append(worker)
@@ -67,8 +76,32 @@ class DecoderPool:
 
 
 async def _start() -> Process:
-    # Its own session keeps Ctrl-C from reaching it.
-    return await anyio.open_process(WORKER, stderr=subprocess.DEVNULL, start_new_session=True)
+    try:
+        # Its own session keeps Ctrl-C from reaching it.
+        worker = await anyio.open_process(WORKER, stderr=subprocess.STDOUT, start_new_session=True)
+    except OSError as error:
+        raise _cannot_start(str(error)) from None
+    assert worker.stdout
+    said = b""
+    try:
+        with anyio.move_on_after(_START_DEADLINE_S) as waiting:
+            async for chunk in worker.stdout:
+                if (said := said + chunk).endswith(READY):
+                    return worker
+            await worker.wait()
+    finally:
+        if not said.endswith(READY):
+            await _end(worker)
+    silence = f"It was not ready after {_START_DEADLINE_S} s." if waiting.cancelled_caught else None
+    last_lines = "\n".join(said.decode(errors="replace").strip().splitlines()[-6:])
+    raise _cannot_start(silence or last_lines or f"It ended with status {worker.returncode}.")
+
+
+def _cannot_start(why: str) -> ApievalError:
+    return ApievalError(
+        f"The video decoder cannot start. Your videos are not at fault.\n{why}\n"
+        f"Check that `{sys.executable} -c 'import av, PIL.Image'` works, and install av and Pillow again if not."
+    )
 
 
 async def _end(worker: Process) -> None:

@@ -12,9 +12,13 @@ import anyio
 from apieval.errors import MediaError
 from apieval.files import Json, digest
 from apieval.media import store
+from apieval.media.corrections import corrections
 from apieval.media.layout import JPEG_QUALITY, MEDIA_VERSION, Clip, Layout, MediaOptions, Size, lay_out, showing_order
 from apieval.media.pool import DecoderPool
 from apieval_providers.contract import Frames, Video
+
+# Raise this when earlier entries cannot be trusted. It costs users decoding, and no answer.
+_STORE_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -77,10 +81,12 @@ class Preparer:
             "width": layout.sizes[0][0],
             "height": layout.sizes[0][1],
         }
+        if layout.capped_from:
+            record["capped_from"] = layout.capped_from
         if layout.form != "source":
             return await self._from_frames(clips, layout, record, held)
         clip, size, sound = clips[0], layout.sizes[0], self._options.audio
-        entry, meta = await self._entry(held, "cut", [_identity(clip), size, sound], clip, size, sound)
+        entry, meta = await self._decoded(held, "cut", clip, size, sound)
         # The server picks the frames of a source video, so their times are not ours to state.
         record |= {"times": None, "audio": sound and clip.info.has_sound}
         return _video(entry, meta, record, layout)
@@ -89,8 +95,7 @@ class Preparer:
         frames: list[tuple[tuple[Path, int], float, int, Size, int]] = []
         checksums = []
         for number, (clip, count, size) in enumerate(zip(clips, layout.counts, layout.clip_sizes, strict=True)):
-            how = (count, self._options.spacing, size)
-            entry, meta = await self._entry(held, "extract", [_identity(clip), how], clip, *how)
+            entry, meta = await self._decoded(held, "extract", clip, count, self._options.spacing, size)
             frames += [((entry, i), meta["times"][i], meta["bytes"][i], size, number) for i in range(count)]
             checksums.append(meta["sha256"])
         order = showing_order(len(frames), self._options, " ".join(clip.sha256 for clip in clips))
@@ -115,18 +120,22 @@ class Preparer:
             labels = [f"{moment:.2f} s" for moment in moments[: len(picks)]]
         return Prepared(record, picks, sizes, labels)
 
+    async def _decoded(self, held: ExitStack, job: str, clip: Clip, *how: Any) -> tuple[Path, Json]:
+        identity = [clip.sha256, clip.start, clip.end, corrections(clip, self._options), how]
+        try:
+            return await self._entry(held, job, identity, clip, *how)
+        except MediaError as error:
+            raise MediaError(f"{clip.path}: {error}") from None
+
     async def _entry(self, held: ExitStack, job: str, identity: Any, *arguments: Any) -> tuple[Path, Json]:
-        entry = held.enter_context(self._store.using(digest([MEDIA_VERSION, job, identity])))
+        entry = held.enter_context(self._store.using(digest([MEDIA_VERSION, _STORE_VERSION, job, identity])))
         async with self._making.setdefault(entry, anyio.Lock()):
             meta = self._store.find(entry)
             if meta is None:
-                meta = await self._pool.run(job, entry, *arguments)
+                meta = await self._pool.run(job, self._store.hold(entry), *arguments)
+                self._store.share(entry)
                 self._store.added(sum(meta["bytes"]))
-        return entry, meta
-
-
-def _identity(clip: Clip) -> list[Any]:
-    return [clip.sha256, clip.start, clip.end]
+        return self._store.hold(entry), meta
 
 
 def _video(entry: Path, meta: Json, record: Json, layout: Layout) -> Prepared:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from PIL import Image
 
 from apieval.media import decode
+from apieval.media.fingerprint import unchanged
 from apieval.media.layout import Clip, Size, fit
 from apieval.media.picture import Painter
 
@@ -20,9 +21,10 @@ _ROUNDING_S = 1e-4
 
 def thumbnails(clip: Clip, moments: Sequence[float], size: Size, most_bytes: int) -> list[bytes]:
     """The frame on show at each of some ascending moments, as WebP."""
-    painter = Painter(size, clip.info.rotation)
+    painter = Painter(size, clip.info)
     moments = [moment + _ROUNDING_S for moment in moments]
-    return decode.on_show(clip, moments, lambda frame: _within(painter.picture(frame), most_bytes))
+    with unchanged(clip.path, clip.sha256):
+        return decode.on_show(clip, moments, lambda frame: _within(painter.picture(frame), most_bytes))
 
 
 def _within(picture: Image.Image, most_bytes: int) -> bytes:

@@ -12,8 +12,8 @@ from av.container import OutputContainer
 from PIL import Image
 
 from apieval.errors import MediaError
-from apieval.media.decode import STAND_IN_S, every_frame
-from apieval.media.layout import Clip, Size, even, inside
+from apieval.media.decode import every_frame, require_decodable
+from apieval.media.layout import NO_CROP, Clip, Size, even
 from apieval.media.picture import Painter
 from apieval.media.timeline import Source, Timeline
 
@@ -21,6 +21,7 @@ _CONTAINERS = {"h264": "mp4", "hevc": "mp4", "vp8": "webm", "vp9": "webm"}
 _X264 = {"crf": "18", "preset": "veryfast"}
 _SMPTE_170M = 6
 _MILLISECOND = Fraction(1, 1000)
+_CLOSING_FRAME_MS = 40
 
 
 class Cut(NamedTuple):
@@ -36,17 +37,21 @@ def cut(clip: Clip, size: Size, sound: bool) -> Cut:
     """The clip's interval: its own packets where a server would show those rightly, else encoded anew."""
     info = clip.info
     container, sound = _CONTAINERS.get(info.codec), sound and info.has_sound
-    as_shown = info.orderly and not info.rotation and not info.stretched and size == info.size
+    if sound and info.restamped:
+        raise MediaError("its timestamps start again, so its sound cannot be lined up. Re-encode it, or drop --audio")
+    redrawn = info.rotation or info.mirrored or info.stretched or info.crop != NO_CROP or clip.other_shapes
+    as_shown = info.orderly and not redrawn and not clip.has_still_edge and size == info.size
     with Source(clip.path) as source:
         timeline = source.timeline(info, clip.start, clip.end)
         unedited = all(entry.shown for entry in timeline.entries)
         if as_shown and unedited and container and (container == "mp4" or not sound):
+            require_decodable(clip)
             return _remux(source, clip, timeline, container, sound)
         return _transcode(source, clip, timeline, even(size), sound)
 
 
 def _remux(source: Source, clip: Clip, timeline: Timeline, container: str, sound: bool) -> Cut:
-    frames = inside(timeline.times, clip.start, clip.end)
+    frames = clip.frames_among(timeline.times)
     first, last = timeline.stamps[frames[0]], timeline.stamps[frames[-1]]
     positions = [position for position, entry in enumerate(timeline.entries) if first <= entry.stamp <= last]
     head = min(timeline.keyframe_before(position) for position in positions[:32])
@@ -77,21 +82,29 @@ def _remux(source: Source, clip: Clip, timeline: Timeline, container: str, sound
 
 
 def _transcode(source: Source, clip: Clip, timeline: Timeline, size: Size, sound: bool) -> Cut:
-    frames = inside(timeline.times, clip.start, clip.end)
-    zero, last = timeline.times[frames[0]], timeline.times[frames[-1]]
-    painter, reached = Painter(size, clip.info.rotation), -math.inf
+    frames = clip.frames_among(timeline.times)
+    still_edge = clip.has_still_edge
+    zero = clip.start if still_edge else timeline.times[frames[0]]
+    painter = Painter(size, clip.info)
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as output:
         rate = Fraction(clip.info.frames / clip.info.seconds).limit_denominator(1001)
         stream = _add_picture(output, size, rate, _MILLISECOND)
         voice = _add_voice(output) if sound else None
         stamp = -1
-        for reached, frame in every_frame(source, clip, timeline):
-            stamp = max(stamp + 1, round((reached - zero) * 1000))
-            _write(output, stream, painter.picture(frame), stamp, _MILLISECOND)
-        output.mux(stream.encode(None))
-        if reached < last - STAND_IN_S:
-            raise MediaError(f"it cannot be decoded up to {last:.2f} s")
+        for moment, frame in every_frame(source, clip, timeline, [(clip.start, clip.end)]):
+            stamp = 0 if still_edge and stamp < 0 else max(stamp + 1, round((moment - zero) * 1000))
+            picture = painter.picture(frame)
+            _write(output, stream, picture, stamp, _MILLISECOND)
+        if still_edge:
+            # Readers disagree on how long a last frame lasts, so a repeat of it marks the end.
+            end = round(clip.seconds * 1000)
+            stamp = max(stamp + 1, end - _CLOSING_FRAME_MS)
+            _write(output, stream, picture, stamp, _MILLISECOND)
+        for packet in stream.encode(None):
+            if still_edge and packet.pts == stamp:
+                packet.duration = max(1, end - stamp)
+            output.mux(packet)
         if voice:
             _copy_sound(clip, zero, output, voice)
     return Cut(buffer.getvalue(), "video/mp4", "re-encoded", size)
@@ -137,7 +150,8 @@ def _copy_sound(clip: Clip, start: float, output: OutputContainer, voice: AudioS
     written = None
     with Source(clip.path) as source:
         origin = (source.container.start_time or 0) / av.time_base
-        for frame in source.container.decode(audio=0):
+        assert source.sound
+        for frame in source.container.decode(source.sound):
             moment = (frame.time or 0) - origin
             if moment + frame.samples / frame.sample_rate > clip.end:
                 break

@@ -1,5 +1,6 @@
 """A decoding process. It takes pickled jobs from its parent on stdin and answers on stdout."""
 
+import errno
 import faulthandler
 import os
 import pickle
@@ -12,21 +13,29 @@ from PIL import Image, ImageDraw
 
 from apieval.errors import MediaError
 from apieval.files import Json
-from apieval.media import decode, store, strip, video
-from apieval.media.layout import Clip, Size, Spacing
+from apieval.media import decode, fingerprint, inspection, store, strip, video
+from apieval.media.layout import Clip, Size, Spacing, VideoInfo
 from apieval.media.picture import Painter, letterboxed, to_jpeg
-from apieval.media.timeline import inspect
+from apieval.media.pool import READY, SAVE_MEMORY
 
 SHAPE_CLIP_SIZE = (224, 224)
 
 
+def inspect(path: Path, sha256: str) -> VideoInfo:
+    with fingerprint.unchanged(path, sha256):
+        return inspection.inspect(path)
+
+
 def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size) -> Json:
-    frames = decode.sample(clip, count, spacing, Painter(size, clip.info.rotation).jpeg)
+    with fingerprint.unchanged(clip.path, clip.sha256):
+        frames = decode.sample(clip, count, spacing, Painter(size, clip.info).jpeg)
     return store.write(entry, [jpeg for _, jpeg in frames], {"times": [round(time, 4) for time, _ in frames]})
 
 
 def cut(entry: Path, clip: Clip, size: Size, sound: bool) -> Json:
-    return _store_video(entry, video.cut(clip, size, sound))
+    with fingerprint.unchanged(clip.path, clip.sha256):
+        made = video.cut(clip, size, sound)
+    return _store_video(entry, made)
 
 
 def join(entry: Path, picks: Sequence[tuple[Path, int]], size: Size, rate: float) -> Json:
@@ -55,23 +64,34 @@ JOBS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _for_the_parent(error: Exception) -> Exception:
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return MediaError(f"the decoder ran out of memory. {SAVE_MEMORY}")
+    if isinstance(error, av.FFmpegError):
+        return MediaError(f"FFmpeg says: {error.strerror}")
+    if isinstance(error, MediaError | OSError | store.Gone):
+        # A traceback would keep the job's frames in memory.
+        return error.with_traceback(None)
+    return MediaError(f"decoding failed with {error!r}")
+
+
 def serve() -> None:
     # Native code may print, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    for descriptor in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    answers.write(READY)
+    answers.flush()
     jobs = os.fdopen(0, "rb")
     while jobs.peek(1):
-        name, arguments, deadline_s = pickle.load(jobs)
+        name, arguments, hashes, deadline_s = pickle.load(jobs)
+        fingerprint.KNOWN.update(hashes)
         # The parent ends a job that hangs. This ends it if the parent has been killed.
         faulthandler.dump_traceback_later(deadline_s + 5, exit=True)
         try:
             result = JOBS[name](*arguments)
-        except av.FFmpegError as error:
-            result = MediaError(f"FFmpeg says: {error.strerror}")
-        except (MediaError, OSError, store.Gone) as error:
-            result = error
         except Exception as error:
-            result = MediaError(f"decoding failed with {error!r}")
+            result = _for_the_parent(error)
         faulthandler.cancel_dump_traceback_later()
         answer = pickle.dumps(result)
         answers.write(len(answer).to_bytes(8) + answer)

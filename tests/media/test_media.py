@@ -12,10 +12,11 @@ from PIL import Image, ImageChops, ImageStat
 
 from apieval.client import uploads
 from apieval.errors import MediaError
+from apieval.files import digest
 from apieval.media import decode, store, video
 from apieval.media.layout import Clip, MediaOptions, VideoInfo, choose, fit, lay_out
 from apieval.media.picture import Painter
-from apieval.media.timeline import inspect
+from apieval.media.inspection import inspect
 from apieval_providers import gemini
 from tests import clips
 
@@ -61,7 +62,7 @@ def encoded(tmp_path_factory):
 def test_real_clips_are_measured_and_sampled_as_plain_decoding_would(shared_data, name):
     path, (seconds, frames, size) = shared_data / "clips" / name, REAL[name]
     whole = clip_of(path)
-    assert (whole.facts.seconds, whole.facts.frames, whole.facts.size) == (
+    assert (whole.info.seconds, whole.info.frames, whole.info.size) == (
         pytest.approx(seconds, abs=0.01),
         frames,
         size,
@@ -90,7 +91,7 @@ def test_real_clips_as_native_video_match_their_frames(shared_data, name):
     assert not watched.has_sound
     shown = watched.sampled(1, *(made.offsets or ()))[0]
     assert shown.size == (size[0] // 2 * 2, size[1] // 2 * 2)
-    first = decode.sample(clip, 3, "ends", Painter(size, clip.info.rotation).picture)[0][1]
+    first = decode.sample(clip, 3, "ends", Painter(size, clip.info).picture)[0][1]
     assert max(ImageStat.Stat(ImageChops.difference(shown, first.resize(shown.size))).mean) < 8
 
 
@@ -112,7 +113,7 @@ def test_skipping_frames_changes_no_picture(encoded, name):
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_a_report_finds_the_frames_again_by_their_times(encoded, name):
     facts = inspect(encoded[name])
-    clip, painter = Clip(encoded[name], "", facts, 0, facts.seconds), Painter(facts.size, facts.rotation)
+    clip, painter = Clip(encoded[name], "", facts, 0, facts.seconds), Painter(facts.size, facts)
     times, jpegs = zip(*decode.sample(clip, 7, "middles", painter.jpeg), strict=True)
     assert decode.on_show(clip, [time + 1e-4 for time in times], painter.jpeg) == list(jpegs)
 
@@ -155,7 +156,7 @@ def test_a_turned_video_comes_out_upright(tmp_path, degrees):
         stream.set_display_rotation(degrees)
         output.mux([*stream.encode(av.VideoFrame.from_image(stored)), *stream.encode(None)])
     clip = clip_of(tmp_path / "turned.mp4")
-    ((_, jpeg),) = decode.sample(clip, 1, "middles", Painter(clip.info.size, clip.info.rotation).jpeg)
+    ((_, jpeg),) = decode.sample(clip, 1, "middles", Painter(clip.info.size, clip.info).jpeg)
     picture = Image.open(io.BytesIO(jpeg))
     assert (picture.size, clips.read(picture)) == ((128, 96), (1234, 5.67))
 
@@ -171,7 +172,8 @@ def test_colours_survive_any_matrix_and_range(tmp_path, matrix, tag, levels, siz
         frame = av.VideoFrame.from_image(Image.new("RGB", (64, 48), colour))
         frame = frame.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=levels)
         output.mux([*stream.encode(frame), *stream.encode(None)])
-    ((_, jpeg),) = decode.sample(clip_of(tmp_path / "colour.mp4"), 1, "middles", Painter(size, 0).jpeg)
+    clip = clip_of(tmp_path / "colour.mp4")
+    ((_, jpeg),) = decode.sample(clip, 1, "middles", Painter(size, clip.info).jpeg)
     picture = Image.open(io.BytesIO(jpeg))
     assert (picture.size, ImageStat.Stat(picture).mean) == (size, pytest.approx(colour, abs=4))
     assert picture.quantization[0][:4] == [3, 2, 2, 3]
@@ -229,12 +231,12 @@ def test_counts_and_sizes():
 
 def test_the_store_evicts_the_least_recently_used(tmp_path):
     frames = store.FrameStore(tmp_path, 2500)
-    with frames.using("held") as held:
+    with frames.using(digest("held")) as held:
         for name in ("held", "old", "new"):
-            with frames.using(name) as entry:
+            with frames.using(digest(name)) as entry:
                 frames.added(sum(store.write(entry, [bytes(700)], {})["bytes"]))
         frames.shrink()
-        assert {path.stem for path in tmp_path.glob("*.zip")} == {held.stem, "new"}
+        assert {path.stem for path in tmp_path.glob("*.zip")} == {held.stem, digest("new")}
 
 
 def test_a_damaged_store_entry_is_made_again(run, fake, tmp_path):
