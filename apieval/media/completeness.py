@@ -12,7 +12,7 @@ from apieval.media.timeline import Source, Timeline
 # These state the length of their longest stream. FFmpeg only estimates that of others, such as MPEG-TS.
 _STATE_THEIR_LENGTH = ("matroska,", "flv")
 # Headers round, and count the last frame in different ways. A file with no other sign of harm gets this much leeway.
-_LEEWAY_S = 1.0
+_LEEWAY_S = 0.5
 _ASF_PROPERTIES = uuid.UUID("8CABDCA1-A947-11CF-8EE4-00C00C205365").bytes_le
 
 
@@ -26,6 +26,8 @@ def require_whole(source: Source, timeline: Timeline, mp4: Header | None, indexe
         tracks = [track.index_entries for track in (stream, *container.streams.audio)]
         if mp4.ends_within_fragment or any(entry.pos + entry.size > size for track in tracks for entry in track[-64:]):
             raise _cut_off("its header lists data beyond the end of the file")
+        if mp4.fragmented and entries and entries[-1].malformed:
+            raise _cut_off("its last fragment breaks off")
         if mp4.fragmented or mp4.announced_s:
             promised_s = max(mp4.announced_s, float((stream.duration or 0) * source.tick))
     elif name == "avi" and indexed_frames != len(entries):
@@ -41,7 +43,7 @@ def require_whole(source: Source, timeline: Timeline, mp4: Header | None, indexe
         # Where Matroska or FLV gives a stream a length of its own, FFmpeg has guessed it from the bit rate.
         promised_s = (container.duration or 0) / av.time_base
     longest_gap_s = max((later - earlier for earlier, later in pairwise(timeline.times)), default=promised_s / 2)
-    leeway_s = 1.5 * timeline.usual_gap_s if harmed else max(_LEEWAY_S, 2 * longest_gap_s)
+    leeway_s = 1.5 * timeline.usual_gap_s if harmed else max(_LEEWAY_S, 3 * longest_gap_s)
     if found_s < promised_s - leeway_s:
         raise _cut_off(f"its header promises {promised_s:.2f} s, and it holds {found_s:.2f} s")
 

@@ -14,9 +14,9 @@ from apieval.client import uploads
 from apieval.errors import MediaError
 from apieval.files import digest
 from apieval.media import decode, store, video
+from apieval.media.inspection import inspect
 from apieval.media.layout import Clip, MediaOptions, VideoInfo, choose, fit, lay_out
 from apieval.media.picture import Painter
-from apieval.media.inspection import inspect
 from apieval_providers import gemini
 from tests import clips
 
