@@ -63,6 +63,8 @@ class Provider(ABC):
     tokens_verified = False
     # Writing to the provider's prompt cache costs extra, so it is asked for only when media is reused.
     charges_cache_writes = False
+    # The factor on the listed price that the host or location implies.
+    surcharge = 1.0
     # It talks to the user's own server, which `--serve` can start.
     self_hosted = False
     # Set by `connect`, on a provider that has a batch tier.
@@ -76,6 +78,11 @@ class Provider(ABC):
         self.sent: Json = {}
         self.notes: list[str] = []
         self._key = ""
+
+    @property
+    def most_surcharge(self) -> float:
+        """The largest factor that could apply, until a reply shows its own."""
+        return self.surcharge
 
     @classmethod
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:

@@ -112,6 +112,10 @@ class Reply:
     thoughts: str | None = None
     tier: Tier = "standard"
     charge_usd: float | None = None
+    # Sentences that must stand beside the score.
+    warnings: tuple[str, ...] = ()
+    # The factor on the listed price that this response shows. None if it does not say.
+    surcharge: float | None = None
 
 
 class Tokens(NamedTuple):
@@ -153,6 +157,10 @@ class FailureKind(Enum):
     BAD_REQUEST = auto()
     BAD_CONFIG = auto()
     QUOTA = auto()
+    # A whole response, paid for, that we cannot read. `Failure.response` holds it.
+    UNREADABLE = auto()
+    # A batch job, or its file of results, no longer exists.
+    GONE = auto()
 
 
 @dataclass(eq=False)
@@ -168,6 +176,8 @@ class Failure(Exception):
     usage: Usage | None = None
     # A per-minute token quota that was hit. A request larger than it can never succeed.
     token_quota: int | None = None
+    # An unreadable response, which a later release may be able to read.
+    response: Json | None = None
 
     def __str__(self) -> str:
         return self.message
