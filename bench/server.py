@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 import subprocess
 import sys
 import time
@@ -12,11 +13,12 @@ from dataclasses import asdict, dataclass
 from http.client import HTTPConnection
 from typing import Any, NamedTuple
 
-from tests.fake import limits
+from tests.fake import limits, streams
 
 # Every JPEG starts so, in base64.
 _IMAGE_START = b"/9j/4AAQSkZJRg"
 _CHUNK_BYTES = 2**20
+_EDGE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,10 @@ class _Handler:
         try:
             while True:
                 status, headers, answer = await self._answer(reader)
-                body = json.dumps(answer).encode()
-                headers += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n"
+                streamed = isinstance(answer, str)
+                body = (answer if streamed else json.dumps(answer)).encode()
+                kind = "text/event-stream" if streamed else "application/json"
+                headers += f"content-type: {kind}\r\ncontent-length: {len(body)}\r\n"
                 writer.write(f"HTTP/1.1 {status}\r\n{headers}\r\n".encode() + body)
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
@@ -85,7 +89,7 @@ class _Handler:
             log, self._log = self._log, []
             return "200 OK", "", log
         size = int(head.partition(b"content-length:")[2].split()[0])
-        frames = await _count_images(reader, size)
+        frames, streamed = await _count_images(reader, size)
         arrived = time.monotonic()
         if wait := self._limit and self._limit.wait(arrived):
             self._log.append(Seen(arrived, arrived, frames, size, True))
@@ -93,20 +97,25 @@ class _Handler:
             return "429 Too Many Requests", advice, {"error": {"message": "Slow down.", "code": "rate_limit_exceeded"}}
         await asyncio.sleep(self._manner.latency_s)
         self._log.append(Seen(arrived, time.monotonic(), frames, size, False))
-        respond = _as_gemini if b":generatecontent" in head else _as_openai
-        return "200 OK", "", respond(self._manner.reply, 50 + 360 * frames)
+        gemini = b"generatecontent" in head
+        answer = (_as_gemini if gemini else _as_openai)(self._manner.reply, 50 + 360 * frames)
+        if streamed or b":streamgeneratecontent" in head:
+            return "200 OK", "", "".join((streams.gemini if gemini else streams.responses)(answer))
+        return "200 OK", "", answer
 
 
-async def _count_images(reader: asyncio.StreamReader, size: int) -> int:
-    count, overlap = 0, b""
+async def _count_images(reader: asyncio.StreamReader, size: int) -> tuple[int, bool]:
+    """And whether the body asks for a stream, which a client says near its start or its end."""
+    count, overlap, start, end = 0, b"", b"", b""
     while size:
         if not (chunk := await reader.read(min(size, _CHUNK_BYTES))):
             raise ConnectionError
         size -= len(chunk)
+        start, end = start + chunk[: _EDGE_BYTES - len(start)], (end + chunk[-_EDGE_BYTES:])[-_EDGE_BYTES:]
         chunk = overlap + chunk
         count += chunk.count(_IMAGE_START)
         overlap = chunk[1 - len(_IMAGE_START) :]
-    return count
+    return count, bool(re.search(rb'"stream": ?true', start + end))
 
 
 def _as_openai(text: str, tokens: int) -> dict[str, Any]:

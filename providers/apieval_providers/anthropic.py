@@ -2,13 +2,16 @@
 
 import math
 import os
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import httpx2
 
-from apieval_providers import constraints, models
+from apieval_providers import constraints, models, notices, verdict
 from apieval_providers.anthropic_batches import AnthropicBatches
-from apieval_providers.base import Provider, base64, given
+from apieval_providers.assemblies import MessagesAssembly
+from apieval_providers.base import Provider, base64, find_key, given
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -19,13 +22,15 @@ from apieval_providers.contract import (
     Outcome,
     Reply,
     Request,
-    Response,
     Size,
     Tokens,
     Unsupported,
     Usage,
 )
-from apieval_providers.http import as_response, checked_url
+from apieval_providers.http import checked_url
+from apieval_providers.prices import REGIONAL_FACTOR
+from apieval_providers.usage import counted
+from apieval_providers.wire import dig
 
 API_VERSION = "2026-10-21"
 # 32 MB a request, after base64.
@@ -45,6 +50,7 @@ class Anthropic(Provider):
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     price_list = "anthropic"
     tiers = ("standard", "batch")
+    _content_field = "content"
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -60,16 +66,24 @@ class Anthropic(Provider):
         if not self._can.obeys_temperature:
             self._require("--temperature", options.temperature, ())
         self.sent = self._thinking(options.effort)
+        if options.effort not in (None, "none") or not self._can.thinking_off:
+            self._refuse_temperature_while_thinking(bool(self._can.thinking_off))
+        self.surcharge = _surcharge(options.extra_body.get("inference_geo")) or 1.0
+        self.notes += notices.retirement(self.model)
+
+    @property
+    def most_surcharge(self) -> float:
+        # A region can be a workspace's default, which only a reply shows.
+        return REGIONAL_FACTOR
 
     def _thinking(self, effort: str | None) -> Json:
         if effort is None:
             return {}
+        self._require("--effort", effort, [*(["none"] if self._can.thinking_off else []), *self._can.levels])
         if effort == "none":
-            return {"thinking": "disabled"}
+            return {"thinking": self._can.thinking_off}
         if not self._can.thinks_by_budget:
-            self._require("--effort", effort, ["none", *models.EVERY_EFFORT[2:]])
             return {"thinking": "adaptive", "output_effort": effort}
-        self._require("--effort", effort, ["none", "low", "medium", "high"])
         budget = models.THINKING_BUDGETS[effort]
         if budget >= self.max_output_tokens:
             raise Unsupported(f"--effort {effort} thinks for {budget} tokens. Set --max-output-tokens above that.")
@@ -79,6 +93,8 @@ class Anthropic(Provider):
         super().connect(http)
         self._headers = {"authorization": f"Bearer {self._key}", "anthropic-version": API_VERSION}
         self._headers["content-type"] = "application/json"
+        if workspace := find_key(["ANTHROPIC_WORKSPACE_ID"]):
+            self._headers["anthropic-workspace-id"] = workspace
         self.batches = AnthropicBatches(self, self._headers)
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
@@ -117,29 +133,47 @@ class Anthropic(Provider):
             output_config=output or None,
         )
 
-    async def _post(self, body: bytes) -> Response:
-        return as_response(await self.http.post(f"{self.endpoint}/v1/messages", content=body, headers=self._headers))
+    async def _open(self, body: bytes) -> httpx2.Response:
+        return await self._open_at(f"{self.endpoint}/v1/messages", body, self._headers)
+
+    def _assembly(self) -> MessagesAssembly:
+        return MessagesAssembly()
 
     def _read(self, raw: Json) -> Reply:
-        counts, reason = raw["usage"], raw["stop_reason"]
-        read, written = counts.get("cache_read_input_tokens") or 0, counts.get("cache_creation_input_tokens") or 0
-        usage = Usage(
-            input_tokens=int(counts["input_tokens"]) + read + written,
-            output_tokens=int(counts["output_tokens"]),
-            thinking_tokens=(counts.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-        )
+        if (reason := raw["stop_reason"]) is None:
+            raise verdict.outage("Claude did not finish (no stop_reason)")
         if reason not in _OUTCOMES:
-            raise Failure(FailureKind.TRANSIENT, f"Claude gave no answer (stop_reason {reason})", usage=usage)
+            raise verdict.unreadable(f"stop_reason {reason}")
         text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
         thoughts = "".join(block["thinking"] for block in raw["content"] if block["type"] == "thinking")
-        return Reply(_OUTCOMES[reason], text, raw.get("model"), usage, reason, thoughts or None)
+        surcharge = _surcharge(dig(raw, "usage", "inference_geo"))
+        return Reply(_OUTCOMES[reason], text, raw.get("model"), None, reason, thoughts, surcharge=surcharge)
+
+    def _usage(self, counts: Any) -> Usage | None:
+        read, written = dig(counts, "cache_read_input_tokens"), dig(counts, "cache_creation_input_tokens")
+        return counted(
+            [dig(counts, "input_tokens"), read, written],
+            [dig(counts, "output_tokens")],
+            # Only gateways give one.
+            total=dig(counts, "total_tokens"),
+            thinking=dig(counts, "output_tokens_details", "thinking_tokens"),
+            cache_read=read,
+            cache_write=written,
+        )
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
         said = f"{error.get('details')} {error.get('message')}"
         if any(words in said for words in ("spend_limit_reached", "credit balance", "API usage limits")):
             failure.kind = FailureKind.QUOTA
+        elif status in (400, 403, 404) and re.search(r"workspace.id", said, re.IGNORECASE):
+            failure.kind = FailureKind.BAD_CONFIG
+            failure.message += " Set ANTHROPIC_WORKSPACE_ID to the workspace that this key should use."
+
+
+def _surcharge(region: object) -> float | None:
+    if not region or not isinstance(region, str):
+        return None
+    return 1.0 if region in ("global", "not_available") else REGIONAL_FACTOR
 
 
 def _tokens(size: Size) -> int:

@@ -10,20 +10,20 @@ import anyio
 import httpx2
 
 from apieval_providers.base import Provider
-from apieval_providers.batches import CLOCK_SKEW_S, BatchApi, BatchItem, JobState, Unsure, parsed_line
+from apieval_providers.batches import (
+    CLOCK_SKEW_S,
+    BatchApi,
+    BatchItem,
+    JobState,
+    Unsure,
+    gone_when_missing,
+    parsed_line,
+)
 from apieval_providers.contract import Failure, FailureKind, Json, Response
+from apieval_providers.failures import status_of
 from apieval_providers.http import as_response, network_failures
 
 _OPENING, _CLOSING = b'{"requests":[', b"]}"
-_HTTP_STATUS = {
-    "invalid_request_error": 400,
-    "authentication_error": 401,
-    "billing_error": 402,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "request_too_large": 413,
-    "rate_limit_error": 429,
-}
 
 
 class AnthropicBatches(BatchApi):
@@ -75,7 +75,8 @@ class AnthropicBatches(BatchApi):
         return None
 
     async def poll(self, remote: str) -> JobState:
-        batch = await self._json("GET", f"/{remote}")
+        with gone_when_missing(remote):
+            batch = await self._json("GET", f"/{remote}")
         status, counts = batch["processing_status"], batch["request_counts"]
         return JobState(
             status=status,
@@ -86,20 +87,21 @@ class AnthropicBatches(BatchApi):
         )
 
     async def results(self, remote: str, state: JobState) -> AsyncGenerator[BatchItem]:
-        for item in await self._results(remote):
+        with gone_when_missing(remote):
+            items = await self._results(remote)
+        for item in items:
             name, result = item["custom_id"], item["result"]
             if result["type"] == "succeeded":
                 yield BatchItem(name, Response(200, {}, json.dumps(result["message"])))
             elif result["type"] == "errored":
                 error = result["error"].get("error", result["error"])
-                yield BatchItem(
-                    name, Response(_HTTP_STATUS.get(error.get("type"), 500), {}, json.dumps({"error": error}))
-                )
+                yield BatchItem(name, Response(status_of(error, 500), {}, json.dumps({"error": error})))
             else:
                 yield BatchItem(name, Failure(FailureKind.TRANSIENT, f"its batch job says {result['type']}"))
 
     async def cancel(self, remote: str) -> None:
-        await self._json("POST", f"/{remote}/cancel")
+        with gone_when_missing(remote):
+            await self._json("POST", f"/{remote}/cancel")
 
     async def clean_up(self, job: str, remote: str | None, files: Sequence[str]) -> None:
         if remote and (response := await self._request("DELETE", f"/{remote}")).status_code not in (200, 404):
@@ -111,7 +113,9 @@ class AnthropicBatches(BatchApi):
         return [parsed_line(line) for line in response.content.splitlines() if line]
 
     async def _json(self, method: str, path: str, headers: Json | None = None, **options: Any) -> Json:
-        return self._provider.accept(as_response(await self._request(method, path, headers, **options)))
+        if not (response := await self._request(method, path, headers, **options)).is_success:
+            raise self._provider.failure(as_response(response))
+        return self._provider.accept(as_response(response))
 
     async def _request(self, method: str, path: str, headers: Json | None = None, **options: Any) -> httpx2.Response:
         url = f"{self._provider.endpoint}/v1/messages/batches{path}"

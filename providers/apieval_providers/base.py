@@ -5,16 +5,17 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import anyio
 import httpx2
 import pybase64
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
-from apieval_providers import failures
+from apieval_providers import failures, streaming, verdict
 from apieval_providers.batches import BatchApi
 from apieval_providers.contract import (
     Failure,
@@ -31,9 +32,12 @@ from apieval_providers.contract import (
     Tokens,
     Unsupported,
     Upload,
+    Usage,
     Video,
 )
+from apieval_providers.extra_body import asks_for_dearer_service, merged, refuse_reserved
 from apieval_providers.http import network_failures
+from apieval_providers.wire import SHAPE_ERRORS, parsed, storable
 
 # Shorter keys are placeholders such as "EMPTY", and masking those would garble replies.
 _SHORTEST_SECRET = 8
@@ -50,6 +54,9 @@ class Provider(ABC):
     price_list: ClassVar[str | None] = None
     tiers: Sequence[Tier] = ("standard",)
     needs_key = True
+    # The fields of a response that hold its content and its usage.
+    _content_field: ClassVar[str]
+    _usage_field: ClassVar[str] = "usage"
 
     model: str
     endpoint: str
@@ -78,6 +85,11 @@ class Provider(ABC):
         self.sent: Json = {}
         self.notes: list[str] = []
         self._key = ""
+        # What a live request adds to its body, to be answered in a stream.
+        self._stream_fields: Json = {"stream": True}
+        refuse_reserved(options.extra_body)
+        if asks_for_dearer_service(options.extra_body):
+            self.notes.append("--extra-body asks for a service that costs more than the listed price. Give --price.")
 
     @property
     def most_surcharge(self) -> float:
@@ -104,7 +116,13 @@ class Provider(ABC):
         elif isinstance(media, Video) and not media.uri:
             blobs, media = [media.data], replace(media, data=_STAND_IN)
         fields = merged(self._body(replace(request, media=media)), self.options.extra_body)
-        start, *rest = to_json(fields).split(pybase64.b64encode(_STAND_IN))
+        if self.options.tier != "batch":
+            fields |= self._stream_fields
+        try:
+            text = to_json(fields)
+        except PydanticSerializationError:
+            text = to_json(storable(fields))
+        start, *rest = text.split(pybase64.b64encode(_STAND_IN))
         body = io.BytesIO()
         body.write(start)
         for blob, following in zip(blobs, rest, strict=True):
@@ -115,36 +133,71 @@ class Provider(ABC):
         """One attempt: the raw JSON of a success, or a `Failure`."""
         # The client's own time-out is for each read, which a server that sends keep-alive bytes never reaches.
         with network_failures(), anyio.move_on_after(self.options.timeout_s):
-            response = await self._post(body)
+            response = await streaming.receive(await self._open(body), self._assembly(), self.max_output_tokens)
             return self.accept(response), response
         raise Failure(
             FailureKind.TRANSIENT, f"no complete response in {self.options.timeout_s:g} s (--timeout)", uncertain=True
         )
 
     def accept(self, response: Response) -> Json:
+        """The raw JSON to store: a success, or a content filter's block, which is an outcome too."""
         response = response._replace(text=self._masked(response.text))
+        raw = parsed(response.text)
         if not 200 <= response.status < 300:
+            error = failures.error_object(response)
+            if error and failures.block_reason(error, response.status):
+                return {"error": error}
             raise self.failure(response)
-        try:
-            raw = json.loads(response.text)
-        except (ValueError, RecursionError):
-            raw = None
         if not isinstance(raw, dict):
-            raise Failure(FailureKind.TRANSIENT, f"HTTP {response.status} with a body that is not JSON", uncertain=True)
+            raise verdict.outage(f"HTTP {response.status} with a body that is not JSON")
+        if error := failures.error_in(raw):
+            if not failures.block_reason(error):
+                raise self._failure_inside(raw, error, response.headers)
+            # This tells it from a request that was turned away, which is free.
+            return raw | {"status": "failed"}
         return raw
 
     def read(self, raw: Json) -> Reply:
+        """The model's outcome, or a `Failure` if the response holds none."""
+        raw = storable(raw)
+        usage = self._usage(raw.get(self._usage_field))
+        if error := failures.error_in(raw):
+            if not (reason := failures.block_reason(error)):
+                raise self._failure_inside(raw, error, {})
+            charge = self._charge(raw) if usage or raw.get("status") == "failed" else 0.0
+            return Reply("refused", "", None, usage, reason, charge_usd=charge)
         try:
-            return self._read(raw)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise Failure(FailureKind.TRANSIENT, f"a response of unknown shape ({error!r})", uncertain=True) from None
+            reply = self._read(raw)
+            model = reply.model if isinstance(reply.model, str) else None
+            return verdict.judged(replace(reply, model=model, usage=usage, charge_usd=self._charge(raw)))
+        except SHAPE_ERRORS as odd:
+            familiar = not raw or self._content_field in raw or self._usage_field in raw
+            hollow = familiar and not raw.get(self._content_field) and not (usage and usage.output_tokens)
+            failure = verdict.empty() if hollow else verdict.unreadable(f"unknown shape: {odd!r}")
+        except Failure as named:
+            failure = named
+        # No output at all beside a failure is more likely a placeholder than the bill.
+        failure.usage = usage if usage and usage.output_tokens else None
+        failure.response = raw if failure.kind is FailureKind.UNREADABLE else None
+        raise failure
 
     def failure(self, response: Response) -> Failure:
         response = response._replace(text=self._masked(response.text))
         failure = failures.classify(response)
-        self._refine(failure, failures.error_object(response) or {}, response.status)
+        failure.status = response.status
+        # Details in an unknown shape leave the general reading as it is.
+        with suppress(*SHAPE_ERRORS):
+            self._refine(failure, failures.error_object(response) or {}, response.status)
         # OpenAI echoes a bad key with its middle starred out.
-        failure.message = re.sub(r"\bsk-[\w*-]{6,}", "[key]", failure.message)[: failures.MESSAGE_LIMIT]
+        failure.message = re.sub(r"\bsk-[\w*-]{6,}", "[key]", failure.message)
+        return failure
+
+    def _failure_inside(self, raw: Json, error: Json, headers: Mapping[str, str]) -> Failure:
+        """The server had taken the request, so the work may be billed."""
+        failure = self.failure(Response(failures.status_of(error, 502), headers, json.dumps({"error": error})))
+        failure.message = re.sub(r"^HTTP \d+", "the response ended in an error", failure.message)
+        usage = self._usage(raw.get(self._usage_field))
+        failure.uncertain, failure.usage = True, usage if usage and usage.output_tokens else None
         return failure
 
     @abstractmethod
@@ -171,14 +224,28 @@ class Provider(ABC):
     def _body(self, request: Request) -> Json: ...
 
     @abstractmethod
-    async def _post(self, body: bytes) -> Response: ...
+    async def _open(self, body: bytes) -> httpx2.Response:
+        """Sends the request, and returns the response unread."""
 
     @abstractmethod
-    def _read(self, raw: Json) -> Reply: ...
+    def _assembly(self) -> streaming.Assembly: ...
+
+    @abstractmethod
+    def _read(self, raw: Json) -> Reply:
+        """What the response says, taken at its word and without usage. `read` then judges it."""
+
+    @abstractmethod
+    def _usage(self, counts: Any) -> Usage | None: ...
+
+    def _charge(self, raw: Json) -> float | None:
+        return None
 
     @abstractmethod
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
         """Correct the general reading of an error with what this provider's error object says."""
+
+    async def _open_at(self, url: str, body: bytes, headers: Mapping[str, str]) -> httpx2.Response:
+        return await self.http.send(self.http.build_request("POST", url, content=body, headers=headers), stream=True)
 
     def _default_output_limit(self) -> int:
         if self.effort == "none":
@@ -192,6 +259,11 @@ class Provider(ABC):
         if value is not None and value not in allowed:
             remedy = f"It takes {', '.join(allowed)}." if allowed else f"Leave {flag} out."
             raise Unsupported(f"{self.model} on {self.server or self.name} cannot honour {flag} {value}. {remedy}")
+
+    def _refuse_temperature_while_thinking(self, can_stop: bool) -> None:
+        if self.options.temperature not in (None, 1):
+            remedy = "Leave it out, or use --effort none." if can_stop else "Leave it out."
+            raise Unsupported(f"{self.model} takes no --temperature but 1 while it thinks. {remedy}")
 
     def _refuse_audio(self) -> None:
         if self.options.audio:
@@ -209,25 +281,6 @@ def find_key(variables: Sequence[str]) -> str:
 
 def base64(data: bytes) -> str:
     return pybase64.b64encode_as_string(data)
-
-
-def merged(base: Json, extra: Json) -> Json:
-    """`base` with the fields of `extra` added. A field that we set is recorded as sent, so it cannot be replaced."""
-    result = dict(base)
-    for spelt, value in extra.items():
-        # To Gemini, `generation_config` is `generationConfig`, and would take the place of ours.
-        name = next((ours for ours in base if _folded(ours) == _folded(spelt)), spelt)
-        if isinstance(value, dict) and isinstance(base.get(name), dict):
-            result[name] = merged(result[name], value)
-        elif name in base:
-            raise Unsupported(f"--extra-body would replace `{name}`, which apieval sets. Use its own flag instead.")
-        else:
-            result[name] = value
-    return result
-
-
-def _folded(name: str) -> str:
-    return name.replace("_", "").lower()
 
 
 def given(**fields: Any) -> Json:

@@ -2,8 +2,8 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -72,6 +72,17 @@ class BatchApi(ABC):
     @abstractmethod
     async def clean_up(self, job: str, remote: str | None, files: Sequence[str]) -> None:
         """Safe to repeat. It also finds a file that was staged just before a kill."""
+
+
+@contextmanager
+def gone_when_missing(remote: str, missing: Callable[[Failure], bool] = lambda f: f.status == 404) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        if not missing(failure):
+            raise
+        message = f"The provider no longer has batch job {remote}, or its results (HTTP {failure.status})."
+        raise Failure(FailureKind.GONE, message, status=failure.status) from None
 
 
 def parsed_line(line: str | bytes) -> Json:

@@ -1,15 +1,17 @@
 """Chat Completions, as local servers and OpenRouter speak it."""
 
-import json
 import math
+import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from apieval_providers import constraints
-from apieval_providers.base import Provider, base64, given, merged
+import httpx2
+
+from apieval_providers import constraints, verdict
+from apieval_providers.assemblies import ChatAssembly, chat_text
+from apieval_providers.base import Provider, base64, given
 from apieval_providers.contract import (
     AnswerFormat,
-    Failure,
-    FailureKind,
     Frames,
     Json,
     Limits,
@@ -17,22 +19,28 @@ from apieval_providers.contract import (
     Outcome,
     Reply,
     Request,
-    Response,
     Size,
     Tokens,
     Unsupported,
     Usage,
     Video,
 )
-from apieval_providers.http import as_response
+from apieval_providers.extra_body import merged
 from apieval_providers.servers import Server
-from apieval_providers.thoughts import split_thoughts
+from apieval_providers.usage import charge, counted
+from apieval_providers.wire import dig
 
-# Through --extra-body, these would overrule the output limit or change the shape of the response.
-_RESERVED_FIELDS = {"max_completion_tokens", "n", "stream"}
+_OUTCOMES: dict[str | None, Outcome] = {
+    **dict.fromkeys([None, "stop", "eos", "eos_token", "end_turn", "stop_sequence"], "answered"),
+    **dict.fromkeys(["length", "max_tokens", "model_length", "repetition"], "truncated"),
+    **dict.fromkeys(["content_filter", "refusal", "sensitive"], "refused"),
+}
+_GAVE_UP = re.compile(r"error|abort|cancel|timeout|insufficient_system_resource", re.IGNORECASE)
 
 
 class Chat(Provider):
+    _content_field = "choices"
+
     def __init__(self, options: ModelOptions, model: str, endpoint: str, dialect: Server) -> None:
         super().__init__(options)
         self.model, self.endpoint, self._dialect = model, endpoint, dialect
@@ -42,10 +50,6 @@ class Chat(Provider):
         name = self.server or self.name
         self._require("--resolution", options.resolution, ())
         self._refuse_audio()
-        if reserved := sorted(_RESERVED_FIELDS & options.extra_body.keys()):
-            raise Unsupported(
-                f"--extra-body may not set `{reserved[0]}`: a request gets one whole reply, within --max-output-tokens."
-            )
         if self.media == "video" and dialect.video is None:
             raise Unsupported(f"This server ({name}) {dialect.no_video}. Use --media frames.")
         if options.constrain and dialect.constraint is None:
@@ -116,57 +120,42 @@ class Chat(Provider):
         schema = {"name": "answer", "strict": True, "schema": constraints.json_schema(form)}
         return {"response_format": {"type": "json_schema", "json_schema": schema}}
 
-    async def _post(self, body: bytes) -> Response:
+    async def _open(self, body: bytes) -> httpx2.Response:
         headers = {"content-type": "application/json"} | bearer(self._key)
-        return as_response(await self.http.post(f"{self.endpoint}/chat/completions", content=body, headers=headers))
+        return await self._open_at(f"{self.endpoint}/chat/completions", body, headers)
+
+    def _assembly(self) -> ChatAssembly:
+        return ChatAssembly(says_done=self._dialect.says_done)
 
     def _read(self, raw: Json) -> Reply:
-        choice = (raw.get("choices") or [{}])[0]
-        if error := raw.get("error") or choice.get("error"):
-            # OpenRouter reports a backend's failure inside a 200.
-            code = error.get("code")
-            failure = self.failure(Response(code if isinstance(code, int) else 502, {}, json.dumps({"error": error})))
-            failure.usage = _usage(raw.get("usage"))
-            raise failure
-        message, reason, usage = choice["message"], choice.get("finish_reason"), _usage(raw.get("usage"))
-        upstream = str(choice.get("native_finish_reason") or reason)
-        if reason in ("error", "abort") or "error" in upstream.lower():
-            raise Failure(
-                FailureKind.TRANSIENT, f"the server gave up (finish_reason {upstream})", uncertain=True, usage=usage
-            )
-        text = message.get("content") or message.get("refusal") or ""
-        if isinstance(text, list):
-            text = "".join(part["text"] for part in text if part["type"] == "text")
-        thoughts = message.get("reasoning") or message.get("reasoning_content") or ""
-        # A server without a reasoning parser leaves the thoughts in the text.
-        text, inline = split_thoughts(text)
-        thoughts += inline
-        outcome: Outcome = "truncated" if reason == "length" else "answered"
-        if reason == "content_filter" or message.get("refusal"):
-            outcome = "refused"
-        # A model that chooses to say nothing still stops, and a hosted one is billed a token for that.
-        said_nothing = reason is not None and (self.server or (usage and usage.output_tokens))
-        if outcome == "answered" and not (text or thoughts or said_nothing):
-            raise Failure(
-                FailureKind.TRANSIENT, "an empty response, with no sign that a model ran", uncertain=True, usage=usage
-            )
-        charge = (raw.get("usage") or {}).get("cost")
-        charge_usd = None if charge is None else float(charge)
-        return Reply(outcome, text, raw.get("model"), usage, reason, thoughts.strip() or None, charge_usd=charge_usd)
+        choice = raw["choices"][0]
+        reason = choice.get("finish_reason") or None
+        for ending in (reason or "", str(choice.get("native_finish_reason"))):
+            if _GAVE_UP.search(ending):
+                raise verdict.outage(f"the server gave up (finish_reason {ending})")
+        message = choice["message"] or {}
+        text = chat_text(message.get("content") or message.get("refusal") or "")
+        thoughts = message.get("reasoning") or message.get("reasoning_content")
+        outcome = "refused" if message.get("refusal") else _OUTCOMES.get(reason)
+        if outcome is None and not text:
+            raise verdict.unreadable(f"finish_reason {reason}")
+        # Each server has finish reasons of its own, so a new one does not void a text.
+        doubts = () if outcome else (f"Some replies ended with the unknown finish_reason {reason}, and may be cut.",)
+        return Reply(outcome or "answered", text, raw.get("model"), None, reason, thoughts, warnings=doubts)
+
+    def _usage(self, counts: Any) -> Usage | None:
+        return counted(
+            [dig(counts, "prompt_tokens")],
+            [dig(counts, "completion_tokens")],
+            total=dig(counts, "total_tokens"),
+            thinking=dig(counts, "completion_tokens_details", "reasoning_tokens") or dig(counts, "reasoning_tokens"),
+            cache_read=dig(counts, "prompt_tokens_details", "cached_tokens"),
+            cache_write=dig(counts, "prompt_tokens_details", "cache_write_tokens"),
+        )
+
+    def _charge(self, raw: Json) -> float | None:
+        return charge(raw.get("usage"), free=self.model.endswith((":free", "/free")))
 
 
 def bearer(key: str) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
-
-
-def _usage(counts: Json | None) -> Usage | None:
-    if not counts:
-        return None
-    cache, output = counts.get("prompt_tokens_details") or {}, counts.get("completion_tokens_details") or {}
-    return Usage(
-        input_tokens=int(counts["prompt_tokens"]),
-        output_tokens=int(counts.get("completion_tokens") or 0),
-        thinking_tokens=output.get("reasoning_tokens") or counts.get("reasoning_tokens") or 0,
-        cache_read_tokens=cache.get("cached_tokens") or 0,
-        cache_write_tokens=cache.get("cache_write_tokens") or 0,
-    )

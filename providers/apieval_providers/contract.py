@@ -178,6 +178,8 @@ class Failure(Exception):
     token_quota: int | None = None
     # An unreadable response, which a later release may be able to read.
     response: Json | None = None
+    # The HTTP status, where the server gave an error.
+    status: int | None = None
 
     def __str__(self) -> str:
         return self.message

@@ -4,14 +4,15 @@ import io
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import httpx2
-from pydantic_core import from_json
 
-from apieval_providers import constraints, models
+from apieval_providers import constraints, models, notices, verdict
+from apieval_providers.assemblies import GeminiAssembly
 from apieval_providers.base import Provider, base64, given
 from apieval_providers.contract import (
     Failure,
@@ -32,7 +33,10 @@ from apieval_providers.contract import (
     Video,
 )
 from apieval_providers.gemini_batches import GeminiBatches
-from apieval_providers.http import checked_url, network_failures, seconds
+from apieval_providers.http import advised_wait, checked_url, network_failures
+from apieval_providers.prices import REGIONAL_FACTOR
+from apieval_providers.usage import counted
+from apieval_providers.wire import dig
 
 if TYPE_CHECKING:
     from google.genai import types
@@ -44,12 +48,15 @@ RESOLUTIONS = ("low", "medium", "high")
 AUDIO_TOKENS_A_SECOND = 32
 _BLOCKS = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE", "ESCALATION"}
 _OUTCOMES: dict[str, Outcome] = {"STOP": "answered", "MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
+_OUTAGES = (None, "FINISH_REASON_UNSPECIFIED", "OTHER", "MALFORMED_RESPONSE")
+_REGIONAL_HOST = re.compile(r"//([\w-]+-aiplatform|aiplatform\.\w+\.rep)\.googleapis\.com")
 
 
 class Gemini(Provider):
     name = "gemini"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     price_list = "google"
+    _content_field, _usage_field = "candidates", "usageMetadata"
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -87,6 +94,24 @@ class Gemini(Provider):
             self.sent["thinking_budget"] = models.THINKING_BUDGETS[options.effort]
         elif options.effort:
             self.sent["thinking_level"] = options.effort.upper()
+        # The address asks for the stream.
+        self._stream_fields = {}
+        self._refuse_pause()
+        self._location = os.environ.get("GOOGLE_CLOUD_LOCATION")
+        if self.vertex and ((self._location or "global") != "global" or _REGIONAL_HOST.search(self.endpoint)):
+            self.surcharge = REGIONAL_FACTOR
+        if not self.vertex:
+            self.notes += notices.retirement(self.model)
+            self.notes += notices.missing_discount(self.price_list, self.model, options.tier)
+
+    def _refuse_pause(self) -> None:
+        """Going on after a pause would bill the input again, beyond the request's reservation."""
+        most = self._can.pauses_at and self._can.pauses_at[self.options.tier == "batch"]
+        if most and self.max_output_tokens > most:
+            raise Unsupported(
+                f"{self.model} pauses after {most:,} output tokens on the {self.options.tier} tier, and apieval "
+                f"does not continue it. Use --max-output-tokens {most}."
+            )
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         super().connect(http)
@@ -102,9 +127,14 @@ class Gemini(Provider):
             timeout=math.ceil(self.options.timeout_s * 1000),
             retry_options=types.HttpRetryOptions(attempts=1),
         )
+        project = os.environ.get("GOOGLE_CLOUD_PROJECT") if self.vertex else None
+        if self.vertex and self._base_url and not project and (self._location or not self._key):
+            raise Unsupported("Vertex AI at a base URL needs its project named. Set GOOGLE_CLOUD_PROJECT.")
+        # At a base URL, the SDK forgets a project and location that it found in the environment.
+        place: Json = {"project": project, "location": self._location or "global"} if project else {}
         try:
             # On Vertex the SDK chooses between the key and the project's credentials.
-            self._client = genai.Client(api_key=None if self.vertex else self._key, http_options=options)
+            self._client = genai.Client(api_key=None if self.vertex else self._key, http_options=options, **place)
         except (ValueError, GoogleAuthError) as error:
             raise Unsupported(f"google-genai could not start: {self._masked(str(error))}") from None
         self.sdk = self._client.aio
@@ -135,39 +165,67 @@ class Gemini(Provider):
             contents=[{"role": "user", "parts": [*_media_parts(request.media), {"text": request.text}]}],
             generationConfig=config,
             serviceTier="flex" if self.options.tier == "flex" else None,
+            # Newer projects log requests unless told not to. Vertex has no such field.
+            store=None if self.vertex or "store" in self.options.extra_body else False,
         )
 
-    async def _post(self, body: bytes) -> Response:
-        from google.genai import types
+    async def _open(self, body: bytes) -> httpx2.Response:
+        """The SDK gives the address and credentials. Its public calls would rebuild the body and hide the events."""
+        from google.genai._transformers import t_model
+        from google.genai.errors import APIError
 
-        # Typed contents would hold the event loop for over a second on 512 frames, so ours replace a placeholder.
-        config = types.GenerateContentConfig(
-            http_options=types.HttpOptions(extra_body=from_json(body)),
-            should_return_http_response=True,
-            automatic_continuation=False,
-            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
-        )
+        api = self._client._api_client
         with self.sdk_failures():
-            result = await self.sdk.models.generate_content(model=self.model, contents="-", config=config)
-        raw = result.sdk_http_response
-        return Response(200, (raw and raw.headers) or {}, (raw and raw.body) or "")
+            request = api._build_request("post", f"{t_model(api, self.model)}:streamGenerateContent?alt=sse", {})
+            request.data = body
+            try:
+                opened: Any = (await api._async_request_once(request, stream=True)).response_stream
+            except APIError as error:
+                # It may be a content filter's block, which is no failure.
+                opened = error.response
+        return cast(httpx2.Response, opened)
+
+    def _assembly(self) -> GeminiAssembly:
+        return GeminiAssembly()
 
     def _read(self, raw: Json) -> Reply:
-        counts = raw.get("usageMetadata") or {}
-        usage, model = _usage(counts), raw.get("modelVersion")
-        if blocked := (raw.get("promptFeedback") or {}).get("blockReason"):
-            return Reply("refused", "", model, usage, blocked)
-        candidate = (raw.get("candidates") or [{}])[0]
-        reason = candidate.get("finishReason") or "none"
-        outcome = "refused" if reason.removeprefix("IMAGE_") in _BLOCKS else _OUTCOMES.get(reason)
-        if outcome is None:
-            kind = FailureKind.BAD_CONFIG if reason == "PUP_LIMITED_DISABLED" else FailureKind.TRANSIENT
-            raise Failure(kind, f"Gemini gave no answer (finishReason {reason})", uncertain=True, usage=usage)
+        model, warnings = raw.get("modelVersion"), tuple(self._warnings(raw))
+        if blocked := dig(raw, "promptFeedback", "blockReason"):
+            return Reply("refused", "", model, None, str(blocked), warnings=warnings)
+        candidate = raw["candidates"][0]
+        if (reason := candidate.get("finishReason")) in _OUTAGES:
+            raise verdict.outage(f"Gemini gave no answer (finishReason {reason})")
+        if reason == "PUP_LIMITED_DISABLED":
+            raise Failure(FailureKind.BAD_CONFIG, f"Google has limited this account ({reason}).", uncertain=True)
+        if not (outcome := "refused" if reason.removeprefix("IMAGE_") in _BLOCKS else _OUTCOMES.get(reason)):
+            raise verdict.unreadable(f"finishReason {reason}")
         parts = (candidate.get("content") or {}).get("parts") or []
         text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
         thoughts = "".join(part.get("text", "") for part in parts if part.get("thought"))
-        flex = counts.get("serviceTier") == "flex"
-        return Reply(outcome, text, model, usage, reason, thoughts or None, "flex" if flex else "standard")
+        flex = dig(raw, "usageMetadata", "serviceTier") == "flex"
+        return Reply(outcome, text, model, None, reason, thoughts, "flex" if flex else "standard", warnings=warnings)
+
+    def _warnings(self, raw: Json) -> Iterator[str]:
+        if retired_on := dig(raw, "modelStatus", "retirementTime"):
+            yield f"Google gives {str(retired_on)[:10]} as the day on which {self.model} is retired."
+        elif (stage := dig(raw, "modelStatus", "modelStage")) in ("LEGACY", "DEPRECATED", "RETIRED"):
+            yield f"Google marks {self.model} as {stage.lower()}, so it may soon be gone."
+        if dig(raw, "candidates", 0, "finishReason") == "CONTINUATION":
+            yield "Gemini paused some long replies, which count as truncated. apieval does not continue them."
+
+    def _usage(self, counts: Any) -> Usage | None:
+        details, thinking = dig(counts, "promptTokensDetails"), dig(counts, "thoughtsTokenCount")
+        sound = [part for part in details if dig(part, "modality") == "AUDIO"] if isinstance(details, list) else []
+        output = dig(counts, "candidatesTokenCount")
+        return counted(
+            [dig(counts, "promptTokenCount"), dig(counts, "toolUsePromptTokenCount")],
+            # Gemini leaves out a count of zero.
+            [0 if output is None else output, thinking],
+            total=dig(counts, "totalTokenCount"),
+            thinking=thinking,
+            cache_read=dig(counts, "cachedContentTokenCount"),
+            audio=dig(sound, 0, "tokenCount"),
+        )
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
         details = [detail for detail in error.get("details") or [] if isinstance(detail, dict)]
@@ -184,7 +242,7 @@ class Gemini(Provider):
         if status != 429:
             return
         for detail in details:
-            failure.wait_s = seconds(detail.get("retryDelay")) or failure.wait_s
+            failure.wait_s = advised_wait(detail.get("retryDelay")) or failure.wait_s
             for violation in detail.get("violations") or []:
                 quota, value = violation.get("quotaId", ""), str(violation.get("quotaValue", ""))
                 if "PerDay" in quota or value == "0":
@@ -247,20 +305,6 @@ def _media_parts(media: Frames | Video | None) -> Iterator[Json]:
             else {"inlineData": {"mimeType": media.mime, "data": base64(media.data)}}
         )
         yield source | {"videoMetadata": metadata, "mediaProcessing": "STATIC"}
-
-
-def _usage(counts: Json) -> Usage | None:
-    if "promptTokenCount" not in counts:
-        return None
-    thinking = int(counts.get("thoughtsTokenCount", 0))
-    by_modality = {part.get("modality"): part.get("tokenCount", 0) for part in counts.get("promptTokensDetails", [])}
-    return Usage(
-        input_tokens=int(counts["promptTokenCount"]) + counts.get("toolUsePromptTokenCount", 0),
-        output_tokens=counts.get("candidatesTokenCount", 0) + thinking,
-        thinking_tokens=thinking,
-        cache_read_tokens=counts.get("cachedContentTokenCount", 0),
-        audio_tokens=by_modality.get("AUDIO", 0),
-    )
 
 
 def _upload(file: "types.File") -> Upload:

@@ -1,12 +1,14 @@
 """Gemini's Batch API, from a JSON Lines file."""
 
 import json
+import re
 from collections.abc import AsyncGenerator, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apieval_providers.batches import BatchApi, BatchItem, JobState, SdkFailures, parsed_line
+from apieval_providers.batches import BatchApi, BatchItem, JobState, SdkFailures, gone_when_missing, parsed_line
 from apieval_providers.contract import Failure, FailureKind, Json, Response
+from apieval_providers.wire import dig
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 # An item's error has a gRPC code.
 _HTTP_STATUS = {3: 400, 5: 404, 7: 403, 8: 429, 9: 400, 16: 401}
+_CANCELLED, _EXHAUSTED = 1, 8
 
 
 class GeminiBatches(BatchApi):
@@ -45,30 +48,39 @@ class GeminiBatches(BatchApi):
         return None
 
     async def poll(self, remote: str) -> JobState:
-        with self._failures():
-            batch = await self._sdk.batches.get(name=remote)
-        status = batch.state.name.removeprefix("JOB_STATE_") if batch.state else "UNSPECIFIED"
-        inline = (batch.dest and batch.dest.inlined_responses) or []
+        # The SDK's `batches.get` drops the operation's error.
+        with gone_when_missing(remote, _missing), self._failures():
+            operation = json.loads((await self._sdk._api_client.async_request("get", remote, {})).body or "")
+        error = dig(operation, "error")
+        status = str(dig(operation, "metadata", "state") or "UNSPECIFIED").rpartition("_STATE_")[2]
+        if error and status not in _ENDED:
+            status = "CANCELLED" if dig(error, "code") == _CANCELLED else "FAILED"
+        failure = None
+        if error and status == "FAILED":
+            kind = FailureKind.THROTTLED if dig(error, "code") == _EXHAUSTED else FailureKind.BAD_CONFIG
+            failure = Failure(kind, f"Gemini failed the batch job: {dig(error, 'message') or error}")
+        output = dig(operation, "metadata", "output") or dig(operation, "response")
         return JobState(
             status=status.lower(),
             ended=status in _ENDED,
             whole=status == "SUCCEEDED",
             cancelled=status == "CANCELLED",
-            files=[batch.dest.file_name] if batch.dest and batch.dest.file_name else [],
-            inline=[item.model_dump(mode="json", by_alias=True, exclude_none=True) for item in inline],
+            failure=failure,
+            files=[name] if (name := dig(output, "responsesFile")) else [],
+            inline=dig(output, "inlinedResponses", "inlinedResponses") or [],
         )
 
     async def results(self, remote: str, state: JobState) -> AsyncGenerator[BatchItem]:
         for item in state.inline:
             yield _result(next(iter(item.get("metadata", {}).values()), ""), item)
         for name in state.files:
-            with self._failures():
+            with gone_when_missing(remote, _missing), self._failures():
                 content = await self._sdk.files.download(file=name)
             for item in map(parsed_line, filter(None, (content or b"").splitlines())):
                 yield _result(item.get("key", ""), item)
 
     async def cancel(self, remote: str) -> None:
-        with self._failures():
+        with gone_when_missing(remote, _missing), self._failures():
             await self._sdk.batches.cancel(name=remote)
 
     async def clean_up(self, job: str, remote: str | None, files: Sequence[str]) -> None:
@@ -84,6 +96,12 @@ class GeminiBatches(BatchApi):
                     # It is gone already, or is a file of results, which goes with its job.
                     if error.code not in (400, 403, 404):
                         raise
+
+
+def _missing(failure: Failure) -> bool:
+    """Gemini answers 403 for what does not exist. But a job outlives a key or a project that is shut out."""
+    shut_out = re.search(r"API.?key|disabled|suspended|billing", failure.message, re.IGNORECASE)
+    return failure.status == 404 or (failure.status == 403 and not shut_out)
 
 
 def _result(name: str, item: Json) -> BatchItem:

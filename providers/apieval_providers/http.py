@@ -1,9 +1,11 @@
 """The one HTTP client, and what HTTP itself says about failures and rate limits."""
 
+import math
 import re
+import socket
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -18,6 +20,25 @@ _POOL_SIZE, _MOST_REDIRECTS = 16, 5
 _NO_PROXY = dict.fromkeys(["all://127.0.0.1", "all://localhost", "all://[::1]"])
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.UnsupportedProtocol)
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+# A longer wait is a mistake, such as a date given in seconds. A longer window is no guide to pace.
+_LONGEST_ADVICE_S, _LONGEST_WINDOW_S = 7 * 86_400, 600
+# macOS calls the idle time TCP_KEEPALIVE.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
+
+
+class _HeldStream(httpx2.AsyncByteStream):
+    """A response's body, which holds a place in its pool until it is closed."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream, release: Callable[[], None]) -> None:
+        self._stream, self._release = stream, [release]
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._stream.__aiter__()
+
+    async def aclose(self) -> None:
+        if self._release:
+            self._release.pop()()
+        await self._stream.aclose()
 
 
 class _SplitClient(httpx2.AsyncClient):
@@ -33,15 +54,36 @@ class _SplitClient(httpx2.AsyncClient):
         pool = next((pool for pool, busy in self._pools.items() if busy < _POOL_SIZE), None)
         pool = pool or httpx2.AsyncClient(**self._options)
         self._pools[pool] = self._pools.get(pool, 0) + 1
-        try:
-            return await _following_redirects(pool, request, options)
-        finally:
+        request.extensions["trace"] = _keep_alive
+
+        def release() -> None:
             self._pools[pool] -= 1
+
+        try:
+            response = await _following_redirects(pool, request, options)
+        except BaseException:
+            release()
+            raise
+        if not response.is_closed and isinstance(response.stream, httpx2.AsyncByteStream):
+            response.stream = _HeldStream(response.stream, release)
+        else:
+            release()
+        return response
 
     async def __aexit__(self, *details: Any) -> None:
         for pool in self._pools:
             await pool.aclose()
         await super().__aexit__(*details)
+
+
+async def _keep_alive(event: str, details: Json) -> None:
+    """Networks drop silent connections. A transport of our own could set this, but would ignore proxy variables."""
+    if event.endswith("connect_tcp.complete") and (connection := details["return_value"].get_extra_info("socket")):
+        with suppress(OSError):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name, value in _KEEP_ALIVE.items():
+                if hasattr(socket, name):
+                    connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 async def _following_redirects(pool: httpx2.AsyncClient, request: httpx2.Request, options: Json) -> httpx2.Response:
@@ -117,15 +159,20 @@ def seconds(text: str | None) -> float | None:
         return sum(float(n) * _SECONDS_IN[unit] for n, unit in re.findall(r"([\d.]+)(ms|s|m|h)", text))
     try:
         moment = datetime.fromisoformat(text) if text[0].isdigit() else parsedate_to_datetime(text)
-    except ValueError:
+        return max(0.0, moment.timestamp() - time.time())
+    except (ValueError, OverflowError, OSError):
         return None
-    return max(0.0, moment.timestamp() - time.time())
+
+
+def advised_wait(text: object, unit_s: float = 1.0) -> float | None:
+    """A server's advice in seconds, unless it makes no sense."""
+    wait = seconds(text) if isinstance(text, str) else None
+    return wait * unit_s if wait is not None and wait * unit_s <= _LONGEST_ADVICE_S else None
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    if (milliseconds := seconds(headers.get("retry-after-ms"))) is not None:
-        return milliseconds / 1000
-    return seconds(headers.get("retry-after"))
+    precise = advised_wait(headers.get("retry-after-ms"), 0.001)
+    return advised_wait(headers.get("retry-after")) if precise is None else precise
 
 
 def headroom(headers: Mapping[str, str]) -> list[Headroom]:
@@ -138,6 +185,8 @@ def headroom(headers: Mapping[str, str]) -> list[Headroom]:
         "anthropic-ratelimit-input-tokens-{}",
     ):
         limit, left, reset = (seconds(headers.get(pattern.format(part))) for part in ("limit", "remaining", "reset"))
-        if limit and left is not None and reset is not None:
+        if limit is None or left is None or reset is None:
+            continue
+        if 1 <= limit < math.inf and left <= limit and reset <= _LONGEST_WINDOW_S:
             found.append(Headroom("tokens" if "tokens" in pattern else "requests", limit, left, reset))
     return found

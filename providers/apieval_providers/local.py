@@ -2,16 +2,29 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 import httpx2
+from pydantic_core import to_json
 
 from apieval_providers import servers
 from apieval_providers.base import find_key
 from apieval_providers.chat import Chat, bearer
-from apieval_providers.contract import Failure, FailureKind, Json, Limits, ModelOptions, Size, Unreachable, Unsupported
+from apieval_providers.contract import (
+    Failure,
+    FailureKind,
+    Json,
+    Limits,
+    ModelOptions,
+    Response,
+    Size,
+    Unreachable,
+    Unsupported,
+)
+from apieval_providers.failures import CHANGE_THE_SETTING
 from apieval_providers.http import checked_url
 
 DEFAULT_URL = "http://127.0.0.1:8000/v1"
@@ -21,6 +34,7 @@ SGLANG_KEEP_ALL = f"--mm-process-config '{json.dumps({'video': SGLANG_VIDEO}, se
 # Its processors for other models sample by rules of their own, such as always 32 frames.
 _SGLANG_VIDEO_MODELS = ("qwen", "intern_s2", "interns2")
 VLLM_DECODE_BYTES = 715_827_880
+_ABOUT_STREAMS = re.compile(r"\bstream(ing|_options)?\b|include_usage", re.IGNORECASE)
 _REMEDIES = {
     "--trust-request-mm-kwargs": "Restart vLLM with --trust-request-mm-kwargs, or use --media frames.",
     "may be provided in one prompt": "Raise the server's --limit-mm-per-prompt, or lower --max-frames.",
@@ -47,6 +61,10 @@ class Local(Chat):
         if options.model is None:
             raise Unsupported("Name the model with --model.")
         super().__init__(options, options.model, _address(options), servers.SERVERS[self.server])
+        self._stream_fields["stream_options"] = {"include_usage": True}
+        # What this server has shown of itself so far.
+        self._rejects_streams = False
+        self._counts_in_stream = self._counts_unstreamed = True
         if self.server == "sglang" and self.media == "video":
             self.limits = _sglang_video_limits(options.report)
         if options.report.get("truncates"):
@@ -77,6 +95,25 @@ class Local(Chat):
             )
         return replace(options, model=options.model or listed[0], server=report["kind"], report=report)
 
+    async def send(self, body: bytes) -> tuple[Json, Response]:
+        """Streams, until the server rejects that or turns out to count tokens only in a plain response."""
+        streams = not self._rejects_streams and (self._counts_in_stream or not self._counts_unstreamed)
+        if not streams:
+            # They are the body's last fields.
+            body = body.removesuffix(b"," + to_json(self._stream_fields)[1:]) + b"}"
+        try:
+            raw, response = await super().send(body)
+        except Failure as failure:
+            if streams and failure.status in (400, 422, 501) and _ABOUT_STREAMS.search(failure.message):
+                self._rejects_streams = True
+                message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} The next attempt is not streamed."
+                raise Failure(FailureKind.TRANSIENT, message, uncertain=failure.uncertain) from None
+            raise
+        if raw.get("choices") and not raw.get("usage"):
+            self._counts_in_stream &= not streams
+            self._counts_unstreamed &= streams
+        return raw, response
+
     def check(self, sizes: Sequence[Size]) -> None:
         if sizes and self.options.report.get("vision") is False:
             remedy = "Restart llama-server with --mmproj." if self.server == "llama.cpp" else "Serve another model."
@@ -91,7 +128,7 @@ class Local(Chat):
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
         for clue, remedy in _REMEDIES.items():
             if clue in failure.message:
-                failure.message = f"{failure.message.removesuffix(' Change the setting that it names.')} {remedy}"
+                failure.message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} {remedy}"
         if status == 401:
             failure.message += " It comes from LOCAL_API_KEY."
         if "image input is not supported" in failure.message:

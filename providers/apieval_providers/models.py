@@ -18,11 +18,17 @@ class Gemini:
     # Tokens at low, medium and high resolution.
     video_frame: Sequence[int] = (70, 70, 280)
     image: Sequence[int] = (280, 560, 1120)
+    # The output tokens after which it pauses: in a stream, and in a batch.
+    pauses_at: tuple[int, int] | None = None
     verified: bool = False
 
 
 def _gemini_2_5(*efforts: str) -> Gemini:
     return Gemini((*efforts, "minimal", *_LOW_TO_HIGH), True, video_frame=(64, 256, 256), image=(64, 256, 2048))
+
+
+def _gemini_4(*efforts: str) -> Gemini:
+    return Gemini((*_LOW_TO_HIGH, *efforts), obeys_temperature=False, pauses_at=(65_536, 32_768))
 
 
 GEMINI = {
@@ -31,8 +37,8 @@ GEMINI = {
     r"gemini-3\.5-flash-lite": Gemini(("minimal", *_LOW_TO_HIGH), obeys_temperature=False, verified=True),
     r"gemini-3\.[78]-flash(?!-lite)|gemini-3\.1-pro": Gemini(_LOW_TO_HIGH, obeys_temperature=False, verified=True),
     r"gemini-3[.-]": Gemini(EVERY_EFFORT[1:], obeys_temperature=False),
-    r"gemini-4-(argon|carbon)": Gemini(_LOW_TO_HIGH, obeys_temperature=False),
-    r"gemini-4-(hydrogen|neon)": Gemini((*_LOW_TO_HIGH, "xhigh"), obeys_temperature=False),
+    r"gemini-4-(argon|carbon)": _gemini_4(),
+    r"gemini-4-(hydrogen|neon)": _gemini_4("xhigh"),
     r"": Gemini(),
 }
 # Our choice of budget for models that have no thinking levels.
@@ -73,7 +79,15 @@ OPENAI = {
     r"gpt-5\.6": OpenAI(verified=True),
     r"gpt-6-astra": OpenAI(_LOW_TO_MAX, verified=True),
     r"gpt-6\.[12]-sol|gpt-6\.[23]-astra": OpenAI(_LOW_TO_MAX),
+    r"gpt-6[.-]": OpenAI(("none", *_LOW_TO_MAX)),
     r"": OpenAI(),
+}
+# Whether a model reasons when no effort is given. None: it cannot reason, or we do not know it.
+REASONS_BY_DEFAULT = {
+    r"gpt-5[\d.]*-chat": None,
+    r"gpt-6[.-]|gpt-5\.[56]|gpt-5\.\d-pro|gpt-5(-|$)|o[134](-|$)": True,
+    r"gpt-5\.[1-4]": False,
+    r"": None,
 }
 DEAREST_PATCH = 2.46
 
@@ -81,6 +95,9 @@ DEAREST_PATCH = 2.46
 @dataclass(frozen=True)
 class Claude:
     thinks_by_budget: bool = False
+    levels: Sequence[str] = _LOW_TO_MAX
+    # The `thinking.type` that turns thinking off. None: it always thinks.
+    thinking_off: str | None = "disabled"
     obeys_temperature: bool = True
     images: int = 600
     # Larger images are shrunk: the longest side in pixels, and tokens.
@@ -89,8 +106,11 @@ class Claude:
 
 
 CLAUDE = {
-    r"claude-(haiku|sonnet|opus)-4-[015]": Claude(True, images=100, largest=(1568, 1568), verified=True),
-    r"claude-(sonnet|opus)-4-6": Claude(largest=(1568, 1568), verified=True),
+    r"claude-(haiku|sonnet|opus)-4-[015]": Claude(True, _LOW_TO_HIGH, images=100, largest=(1568, 1568), verified=True),
+    r"claude-(sonnet|opus)-4-6": Claude(levels=(*_LOW_TO_HIGH, "max"), largest=(1568, 1568), verified=True),
+    r"claude-sonnet-5-5": Claude(thinking_off="between_tools", obeys_temperature=False, verified=True),
+    r"claude-opus-5-5": Claude(thinking_off=None, obeys_temperature=False, verified=True),
+    r"claude-(fable|mythos)-": Claude(thinking_off=None),
     r"claude-opus-4-[78]|claude-(haiku|sonnet|opus)-5": Claude(obeys_temperature=False, verified=True),
     r"": Claude(),
 }

@@ -2,12 +2,16 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, cast
+from urllib.parse import urlsplit
 
 import httpx2
 
-from apieval_providers import constraints, models
+from apieval_providers import constraints, models, notices, verdict
+from apieval_providers.assemblies import ResponsesAssembly
 from apieval_providers.base import Provider, base64, given
 from apieval_providers.contract import (
     Failure,
@@ -19,7 +23,6 @@ from apieval_providers.contract import (
     Outcome,
     Reply,
     Request,
-    Response,
     Size,
     Tokens,
     Unsupported,
@@ -27,6 +30,9 @@ from apieval_providers.contract import (
 )
 from apieval_providers.http import as_response, checked_url, network_failure
 from apieval_providers.openai_batches import OpenAIBatches
+from apieval_providers.prices import REGIONAL_FACTOR
+from apieval_providers.usage import counted
+from apieval_providers.wire import dig
 
 _SPENT = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
 
@@ -37,6 +43,7 @@ class OpenAI(Provider):
     price_list = "openai"
     tiers = ("standard", "flex", "batch")
     limits = Limits(images=1500, media_bytes=380_000_000)
+    _content_field = "output"
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -53,6 +60,13 @@ class OpenAI(Provider):
         self._require("--effort", options.effort, self._can.efforts)
         self._refuse_audio()
         self.sent = given(detail=self.resolution, reasoning_effort=options.effort)
+        by_default = models.abilities(models.REASONS_BY_DEFAULT, self.model)
+        if by_default is not None and (options.effort != "none" if options.effort else by_default):
+            self._refuse_temperature_while_thinking("none" in self._can.efforts)
+        if (urlsplit(self.endpoint).hostname or "").endswith(".api.openai.com"):
+            self.surcharge = REGIONAL_FACTOR
+        self.notes += notices.retirement(self.model)
+        self.notes += notices.missing_discount(self.price_list, self.model, options.tier)
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         super().connect(http)
@@ -108,20 +122,26 @@ class OpenAI(Provider):
             body["text"] = {"format": {"type": "json_schema", "name": "answer", "strict": True, "schema": schema}}
         return body
 
-    async def _post(self, body: bytes) -> Response:
+    async def _open(self, body: bytes) -> httpx2.Response:
+        from openai import APIStatusError
+
         with self.sdk_failures():
-            return as_response(await self.sdk.post("/responses", cast_to=httpx2.Response, content=body))
+            try:
+                opened: Any = await self.sdk.post("/responses", cast_to=httpx2.Response, content=body, stream=True)
+            except APIStatusError as error:
+                # It may be a content filter's block, which is no failure.
+                opened = error.response
+        return cast(httpx2.Response, opened)
+
+    def _assembly(self) -> ResponsesAssembly:
+        return ResponsesAssembly()
 
     def _read(self, raw: Json) -> Reply:
-        usage, status = _usage(raw.get("usage")), raw["status"]
-        reason = (raw.get("incomplete_details") or {}).get("reason") or status
+        reason = dig(raw, "incomplete_details", "reason") or raw["status"]
+        if reason in (None, "failed", "cancelled", "queued", "in_progress"):
+            raise verdict.outage(f"the response ended as {reason}")
         if reason not in ("completed", "max_output_tokens", "content_filter"):
-            error = raw.get("error") or {}
-            code = error.get("code") or reason
-            kind = FailureKind.BAD_REQUEST if "image" in code or "prompt" in code else FailureKind.TRANSIENT
-            kind = FailureKind.THROTTLED if code == "rate_limit_exceeded" else kind
-            message = f"the response ended as {code}: {error.get('message', '')}".rstrip(": ")
-            raise Failure(kind, message, uncertain=kind is not FailureKind.THROTTLED, usage=usage)
+            raise verdict.unreadable(f"it ended as {reason}")
         messages = [item for item in raw["output"] if item["type"] == "message"]
         parts = [part for item in messages for part in item["content"]]
         outcome: Outcome = "truncated" if reason == "max_output_tokens" else "answered"
@@ -129,7 +149,17 @@ class OpenAI(Provider):
             outcome = "refused"
         text = "\n".join(part.get("text") or part.get("refusal") or "" for part in parts)
         flex = raw.get("service_tier") == "flex"
-        return Reply(outcome, text, raw.get("model"), usage, reason, tier="flex" if flex else "standard")
+        return Reply(outcome, text, raw.get("model"), None, reason, tier="flex" if flex else "standard")
+
+    def _usage(self, counts: Any) -> Usage | None:
+        return counted(
+            [dig(counts, "input_tokens")],
+            [dig(counts, "output_tokens")],
+            total=dig(counts, "total_tokens"),
+            thinking=dig(counts, "output_tokens_details", "reasoning_tokens"),
+            cache_read=dig(counts, "input_tokens_details", "cached_tokens"),
+            cache_write=dig(counts, "input_tokens_details", "cache_write_tokens"),
+        )
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
         if any(word in f"{error.get('type')} {error.get('code')}" for word in (*_SPENT, "billing_hard_limit")):
@@ -139,6 +169,12 @@ class OpenAI(Provider):
         elif status == 400 and str(error.get("param")).endswith("detail"):
             failure.kind = FailureKind.BAD_CONFIG
             failure.message += " Choose another --resolution."
+        elif status in (404, 405, 501) and not re.search("model|deployment", str(error), re.IGNORECASE):
+            failure.kind, failure.uncertain = FailureKind.BAD_CONFIG, False
+            failure.message += (
+                f" --provider openai needs {self.endpoint}/responses. "
+                "For a server that has only /chat/completions, use --provider local."
+            )
 
     @contextmanager
     def sdk_failures(self) -> Iterator[None]:
@@ -161,16 +197,3 @@ def _patches(size: Size) -> int:
 def _tiles(size: Size) -> int:
     scale = min(1, 2048 / max(size), 768 / min(size))
     return math.ceil(size[0] * scale / 512) * math.ceil(size[1] * scale / 512)
-
-
-def _usage(counts: Json | None) -> Usage | None:
-    if not counts:
-        return None
-    cache = counts.get("input_tokens_details") or {}
-    return Usage(
-        input_tokens=int(counts["input_tokens"]),
-        output_tokens=int(counts["output_tokens"]),
-        thinking_tokens=(counts.get("output_tokens_details") or {}).get("reasoning_tokens") or 0,
-        cache_read_tokens=cache.get("cached_tokens") or 0,
-        cache_write_tokens=cache.get("cache_write_tokens") or 0,
-    )

@@ -6,7 +6,15 @@ from collections.abc import AsyncGenerator, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apieval_providers.batches import CLOCK_SKEW_S, BatchApi, BatchItem, JobState, SdkFailures, parsed_line
+from apieval_providers.batches import (
+    CLOCK_SKEW_S,
+    BatchApi,
+    BatchItem,
+    JobState,
+    SdkFailures,
+    gone_when_missing,
+    parsed_line,
+)
 from apieval_providers.contract import Failure, FailureKind, Response
 
 if TYPE_CHECKING:
@@ -44,7 +52,7 @@ class OpenAIBatches(BatchApi):
         return None
 
     async def poll(self, remote: str) -> JobState:
-        with self._failures():
+        with gone_when_missing(remote), self._failures():
             batch = await self._sdk.batches.retrieve(remote)
             failure = None
             if batch.status == "failed":
@@ -65,7 +73,7 @@ class OpenAIBatches(BatchApi):
 
     async def results(self, remote: str, state: JobState) -> AsyncGenerator[BatchItem]:
         for name in state.files:
-            with self._failures():
+            with gone_when_missing(remote), self._failures():
                 content = (await self._sdk.files.content(name)).content
             for item in map(parsed_line, filter(None, content.splitlines())):
                 if response := item.get("response"):
@@ -78,7 +86,7 @@ class OpenAIBatches(BatchApi):
                     )
 
     async def cancel(self, remote: str) -> None:
-        with self._failures():
+        with gone_when_missing(remote), self._failures():
             await self._sdk.batches.cancel(remote)
 
     async def clean_up(self, job: str, remote: str | None, files: Sequence[str]) -> None:

@@ -4,6 +4,7 @@ from apieval_providers import servers
 from apieval_providers.chat import Chat
 from apieval_providers.contract import Failure, FailureKind, Json, Limits, ModelOptions, Request
 from apieval_providers.http import checked_url
+from apieval_providers.wire import dig
 
 
 class OpenRouter(Chat):
@@ -23,10 +24,8 @@ class OpenRouter(Chat):
         return super()._body(request) | {"provider": {"require_parameters": True}}
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
-        metadata = error.get("metadata") or {}
-        if raw := metadata.get("raw"):
-            failure.message += f" ({raw})"
-        if status == 403 and "reasons" in metadata:
-            failure.kind = FailureKind.BAD_REQUEST
+        if status == 402 and dig(error, "metadata", "reason") == "in_flight_budget_exhausted":
+            # The credit is only held, for requests that are still out.
+            failure.kind = FailureKind.THROTTLED
         elif status == 403 and "limit exceeded" in failure.message.lower():
             failure.kind = FailureKind.QUOTA

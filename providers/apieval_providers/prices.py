@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 CACHE_WRITE_FACTOR = 1.25
+# All three makers charge this for keeping a request in one region.
+REGIONAL_FACTOR = 1.1
 _CONTEXTS: dict[Tier, Any] = {"standard": None, "batch": {"processing": "batch"}, "flex": {"service_tier": "flex"}}
 
 

@@ -19,6 +19,8 @@ class Server:
     no_video: str = "takes no video as it is"
     # False: whatever model a request names, the loaded one answers.
     checks_model_name: bool = True
+    # False: its stream may simply close after the finish reason.
+    says_done: bool = True
 
 
 SERVERS = {
@@ -26,8 +28,8 @@ SERVERS = {
     "sglang": Server("mp4", "both", "regex", 32, checks_model_name=False),
     "llama.cpp": Server(None, "switch", "grammar", 4, "samples a video again, at its own --video-fps", False),
     "ollama": Server(concurrency=1),
-    "transformers": Server(None, "switch", None, 2, "drops a video or fails on it"),
-    "plain": Server(no_video="is not known to keep every frame of a video (name it with --server)"),
+    "transformers": Server(None, "switch", None, 2, "drops a video or fails on it", says_done=False),
+    "plain": Server(no_video="is not known to keep every frame of a video (name it with --server)", says_done=False),
 }
 OPENROUTER = Server("mp4", "reasoning", concurrency=32)
 _OWNERS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}

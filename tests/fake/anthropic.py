@@ -5,15 +5,25 @@ from datetime import UTC, datetime
 
 from starlette.responses import JSONResponse, Response
 
-from tests.fake import jobs
-from tests.fake.core import KEY, Seen, by_schema, only, picture, require
+from tests.fake import jobs, schemas, streams
+from tests.fake.core import KEY, Seen, by_schema, picture, require
+
+WORKSPACE = "wrkspc_synthetic"
 
 
-def parse(body):
-    only(body, ["model", "max_tokens", "messages", "thinking", "output_config", "temperature"])
+def parse(state, body):
+    schemas.check_anthropic(body)
     require("nonesuch" not in body["model"], f"model: {body['model']}", 404, type="not_found_error")
     thinking, output, old = body.get("thinking", {}), body.get("output_config", {}), "4-5" in body["model"]
-    require(old or "temperature" not in body, "temperature is not supported for this model")
+    kind = thinking.get("type")
+    always = re.search("opus-5-5|fable|mythos", body["model"])
+    off = None if always else "between_tools" if "sonnet-5-5" in body["model"] else "disabled"
+    require(kind not in ("disabled", "between_tools") or kind == off, f"thinking.type {kind} is not supported")
+    require(kind not in ("enabled", "adaptive") or body.get("temperature", 1) == 1, "temperature may only be set to 1")
+    require(
+        "4-6" not in body["model"] or output.get("effort") != "xhigh", "output_config.effort xhigh is not supported"
+    )
+    require(old or "4-6" in body["model"] or "temperature" not in body, "temperature is not supported for this model")
     require(thinking.get("type") != ("adaptive" if old else "enabled"), "thinking.type is not supported for this model")
     require(1024 <= thinking.get("budget_tokens", 1024) < max(1025, body["max_tokens"]), "thinking.budget_tokens")
     require(output.get("effort") in (None, "low", "medium", "high", "xhigh", "max"), "output_config.effort")
@@ -22,6 +32,9 @@ def parse(body):
     pictures = [picture(part["source"]["data"]) for part in parts if part["type"] == "image"]
     require(len(pictures) <= (100 if old else 600), "Too many images")
     seen = Seen(body, [part["text"] for part in parts if part["type"] == "text"], pictures, body["max_tokens"])
+    if system := body.get("system"):
+        seen.texts.insert(0, system if isinstance(system, str) else "".join(part["text"] for part in system))
+    seen.surcharge = 1.1 if body.get("inference_geo", state.flags.get("inference_geo")) == "us" else 1.0
     if "format" in output:
         require("maxItems" not in json.dumps(output["format"]), "output_config.format: maxItems is not supported")
         seen.constraint = by_schema(output["format"]["schema"])
@@ -34,24 +47,38 @@ def respond(seen, said):
         "model": said.model or seen.body["model"],
         "content": [{"type": "text", "text": said.text}] if said.text else [],
         "stop_reason": "max_tokens" if said.truncated else "refusal" if said.refused else "end_turn",
-        "usage": {
-            "input_tokens": seen.input_tokens,
-            "output_tokens": said.output_tokens + said.thinking_tokens,
-            "output_tokens_details": {"thinking_tokens": said.thinking_tokens},
-        },
+    } | _usage(seen, said.counts)
+
+
+def _usage(seen, counts):
+    if counts is None:
+        return {}
+    usage = {
+        "input_tokens": counts.input,
+        "output_tokens": counts.output,
+        "output_tokens_details": {"thinking_tokens": counts.thinking},
+        "inference_geo": "global" if seen.surcharge == 1 else "us",
     }
+    # Anthropic has no total, and its cached tokens are outside the input. A lie about either needs a gateway's total.
+    if counts.cached or counts.total != counts.input + counts.output:
+        usage |= {"total_tokens": counts.total, "cache_read_input_tokens": counts.cached}
+    return {"usage": usage}
 
 
 async def handle(state, request, path):
     given = request.headers.get("authorization", "").removeprefix("Bearer ")
     require(given == KEY, f"invalid key {given}", 401, type="authentication_error")
     require("anthropic-version" in request.headers, "anthropic-version: header is required")
+    if state.flags.get("spans_workspaces"):
+        require(request.headers.get("anthropic-workspace-id") == WORKSPACE, "anthropic-workspace-id is required")
     if path == "v1/messages":
         raw = await request.body()
         require(len(raw) <= 32_000_000, "Request exceeds the maximum allowed number of bytes.", 413)
-        return await state.live(parse(json.loads(raw)), respond)
+        seen = parse(state, json.loads(raw))
+        return await state.live(seen, respond, stream=seen.body.get("stream") and streams.messages)
     name, _, action = path.removeprefix("v1/messages/batches").strip("/").partition("/")
     if action == "results":
+        require(name in state.jobs and not state.jobs[name].deleted, "No such batch", 404)
         return state.batch_hook("results") or Response(jobs.as_lines(state.jobs[name].results))
     if name:
         return jobs.act(state, name, "CANCEL" if action else request.method, _job)
@@ -60,7 +87,9 @@ async def handle(state, request, path):
         return JSONResponse({"data": list(map(_job, page)), "has_more": more, "last_id": page[-1].id if page else None})
     requests = (await request.json())["requests"]
     require(all(re.fullmatch(r"[\w-]{1,64}", item["custom_id"]) for item in requests), "Invalid custom_id")
-    return jobs.create(state, None, {item["custom_id"]: parse(item["params"]) for item in requests}, _result, _job)
+    return jobs.create(
+        state, None, {item["custom_id"]: parse(state, item["params"]) for item in requests}, _result, _job
+    )
 
 
 def _result(name, seen, fate, said):

@@ -1,5 +1,6 @@
 """OpenAI-compatible servers, each with the ways in which the real one silently changes a request."""
 
+import functools
 import itertools
 import math
 import re
@@ -7,9 +8,11 @@ import re
 from starlette.responses import JSONResponse
 
 from tests import clips
+from tests.fake import schemas, streams
 from tests.fake.core import KEY, Seen, by_schema, decoded, only, picture, require
 
 STANDARD = ["model", "messages", "max_tokens", "temperature", "response_format", "reasoning_effort"]
+STREAMING = ["stream", "stream_options"]
 OWNERS = {"vllm": "vllm", "sglang": "sglang", "llama.cpp": "llamacpp", "ollama": "library"}
 MODEL = "fake/vlm"
 THOUGHTS = "Perhaps (D)."
@@ -22,7 +25,10 @@ def _model(state):
 def parse(state, body):
     kind = state.server
     if kind in ("plain", "transformers"):
-        only(body, STANDARD + ["chat_template_kwargs"] * (kind == "transformers") + state.flags.get("extra", []), 422)
+        own = ["chat_template_kwargs"] * (kind == "transformers") + state.flags.get("extra", [])
+        only(body, STANDARD + own + ([] if state.flags.get("rejects_streams") else STREAMING), 422)
+    (schemas.check_openrouter if kind == "openrouter" else schemas.check_local)(body)
+    require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
     require(
         kind in ("llama.cpp", "sglang", "openrouter") or body["model"] == _model(state),
         "The model does not exist.",
@@ -40,6 +46,7 @@ def parse(state, body):
         elif kind != "transformers":
             require(kind in ("vllm", "sglang", "openrouter"), "unsupported content[].type")
             _load_video(state, seen, part["video_url"]["url"])
+    seen.surcharge = 1.05 if state.flags.get("byok") else 1.0
     seen.pictures = seen.pictures[: state.flags.get("keeps_pictures")]
     seen.constraint = None if state.flags.get("ignores_constraints") else _constraint(kind, body)
     seen.thinks = state.flags.get("always_thinks") or (state.flags.get("can_think") and _switch(kind, body))
@@ -115,12 +122,29 @@ def respond(state, seen, said):
         message["content"] = THOUGHTS if said.truncated else f"{THOUGHTS}</think>\n\n{said.text}"
     elif seen.thinks:
         message["reasoning" if state.server in ("vllm", "ollama", "openrouter") else "reasoning_content"] = THOUGHTS
-    usage = {"prompt_tokens": seen.input_tokens, "completion_tokens": said.output_tokens + said.thinking_tokens}
     reason = "length" if said.truncated else "content_filter" if said.refused else "stop"
-    charge = {"cost": state.flags["charge"]} if "charge" in state.flags else {}
     choice = {"message": message, "finish_reason": reason}
-    counts = {} if state.flags.get("counts_nothing") else {"usage": usage | charge}
+    counts = {"usage": _usage(state, said)} if said.counts and not state.flags.get("counts_nothing") else {}
     return {"model": said.model or seen.body["model"], "choices": [choice]} | counts
+
+
+def _usage(state, said):
+    counts = said.counts
+    usage = {"prompt_tokens": counts.input, "completion_tokens": counts.output, "total_tokens": counts.total}
+    if counts.cached:
+        usage["prompt_tokens_details"] = {"cached_tokens": counts.cached}
+    if counts.thinking and (state.server == "openrouter" or counts.thinking > counts.output):
+        usage["completion_tokens_details"] = {"reasoning_tokens": counts.thinking}
+    if state.flags.get("byok"):
+        upstream = said.usd / 1.05
+        usage |= {"is_byok": True, "cost": said.usd - upstream, "cost_details": {"upstream_inference_cost": upstream}}
+    return usage | ({"cost": state.flags["charge"]} if "charge" in state.flags else {})
+
+
+def _stream(state, body):
+    asked = state.server == "openrouter" or body.get("stream_options", {}).get("include_usage")
+    usage = asked and not state.flags.get("counts_nothing_in_streams")
+    return body.get("stream") and functools.partial(streams.chat, usage=usage, done=state.server != "transformers")
 
 
 async def handle(state, request, path):
@@ -130,7 +154,8 @@ async def handle(state, request, path):
     else:
         require("authorization" not in request.headers, "A hosted provider's key reached a local server", 401)
     if path == "v1/chat/completions":
-        return await state.live(parse(state, await request.json()), lambda seen, said: respond(state, seen, said))
+        seen = parse(state, await request.json())
+        return await state.live(seen, functools.partial(respond, state), stream=_stream(state, seen.body))
     context = {"max_model_len": state.flags["context"]} if "context" in state.flags else {}
     vision = state.flags.get("vision", True)
     pages = {

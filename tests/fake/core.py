@@ -5,13 +5,15 @@ import io
 import json
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import anyio
 from PIL import Image
 from starlette.responses import JSONResponse, Response
 
 from tests import clips
+from tests.fake.streams import Broken, Stream
 
 KEY = "test-key-0123456789abcdef"
 # USD per million tokens. Tests give the same as --price.
@@ -57,6 +59,8 @@ class Seen:
     thinks: bool = False
     video: clips.Watched | None = None
     rate: float | None = None
+    # The factor on its price.
+    surcharge: float = 1.0
     at: float = field(default_factory=time.monotonic)
 
     @property
@@ -72,6 +76,38 @@ class Seen:
         return self
 
 
+class Counts(NamedTuple):
+    """Usage as a response reports it. In an honest one, thinking is part of the output."""
+
+    input: object
+    output: object
+    thinking: object
+    total: object
+    cached: object = 0
+
+
+def _reasoning_outside(true):
+    return true._replace(output=1, thinking=true.output - 1) if true.output > 2 else true
+
+
+# What a response reports in place of the true counts. The bill stays true.
+LIES = {
+    "absent": lambda true: None,
+    "zero": lambda true: Counts(0, 0, 0, 0),
+    "negative": lambda true: Counts(-true.input, -true.output, 0, -true.total),
+    "words": lambda true: Counts("many", "few", 0, "some"),
+    "huge": lambda true: Counts(10**15, 10**15, 0, 2 * 10**15),
+    "zero-output": lambda true: Counts(true.input, 0, 0, true.input),
+    "small-total": lambda true: true._replace(total=1),
+    "cached-beyond-input": lambda true: true._replace(cached=2 * true.input),
+    # The true output can be worked out from these two.
+    "reasoning-outside": _reasoning_outside,
+    "total-only": lambda true: true._replace(output=1, thinking=0),
+    # Only what was sent shows this one up.
+    "tiny-input": lambda true: true._replace(input=1, total=1 + true.output),
+}
+
+
 @dataclass
 class Said:
     text: str
@@ -80,6 +116,9 @@ class Said:
     truncated: bool = False
     refused: bool = False
     model: str | None = None
+    # Set by the server: the usage to report, and what was billed.
+    counts: Counts | None = None
+    usd: float = 0.0
 
 
 def reads_the_clip(seen):
@@ -106,6 +145,9 @@ BILLED_FAULTS = {
     "cut-off": lambda: Response('{"candidates": [{"con', media_type="application/json"),
     "html-200": lambda: Response("<html>Please log in</html>", media_type="text/html"),
     "gateway": lambda: Response("<html><h1>502 Bad Gateway</h1></html>", 502, media_type="text/html"),
+    "stream-cut": lambda: Broken("closed"),
+    "stream-dropped": lambda: Broken("dropped"),
+    "stream-error": lambda: Broken("error"),
 }
 FREE_FAULTS = {
     "429": lambda: error(429, headers={"retry-after-ms": "5"}),
@@ -123,6 +165,8 @@ class State:
         self.model = reads_the_clip
         # Given a request: None, the name of a fault, or a response.
         self.fault = lambda seen: None
+        # Given a request: None, or a name in LIES.
+        self.lie = lambda seen: None
         self.latency = lambda seen: 0
         self.server = "plain"
         self.flags = {}
@@ -142,15 +186,22 @@ class State:
         said = said if isinstance(said, Said) else Said(said)
         if seen.constraint and not said.refused:
             said.text = seen.constraint(said.text)
-        if said.output_tokens + said.thinking_tokens > seen.limit:
+        within_limit = said.output_tokens + said.thinking_tokens <= seen.limit
+        if ignores := self.flags.get("ignores_limit"):
+            # True gives eight times the limit, and a number that many tokens, unless the model passes it by itself.
+            if within_limit:
+                said = replace(said, output_tokens=8 * seen.limit if ignores is True else ignores, thinking_tokens=0)
+        elif not within_limit:
             said = Said("", 0, seen.limit, truncated=True)
         self.served.append(seen)
-        self.bill += (
-            share * (seen.input_tokens * PRICE_IN + (said.output_tokens + said.thinking_tokens) * PRICE_OUT) / 1e6
-        )
-        return said
+        output = said.output_tokens + said.thinking_tokens
+        usd = share * seen.surcharge * (seen.input_tokens * PRICE_IN + output * PRICE_OUT) / 1e6
+        self.bill += usd
+        true = Counts(seen.input_tokens, output, said.thinking_tokens, seen.input_tokens + output)
+        return replace(said, counts=LIES[lie](true) if (lie := self.lie(seen)) else true, usd=usd)
 
-    async def live(self, seen, respond, share=1.0):
+    async def live(self, seen, respond, share=1.0, stream=None):
+        """`stream` turns the response into events, if the request asked for them."""
         self.arrived.append(seen)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
@@ -160,7 +211,12 @@ class State:
                 return fault if isinstance(fault, Response) else FREE_FAULTS[fault]()
             said = self.answer(seen, share)
             await anyio.sleep(self.latency(seen))
-            return BILLED_FAULTS[fault]() if fault else JSONResponse(respond(seen, said))
+            if not fault and (not stream or self.flags.get("never_streams")):
+                return JSONResponse(respond(seen, said))
+            response = BILLED_FAULTS[fault]() if fault else Stream(gap_s=self.flags.get("event_gap_s", 0))
+            if stream and isinstance(response, Stream):
+                response.events = stream(respond(seen, said))
+            return response
         finally:
             self.in_flight -= 1
 

@@ -3,12 +3,11 @@ import re
 import uuid
 
 from google.genai import types
-from pydantic import ValidationError
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from tests import clips
-from tests.fake import jobs
-from tests.fake.core import KEY, Rejected, Seen, by_schema, decoded, only, picture, require
+from tests.fake import jobs, schemas, streams
+from tests.fake.core import KEY, Rejected, Seen, by_schema, decoded, picture, require
 
 VIDEO_TYPES = {f"video/{name}" for name in ["mp4", "mpeg", "mpg", "mov", "avi", "x-flv", "webm", "wmv", "3gpp"]}
 LEVELS = {"gemini-3.5-flash-lite": "MINIMAL LOW MEDIUM HIGH", "gemini-3.8-flash": "LOW MEDIUM HIGH"}
@@ -22,13 +21,8 @@ def authorise(request):
 
 def parse(state, model, body):
     require(model.startswith("gemini-") and "nonesuch" not in model, f"models/{model} is not found", 404)
-    only(body, ["contents", "generationConfig", "serviceTier"])
+    config = schemas.check_gemini(body)
     (content,) = body["contents"]
-    try:
-        types.Content.model_validate_json(json.dumps(content))
-        config = types.GenerationConfig.model_validate(body["generationConfig"])
-    except ValidationError as invalid:
-        raise Rejected(f"Invalid JSON payload received. Unknown name: {invalid}") from None
     if thinking := config.thinking_config:
         require(
             (thinking.thinking_level is None) != (thinking.thinking_budget is None), "Set a thinking level or budget"
@@ -37,6 +31,7 @@ def parse(state, model, body):
         require(not (level and model.startswith("gemini-2.5")), "Thinking level is not supported for this model.")
         require(not level or level.name in LEVELS.get(model, "LOW MEDIUM HIGH").split(), "Thinking level not supported")
     seen = Seen(body, [part["text"] for part in content["parts"] if "text" in part], [], config.max_output_tokens)
+    seen.texts[:0] = [part["text"] for part in body.get("systemInstruction", {}).get("parts", [])]
     seen.constraint = config.response_json_schema and by_schema(config.response_json_schema)
     high = config.media_resolution == types.MediaResolution.MEDIA_RESOLUTION_HIGH
     for part in content["parts"]:
@@ -66,26 +61,37 @@ def _watch(state, seen, blob, metadata):
 
 def respond(model, seen, said):
     reason = "MAX_TOKENS" if said.truncated else "SAFETY" if said.refused else "STOP"
-    counts = {"candidatesTokenCount": said.output_tokens, "thoughtsTokenCount": said.thinking_tokens}
-    usage = {"promptTokenCount": seen.input_tokens, "serviceTier": seen.body.get("serviceTier", "standard")}
     content = {"parts": [{"text": said.text}], "role": "model"} if reason == "STOP" else {}
-    return {
-        "candidates": [{"content": content, "finishReason": reason}],
-        "usageMetadata": usage | {name: count for name, count in counts.items() if count},
-        "modelVersion": said.model or model,
+    usage = {"usageMetadata": _usage(seen, said.counts)} if said.counts else {}
+    return {"candidates": [{"content": content, "finishReason": reason}], "modelVersion": said.model or model} | usage
+
+
+def _usage(seen, counts):
+    # Here thoughts are always counted beside the answer.
+    inside = counts.thinking and counts.thinking <= counts.output
+    named = {
+        "promptTokenCount": counts.input,
+        "candidatesTokenCount": counts.output - counts.thinking if inside else counts.output,
+        "thoughtsTokenCount": counts.thinking,
+        "cachedContentTokenCount": counts.cached,
+        "totalTokenCount": counts.total,
     }
+    tier = {"serviceTier": seen.body.get("serviceTier", "standard")}
+    return {name: count for name, count in named.items() if count} | tier
 
 
 async def handle(state, request, path):
     if path.startswith("resumable/"):
         return await _receive(state, request, path.removeprefix("resumable/"))
     authorise(request)
-    if found := re.search(r"models/(.+):generateContent", path):
+    if found := re.search(r"models/(.+):(generateContent|streamGenerateContent)", path):
+        stream = found[2].startswith("stream") and streams.gemini
+        require(not stream or request.query_params.get("alt") == "sse", "Only alt=sse is streamed here")
         raw = await request.body()
         require(len(raw) <= 20_000_000, "Request payload size exceeds the limit: 20971520 bytes.")
         seen = parse(state, found[1], json.loads(raw))
         share = 0.5 if seen.body.get("serviceTier") == "flex" else 1
-        return await state.live(seen, lambda seen, said: respond(found[1], seen, said), share)
+        return await state.live(seen, lambda seen, said: respond(found[1], seen, said), share, stream)
     if path.startswith("upload/"):
         name = uuid.uuid4().hex[:12]
         label = (await request.json())["file"]

@@ -44,6 +44,7 @@ def as_lines(items):
 
 
 def create(state, label, items, result, describe):
+    require(not any(seen.body.get("stream") for seen in items.values()), "stream is not supported in a batch")
     if hooked := state.batch_hook("creating"):
         return hooked
     job = Job(label, items, result, state.polls_to_finish)

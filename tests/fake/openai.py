@@ -3,16 +3,14 @@ import math
 import re
 import uuid
 
-from openai.types.responses.response_create_params import ResponseCreateParamsBase
-from openai.types.responses.response_input_image_param import ResponseInputImageParam
 from starlette.responses import JSONResponse, Response
 
-from tests.fake import jobs
-from tests.fake.core import KEY, Seen, by_schema, only, picture, require
+from tests.fake import jobs, schemas, streams
+from tests.fake.core import KEY, Seen, by_schema, picture, require
 
 
 def parse(body):
-    only(body, ResponseCreateParamsBase.__annotations__)
+    schemas.check("openai", body)
     model = body["model"]
     require("nonesuch" not in model, f"The requested model '{model}' does not exist.", code="model_not_found")
     require(
@@ -20,14 +18,16 @@ def parse(body):
     )
     effort = body.get("reasoning", {}).get("effort")
     require(not (effort == "none" and "sol" in model), "Unsupported value: 'none'", param="reasoning.effort")
+    if model.startswith("gpt-6"):
+        require(effort != "minimal", "Unsupported value: 'minimal'", param="reasoning.effort")
+        require(effort == "none" or body.get("temperature", 1) == 1, "Unsupported parameter", param="temperature")
     require(body["max_output_tokens"] >= 16, "Invalid 'max_output_tokens': below minimum", param="max_output_tokens")
     (message,) = body["input"]
-    seen = Seen(body, [], [], body["max_output_tokens"])
+    seen = Seen(body, [body["instructions"]] if body.get("instructions") else [], [], body["max_output_tokens"])
     for part in message["content"]:
         if part["type"] == "input_text":
             seen.texts.append(part["text"])
             continue
-        only(part, ResponseInputImageParam.__annotations__)
         require(part["detail"] != "original" or not model.startswith("gpt-4"), "Invalid value", param="input[0].detail")
         seen.pictures.append(picture(part["image_url"]))
     require(len(seen.pictures) <= 1500, "Too many images")
@@ -47,10 +47,13 @@ def respond(seen, said):
             {"type": "reasoning", "summary": []},
             *([] if said.truncated else [{"type": "message", "content": [part]}]),
         ],
-        "usage": {
-            "input_tokens": seen.input_tokens,
-            "output_tokens": said.output_tokens + said.thinking_tokens,
-            "output_tokens_details": {"reasoning_tokens": said.thinking_tokens},
+        "usage": said.counts
+        and {
+            "input_tokens": said.counts.input,
+            "input_tokens_details": {"cached_tokens": said.counts.cached},
+            "output_tokens": said.counts.output,
+            "output_tokens_details": {"reasoning_tokens": said.counts.thinking},
+            "total_tokens": said.counts.total,
         },
     }
 
@@ -60,7 +63,8 @@ async def handle(state, request, path):
     require(given == KEY, f"Incorrect API key provided: {given}.", 401, code="invalid_api_key")
     if path == "v1/responses":
         seen = parse(await request.json())
-        return await state.live(seen, respond, 0.5 if seen.body.get("service_tier") == "flex" else 1)
+        share = 0.5 if seen.body.get("service_tier") == "flex" else 1
+        return await state.live(seen, respond, share, seen.body.get("stream") and streams.responses)
     name, _, action = path.split("/", 2)[2].partition("/") if path.count("/") > 1 else ("", "", "")
     if path.startswith("v1/files"):
         return await _files(state, request, name, action)

@@ -8,7 +8,7 @@ import traceback
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
 
-from tests.fake import anthropic, chat, gemini, openai
+from tests.fake import anthropic, chat, gemini, openai, schemas
 from tests.fake.core import Rejected, State, error
 
 
@@ -20,6 +20,9 @@ class Fake(State):
         self.crashes = []
 
     def base_url(self, provider):
+        if provider in schemas.TYPES:
+            # Now, so that the first request does not wait for it.
+            schemas.schema(provider, True)
         return self.url if provider in ("gemini", "anthropic") else f"{self.url}/v1"
 
     async def __call__(self, scope, receive, send):

@@ -6,19 +6,22 @@ from apieval_providers.contract import Failure, ModelOptions, Request
 from apieval_providers.http import new_client
 from apieval_providers.registry import PROVIDERS
 from tests.conftest import KEYS
+from tests.fake.chat import MODEL
 from tests.fake.core import KEY
 
 
 @pytest.fixture
 def connected(monkeypatch):
-    """Runs `step` with a provider whose real SDK talks to respx."""
+    """Runs `step` with a provider whose real SDK talks to respx, or to `base_url`."""
     for name in KEYS:
         monkeypatch.setenv(name, KEY)
+    # Loading the certificates takes longer than most of these tests, and none of them uses TLS.
+    monkeypatch.setattr("ssl.SSLContext.load_verify_locations", lambda *_, **__: None)
 
     def call(name, step, **wish):
         async def main():
             name_ = {"vertex": "gemini", "ollama": "local"}.get(name, name)
-            provider = PROVIDERS[name_](ModelOptions(model="some-model", **wish))
+            provider = PROVIDERS[name_](ModelOptions(**{"model": "some-model"} | wish))
             async with new_client(5) as http:
                 provider.connect(http)
                 return await step(provider)
@@ -28,8 +31,24 @@ def connected(monkeypatch):
     return call
 
 
-async def ask(provider):
+@pytest.fixture
+def on_fake(connected, fake):
+    """As `connected`, against the fake server."""
+
+    def call(name, step, **wish):
+        fake.server = wish.get("server") or ("openrouter" if name == "openrouter" else "plain")
+        model = MODEL if name == "local" else None
+        return connected(name, step, **{"model": model, "base_url": fake.base_url(name)} | wish)
+
+    return call
+
+
+async def ask(provider, text="?"):
     try:
-        return provider.read((await provider.send(provider.body(Request("?", None, 100))))[0])
+        return provider.read((await provider.send(provider.body(Request(text, None, 100))))[0])
     except Failure as failure:
         return failure
+
+
+def made(name, **options):
+    return PROVIDERS[name](ModelOptions(**{"model": "some-model"} | options))

@@ -51,7 +51,7 @@ def test_the_server_and_its_model_are_recognised(ask, fake, server):
     assert record_of(result)["server"] == {"kind": server, "version": VERSIONS[server]}
     assert (record_of(result)["settings"]["model"], result.json["micro"]) == (MODEL, 100)
     assert len(fake.served[0].pictures) == 40
-    assert set(fake.served[0].body) == {"model", "messages", "max_tokens"}
+    assert set(fake.served[0].body) == {"model", "messages", "max_tokens", "stream", "stream_options"}
 
 
 def test_the_server_flag_overrules_what_is_reported(ask, fake):

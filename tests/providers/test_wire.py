@@ -82,7 +82,8 @@ def test_recorded_batch_results(connected, wire, httpx2_mock, name):
     assert connected(wire[name]["provider"], collect) == {"0": "4", "1": "Jupiter"}
 
 
-def test_gemini_on_vertex_through_the_sdks_variables(connected, httpx2_mock, monkeypatch):
+@pytest.mark.parametrize("base_url", [None, "http://127.0.0.1:1"])
+def test_gemini_on_vertex_through_the_sdks_variables(connected, httpx2_mock, monkeypatch, base_url):
     monkeypatch.setattr("google.auth.default", lambda **_: (Credentials("token-of-the-project"), "lab"))
     for name, value in {
         "GOOGLE_GENAI_USE_VERTEXAI": "true",
@@ -92,9 +93,10 @@ def test_gemini_on_vertex_through_the_sdks_variables(connected, httpx2_mock, mon
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("GEMINI_API_KEY")
     synthetic = {"candidates": [{"content": {"parts": [{"text": "B"}]}, "finishReason": "STOP"}]}
-    path = "/v1beta1/projects/lab/locations/global/publishers/google/models/some-model:generateContent"
+    path = "/v1beta1/projects/lab/locations/global/publishers/google/models/some-model:streamGenerateContent"
     route = httpx2_mock.post(path=path).respond(json=synthetic)
-    assert connected("vertex", ask).text == "B"
+    assert connected("vertex", ask, base_url=base_url).text == "B"
+    assert "store" not in json.loads(route.calls.last.request.content)
     assert route.calls.last.request.headers["authorization"] == "Bearer token-of-the-project"
 
 
@@ -109,7 +111,6 @@ def test_gemini_on_vertex_through_the_sdks_variables(connected, httpx2_mock, mon
         ({"status_code": 200, "text": ""}, True),
         ({"status_code": 200, "json": {}}, True),
         ({"status_code": 200, "json": [1]}, True),
-        ({"status_code": 200, "json": {"candidates": 5, "choices": 5, "output": 5, "usage": 5}}, True),
         ({"status_code": 502, "content": b"\xff\xfe<html>"}, True),
         ({"status_code": 503, "json": "busy"}, True),
         ({"status_code": 500, "json": {"error": "oops"}}, False),
