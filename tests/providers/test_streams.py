@@ -36,8 +36,9 @@ async def raw_response(provider):
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
-def test_a_stream_adds_up_to_the_plain_response(on_fake, fake, name):
-    fake.flags["can_think"] = True
+def test_a_stream_adds_up_to_the_plain_response(on_fake, fake, monkeypatch, name):
+    fake.flags = {"can_think": True, "wants_key": True}
+    monkeypatch.setenv("LOCAL_API_KEY", KEY)
 
     async def both_ways(provider):
         for said in (Said(f"😀 {KEY} B", 9, 20), Said("A", 1, 999), Said("No.", refused=True)):
