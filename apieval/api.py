@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from apieval.answers.kind import Parser
-from apieval.errors import ApievalError
+from apieval.errors import ApievalError, first_of, in_words
 from apieval.scoring import compare as pairing
 from apieval.scoring.score import Score
 from apieval.storage.run_folder import Run, marked, score_of
@@ -71,7 +72,8 @@ def evaluate_sync(settings: Settings, *, questions: Iterable[Question] | None = 
 
 def load_run(path: Place) -> Run:
     """A run's folder, as it stands now."""
-    return Run(path)
+    with _errors_in_words():
+        return Run(path)
 
 
 def score(
@@ -80,12 +82,24 @@ def score(
     """What `apieval score` does. It needs no key, network or videos."""
     if parser not in get_args(Parser):
         raise ApievalError(f"There is no parser {parser!r}. Choose standard or strict.")
-    return score_of(_loaded(run), parser, failed_as_wrong)
+    with _errors_in_words():
+        return score_of(_loaded(run), parser, failed_as_wrong)
 
 
 def compare(a: Run | Place, b: Run | Place) -> pairing.Comparison:
     """What `apieval compare` does. Differences are B minus A."""
-    return pairing.compare(marked(_loaded(a)), marked(_loaded(b)))
+    with _errors_in_words():
+        return pairing.compare(marked(_loaded(a)), marked(_loaded(b)))
+
+
+@contextmanager
+def _errors_in_words() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MemoryError, BaseExceptionGroup) as raised:
+        if isinstance(error := first_of(raised), OSError | MemoryError):
+            raise ApievalError(in_words(error)) from error
+        raise error if isinstance(error, ApievalError) else raised from None
 
 
 def _loaded(run: Run | Place) -> Run:
@@ -99,7 +113,8 @@ async def _evaluate(settings: Settings, questions: Iterable[Question] | None, si
     if benchmark:
         # Each set of questions gets a default folder of its own.
         settings = settings.changed(benchmark=f"questions-{benchmark.annotations_sha256[:8]}")
-    result = await evaluate.evaluate(settings, signal=signal, benchmark=benchmark)
+    with _errors_in_words():
+        result = await evaluate.evaluate(settings, signal=signal, benchmark=benchmark)
     if result.stopped and result.stopped.cause == "setup":
         raise ApievalError(result.stopped.message)
     return result

@@ -11,3 +11,18 @@ class ReplayMiss(ApievalError):
 
 class MediaError(Exception):
     """One video cannot be shown. Only its own questions fail."""
+
+
+def first_of(error: BaseException) -> BaseException:
+    """Tasks that fail together raise a group, and its first error says enough."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def in_words(error: OSError | MemoryError) -> str:
+    if isinstance(error, MemoryError):
+        return (
+            "There is not enough memory. Lower --max-pixels, --max-frames or --concurrency, and run the command again."
+        )
+    return f"{error.filename or 'A file'}: {error.strerror or error}. Fix that, and run the same command again."

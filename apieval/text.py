@@ -1,5 +1,6 @@
 """Numbers and other people's text, made fit to show."""
 
+import math
 import re
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -14,6 +15,16 @@ def usd(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.4f}" if amount >= 1e-3 else f"${amount:.6f}"
+
+
+def spent(known_usd: float | None, unknown_usd: float) -> str:
+    more = f", and up to {usd(unknown_usd)} more for requests whose bill is unknown" if unknown_usd > 1e-9 else ""
+    return f"Spent {usd(known_usd)}{more}"
+
+
+def p_value(value: float) -> str:
+    """Rounded down, so that 0.0496 does not read as 0.050 beside an interval that excludes 0."""
+    return "<0.001" if value < 0.001 else f"{math.floor(value * 1000 + 1e-9) / 1000:.3f}"
 
 
 def percent(value: float | None) -> str:

@@ -3,8 +3,8 @@
 from apieval.answers.choice import Choice
 from apieval.answers.kind import AnswerKind, Mark, Parser
 from apieval.answers.lists import Order, Position, Positions
-from apieval.answers.reading.text import Reading
-from apieval.core.records import Row
+from apieval.answers.reading.text import READER_VERSION, Reading
+from apieval.core.records import OUTCOMES, Row
 
 # Rows store these names. A question whose kind is not given gets the first that fits.
 KINDS: dict[str, AnswerKind] = {
@@ -20,3 +20,13 @@ def mark(row: Row, parser: Parser = "standard") -> Mark:
     # An unfinished reply has not chosen, and an error is not a reply.
     reading = kind.read(row["reply"] or "", row, parser) if row["status"] == "answered" else Reading(None, None)
     return kind.mark(reading, row)
+
+
+def with_mark(row: Row, marked: Mark) -> Row:
+    correct = marked.correct if row["status"] in OUTCOMES else None
+    return row | {
+        "prediction": marked.prediction,
+        "correct": correct,
+        "rule": marked.rule,
+        "reader_version": READER_VERSION,
+    }

@@ -21,7 +21,13 @@ from apieval.errors import ApievalError
 BUNDLED = Path(__file__).parent
 
 
-def load(benchmark: str, data: Path | None = None, videos: Path | None = None) -> Benchmark:
+def load(
+    benchmark: str,
+    data: Path | None = None,
+    videos: Path | None = None,
+    column: Sequence[str] = (),
+    answers: str | None = None,
+) -> Benchmark:
     for flag, folder in (("--data", data), ("--videos", videos)):
         if folder and not folder.is_dir():
             hint = " A question file goes after --benchmark." if folder.is_file() else ""

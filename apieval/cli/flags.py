@@ -21,16 +21,20 @@ GROUPS: dict[str, type[BaseModel]] = {
     "Storage": groups.StorageSettings,
 }
 COMMON = ("provider", "model", "effort", "benchmark", "data", "limit", "max_cost", "dry_run")
+# A header is a secret, and a command line is printed and kept in a shell's history.
+NO_FLAG = ("headers",)
 _VALUE_NAMES = {
     "USD": ("max_cost",),
     "DIR": ("data", "videos", "out", "cache_dir", "frame_dir", "engine_env"),
-    "FILE": ("prompt", "budget", "record", "replay"),
+    "FILE": ("prompt", "examples", "config", "budget", "record", "replay"),
     "SECONDS": ("timeout", "stall_timeout", "decode_timeout"),
     "URL": ("base_url",),
     "JSON": ("extra_body",),
     "IN,OUT": ("price",),
     "I/N": ("shard",),
     "WxH": ("size",),
+    "TEXT": ("system",),
+    "FIELD=COLUMN": ("column",),
     "ARGS": ("engine_args",),
 }
 Command = Callable[..., int]
@@ -67,7 +71,11 @@ def with_settings(without: Collection[str] = ()) -> Callable[[Command], Command]
             for group in [Group(title, sort_key=place)]
             for name in model.model_fields
         }
-        added = [_parameter(name, homes[name]) for name in dict.fromkeys([*COMMON, *homes]) if name not in without]
+        added = [
+            _parameter(name, homes[name])
+            for name in dict.fromkeys([*COMMON, *homes])
+            if name not in {*without, *NO_FLAG}
+        ]
         wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
         wrapper.__doc__ = command.__doc__
@@ -77,7 +85,9 @@ def with_settings(without: Collection[str] = ()) -> Callable[[Command], Command]
 
 
 def _parameter(name: str, group: Group) -> inspect.Parameter:
-    kind: Any = bool if Settings.model_fields[name].annotation is bool else list[str] if name == "task" else str
+    kind: Any = (
+        bool if Settings.model_fields[name].annotation is bool else list[str] if name in ("task", "column") else str
+    )
     described = Parameter(
         help=help_of(name),
         group=group,

@@ -6,10 +6,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
-from apieval.errors import ApievalError
+from apieval.errors import ApievalError, first_of, in_words
 from apieval.version import __version__
 
 OK, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 2, 3, 130
@@ -64,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(build_app()(_with_engine_named(words), print_error=False, exit_on_error=False) or OK)
-    except (KeyboardInterrupt, CycloptsError, ApievalError, OSError, BaseExceptionGroup) as error:
+    except (KeyboardInterrupt, CycloptsError, ApievalError, OSError, MemoryError, BaseExceptionGroup) as error:
         return _explain(error, words)
 
 
@@ -78,8 +79,7 @@ def _with_engine_named(words: list[str]) -> list[str]:
 def _explain(error: BaseException, words: list[str]) -> int:
     from apieval.cli.terminal import complain
 
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_of(error)
     if isinstance(error, KeyboardInterrupt):
         complain("Interrupted.")
         return INTERRUPTED
@@ -87,14 +87,21 @@ def _explain(error: BaseException, words: list[str]) -> int:
         # Whoever was reading has had enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return OK
-    if isinstance(error, OSError):
-        complain(f"{error.filename or 'A file'}: {error.strerror or error}. Mend that, and run the same command again.")
-        return INCOMPLETE if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else BAD_INPUT
+    if isinstance(error, OSError | MemoryError):
+        complain(in_words(error))
+        out_of_room = isinstance(error, MemoryError) or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        return INCOMPLETE if out_of_room else BAD_INPUT
     if isinstance(error, CycloptsError):
         error.verbose = False
         known = words[:1] if any(words[0] in commands for commands in COMMANDS.values()) else []
         stray = error.unused_tokens if isinstance(error, UnusedCliTokensError) else None
         said = f"No flag says what `{' '.join(stray)}` is. Quote a value that has spaces." if stray else str(error)
+        if (
+            stray
+            and words[0] in ("score", "status", "cancel", "submission")
+            and all(Path(word).is_dir() for word in stray)
+        ):
+            said = f"`apieval {words[0]}` takes one run. `apieval compare` takes two, and `apieval report` any number."
         complain(f"{said}\nSee: {' '.join(['apieval', *known, '--help'])}")
     elif isinstance(error, ApievalError):
         complain(str(error))

@@ -10,8 +10,7 @@ from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.storage import run_folder
 from apieval.storage.batch_log import BatchLog
-from apieval.storage.journal import Journal
-from apieval.text import percent, span, usd
+from apieval.text import percent, span, spent, usd
 
 
 def status(
@@ -24,8 +23,7 @@ def status(
         offline: Do not ask the provider about batch jobs.
     """
     found = run_folder.Run(run)
-    result, journal = run_folder.score_of(found), Journal(found.path / run_folder.SPEND)
-    journal.refresh()
+    result, journal = run_folder.score_of(found), run_folder.journal_of(found)
     jobs: list[Json] = [
         {"job": job["job"], "remote": job.get("remote"), "items": len(job["items"]), "state": job["step"]}
         for job in BatchLog(found.path).unfinished()
@@ -43,6 +41,7 @@ def status(
     state = "running" if run_folder.is_being_written(found.path) else idle
     money = {
         "spent_usd": None if journal.unpriced else journal.settled,
+        "unknown_usd": journal.uncertain,
         "reserved_usd": journal.committed - journal.settled,
     }
     if json:
@@ -63,7 +62,9 @@ def status(
     )
     show(f"{done:,} done, {counts['failed']:,} failed, {counts['not_attempted']:,} to go")
     cap = "no cap" if found.record["max_cost"] is None else f"cap {usd(found.record['max_cost'])}"
-    show(f"Spent {usd(money['spent_usd'])}, reserved {usd(money['reserved_usd'])}, {cap}")
+    show(
+        f"{spent(None if journal.unpriced else journal.known, journal.uncertain)}, reserved {usd(money['reserved_usd'])}, {cap}"
+    )
     if result.macro is not None:
         caveat = "" if result.complete else " (not a complete result)"
         show(f"Macro {percent(result.macro)}, micro {percent(result.micro)}{caveat}")

@@ -19,7 +19,7 @@ class Call(NamedTuple):
     @property
     def shown(self) -> tuple[object, ...]:
         """Equal for calls that show the same media."""
-        return tuple((segment.sha256, segment.start, segment.end) for segment in self.segments)
+        return tuple((segment.sha256, segment.start, segment.end, segment.rate) for segment in self.segments)
 
 
 class Step(NamedTuple):

@@ -41,6 +41,10 @@ class RunConfig:
     probe_seed: int | None = None
     prompts: dict[str, str] = field(default_factory=dict)
     custom_prompts: dict[str, str] = field(default_factory=dict)
+    deployment: str | None = None
+    system: str | None = None
+    # Each is a prompt and its reply.
+    examples: list[list[str]] | None = None
 
     @classmethod
     def from_json(cls, values: Json) -> "RunConfig":

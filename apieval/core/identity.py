@@ -20,11 +20,11 @@ def _names(text: str) -> frozenset[str]:
 
 
 # A setting that can change an answer is a field of `RunConfig`, or acts through such fields or the data's hashes:
-ACT_INDIRECTLY = _names("like data videos serve engine_args")
+ACT_INDIRECTLY = _names("like config data videos column answers serve engine_args")
 # Every other setting is listed here.
 KEEP_THE_ANSWER = _names("""
     task level limit skip_missing repeats shard max_cost dry_run tier precision price budget gpus engine_env
-    concurrency rpm tpm attempts timeout stall_timeout decode_timeout
+    key_env headers judge judge_unparsed concurrency rpm tpm attempts timeout stall_timeout decode_timeout
     out cache_dir no_cache frame_dir frame_store_gb record replay redo failed_as_wrong
 """)
 
@@ -39,7 +39,7 @@ _FIRST_FIELDS = _names("""
 # These shape the prompt, and the prompt itself is in the key.
 _NOT_IN_KEY = _names("benchmark strategy prompts custom_prompts")
 # These may change with an upgrade or a move, which must not break a user's test.
-NOT_IN_REPLAY_KEY = _names("endpoint media_version sent")
+NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections")
 # A set of probes that was started by the first release has these in its folder's name, if they were given.
 _ONCE_IN_PROBE_NAME = _names("budget gpus engine_env no_cache frame_dir frame_store_gb failed_as_wrong")
 
@@ -56,16 +56,24 @@ def request_settings(config: RunConfig) -> Json:
 def key_fields(settings: Json, sent: Json, call: "Call") -> Json:
     """`settings` are `request_settings`, and `sent` is their spelling in the provider's API."""
     form = call.answer_format
-    return settings | {
-        "max_output_tokens": call.max_output_tokens,
-        "sent": sent,
-        "media_version": MEDIA_VERSION,
-        "video": [segment.sha256 for segment in call.segments],
-        "interval": [[segment.start, segment.end] for segment in call.segments],
-        "prompt": call.text,
-        "answer_format": form and [list(form.symbols), form.length],
-        "repeat": call.repeat,
+    newer = {
+        "corrections": [list(segment.corrections) for segment in call.segments],
+        "frame_rates": [segment.rate for segment in call.segments],
     }
+    return (
+        settings
+        | {name: values for name, values in newer.items() if any(values)}
+        | {
+            "max_output_tokens": call.max_output_tokens,
+            "sent": sent,
+            "media_version": MEDIA_VERSION,
+            "video": [segment.sha256 for segment in call.segments],
+            "interval": [[segment.start, segment.end] for segment in call.segments],
+            "prompt": call.text,
+            "answer_format": form and [list(form.symbols), form.length],
+            "repeat": call.repeat,
+        }
+    )
 
 
 def cache_key(fields: Json) -> str:

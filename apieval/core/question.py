@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from apieval.core.records import BenchmarkRecord, MetricRecord
 from apieval.errors import ApievalError
@@ -24,6 +24,10 @@ class Segment(NamedTuple):
     end: float | None = None
     # Of the file's content. Planning fills it in.
     sha256: str = ""
+    # The fixes by which it is shown otherwise than the first release showed it. Planning fills these in too.
+    corrections: tuple[str, ...] = ()
+    # Frames a second, if the path is a folder of frames.
+    rate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Question:
     # The actions that the question names: those whose positions are wanted, or that a sequence lies between.
     asked: Sequence[str] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
+    # Options for its kind's marking, such as a tolerance. They change no request.
+    marking: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def video(self) -> str:
@@ -58,6 +64,9 @@ class Metric:
     mean_over: str | None = None
     # The tags, or the task, that a question must have to count.
     where: Mapping[str, str] = field(default_factory=dict)
+
+    # With `mean_over`, the groups that weigh other than 1.
+    weights: Mapping[str, float] = field(default_factory=dict)
 
     def group_of(self, task: str, tags: Mapping[str, str]) -> str | None:
         """None for a question that does not count."""
@@ -121,8 +130,7 @@ class Benchmark:
         for (task, group), count in Counter((q.task, metric.group_of(q.task, q.tags)) for q in self.questions).items():
             if group is not None:
                 counts.setdefault(task, {})[group] = count
-        where = dict(metric.where)
-        return MetricRecord(name=metric.name, of=metric.of, mean_over=metric.mean_over, where=where, counts=counts)
+        return cast(MetricRecord, vars(metric) | {"counts": counts})
 
     def count_warning(self) -> str | None:
         """Says how the data differs from the official counts. Such data can never give a complete result."""

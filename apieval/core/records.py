@@ -30,6 +30,7 @@ class MediaRecord(TypedDict, total=False):
     clips: list[int] | None
     clip_sizes: list[list[int]]
     thinned_from: int
+    capped_from: int
 
 
 class SegmentRecord(TypedDict):
@@ -37,6 +38,8 @@ class SegmentRecord(TypedDict):
     sha256: str
     start: float | None
     end: float | None
+    corrections: NotRequired[list[str]]
+    rate: NotRequired[float]
 
 
 class CacheEntry(TypedDict):
@@ -81,6 +84,8 @@ class SpendLine(TypedDict, total=False):
     # `usd` is what the server said that it charged; `usd` is a worst case, kept because nobody knows the bill.
     charged: bool
     uncertain: bool
+    # The part of a batch job's `usd` that is such a worst case.
+    unknown_usd: float
 
 
 def usage_record(usage: Usage) -> UsageRecord:
@@ -98,6 +103,20 @@ class QuestionFields(TypedDict):
     video: str
     segments: list[SegmentRecord]
     tags: NotRequired[dict[str, str]]
+    marking: NotRequired[Json]
+
+
+class Judgement(TypedDict):
+    """What a second model made of a reply."""
+
+    model: str
+    key: str
+    prompt: str
+    reply: str
+    # As the row's kind of answer reads it.
+    verdict: Any
+    usage: UsageRecord | None
+    cost_usd: float | None
 
 
 class Row(QuestionFields, total=False):
@@ -130,6 +149,7 @@ class Row(QuestionFields, total=False):
     description_key: str
     description_usage: UsageRecord | None
     description_cost_usd: float | None
+    judge: Judgement
 
 
 class MetricRecord(TypedDict):
@@ -137,6 +157,7 @@ class MetricRecord(TypedDict):
     of: str
     mean_over: str | None
     where: dict[str, str]
+    weights: dict[str, float]
     # For each task, how many of its questions fall in each group that the metric averages.
     counts: dict[str, dict[str, int]]
 

@@ -77,6 +77,14 @@ class ModelSettings(_Group):
     """The API's address. For local: http://127.0.0.1:8000/v1."""
     extra_body: Annotated[str, BeforeValidator(_json_object)] | None = None
     """A JSON object of more request fields. It is recorded, and part of the cache key."""
+    config: Place | None = None
+    """The file of named models. Default: apieval.toml in the working folder."""
+    key_env: str | None = None
+    """The environment variable that holds the key, in place of the provider's usual one."""
+    headers: dict[str, str] = {}
+    """More HTTP headers. ${NAME} in a value stands for that environment variable."""
+    deployment: str | None = None
+    """The name that requests give for the model, as on Azure. --model then sets abilities and prices."""
 
 
 class QuestionSettings(_Group):
@@ -86,6 +94,10 @@ class QuestionSettings(_Group):
     """The benchmark's folder. Default: ./TVBench or ./kinetics-dataset, then where `apieval data fetch` puts it."""
     videos: Place | None = None
     """Where the videos are, if they are kept elsewhere."""
+    column: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
+    """Which column holds a field, as in question=Prompt or candidates=A,B,C,D. Repeat it for each field."""
+    answers: Annotated[Literal["text", "letter", "index0", "index1"] | None, Lower] = None
+    """How the table writes the right option. Default: as its text."""
     task: Annotated[list[str], BeforeValidator(_names)] = []
     """Tasks by name or glob; for VECTOR also 1 to 5. Repeat it, or separate with commas."""
     level: Annotated[Literal["1", "2"] | None, BeforeValidator(lambda v: v and str(v).lstrip("Ll"))] = None
@@ -98,6 +110,14 @@ class QuestionSettings(_Group):
     """Leave out questions whose videos are missing or do not open. The result is partial."""
     prompt: Place | None = None
     """A file with one template, or a .toml or .json file with one for each task."""
+    system: str | None = None
+    """A system prompt."""
+    examples: Place | None = None
+    """A table of worked examples, shown as earlier turns of the conversation."""
+    judge: str | None = None
+    """The model that grades free-text answers: PROVIDER/MODEL, or a named model."""
+    judge_unparsed: bool = False
+    """Also let the judge read the choices that apieval's reader cannot."""
     strategy: Annotated[Literal["direct", "describe-first"], Lower] = "direct"
     """describe-first asks for a description of the video, then the question."""
     probe: Annotated[Probe | None, Lower] = None
@@ -211,6 +231,7 @@ _NEEDS = {
     "engine_args": "serve",
     "engine_env": "serve",
     "budget": "max_cost",
+    "judge_unparsed": "judge",
     "redo": "max_output_tokens",
 }
 

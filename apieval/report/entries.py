@@ -8,10 +8,10 @@ from pathlib import Path
 from apieval.core.config import RunConfig
 from apieval.core.settings import PROBES
 from apieval.files import digest
-from apieval.report.privacy import bare_name, without_folders
+from apieval.report.privacy import bare_name, distinct_names, without_folders
 from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.score import Score, score
-from apieval.storage.run_folder import RECORD, Run, answers_cost, marked, spent_by
+from apieval.scoring.score import Score
+from apieval.storage.run_folder import RECORD, Run, answers_cost, marked, score_with_cost
 from apieval.text import plural
 
 
@@ -22,16 +22,13 @@ class Entry:
     marked: MarkedRun
     score: Score
     cost_usd: float | None
+    model: str
     # The settings that tell it from other runs of its model.
     variant: str
 
     @property
     def settings(self) -> RunConfig:
         return self.marked.config
-
-    @property
-    def model(self) -> str:
-        return bare_name(self.score.model)
 
     @property
     def data(self) -> tuple[str, str]:
@@ -84,10 +81,10 @@ class Entry:
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
-    """Each path is a run, or a folder of runs as `probe` and `sweep` leave one."""
+    """Each path is a run, or a folder that holds runs at any depth."""
     runs: dict[Path, Run] = {}
     for path in paths:
-        inside = [] if (path / RECORD).exists() else [Run(record) for record in sorted(path.glob(f"*/{RECORD}"))]
+        inside = [] if (path / RECORD).exists() else [Run(record) for record in sorted(path.rglob(RECORD))]
         for run in sorted(inside, key=_plain_first) or [Run(path)]:
             runs.setdefault(run.path.resolve(), run)
     return list(runs.values())
@@ -98,10 +95,20 @@ def _plain_first(run: Run) -> tuple[int, str]:
 
 
 def entries_of(runs: Sequence[Run]) -> list[Entry]:
-    entries = []
+    entries, names = [], distinct_names({run.record["settings"]["model"] for run in runs})
     for number, run in enumerate(runs, 1):
         marks = marked(run)
-        entries.append(Entry(number, run, marks, score(marks, spent_by(run)), answers_cost(run), _variant(run, runs)))
+        entries.append(
+            Entry(
+                number,
+                run,
+                marks,
+                score_with_cost(run, marks),
+                answers_cost(run),
+                names[marks.config.model],
+                _variant(run, runs),
+            )
+        )
     return entries
 
 

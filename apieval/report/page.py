@@ -118,6 +118,7 @@ def _environment() -> Environment:
         finalize=lambda value: text.inert(value) if type(value) is str else value,
     )
     environment.filters |= {"percent": text.percent, "usd": text.usd, "plural": text.plural, "chance": tables.chance}
+    environment.filters["p_value"] = text.p_value
     environment.globals |= {
         "span": text.span,
         "probe_table": tables.probe_table,

@@ -7,7 +7,7 @@ from apieval.core.records import RunRecord
 from apieval.report.table import Table
 from apieval.scoring.compare import Comparison, Paired
 from apieval.scoring.score import Score, TaskScore
-from apieval.text import percent, span, usd
+from apieval.text import p_value, percent, span, spent
 
 _NOT_A_CHOICE = ("unparsed", "truncated", "refused", "failed", "not_attempted")
 
@@ -84,7 +84,9 @@ def _summary_lines(score: Score, by_level: bool) -> list[str]:
         basis = f"from {found.questions:,} of these tasks' {found.of:,} questions"
         lines.append(f"Estimate, not a result, {basis}: macro {macro}, micro {micro}")
     counts = ", ".join(f"{score.counts[name]} {name.replace('_', ' ')}" for name in _NOT_A_CHOICE)
-    lines.append(counts + ("" if score.cost_usd is None else f". Spent {usd(score.cost_usd)}"))
+    lines.append(
+        counts + ("" if score.cost_usd is None else f". {spent(score.cost_usd - score.unknown_usd, score.unknown_usd)}")
+    )
     if score.parser_disagreements is not None and (score.parser_disagreements or score.parser == "strict"):
         lines.append(
             f"Read by the {score.parser} parser; the two parsers disagree on {score.parser_disagreements} answers."
@@ -94,9 +96,8 @@ def _summary_lines(score: Score, by_level: bool) -> list[str]:
 
 def comparison_table(comparison: Comparison) -> Table:
     def row(name: str, paired: Paired) -> list[str]:
-        p_value = "<0.001" if paired.p_value < 0.001 else f"{paired.p_value:.3f}"
         scores = [percent(paired.a), percent(paired.b), f"{paired.difference:+.2f}"]
-        return [name, str(paired.questions), *scores, span(paired.low, paired.high), p_value]
+        return [name, str(paired.questions), *scores, span(paired.low, paired.high), p_value(paired.p_value)]
 
     return Table(
         ["task", "n", "A", "B", "B-A", "95% interval", "p"],

@@ -32,8 +32,10 @@ def provider_class(name: str | None) -> type[Provider]:
 
 
 @asynccontextmanager
-async def open_model(settings: Settings, benchmark: Benchmark, observer: Observer) -> AsyncIterator[Model]:
-    kind, engine = provider_class(settings.provider), Json()
+async def open_model(
+    settings: Settings, benchmark: Benchmark, observer: Observer, kind: type[Provider] | None = None
+) -> AsyncIterator[Model]:
+    kind, engine = kind or provider_class(settings.provider), Json()
     try:
         async with AsyncExitStack() as stack:
             if settings.serve:
@@ -57,6 +59,8 @@ async def open_model(settings: Settings, benchmark: Benchmark, observer: Observe
             server = (
                 {"kind": provider.server, "version": provider.options.report.get("version")} if provider.server else {}
             )
+            # It is in no key, since ports and nodes change.
+            server |= {"address": provider.endpoint} if provider.server and not engine else {}
             server |= {name: fact for name, fact in engine.items() if fact}
             yield Model(provider, resolve(settings, benchmark, provider), provider.sent, server, http)
     except Unsupported as error:

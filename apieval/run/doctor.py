@@ -23,7 +23,7 @@ from apieval.media.layout import lay_out
 from apieval.media.pool import DecoderPool
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
-from apieval.run import like
+from apieval.run import like, named_models
 from apieval.run.connect import open_model
 from apieval.storage.cache import ResponseCache
 from apieval.text import plural, usd
@@ -51,7 +51,7 @@ class Finding:
 
 
 async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Finding]:
-    settings = like.applied(settings, observer).changed(tier="standard")
+    settings = like.applied(named_models.expanded(settings), observer).changed(tier="standard")
     if settings.replay or settings.dry_run:
         raise ApievalError("doctor asks a live model. Leave out --replay and --dry-run.")
     # The run's own data is not needed, only what its benchmark fixes.

@@ -20,7 +20,7 @@ from apieval.media.index import VideoIndex
 from apieval.media.pool import DecoderPool
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
-from apieval.run import like, replay
+from apieval.run import like, named_models, replay
 from apieval.run.connect import open_model
 from apieval.run.forecast import forecast
 from apieval.run.plan import SKIP_ADVICE, Plan, check_videos, make_plan, missing, with_hashes
@@ -36,6 +36,7 @@ from apieval.storage import cassette, run_folder
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.cache import ResponseCache, cache_folder
 from apieval.storage.jsonlog import JsonLog
+from apieval_providers.base import Provider
 
 
 @dataclass(frozen=True)
@@ -58,20 +59,21 @@ async def evaluate(
     benchmark: Benchmark | None = None,
     root: Path = RUNS,
     sweep: Sweep | None = None,
+    provider: type[Provider] | None = None,
 ) -> Result:
-    """`root` holds the default folder, and `sweep` says what the run is one of."""
+    """`root` holds the default folder, `sweep` says what the run is one of, and `provider` stands for --provider."""
     observer, signal = observer or Observer(), signal or StopSignal()
-    settings = like.applied(settings, observer)
+    settings = like.applied(named_models.expanded(settings), observer)
     if tape := cassette.Cassette(settings.replay) if settings.replay else None:
         settings = replay.as_recorded(settings, tape)
-    benchmark = benchmark or load(settings.benchmark, settings.data, settings.videos)
+    benchmark = benchmark or load(settings.benchmark, settings.data, settings.videos, settings.column, settings.answers)
     _check_annotations(benchmark, settings, observer)
     async with AsyncExitStack() as stack:
         # Whom to ask, and where the run lives.
         if tape:
             model = replay.recorded_model(settings, benchmark, tape)
         else:
-            model = await stack.enter_async_context(open_model(settings, benchmark, observer))
+            model = await stack.enter_async_context(open_model(settings, benchmark, observer, provider))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="apieval-")))
         if settings.out or not tape:
             out = settings.out or default_folder(settings, model.config, root)

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
-from apieval.answers.marking import mark
-from apieval.answers.reading.text import READER_VERSION
+from apieval.answers.marking import mark, with_mark
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
-from apieval.core.question import Question
-from apieval.core.records import OUTCOMES, CacheEntry, QuestionFields, Row, UsageRecord, usage_record
+from apieval.core.question import Question, Segment
+from apieval.core.records import CacheEntry, QuestionFields, Row, SegmentRecord, UsageRecord, usage_record
 from apieval.files import now
 from apieval.run.strategy import Strategy
 from apieval_providers.contract import Reply, Usage
@@ -128,18 +127,26 @@ def question_fields(question: Question) -> QuestionFields:
         "asked": list(question.asked),
         "gold": question.gold,
         "video": question.video,
-        "segments": [{"name": s.name, "sha256": s.sha256, "start": s.start, "end": s.end} for s in question.segments],
+        "segments": list(map(_segment_record, question.segments)),
         "tags": dict(question.tags),
+        "marking": dict(question.marking),
     }
 
 
+def _segment_record(segment: Segment) -> SegmentRecord:
+    record = SegmentRecord(name=segment.name, sha256=segment.sha256, start=segment.start, end=segment.end)
+    if segment.corrections:
+        record["corrections"] = list(segment.corrections)
+    if segment.rate:
+        record["rate"] = segment.rate
+    return record
+
+
 def is_about(row: Row, question: Question) -> bool:
-    return question_fields(question).items() <= {"tags": {}, **row}.items()
+    return question_fields(question).items() <= {"tags": {}, "marking": {}, **row}.items()
 
 
 def marked_row(row: Row, question: Question) -> Row:
     """`row`, marked against the question as it now stands."""
-    row = cast(Row, {**row, **question_fields(question)})
-    marked = mark(row)
-    row |= {"prediction": marked.prediction, "correct": marked.correct if row["status"] in OUTCOMES else None}
-    return row | {"rule": marked.rule, "reader_version": READER_VERSION, "time": now()}
+    row = cast(Row, {**row, **question_fields(question), "time": now()})
+    return with_mark(row, mark(row))

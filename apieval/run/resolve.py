@@ -60,6 +60,7 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         "probe_seed": settings.seed if settings.probe else None,
         "prompts": {name: text for name, text in benchmark.templates.items() if name in used}
         | strategy.TEMPLATES.get(settings.strategy, {}),
+        "examples": None,
         "custom_prompts": custom_prompts(settings, benchmark),
     }
     config = RunConfig(**same_named(settings, RunConfig) | resolved)

@@ -26,7 +26,10 @@ class MarkedRun:
         self.failed_as_wrong = failed_as_wrong or record.get("failed_as_wrong", False)
         recorded = record["benchmark"].get("metrics", [])
         # The first is the headline.
-        self.metrics = [Metric(m["name"], m["of"], m["mean_over"], m["where"]) for m in recorded] or [MACRO, MICRO]
+        self.metrics = [Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"]) for m in recorded] or [
+            MACRO,
+            MICRO,
+        ]
         # Each task's questions, in the order in which they are asked.
         self.tasks: dict[str, list[str]] = {task: [] for task in record["selected_counts"]}
         for question_id, task, _ in record["order"]:

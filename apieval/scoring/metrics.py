@@ -14,8 +14,8 @@ def leading(run: MarkedRun) -> dict[str, Metric]:
     return {metric.name: metric for metric in (run.metrics[0], MACRO, MICRO)}
 
 
-def weights_of(metric: Metric, sizes: Mapping[str, int]) -> Mapping[str, int]:
-    return dict.fromkeys(sizes, 1) if metric.mean_over else sizes
+def weights_of(metric: Metric, sizes: Mapping[str, int]) -> Mapping[str, float]:
+    return {group: metric.weights.get(group, 1) for group in sizes} if metric.mean_over else sizes
 
 
 def sizes_of(points: Iterable[Point]) -> Counter[str]:

@@ -77,6 +77,8 @@ class Score:
     failed_as_wrong: bool
     # Everything that must be said beside these numbers.
     notes: list[str]
+    # The part of `cost_usd` that is a worst case, for requests whose bill nobody knows.
+    unknown_usd: float = 0.0
     # These are empty or None until every selected question has the model's outcome.
     headline: Headline | None = None
     metrics: dict[str, Interval] = field(default_factory=dict)
@@ -84,7 +86,7 @@ class Score:
 
     def to_json(self) -> dict[str, Any]:
         """With percentages rounded, once, to two decimals."""
-        return {**rounded(asdict(self)), "cost_usd": self.cost_usd}
+        return {**rounded(asdict(self)), "cost_usd": self.cost_usd, "unknown_usd": self.unknown_usd}
 
 
 def rounded(value: Any) -> Any:
@@ -97,7 +99,7 @@ def rounded(value: Any) -> Any:
     return round(value, 2) if isinstance(value, float) else value
 
 
-def score(run: MarkedRun, cost_usd: float | None = None) -> Score:
+def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.0) -> Score:
     record, sizes = run.record, run.record["selected_counts"]
     tasks = {task: _task_score(run, task) for task in run.tasks}
     counts = _counts(run)
@@ -126,6 +128,7 @@ def score(run: MarkedRun, cost_usd: float | None = None) -> Score:
         counts=counts,
         tasks=tasks,
         cost_usd=cost_usd,
+        unknown_usd=unknown_usd,
         parser=run.parser,
         reader_version=READER_VERSION,
         parser_disagreements=_disagreements(run),

@@ -18,7 +18,11 @@ from apieval_providers.local import SGLANG_KEEP_ALL, SGLANG_VIDEO
 ENGINES = ("vllm", "sglang", "transformers")
 # What an engine that we start will report of the settings that bear on ours.
 PLANNED_REPORT = {"video": SGLANG_VIDEO}
-_INSTALL = {"vllm": "pip install vllm", "sglang": "pip install sglang", "transformers": "pip install '.[local]'"}
+_INSTALL = {
+    "vllm": "pip install vllm",
+    "sglang": "pip install sglang, in an environment of its own",
+    "transformers": "pip install '.[local]'",
+}
 _RESERVED = {
     "--host": "apieval picks a free loopback port",
     "--port": "apieval picks a free loopback port",

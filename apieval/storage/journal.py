@@ -27,6 +27,10 @@ class Journal:
         """The most that can have been spent."""
         return self.settled + sum(line["usd"] or 0.0 for line in self.open.values())
 
+    @property
+    def known(self) -> float:
+        return max(0.0, self.settled - self.uncertain)
+
     def refresh(self) -> None:
         for line in self._log.read_new():
             if line.get("event") not in ("reserve", "settle", "release") or not {"id", "usd"} <= line.keys():
@@ -48,6 +52,6 @@ class Journal:
             self.open[line["id"]] = line
         elif line["event"] == "settle":
             self.settled += line["usd"] or 0.0
-            self.uncertain += (line["usd"] or 0.0) if line.get("uncertain") else 0.0
+            self.uncertain += (line["usd"] or 0.0) if line.get("uncertain") else line.get("unknown_usd", 0.0)
         if line["usd"] is None and line["event"] != "release":
             self.unpriced[line["id"]] = line

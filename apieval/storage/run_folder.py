@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from apieval.answers.kind import Parser
+from apieval.answers.marking import with_mark
 from apieval.core.records import OUTCOMES, Row, RunRecord
 from apieval.errors import ApievalError
 from apieval.files import read_own, require_format, write_whole
@@ -98,18 +99,18 @@ class Run:
 
     @property
     def rows(self) -> list[Row]:
-        """The ledger rows that count: the last for each selected question and repeat."""
-        return [row for row, _ in marked(self).rows()]
+        """The ledger rows that count: the last for each selected question and repeat, with today's reading."""
+        return [with_mark(row, mark) for row, mark in marked(self).rows()]
 
 
 def marked(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> MarkedRun:
     return MarkedRun(run.record, run._ledger, parser, failed_as_wrong)
 
 
-def spent_by(run: Run) -> float | None:
+def journal_of(run: Run) -> Journal:
     journal = Journal(run.path / SPEND)
     journal.refresh()
-    return None if journal.unpriced else round(journal.committed, 9)
+    return journal
 
 
 def answers_cost(run: Run) -> float | None:
@@ -125,4 +126,10 @@ def answers_cost(run: Run) -> float | None:
 
 
 def score_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> Score:
-    return score(marked(run, parser, failed_as_wrong), spent_by(run))
+    return score_with_cost(run, marked(run, parser, failed_as_wrong))
+
+
+def score_with_cost(run: Run, marks: MarkedRun) -> Score:
+    if (journal := journal_of(run)).unpriced:
+        return score(marks)
+    return score(marks, round(journal.committed, 9), round(journal.committed - journal.known, 9))

@@ -41,7 +41,10 @@ def test_a_batch_run_is_a_live_run_at_half_the_bill(run, fake, provider):
     assert_nothing_is_left(fake, result)
     assert result.json["tasks"] == live.json["tasks"]
     assert fake.bill == pytest.approx(live_bill / 2) == result.json["cost_usd"]
-    assert all(seen.body | {"service_tier": 0} == live_bodies[seen.text] | {"service_tier": 0} for seen in fake.served)
+    assert all(
+        seen.body | {"service_tier": 0, "stream": 0} == live_bodies[seen.text] | {"service_tier": 0, "stream": 0}
+        for seen in fake.served
+    )
     assert {(row["key"], row["tier"]) for row in result.rows} == {(row["key"], "batch") for row in live.rows}
     fake.paths.clear()
     assert run("--out", "later", "--max-output-tokens", 100, provider=provider).json["macro"] == 66.67

@@ -57,7 +57,7 @@ def test_openai_gets_the_published_setting(run, fake):
 
 def test_local_sends_no_extra_field(run, fake):
     run(provider="local")
-    assert fake.served[0].body.keys() == {"model", "messages", "max_tokens"}
+    assert fake.served[0].body.keys() == {"model", "messages", "max_tokens", "stream", "stream_options"}
 
 
 @pytest.mark.parametrize(

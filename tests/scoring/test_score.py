@@ -57,8 +57,8 @@ def test_compare_names_settings_flips_and_other_data(run, cli, fake, questions, 
     assert (found["flipped"]["only_a"], sorted(found["flipped"]["only_b"])) == (["q0"], ["q11", "q2", "q5", "q8"])
     for mean in ("macro", "micro"):
         assert found[mean]["low"] < found[mean]["difference"] == 25 < found[mean]["high"]
-        # McNemar's statistic for four flips against one is 9/5.
-        assert found[mean]["p_value"] == pytest.approx(0.1797, abs=1e-4)
+        # Of the 32 ways in which five questions can flip, 12 are as lopsided as four against one.
+        assert found[mean]["p_value"] == pytest.approx(0.375)
     assert "effort: None in A, high in B" in cli("compare", a, b).out
     edited = shutil.copytree(questions.parent, tmp_path / "edited") / questions.name
     edited.write_text(edited.read_text().replace("Question 4", "Query 4"))

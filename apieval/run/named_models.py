@@ -1,0 +1,7 @@
+"""Models that a configuration file names."""
+
+from apieval.core.settings import Settings
+
+
+def expanded(settings: Settings) -> Settings:
+    return settings
