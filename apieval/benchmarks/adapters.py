@@ -48,7 +48,7 @@ def _order_between(question: Question, row: InputRow) -> Question:
         text=f'Which actions come between "{first}" and "{second}"?',
         options=classes,
         gold=order[after + 1 : before],
-        fields={"first": first, "second": second},
+        fields={**question.fields, "first": first, "second": second},
         asked=[first, second],
     )
 

@@ -15,6 +15,7 @@ from apieval.errors import ApievalError
 from apieval.files import replacing, write_whole
 
 _GITHUB = "https://raw.githubusercontent.com"
+_WITHOUT_XET = "set HF_HUB_DISABLE_XET=1 and fetch again"
 _DEEPEST_NESTING = 4
 # Video does not compress, so an archive that grows more than this is not what we asked for.
 _MOST_GROWTH, _GROWTH_ALLOWANCE_BYTES = 20, 2**28
@@ -29,12 +30,12 @@ def fetch(spec: Spec, folder: Path, mirror: str | None, say: Say) -> str:
     if spec.source.host == "github":
         _from_github(spec, spec.source, folder, mirror, say)
         return spec.remedy(videos, "")
-    _from_hub(spec.source, folder, mirror)
+    _from_hub(spec.source, folder, mirror, say)
     unpack_all(videos, say)
     return "\n".join(f"{name}: {spec.remedy(videos, name)}" for name, task in spec.tasks.items() if task.video_remedy)
 
 
-def _from_hub(source: Source, folder: Path, mirror: str | None) -> None:
+def _from_hub(source: Source, folder: Path, mirror: str | None, say: Say) -> None:
     from huggingface_hub import HfApi
     from huggingface_hub.errors import GatedRepoError
 
@@ -45,13 +46,16 @@ def _from_hub(source: Source, folder: Path, mirror: str | None) -> None:
             # The hub's library would replace a file that it did not download, or that was edited since.
             if path.exists() and not (note.exists() and path.stat().st_mtime_ns <= note.stat().st_mtime_ns):
                 raise _in_the_way(path)
+        say(f"If the hub limits your rate, the download waits in silence. If it stalls, {_WITHOUT_XET}.")
         hub.snapshot_download(source.repository, repo_type="dataset", revision=source.revision, local_dir=folder)
     except GatedRepoError:
         page = f"https://huggingface.co/datasets/{source.repository}"
         raise ApievalError(f"Accept the dataset's terms at {page}, run `hf auth login`, and fetch again.") from None
-    except (httpx2.HTTPError, OSError) as error:
+    # hf_xet, which the hub's library downloads with, reports every failure as a RuntimeError.
+    except (httpx2.HTTPError, OSError, RuntimeError) as error:
         reason = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
-        raise ApievalError(f"The download stopped ({reason}). The same command goes on from there.") from None
+        advice = f" If it stops again, {_WITHOUT_XET}." if isinstance(error, RuntimeError) else ""
+        raise ApievalError(f"The download stopped ({reason}). The same command goes on from there.{advice}") from None
 
 
 def _from_github(spec: Spec, source: Source, folder: Path, mirror: str | None, say: Say) -> None:

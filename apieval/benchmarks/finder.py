@@ -1,17 +1,16 @@
-"""Finding a file whose folder was unpacked twice over, or whose name has another letter case."""
+"""Finding a file, or a folder of frames, whose folder was unpacked twice over, or whose name has another letter case."""
 
 import os
-import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
+from apieval.core.cells import folded
 
+
+@lru_cache(4096)
 def portable(name: str) -> str:
     return str(PurePosixPath(name.replace("\\", "/")))
-
-
-def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 class Finder:
@@ -27,19 +26,19 @@ class Finder:
                 real = os.path.realpath(folder)
                 subfolders[:] = [] if real in visited else sorted(subfolders)
                 visited.add(real)
-                for found in names:
+                for found in (*names, *subfolders):
                     self._trees[root].setdefault(folded(found), Path(folder, found))
         return self._trees[root].get(folded(name))
 
     def file(self, folder: Path, name: str) -> Path | None:
-        # Unlike Path.is_file, this is calm about a name that is too long or a folder that is closed to us.
-        if os.path.isfile(exact := folder / name):  # noqa: PTH113
+        # Unlike Path.exists, this is calm about a name that is too long or a folder that is closed to us.
+        if os.path.isfile(exact := folder / name) or os.path.isdir(exact):  # noqa: PTH112, PTH113
             return exact
         return self._search(folder, PurePosixPath(name).parts)
 
     def _search(self, place: Path, parts: Sequence[str], *, doubled: bool = False) -> Path | None:
         if not parts:
-            return place if place.is_file() else None
+            return place if place.is_file() or place.is_dir() else None
         if (child := self._child(place, parts[0])) and (found := self._search(child, parts[1:])):
             return found
         if not doubled and (twin := self._child(place, place.name)):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,14 @@ from typing import Any
 import platformdirs
 
 from apieval.answers.marking import KINDS
+from apieval.benchmarks import plugins
+from apieval.benchmarks.columns import expected_names, from_flags
 from apieval.benchmarks.finder import Finder
 from apieval.benchmarks.questions import QuestionReader
-from apieval.benchmarks.spec import BUILT_IN, Spec, built_in
-from apieval.benchmarks.tables import read_table
+from apieval.benchmarks.spec import BUILT_IN, EVERY_TASK, Spec, described
+from apieval.benchmarks.tables import Rows, read_table
 from apieval.core.identity import annotations_hash
-from apieval.core.question import UNVERIFIED, Benchmark, Problem
+from apieval.core.question import UNVERIFIED, Benchmark, Problem, Question
 from apieval.errors import ApievalError
 
 BUNDLED = Path(__file__).parent
@@ -32,29 +35,47 @@ def load(
         if folder and not folder.is_dir():
             hint = " A question file goes after --benchmark." if folder.is_file() else ""
             raise ApievalError(f"{flag} {folder} is not a folder.{hint}")
-    if (spec := built_in(benchmark)) and spec.source:
-        return _from_folder(spec, (data or _usual_folder(spec)).absolute(), videos)
-    if spec:
-        return _from_folder(spec, BUNDLED / spec.folder, None)
-    if not (path := Path(benchmark).expanduser()).is_file():
-        raise ApievalError(f"--benchmark {benchmark} is not {', '.join(BUILT_IN)} or an existing question file.")
-    return from_rows(path.stem, path, read_table(path), (videos or data or path.parent).absolute())
+    path = Path(benchmark).expanduser()
+    if not ((spec := described(benchmark)) or os.path.isfile(path)):  # noqa: PTH113
+        names = ", ".join([*BUILT_IN, *plugins.names()])
+        raise ApievalError(f"--benchmark {benchmark} is not {names} or an existing question file.")
+    if spec is None:
+        spec = _as_flags_say(Spec(path.stem), column, answers)
+        return _from_rows(
+            spec, path, read_table(path, expected_names(spec)), (videos or data or path.parent).absolute()
+        )
+    if benchmark.lower() in BUILT_IN and not spec.source and (data or videos):
+        raise ApievalError(f"{spec.name} comes with its own questions and videos. Leave out --data and --videos.")
+    return _from_folder(_as_flags_say(spec, column, answers), (data or _usual_folder(spec)).absolute(), videos)
 
 
-def from_rows(name: str, source: Path | str, rows: Sequence[tuple[str, Any]], folder: Path) -> Benchmark:
+def _as_flags_say(spec: Spec, column: Sequence[str], answers: Any) -> Spec:
+    if (column or answers) and spec.published:
+        raise ApievalError(f"--column and --answers are for your own tables. Leave them out for {spec.name}.")
+    return replace(spec, columns={**spec.columns, **from_flags(column)}, answers=answers or spec.answers)
+
+
+def from_rows(name: str, source: Path | str, rows: Rows, folder: Path) -> Benchmark:
+    return _from_rows(Spec(name), source, rows, folder)
+
+
+def _from_rows(spec: Spec, source: Path | str, rows: Rows, folder: Path) -> Benchmark:
     if not rows:
         raise ApievalError(f"{source} holds no questions.")
-    reader = QuestionReader(spec := Spec(name), folder)
+    reader = QuestionReader(spec, folder)
     reader.read(source, rows)
     return _benchmark(spec, reader, folder)
 
 
 def fetch_folder(spec: Spec) -> Path:
-    return Path(os.environ.get("APIEVAL_DATA_DIR") or platformdirs.user_data_path("apieval")).expanduser() / spec.folder
+    root = Path(os.environ.get("APIEVAL_DATA_DIR") or platformdirs.user_data_path("apieval")).expanduser()
+    return root / (spec.folder or spec.name) if spec.published else spec.home / spec.folder
 
 
 def _usual_folder(spec: Spec) -> Path:
-    places = [Path(spec.folder), fetch_folder(spec)]
+    if not (spec.source and spec.published):
+        return Path(os.path.normpath(spec.home / spec.folder))
+    places = [Path(spec.folder or spec.name), fetch_folder(spec)]
     if found := next((place for place in places if place.is_dir()), None):
         return found
     raise ApievalError(
@@ -64,26 +85,48 @@ def _usual_folder(spec: Spec) -> Path:
 
 
 def _from_folder(spec: Spec, folder: Path, videos: Path | None) -> Benchmark:
-    finder, wanted = Finder(), {task: spec.annotation_file(task) for task in spec.tasks} or {"": spec.annotations}
+    finder = Finder()
+    wanted = {task: spec.annotation_file(task) for task in (spec.tasks if spec.has_a_table_for_each_task else [""])}
     # The user may have named the folder that holds the data's own.
     found = {t: finder.file(folder, name) or finder.file(folder / spec.folder, name) for t, name in wanted.items()}
     if not (files := {task: path for task, path in found.items() if path}):
+        name = spec.name if spec.published else spec.home / f"{spec.name}.toml"
         raise ApievalError(
             f"{folder} has no {spec.annotations.replace('{', '<').replace('}', '>')}. Give --data the benchmark's "
-            f"{spec.folder} folder, or get it: apieval data fetch {spec.name}"
+            f"{spec.folder or 'own'} folder, or "
+            + (f"get it: apieval data fetch {name}" if spec.source else f"correct `annotations` in {name}.")
         )
     reader = QuestionReader(spec, (videos or folder / spec.video_folder).absolute())
-    for task, path in files.items():
+    for task, name in wanted.items():
         try:
-            if not (rows := read_table(path)):
-                raise ApievalError(f"{path} holds no questions.")
-            reader.read(path, rows, task or None)
+            if path := files.get(task):
+                if not (rows := read_table(path, expected_names(spec), spec.sheet)):
+                    raise ApievalError(f"{path} holds no questions.")
+                reader.read(path, rows, task or None)
+            elif not spec.tasks[task].count:
+                # With a count, the task's absence only makes the result a partial one.
+                raise ApievalError(f"{folder} has no {name}.")
         except ApievalError as error:
-            remedy = "Correct them, or fetch them again."
+            remedy = "Correct them, or fetch them again." if spec.source else "Correct them."
             reader.problems.append(Problem("Unreadable annotation files", remedy, str(error)))
+    if not (spec.published or reader.problems):
+        reader.problems += _names_without_questions(spec, list(reader.questions.values()))
     # Each file lies as deep in the data's own folder as its name says, also where that folder is doubled.
-    revisions = {_revision(spec, task, path, path.parents[wanted[task].count("/")]) for task, path in files.items()}
+    revisions = {_revision(spec, task, path, wanted[task].count("/")) for task, path in files.items()}
     return _benchmark(spec, reader, folder, revisions.pop() if len(revisions) == 1 else None)
+
+
+def _names_without_questions(spec: Spec, questions: Sequence[Question]) -> list[Problem]:
+    """A misspelt name in a user's description would otherwise do nothing, in silence."""
+    tasks = {question.task for question in questions}
+    templates = {*KINDS, *tasks, *spec.tasks, EVERY_TASK, *(task.prompt for task in spec.tasks.values())}
+    unused = [
+        *(f"tasks.{name}" for name, task in spec.tasks.items() if name not in tasks and not task.count),
+        *(f"prompts.{name}" for name in spec.prompts if name not in templates),
+        *(f"the metric {m.name}" for m in spec.metrics if all(m.group_of(q.task, q.tags) is None for q in questions)),
+    ]
+    remedy = f"Check their spelling, and any `mean_over` and `where`. The tasks are {', '.join(sorted(tasks))[:400]}."
+    return [Problem(f"Parts of {spec.name}.toml that apply to no question", remedy, name) for name in unused]
 
 
 def _benchmark(spec: Spec, reader: QuestionReader, folder: Path, revision: str | None = None) -> Benchmark:
@@ -107,11 +150,11 @@ def _benchmark(spec: Spec, reader: QuestionReader, folder: Path, revision: str |
     )
 
 
-def _revision(spec: Spec, task: str, path: Path, folder: Path) -> str | None:
-    if spec.source and task and (pinned := spec.tasks[task].sha256):
+def _revision(spec: Spec, task: str, path: Path, depth: int) -> str | None:
+    if task and spec.source and (pinned := spec.tasks[task].sha256):
         content = path.read_text(encoding="utf-8-sig", errors="replace").encode()
         return spec.source.revision if hashlib.sha256(content).hexdigest() == pinned else None
-    return _downloaded_from(path, folder)
+    return _downloaded_from(path, path.parents[min(depth, len(path.parents) - 1)])
 
 
 def download_note(path: Path, root: Path) -> Path:

@@ -1,21 +1,25 @@
 """From a description and annotation rows to questions."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.benchmarks.adapters import ADAPTERS
+from apieval.benchmarks.columns import Columns
 from apieval.benchmarks.finder import Finder, portable
-from apieval.benchmarks.spec import Spec, TaskSpec
-from apieval.core.cells import InputRow, RowError, shown
-from apieval.core.question import Problem, Question, Segment
+from apieval.benchmarks.options import BY_PLACE, Options, OtherReadings
+from apieval.benchmarks.spec import EVERY_TASK, Spec, TaskSpec
+from apieval.benchmarks.tables import is_json
+from apieval.core.cells import InputRow, RowError, as_list, folded, shown
+from apieval.core.question import LETTERS, Problem, Question, Segment
 
 MOST_CLIPS = 64
-_OPTIONAL = ("id", "task", "start", "end")
+_ANY_TASK = TaskSpec()
 
 
 class QuestionReader:
@@ -24,77 +28,163 @@ class QuestionReader:
     def __init__(self, spec: Spec, videos: Path) -> None:
         self._spec, self.videos, finder = spec, videos, Finder()
         self._find = finder.anywhere if spec.find_videos_by_name else finder.file
+        self._located = cache(self._locate)
         self.questions: dict[str, Question] = {}
         self.problems: list[Problem] = []
         self.warnings: list[str] = []
 
-    def read(self, source: Path | str, rows: Iterable[tuple[str, Any]], task: str | None = None) -> None:
+    def read(self, source: Path | str, rows: Sequence[tuple[str, Any]], task: str | None = None) -> None:
         """With no `task`, the rows name their own."""
-        columns: set[str] = set()
+        columns, readings = Columns(self._spec, source, rows), OtherReadings()
+        if not self._spec.published:
+            columns.check()
         for index, (place, value) in enumerate(rows):
             try:
-                columns.update((row := InputRow(value)).fields)
-                question = self._question(row, index, task)
+                question = self._question(*columns.row(value), index, task, readings)
                 if self.questions.setdefault(question.id, question) is not question:
                     raise RowError(f"the id {shown(question.id)} is used twice")
             except RowError as error:
-                remedy = "Correct these rows. Rows count from 0, lines from 1."
-                self.problems.append(Problem(f"Bad rows in {source}", remedy, f"{place}: {error}"))
-        if task is None:
-            self.warnings += [*_misspelt(columns, source), *_tasks_alike(list(self.questions.values()), source)]
+                self.problems.append(bad_row(source, place, columns.explained(error)))
+        if not self._spec.answers and not self.problems:
+            self._say_if_ambiguous(source, readings.styles)
+        if task is None and not self._spec.published:
+            self.warnings += [*columns.misspelt(), *_tasks_alike(list(self.questions.values()), source)]
 
-    def _question(self, row: InputRow, index: int, given_task: str | None) -> Question:
+    def _say_if_ambiguous(self, source: Path | str, styles: Sequence[str]) -> None:
+        if not styles:
+            return
+        doubt = f"Every answer could be an option's text, but they could also be {' or '.join(map(BY_PLACE.__getitem__, styles))}"
+        remedy = f"Say which with --answers text, or --answers {' or '.join(styles)}."
+        # In our own JSON layout, an answer has always been the text.
+        if not self._spec.columns and is_json(Path(source)):
+            self.warnings.append(f"{source}: {doubt}. They are read as text. {remedy}")
+        else:
+            self.problems.append(Problem(f"Ambiguous answers in {source}", remedy, f"{doubt}."))
+
+    def _question(
+        self,
+        row: InputRow,
+        tags: dict[str, str],
+        fields: dict[str, str],
+        index: int,
+        given_task: str | None,
+        readings: OtherReadings,
+    ) -> Question:
         spec = self._spec
-        row.fields |= {
-            ours: row.get(theirs.casefold()) for ours, theirs in spec.columns.items() if theirs.casefold() in row
-        }
         task = given_task or (row.text("task") if "task" in row else spec.name)
-        about = spec.tasks.get(task, TaskSpec())
-        names = row.texts("video") if isinstance(row.get("video"), list) else [row.text("video")]
+        about = spec.tasks.get(task, _ANY_TASK)
+        own_id = "id" in row and not given_task
+        question_id = row.text("id") if own_id else _filled(spec.id, row, task=task, index=str(index))
+        template = about.prompt or next((name for name in (task, EVERY_TASK) if name in spec.prompts), "")
+        segments, tags = self._segments(row, task, about), {**about.tags, **tags}
+        marking = {**spec.marking, **about.marking}
+        draft = Question(question_id, task, "", "", (), None, segments, template, fields, (), tags, marking)
+        return ADAPTERS[spec.adapter](draft, row) if spec.adapter else completed(draft, row, spec, readings)
+
+    def _segments(self, row: InputRow, task: str, about: TaskSpec) -> tuple[Segment, ...]:
+        names = row.texts("video") if isinstance(as_list(row.get("video")), list) else [row.text("video")]
         interval = row.interval()
         if len(names) > MOST_CLIPS:
             raise RowError(f"`video` may join at most {MOST_CLIPS} clips")
         if len(names) > 1 and interval != (None, None):
             raise RowError("`start` and `end` cannot go with several videos; cut the clips beforehand")
-        names = [_filled(spec.video_name, row, task=task, video=portable(name)) for name in names]
-        segments = tuple(Segment(name, self._find(self.videos, name), *interval) for name in names)
-        own_id = "id" in row and not given_task
-        question_id = row.text("id") if own_id else _filled(spec.id, row, task=task, index=str(index))
-        tags = {**about.tags, **{name: row.text(name.casefold()) for name in spec.tags if name.casefold() in row}}
-        draft = Question(question_id, task, "", "", (), None, segments, about.prompt, tags=tags)
-        return ADAPTERS[spec.adapter](draft, row) if spec.adapter else self._completed(draft, row)
+        segments = []
+        for written in names:
+            name = _filled(about.video_name or self._spec.video_name, row, task=task, video=portable(written))
+            path, is_folder = self._located(name)
+            rate = self._rate(name, row, about) if is_folder else None
+            segments.append(Segment(name, path, *interval, rate=rate))
+        return tuple(segments)
 
-    def _completed(self, draft: Question, row: InputRow) -> Question:
-        answer, options = row.fields.get("answer"), row.candidates() if "candidates" in row else []
-        kind = self._spec.kind or next((name for name, kind in KINDS.items() if kind.fits(answer, options)), None)
-        if kind is None:
-            row.candidates()
-            raise RowError(f"`answer` holds {shown(answer)}, which is no kind of answer that apieval knows")
-        text, gold = row.text("question"), KINDS[kind].gold(row.get("answer"), options)
-        return replace(draft, kind=kind, text=text, options=options, gold=gold, template=draft.template or kind)
+    def _locate(self, name: str) -> tuple[Path | None, bool]:
+        path = self._find(self.videos, name)
+        return path, path is not None and os.path.isdir(path)  # noqa: PTH112
+
+    def _rate(self, name: str, row: InputRow, about: TaskSpec) -> float:
+        if "frame_rate" in row:
+            return row.positive_number("frame_rate")
+        if rate := about.frame_rate or self._spec.frame_rate:
+            return float(rate)
+        raise RowError(
+            f"`video` {shown(name)} is a folder. If it holds frames, give their number a second in a column "
+            "`frame_rate`, or as `frame_rate` in the benchmark's TOML file"
+        )
+
+
+def bad_row(source: Path | str, place: str, fault: str) -> Problem:
+    counting = " Rows count from 0." if place.startswith("row") else ""
+    return Problem(f"Bad rows in {source}", f"Correct these rows.{counting}", f"{place}: {fault}")
+
+
+def completed(draft: Question, row: InputRow, spec: Spec, readings: OtherReadings) -> Question:
+    """With the text, options, kind and right answer of a row that needs no adapter."""
+    text, options, answer = row.text("question"), Options(row, spec.fewest_options), row.get("answer")
+    if answer not in options.texts:
+        answer = as_list(answer)
+    name = _kind(answer, options.texts, row, spec, draft.task)
+    kind, marking, shown_options = KINDS[name], dict(draft.marking), options.texts
+    if options.texts:
+        several = isinstance(answer, list)
+        items = answer if several else [answer]
+        indices = [options.index_of(item, spec.answers or "text") for item in items]
+        readings.note(options, items, indices)
+        # Letters stand in for the texts, so that the named one of two equal options stays the right one.
+        symbols = list(LETTERS[: len(options.texts)]) if kind.lettered else options.texts
+        named = [symbols[index] for index in indices]
+        gold = kind.gold(named if several else named[0], symbols if kind.lettered else [])
+        shown_options = options.texts if kind.lettered else []
+    else:
+        gold = kind.gold(answer, [])
+    if not kind.lettered:
+        marking |= {option: row.get(option) for option in ("tolerance", "unit") if option in row}
+    if check := getattr(kind, "check_marking", None):
+        check(marking)
+    template = draft.template or name
+    if not (kind.prompt or template in spec.prompts):
+        raise RowError(f"the kind {name} has no prompt of its own; give one under `prompts` in a TOML file")
+    return replace(draft, kind=name, text=text, options=shown_options, gold=gold, template=template, marking=marking)
+
+
+def _kind(answer: Any, options: Sequence[str], row: InputRow, spec: Spec, task: str) -> str:
+    # Beside candidates, a column that happens to be named `kind` is only a tag.
+    if "kind" in row and (not options or "kind" in spec.columns):
+        name: str | None = row.text("kind").lower()
+    else:
+        name = spec.tasks.get(task, _ANY_TASK).kind or spec.kind
+    if name is None:
+        if found := next((name for name, kind in KINDS.items() if kind.fits(answer, options)), None):
+            return found
+        having = "its" if options else "no"
+        raise RowError(
+            f"`answer` holds {shown(answer)}, which fits no kind of answer for a row with {having} candidates"
+        )
+    if name not in KINDS:
+        raise RowError(f"`kind` {shown(name)} is not one of {', '.join(n for n in KINDS if KINDS[n].prompt)}")
+    if KINDS[name].lettered and not KINDS[name].fits(answer, options):
+        fault = f"`answer` cannot be {shown(answer)}" if options else "it needs `candidates`"
+        raise RowError(f"the row's kind is {name}, so {fault}")
+    return name
 
 
 def _filled(pattern: str, row: InputRow, **values: str) -> str:
-    return re.sub(r"{(\w+)}", lambda found: values.get(found[1]) or row.text(found[1].casefold()), pattern)
+    parts = _parts(pattern).copy()
+    parts[1::2] = [values.get(name) or row.text(folded(name)) for name in parts[1::2]]
+    return "".join(parts)
 
 
-def _misspelt(names: set[str], source: Path | str) -> list[str]:
-    warnings = []
-    for name in sorted(names.difference(_OPTIONAL))[:1000]:
-        meant = [known for known in _OPTIONAL[1:] if name.startswith(known)] or get_close_matches(
-            name, _OPTIONAL, 1, 0.75
-        )
-        if meant and meant[0] not in names:
-            warnings.append(f"{source}: the field `{name}` is ignored. If you mean `{meant[0]}`, rename it.")
-    return warnings
+@cache
+def _parts(pattern: str) -> list[str]:
+    """Plain text and names, in turn."""
+    return re.split(r"{([^{}]+)}", pattern)
 
 
 def _tasks_alike(questions: Sequence[Question], source: Path | str) -> list[str]:
     spellings: dict[str, set[str]] = {}
-    for question in questions:
-        spellings.setdefault(question.task.casefold(), set()).add(question.task)
-    return [
-        f"{source}: {' and '.join(sorted(names))} count as separate tasks. If they are one, spell them alike."
+    for task in {question.task for question in questions}:
+        spellings.setdefault(folded(task), set()).add(task)
+    return sorted(
+        f"{source}: {' and '.join(sorted(names))} count as separate tasks, since their letter case or the encoding of "
+        "their accents differs. If they are one, spell them alike."
         for names in spellings.values()
         if len(names) > 1
-    ]
+    )

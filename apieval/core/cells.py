@@ -1,12 +1,25 @@
 """Reading annotation rows as people save them: any case in names, numbers for text, text for numbers."""
 
+import ast
 import json
 import math
+import os
 import re
+import struct
+import unicodedata
+import warnings
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
-from apieval.core.question import LETTERS
-
+# What a row can say.
+FIELDS = (
+    *("video", "question", "candidates", "answer", "id", "task", "start", "end"),
+    *("kind", "tolerance", "unit", "frame_rate"),
+)
+BROKEN_CHARACTER = re.compile("[\0\ud800-\udfff]")
 LONGEST_TEXT = 100_000
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
@@ -16,16 +29,23 @@ class RowError(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Unreadable:
+    """A cell that has no value and is not empty, such as a spreadsheet's #REF!."""
+
+    what: str
+
+    def __str__(self) -> str:
+        return self.what
+
+
 class InputRow:
     def __init__(self, value: Any) -> None:
         if not isinstance(value, dict):
             raise RowError(f"expected an object with named fields, found {shown(value)}")
         self.fields: dict[str, Any] = {}
         for name, item in value.items():
-            # pandas writes an empty cell as null or NaN, and spreadsheets as "".
-            if item is None or item != item or (isinstance(item, str) and not item.strip()):
-                continue
-            if self.fields.setdefault(name.strip().casefold(), item) != item:
+            if not is_empty(item := plain(item)) and self.fields.setdefault(folded(name.strip()), item) != item:
                 raise RowError(f"`{name}` is given twice, in different spellings")
 
     def __contains__(self, name: str) -> bool:
@@ -34,13 +54,15 @@ class InputRow:
     def get(self, name: str) -> Any:
         if name not in self.fields:
             raise RowError(f"`{name}` is missing or empty (the row has {', '.join(self.fields)[:200] or 'nothing'})")
+        if isinstance(self.fields[name], Unreadable):
+            raise RowError(f"`{name}` holds {self.fields[name]}")
         return self.fields[name]
 
     def text(self, name: str) -> str:
         return as_text(self.get(name), name)
 
     def items(self, name: str) -> list[Any]:
-        if not isinstance(items := self.get(name), list) or not items:
+        if not isinstance(items := as_list(self.get(name)), list) or not items:
             raise RowError(f"`{name}` must be a list with something in it, not {shown(items)}")
         return items
 
@@ -50,11 +72,10 @@ class InputRow:
     def whole_number(self, name: str, low: int, high: int) -> int:
         return as_whole_number(self.get(name), name, low, high)
 
-    def candidates(self) -> list[str]:
-        candidates = [" ".join(text.splitlines()) for text in self.texts("candidates")]
-        if not 2 <= len(candidates) <= len(LETTERS):
-            raise RowError(f"`candidates` must have 2 to {len(LETTERS)} items, not {len(candidates)}")
-        return candidates
+    def positive_number(self, name: str) -> float:
+        if not NUMBER.fullmatch(text := self.text(name)) or not 0 < float(text) < math.inf:
+            raise RowError(f"`{name}` must be a number above 0, such as 2.5, not {shown(text)}")
+        return float(text)
 
     def interval(self) -> tuple[float | None, float | None]:
         start, end = self._seconds("start"), self._seconds("end")
@@ -73,21 +94,87 @@ class InputRow:
         return round(float(text), 6)
 
 
+@lru_cache(4096)
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def is_empty(cell: Any) -> bool:
+    """pandas writes an empty cell as null or NaN, and spreadsheets as "". The text "NA" is text."""
+    return not cell.strip() if isinstance(cell, str) else cell is None or cell != cell
+
+
+def plain(cell: Any, depth: int = 4) -> Any:
+    """A value of NumPy, pandas, parquet or a spreadsheet, as JSON would hold it."""
+    if cell is None or type(cell) in (str, int, float, bool) or not depth:
+        return cell
+    if isinstance(cell, list | tuple):
+        return [plain(item, depth - 1) for item in cell]
+    if type(cell).__name__ in ("NAType", "NaTType"):
+        return None
+    if hasattr(cell, "tolist"):
+        dtype = getattr(cell, "dtype", None)
+        if getattr(dtype, "kind", "") in ("m", "M"):
+            # As Python values, NumPy's times would be counts of nanoseconds.
+            cell = cell.astype(f"{cell.dtype.kind}8[us]")
+        width_bytes = {"float16": 2, "float32": 4}.get(str(dtype))
+        return as_written(cell.tolist(), width_bytes) if width_bytes else plain(cell.tolist(), depth - 1)
+    if isinstance(cell, timedelta) and cell >= timedelta():
+        return f"{cell // timedelta(hours=1)}:{str(cell % timedelta(hours=1)).partition(':')[2]}"
+    if isinstance(cell, datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(cell, date | time):
+        return cell.isoformat()
+    if isinstance(cell, Decimal):
+        return float(cell)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="surrogateescape")
+    return os.fspath(cell) if isinstance(cell, os.PathLike) else cell
+
+
+def as_written(value: Any, width_bytes: int) -> Any:
+    """The shortest decimal that a narrow float stands for: 24.3, and not 24.296875."""
+    if isinstance(value, list):
+        return [as_written(item, width_bytes) for item in value]
+    if not isinstance(value, float) or not math.isfinite(value) or value.is_integer():
+        return value
+    code = "e" if width_bytes == 2 else "f"
+    shorter = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+    return next((short for short in shorter if struct.pack(code, short) == struct.pack(code, value)), value)
+
+
+def as_list(cell: Any) -> Any:
+    """The list that a text spells, in JSON or as pandas writes one. Any other cell stays as it is."""
+    if not (isinstance(cell, str) and (text := cell.strip())[:1] == "[" and text[-1] == "]"):
+        return cell
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        # Python would join NumPy's ['a' 'b'] into one text.
+        if len(text) > LONGEST_TEXT or re.search(r"""['"]\s+['"]""", text):
+            return cell
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return plain(ast.literal_eval(text))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return cell
+
+
 def shown(value: Any) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "an object"
-    return json.dumps(value, ensure_ascii=False)[:80]
+    return str(value) if isinstance(value, Unreadable) else json.dumps(value, ensure_ascii=False, default=str)[:80]
 
 
 def as_text(value: Any, name: str) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if value is None or isinstance(value, list | dict) or value != value:
+    if not isinstance(value, str | int | float) or value != value:
         raise RowError(f"`{name}` holds {shown(value)} where text belongs")
     text = value.strip().replace("\r\n", "\n") if isinstance(value, str) else json.dumps(value)
     if not text or len(text) > LONGEST_TEXT:
         raise RowError(f"`{name}` holds a text that is empty or over {LONGEST_TEXT:,} characters")
-    if re.search("[\0\ud800-\udfff]", text):
+    if BROKEN_CHARACTER.search(text):
         raise RowError(f"`{name}` holds a broken character")
     return text
 

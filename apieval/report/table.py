@@ -25,6 +25,8 @@ class Table:
     # Rows that sum up the others.
     footer: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # More columns for CSV alone, which programs read: by name, a number for each row and each row of the footer.
+    numbers: dict[str, list[str]] = field(default_factory=dict)
 
     def lines(self) -> list[list[str]]:
         return [[_flat(cell) for cell in row] for row in (self.header, *self.rows, *self.footer)]
@@ -45,7 +47,9 @@ def to_csv(table: Table) -> str:
     notes = _flat(" ".join(table.notes))
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerows(map(cell, row) for row in [[*header, "notes"], *([*row, notes] for row in rows)])
+    writer.writerow(map(cell, [*header, "notes", *table.numbers]))
+    for row, *numbers in zip(rows, *table.numbers.values(), strict=True):
+        writer.writerow(map(cell, [*row, notes, *numbers]))
     return buffer.getvalue()
 
 

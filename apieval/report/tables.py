@@ -1,15 +1,19 @@
 """Scores and comparisons as tables."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 from apieval.benchmarks.spec import spec_of
+from apieval.core.cells import NUMBER
 from apieval.core.records import RunRecord
 from apieval.report.table import Table
 from apieval.scoring.compare import Comparison, Paired
 from apieval.scoring.score import Score, TaskScore
-from apieval.text import p_value, percent, span, spent
+from apieval.text import p_value, percent, plural, span, spent
 
 _NOT_A_CHOICE = ("unparsed", "truncated", "refused", "failed", "not_attempted")
+# So that all the probes fit into 80 columns.
+_SHORT_PROBE_NAMES = {"text-only": "text", "single-frame": "frame", "rotate-options": "rotate"}
 
 
 def levels_of(score: Score, record: RunRecord) -> dict[str, list[TaskScore | None]]:
@@ -42,18 +46,51 @@ def _by_task(score: Score) -> Table:
             count = f"{task.correct}/{task.scored} of {task.total}"
         partial = [percent(task.pm), percent(task.lm), percent(task.om)] if sequences else []
         rows.append([name, count, percent(task.accuracy), span(task.low, task.high), chance(task.chance), *partial])
+    tasks = list(score.tasks.values())
+    right, total = sum(task.correct for task in tasks), sum(task.total for task in tasks)
+    numbers = [_numbers(task.correct, task.total, task.low, task.high) for task in tasks]
     footer = []
-    for mean in ("macro", "micro") if score.intervals else ():
-        assert score.intervals
-        interval = score.intervals[mean]
-        total = f"{sum(t.correct for t in score.tasks.values())}/{sum(t.total for t in score.tasks.values())}"
+    for name, interval in score.metrics.items():
         cells = [
             percent(interval.value),
             span(interval.low, interval.high),
-            chance((score.chance and score.chance[mean]) or None),
+            chance((score.chance or {}).get(name) or None),
         ]
-        footer.append([mean, total if mean == "micro" else "", *cells, *[""] * len(extra)])
-    return Table(["task", "correct", "EM" if sequences else "accuracy", "95% interval", "chance", *extra], rows, footer)
+        footer.append([name, f"{right}/{total}" if name == "micro" else "", *cells, *[""] * len(extra)])
+        numbers.append(_numbers(*((right, total) if name == "micro" else (None, None)), interval.low, interval.high))
+    label = "score" if _has_partial_credit(score) else "EM" if sequences else "accuracy"
+    header = ["task", "correct", label, "95% interval", "chance", *extra]
+    return Table(header, rows, footer, numbers=_by_name(("right", "total", "low", "high"), numbers))
+
+
+def _has_partial_credit(score: Score) -> bool:
+    return any(abs((task.accuracy or 0) - (task.em or 0)) > 1e-9 for task in score.tasks.values())
+
+
+def _numbers(right: int | None, total: int | None, low: float | None, high: float | None) -> list[str]:
+    return [*("" if count is None else str(count) for count in (right, total)), percent(low), percent(high)]
+
+
+def _by_name(names: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[str, list[str]]:
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def tag_table(score: Score, record: RunRecord, tag: str) -> Table:
+    """What the headline measures, for each value of a tag."""
+    metrics = record["benchmark"].get("metrics")
+    measure = metrics[0]["of"] if metrics else "value"
+    label = measure if measure != "value" else "score" if _has_partial_credit(score) else "accuracy"
+    values = sorted(score.by_tag.get(tag, {}).items(), key=lambda item: _natural_order(item[0]))
+    rows = [[value, str(found.total), percent(found.value), span(found.low, found.high)] for value, found in values]
+    numbers = _by_name(("low", "high"), [[percent(found.low), percent(found.high)] for _, found in values])
+    notes = [*_summary_lines(score, False), *score.notes]
+    if values and (without := sum(t.total for t in score.tasks.values()) - sum(found.total for _, found in values)):
+        notes.insert(0, f"Not shown: {plural(without, 'question')} with no {tag}.")
+    return Table([tag, "total", label, "95% interval"], rows, notes=notes, numbers=numbers)
+
+
+def _natural_order(value: str) -> tuple[float, str]:
+    return float(value) if NUMBER.fullmatch(value) else math.inf, value.casefold()
 
 
 def _by_level(score: Score, levels: Mapping[str, list[TaskScore | None]]) -> Table:
@@ -79,10 +116,16 @@ def _summary_lines(score: Score, by_level: bool) -> list[str]:
     if score.intervals and by_level:
         mean = score.intervals["macro"]
         lines.append(f"Mean EM over files (ours): {percent(mean.value)} ({span(mean.low, mean.high)})")
+    if (headline := score.headline) and headline.name != "macro":
+        lines.append(f"Headline: {headline.name} {percent(headline.value)} ({span(headline.low, headline.high)})")
+    if score.metrics and _has_partial_credit(score):
+        lines.append("A score is a mean with partial credit. Only an answer with full credit counts as correct.")
     if found := score.estimate:
         macro, micro = (f"{percent(i.value)} ({span(i.low, i.high)})" for i in (found.macro, found.micro))
         basis = f"from {found.questions:,} of these tasks' {found.of:,} questions"
-        lines.append(f"Estimate, not a result, {basis}: macro {macro}, micro {micro}")
+        own = found.headline if found.headline not in (found.macro, found.micro) else None
+        first = f"headline {percent(own.value)} ({span(own.low, own.high)}), " if own else ""
+        lines.append(f"Estimate, not a result, {basis}: {first}macro {macro}, micro {micro}")
     counts = ", ".join(f"{score.counts[name]} {name.replace('_', ' ')}" for name in _NOT_A_CHOICE)
     lines.append(
         counts + ("" if score.cost_usd is None else f". {spent(score.cost_usd - score.unknown_usd, score.unknown_usd)}")
@@ -122,8 +165,20 @@ def probe_table(probes: Mapping[str, Comparison]) -> Table:
         return [name, percent(plain.a), *drops, *same]
 
     return Table(
-        ["task", "score", *probes, *(["same if reversed"] if "reverse" in probes else [])],
+        [
+            "task",
+            "score",
+            *(_SHORT_PROBE_NAMES.get(probe, probe) for probe in probes),
+            *(["same"] if "reverse" in probes else []),
+        ],
         [row(task, {probe: found.tasks.get(task) for probe, found in probes.items()}) for task in first.tasks],
         [row("macro", {probe: found.macro for probe, found in probes.items()})],
-        ["Each probe's column is the drop in points; * marks p < 0.05. A probed run is not a benchmark result."],
+        [
+            "Each probe's column is the drop in points; * marks p < 0.05.",
+            *filter(
+                None, ["; ".join(f"{short}: {name}" for name, short in _SHORT_PROBE_NAMES.items() if name in probes)]
+            ),
+            *(["same: the share of answers that stay the same if reversed"] if "reverse" in probes else []),
+            "A probed run is not a benchmark result.",
+        ],
     )

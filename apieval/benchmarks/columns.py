@@ -1,0 +1,166 @@
+"""Which of a table's columns hold our fields, and what becomes of the others."""
+
+import json
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from apieval.benchmarks.spec import Spec
+from apieval.core.cells import FIELDS, InputRow, RowError, Unreadable, as_text, folded, is_empty, plain
+from apieval.errors import ApievalError
+
+REQUIRED = ("video", "question", "answer")
+_OPTIONAL = ("id", "task", "start", "end")
+# A published benchmark may use these names for something else, so there they count only if `columns` lists them.
+_ONLY_IF_LISTED = ("kind", "tolerance", "unit", "frame_rate")
+_LOOKS_LIKE_OPTIONS = re.compile(r"options|choices|[a-h]|a\d|(option|opt|choice|candidate)[ _-]?[a-z\d]")
+LONGEST_TAG, MOST_TAG_VALUES = 80, 100
+# With more values than this, a column that never repeats one identifies rows and does not group them.
+_MOST_UNREPEATED_VALUES = 8
+
+
+def from_flags(flags: Sequence[str], fields: Sequence[str] = FIELDS) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for flag in flags:
+        ours, _, theirs = (part.strip() for part in flag.partition("="))
+        if (ours := ours.lower()) not in fields or not theirs:
+            raise ApievalError(f"--column {flag}: write FIELD=COLUMN, where FIELD is one of {', '.join(fields)}.")
+        if columns.setdefault(ours, theirs) != theirs:
+            raise ApievalError(f"--column gives `{ours}` twice. Give several columns as {ours}=A,B.")
+    return columns
+
+
+def expected_names(spec: Spec) -> list[str]:
+    """The columns by which a header is known."""
+    given = [spec.columns.get(name, name) for name in (*REQUIRED, "candidates") if name in (*REQUIRED, *spec.columns)]
+    return [name for theirs in given for name in ([theirs, *_split(theirs)] if isinstance(theirs, str) else theirs)]
+
+
+def _split(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
+def header_of(rows: Sequence[tuple[str, Any]]) -> dict[str, str]:
+    """Each column's folded name, and its first spelling."""
+    header: dict[str, str] = {}
+    for name in dict.fromkeys(name for _, row in rows if isinstance(row, dict) for name in row):
+        header.setdefault(folded(name.strip()), name.strip())
+    return header
+
+
+class Columns:
+    def __init__(self, spec: Spec, source: Path | str, rows: Sequence[tuple[str, Any]]) -> None:
+        self._spec, self._source, self._header = spec, source, header_of(rows)
+        self._mapped = {ours: self._names(theirs) for ours, theirs in spec.columns.items()}
+        self._hidden = [name for name in _ONLY_IF_LISTED if spec.published and name not in self._mapped]
+        # A task or a kind is worth a breakdown under its own column's name, too.
+        used = {folded(n) for ours, names in self._mapped.items() if ours not in ("task", "kind") for n in names}
+        taken = used | set(FIELDS) - {"kind"}
+        others = {} if spec.published else {key: name for key, name in self._header.items() if key not in taken}
+        texts = _texts_by_column(rows, others)
+        found = [others[key] for key in texts if _groups_rows(texts[key])]
+        self._tags = {folded(name): name for name in (found if spec.tags is None else spec.tags)}
+        self._tags |= {folded(name): name for name in spec.grouping_tags()}
+        self._fields = [*(texts if spec.fields is None else map(folded, spec.fields)), *self._tags]
+        self._spellings: dict[tuple[str, str], str] = {}
+
+    def _names(self, theirs: str | Sequence[str]) -> list[str]:
+        if not isinstance(theirs, str):
+            return list(theirs)
+        return [theirs] if folded(theirs) in self._header else _split(theirs)
+
+    def check(self, required: Sequence[str] = REQUIRED) -> None:
+        """What is wrong with the header is said once, and not for each row."""
+        has = f"Its columns are {', '.join(self._header.values())[:400]}."
+        listed = [*(n for names in self._mapped.values() for n in names), *(self._spec.tags or ())]
+        if absent := [name for name in [*listed, *(self._spec.fields or ())] if folded(name) not in self._header]:
+            raise ApievalError(f"{self._source} has no column `{absent[0]}`. {has}")
+        if self._spec.adapter or not self._header:
+            return
+        known = {*self._header, *self._mapped}
+        if absent := [name for name in required if name not in known]:
+            names, flags = " or ".join(f"`{n}`" for n in absent), " ".join(f"--column {n}=NAME" for n in absent)
+            raise ApievalError(f"{self._source} has no column {names}. {has} Say which to use: {flags}")
+        alike = [
+            name for key, name in self._header.items() if _LOOKS_LIKE_OPTIONS.fullmatch(key) and name not in listed
+        ]
+        if (len(alike) > 1 or len("".join(alike)) > 2) and not ({"candidates", "kind"} & known or self._spec.kind):
+            raise ApievalError(
+                f"{self._source} has no column `candidates`, but seems to have options. If so, add "
+                f'--column "candidates={",".join(alike)}". If not, add a column `kind` that says what is asked.'
+            )
+
+    def row(self, value: Any) -> tuple[InputRow, dict[str, str], dict[str, str]]:
+        """The row under our names, its tags, and the values that a prompt may use."""
+        row = InputRow(value)
+        cells = row.fields
+        fields = {key: _as_field(cells.get(key)) for key in self._fields}
+        tags = {
+            name: self._spellings.setdefault((key, folded(fields[key])), fields[key])
+            for key, name in self._tags.items()
+            if fields[key]
+        }
+        ours = {field: [cells.get(folded(name)) for name in names] for field, names in self._mapped.items()}
+        for field in (*ours, *self._hidden):
+            cells.pop(field, None)
+        for field, found in ours.items():
+            if filled := [cell for cell in found if cell is not None]:
+                # Several columns for an answer or a video give a list only where several are filled.
+                cells[field] = (
+                    found if field == "candidates" and len(found) > 1 else filled if filled[1:] else filled[0]
+                )
+        return row, tags, fields
+
+    def explained(self, error: RowError) -> str:
+        """With the table's own name for each field that the message names."""
+
+        def both(found: re.Match[str]) -> str:
+            return f"{found[0]} (column {', '.join(self._mapped[found[1]])})" if found[1] in self._mapped else found[0]
+
+        return re.sub(r"`(\w+)`", both, str(error))
+
+    def misspelt(self) -> list[str]:
+        known = {*self._header, *self._mapped}
+        used = {folded(name) for names in self._mapped.values() for name in names}
+        warnings = []
+        for name in sorted(self._header.keys() - {*FIELDS, *used})[:1000]:
+            meant = [n for n in _OPTIONAL[1:] if name.startswith(n)] or get_close_matches(name, _OPTIONAL, 1, 0.75)
+            if meant and meant[0] not in known:
+                warnings.append(
+                    f"{self._source}: `{self._header[name]}` is not one of apieval's fields. "
+                    f'If you mean `{meant[0]}`, add --column "{meant[0]}={self._header[name]}".'
+                )
+        return warnings
+
+
+def _texts_by_column(rows: Sequence[tuple[str, Any]], columns: dict[str, str]) -> dict[str, list[str]]:
+    """The filled cells of each column, unless they are objects."""
+    texts: dict[str, list[str]] = {key: [] for key in columns}
+    for _, row in rows if columns else ():
+        for name, cell in row.items() if isinstance(row, dict) else ():
+            if (key := folded(name.strip())) in texts:
+                if isinstance(cell, dict):
+                    del texts[key]
+                elif text := _as_field(plain(cell)):
+                    texts[key].append(text)
+    return texts
+
+
+def _as_field(cell: Any) -> str:
+    """A column that nothing may ever use must not make its row a bad one."""
+    if is_empty(cell) or isinstance(cell, Unreadable):
+        return ""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    try:
+        return as_text(cell, "")
+    except RowError:
+        return str(cell).encode(errors="replace").decode()
+
+
+def _groups_rows(texts: Sequence[str]) -> bool:
+    values = set(texts)
+    repeats = len(values) < len(texts) or len(values) <= _MOST_UNREPEATED_VALUES
+    return repeats and 0 < len(values) <= MOST_TAG_VALUES and all(len(v) <= LONGEST_TAG for v in values)
