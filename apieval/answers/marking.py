@@ -24,9 +24,11 @@ def mark(row: Row, parser: Parser = "standard") -> Mark:
 
 def with_mark(row: Row, marked: Mark) -> Row:
     correct = marked.correct if row["status"] in OUTCOMES else None
-    return row | {
+    row = row.copy()
+    row |= {
         "prediction": marked.prediction,
         "correct": correct,
         "rule": marked.rule,
         "reader_version": READER_VERSION,
     }
+    return row

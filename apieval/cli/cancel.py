@@ -1,20 +1,26 @@
 import asyncio
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from apieval.cli.main import OK
 from apieval.cli.terminal import show
-from apieval.client.remote_jobs import cancel_all
+from apieval.client.remote_jobs import abandon_all, cancel_all
 from apieval.storage.run_folder import Run
 from apieval.text import plural
 
 
-def cancel(run: Path, /) -> int:
+def cancel(run: Path, /, *, abandon: Annotated[bool, Parameter(show_default=False)] = False) -> int:
     """Cancel a run's batch jobs. What they have done so far is still billed, and can be collected.
 
     Args:
         run: The run's folder.
+        abandon: Give up jobs whose results cannot be had, without asking the provider. They count at their worst cost.
     """
-    if count := asyncio.run(cancel_all(Run(run))):
+    if abandon:
+        show(f"Gave up {plural(abandon_all(Run(run)), 'job')}. The run's own command asks their questions again.")
+    elif count := asyncio.run(cancel_all(Run(run))):
         show(f"Cancelled {plural(count, 'job')}. To collect what they had done and send nothing new,")
         show("run the run's own command with --max-cost 0.")
     else:

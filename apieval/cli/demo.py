@@ -45,6 +45,8 @@ def demo(
         record: Save the responses as a cassette.
         engine_env: The Python environment that has `transformers serve`, if not this one.
     """
+    if replay and engine_env:
+        raise ApievalError("--replay starts no engine. Leave --engine-env out.")
     if replay:
         say(f"Replaying a recorded run of {MODEL}.")
         settings = Settings(benchmark="demo", replay=cassette_path(), out=out, record=record)

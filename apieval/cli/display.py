@@ -119,6 +119,8 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
         f"{plural(forecast.requests, 'request')} with {plural(forecast.frames, 'frame')}: about "
         f"{forecast.input_tokens:,} tokens in and {forecast.output_tokens:,} out ({basis})."
     )
+    if forecast.capped_requests:
+        lines.append(f"--max-frames lowers the frame rate of {plural(forecast.capped_requests, 'request')}.")
     if forecast.likely_usd is None:
         return [*lines, "Cost: unknown, as there is no price for this model. Give one with --price IN,OUT."]
     priced = f", priced as {forecast.priced_as}" if forecast.priced_as else ""

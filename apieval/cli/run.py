@@ -111,11 +111,9 @@ def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
         say(f"Asked {left.done:,} of {left.questions:,} questions{saved}. To finish the benchmark:")
         say(f"  {command_line(given | {'precision': None})}")
     elif stop.cause == "cap":
-        unknown = result.score.unknown_usd
         basis = "by real usage so far" if left.from_real_usage else "by our guess"
-        say(
-            f"{spent(left.spent_usd and left.spent_usd - unknown, unknown)}. Left to ask: {to_ask}, for about {usd(left.likely_usd)} {basis}. To go on:"
-        )
+        say(f"{spent(left.spent_usd and left.spent_usd - result.score.unknown_usd, result.score.unknown_usd)}.")
+        say(f"Left to ask: {to_ask}, for about {usd(left.likely_usd)} {basis}. To go on:")
         say(f"  {command_line(given | {'max_cost': _cap_to_finish(result, settings)})}")
     elif stop.cause != "setup":
         say(f"Left to ask: {to_ask}. To go on:\n  {command_line(given)}")

@@ -10,13 +10,13 @@ from apieval.cli.run import exit_status
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import complain, say, show_json, show_table
 from apieval.client.stop import StopSignal
-from apieval.core.observer import Forecast, Observer
+from apieval.core.observer import Observer
 from apieval.core.records import Sweep
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.report.table import Table
 from apieval.run.evaluate import Result, evaluate
-from apieval.run.series import run_in_turn
+from apieval.run.series import kept_apart, run_in_turn
 from apieval.text import usd
 
 
@@ -30,19 +30,22 @@ def carry_out(
 ) -> list[Result]:
     """No results after a dry run. Every run's settings are checked before the first is paid for."""
 
-    async def forecast(_: StopSignal) -> list[Forecast]:
-        forecasts = []
+    async def forecast(_: StopSignal) -> list[Result]:
+        results = []
         for settings, name in zip(every, labels, strict=True):
             try:
-                forecasts.append((await evaluate(settings.changed(dry_run=True), _Quiet(), root=root)).forecast)
+                results.append(await evaluate(settings.changed(dry_run=True), _Quiet(), root=root))
             except ApievalError as error:
                 raise ApievalError(f"{name}: {error}") from None
-        return forecasts
+        return results
 
     async def ask(signal: StopSignal) -> list[Result]:
         return [result async for result in run_in_turn(every, labels, root, Display(yes=True), signal, sweep)]
 
-    forecasts = run_interruptibly(forecast)
+    planned = run_interruptibly(forecast)
+    if list(every) != (every := kept_apart(every, labels, [result.out for result in planned])):
+        planned = run_interruptibly(forecast)
+    forecasts = [result.forecast for result in planned]
     priced = all(found.likely_usd is not None or not found.requests for found in forecasts)
     likely = sum(found.likely_usd or 0 for found in forecasts)
     if every[0].dry_run and json:

@@ -4,8 +4,13 @@ import re
 from collections.abc import Iterator
 
 from apieval.client.model import Model, frame_sizes
-from apieval.core.records import CacheEntry
+from apieval.client.tariff import is_far_past
+from apieval.core.config import RunConfig
+from apieval.core.records import CacheEntry, MediaRecord
 from apieval_providers.contract import Reply
+
+# Of what a documented formula gives for all but one frame.
+_LEAST_SHARE = 0.85
 
 
 def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tuple[str, str]]:
@@ -15,6 +20,10 @@ def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tu
     limit = fields["max_output_tokens"]
     if "thinned_from" in media:
         yield "thinned", "Some clips got fewer frames to fit a request. Rows say so in media.thinned_from."
+    if "capped_from" in media:
+        yield "capped", capped_warning(config)
+    for warning in reply.warnings:
+        yield re.sub(r"\W+|\d+", " ", warning)[:40], warning
     # A server may add a date or a revision to the name, or leave off its publisher.
     asked, served = (re.sub(r".*/|@.*", "", name).lower() for name in (config.model, reply.model or ""))
     if served and not (served.startswith(asked) or asked.startswith(served) or asked.endswith("latest")):
@@ -23,7 +32,7 @@ def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tu
         yield "thinking", "The model thought although --effort is none. The server may ignore that switch."
     if usage is None or reply.outcome == "refused":
         return
-    if media["frames"] and usage.input_tokens < tokens.least:
+    if media["frames"] and usage.input_tokens < max(tokens.least, _fewest_tokens(model, media)):
         yield (
             "too few tokens",
             f"A request with {media['frames']} frames was counted as {usage.input_tokens:,} input tokens, where "
@@ -35,8 +44,23 @@ def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tu
             f"A request was billed {usage.input_tokens:,} input tokens, over our bound of {tokens.most:,}. "
             "The bound has been raised for the requests that follow.",
         )
-    if usage.output_tokens > limit * 1.05 + 16:
+    if is_far_past(usage.output_tokens, limit):
         yield (
             "output",
-            f"A reply took {usage.output_tokens:,} tokens, over the limit of {limit:,}. A cap relies on that limit.",
+            f"A reply took {usage.output_tokens:,} tokens, over the limit of {limit:,}. The server ignores the limit, "
+            "so a capped run sends one request at a time.",
         )
+
+
+def capped_warning(config: RunConfig) -> str:
+    return (
+        f"Some clips get fewer than --fps {config.fps:g}, to stay within --max-frames {config.max_frames}. "
+        "Their rows have the real rate in media.fps."
+    )
+
+
+def _fewest_tokens(model: Model, media: MediaRecord) -> float:
+    """A server that samples a video itself may take a frame fewer than we count, but not a lower rate."""
+    if media["kind"] != "video" or model.provider.limits.video != "source":
+        return 0
+    return _LEAST_SHARE * model.provider.tokens(frame_sizes(media)[1:], 0).likely

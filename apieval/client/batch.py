@@ -4,6 +4,7 @@ import uuid
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -13,13 +14,14 @@ import anyio
 from apieval.client.batch_jobs import BatchJobs
 from apieval.client.budget import CapReached
 from apieval.client.client import ModelClient
+from apieval.client.retries import WORTH_RETRYING
 from apieval.client.tariff import Bill
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
 from apieval.core.records import RequestRecord, usage_record
-from apieval.errors import MediaError
+from apieval.errors import MediaError, in_words
 from apieval.media.store import Gone
-from apieval.storage.batch_log import Job
+from apieval.storage.batch_log import LOST, Job
 from apieval.text import plural
 from apieval_providers.batches import JobState
 from apieval_providers.contract import Failure, FailureKind, Response, Usage
@@ -30,7 +32,6 @@ MOST_TRIES = 3
 # Smaller jobs, one at a time, let --precision stop between them.
 PRECISION_JOB_SIZE = 200
 _DECODED_AHEAD = 16
-_WORTH_ANOTHER_JOB = (FailureKind.TRANSIENT, FailureKind.THROTTLED, FailureKind.UPLOAD_GONE)
 
 
 class Waiting(NamedTuple):
@@ -46,6 +47,7 @@ class BatchQueue:
         self.waiting: deque[Waiting] = deque()
         # Those who wait for each key that is with the provider.
         self._out: dict[str, list[Waiting]] = {}
+        self._claimed_by_others: list[Waiting] = []
         self._tries: Counter[str] = Counter()
         # Lowered when the provider's queue turns a job away.
         self._most_tokens = float("inf")
@@ -57,17 +59,23 @@ class BatchQueue:
         try:
             await self._jobs.recover()
             self._out = {item["key"]: [] for job in log.submitted() for item in job["items"].values()}
+            for key in self._out:
+                self._client.claims.take(key)
             for _ in range(len(self.waiting)):
                 one = self.waiting.popleft()
                 self._out.get(self._client.model.key(one.call), self.waiting).append(one)
             while True:
                 while self._tariff.tier == "batch" and self._has_room() and await self._send_next():
                     pause = FIRST_POLL_S
-                if not (jobs := log.submitted()):
+                if not (jobs := log.submitted()) and not self._claimed_by_others:
                     return
-                self._client.progress.activity = f"{plural(len(jobs), 'batch job')} out"
+                self._client.progress.activity = (
+                    f"{plural(len(jobs), 'batch job')} out" if jobs else "waiting for another run"
+                )
                 await anyio.sleep(pause)
                 pause = min(LONGEST_POLL_S, pause * 1.5)
+                self.waiting += self._claimed_by_others
+                self._claimed_by_others = []
                 for job in jobs:
                     await self._poll(job)
         finally:
@@ -78,7 +86,7 @@ class BatchQueue:
                 )
 
     def _has_room(self) -> bool:
-        alone = self._tariff.bound_unverified or self._client.settings.precision
+        alone = self._tariff.one_at_a_time or self._client.settings.precision
         most = 1 if alone else self._jobs.api.most_jobs
         return len(self._jobs.log.submitted()) < most and not self._client.signal.stopped
 
@@ -87,6 +95,9 @@ class BatchQueue:
 
     async def _send_next(self) -> bool:
         """Whether anything happened that may let another job follow."""
+        if self._tariff.ignores_limit and self._tariff.one_at_a_time and self.waiting:
+            message = "The server ignores the output limit, so a batch job cannot keep the cap. Use --tier standard."
+            raise Failure(FailureKind.BAD_CONFIG, message)
         draft = _Draft(self._queued_tokens())
         with self._file.open("wb") as file:
             await self._fill(draft, file)
@@ -102,7 +113,7 @@ class BatchQueue:
             self._watched.add(draft.name)
         if job["step"] == "planned":
             for item in reversed(job["items"].values()):
-                self.waiting.extendleft(reversed(self._out.pop(item["key"], [])))
+                self.waiting.extendleft(reversed(self._back(item)))
             await self._jobs.close(job)
         if failure:
             await self._turned_away(job, failure)
@@ -113,7 +124,7 @@ class BatchQueue:
         # The next few calls are decoded meanwhile, so that every core has work.
         async with anyio.create_task_group() as ahead:
             warmed: set[object] = set()
-            while self.waiting and len(draft.items) < (1 if self._tariff.bound_unverified else most):
+            while self.waiting and len(draft.items) < (1 if self._tariff.one_at_a_time else most):
                 for upcoming, _, _ in islice(self.waiting, _DECODED_AHEAD):
                     if upcoming.shown not in warmed:
                         warmed.add(upcoming.shown)
@@ -129,6 +140,11 @@ class BatchQueue:
                     one.on_outcome(error)
                 except OSError as error:
                     self._client.signal.disk_failed(error)
+                except MemoryError as error:
+                    one.on_outcome(MediaError(in_words(error)))
+                finally:
+                    if (key := self._client.model.key(one.call)) not in self._out:
+                        self._client.claims.release(key)
                 await anyio.lowlevel.checkpoint()
 
     async def _warm(self, call: Call) -> None:
@@ -140,12 +156,15 @@ class BatchQueue:
     async def _add(self, draft: "_Draft", file: BinaryIO, one: Waiting) -> bool:
         """False if the call must wait for a later job."""
         client, api = self._client, self._jobs.api
+        if (key := client.model.key(one.call)) in self._out:
+            self._out[key].append(one)
+            return True
+        if not client.claims.take(key):
+            self._claimed_by_others.append(one)
+            return True
         # Another question, or another run, may have brought the answer since the plan was made.
         if step := client.recall(one.call):
             one.on_outcome(step)
-            return True
-        if (key := client.model.key(one.call)) in self._out:
-            self._out[key].append(one)
             return True
         async with client.prepared(one.call) as media:
             request = client.request(one.call, media)
@@ -177,10 +196,17 @@ class BatchQueue:
         await anyio.sleep(min(LONGEST_POLL_S, failure.wait_s or FIRST_POLL_S * 2 ** self._tries["submit"]))
 
     async def _poll(self, job: Job) -> None:
-        state = await self._jobs.retried(lambda: self._jobs.api.poll(job["remote"]))
+        try:
+            state = await self._jobs.retried(lambda: self._jobs.api.poll(job["remote"]))
+        except Failure as failure:
+            if failure.kind is not FailureKind.GONE:
+                raise
+            state = JobState(LOST, ended=True)
         if state.ended:
-            await self._jobs.retried(lambda: self._collect(job, state))
-            await self._jobs.close(job)
+            # These results are paid for, so a stop waits until they are stored and settled.
+            with self._client.signal.in_flight():
+                await self._jobs.retried(lambda: self._collect(job, state))
+                await self._jobs.close(job)
             if state.cancelled and job["job"] in self._watched:
                 self._client.signal.stop("batch", f"Batch job {job['remote']} was cancelled.")
             if state.failure and state.failure.kind is FailureKind.THROTTLED:
@@ -192,39 +218,60 @@ class BatchQueue:
     async def _collect(self, job: Job, state: JobState) -> None:
         """Safe to repeat: answers go to the cache, and the job is settled once, at the end."""
         bills: dict[str, Bill] = {}
-        async with aclosing(self._jobs.api.results(job["remote"], state)) as results:
-            async for name, outcome in results:
-                if name in job["items"] and name not in bills:
-                    bills[name] = self._take(job["items"][name], outcome)
-        for name in job["items"].keys() - bills.keys():
-            # Work that a job gave up is not billed. Of a result that a finished job lacks, nobody knows.
-            lost = Failure(FailureKind.TRANSIENT, f"its batch job ended {state.status} without it", state.whole)
-            untried = state.cancelled or (state.failure is not None and state.failure.kind is not FailureKind.TRANSIENT)
-            bills[name] = self._take(job["items"][name], lost, tried=not untried)
+        # Failures are passed on last, so that the first few of a job do not pass for all of it.
+        failures: dict[str, Failure] = {}
+        try:
+            async with aclosing(self._jobs.api.results(job["remote"], state)) as results:
+                async for name, outcome in results:
+                    if name in job["items"] and name not in bills:
+                        try:
+                            bills[name] = self._take(job["items"][name], outcome)
+                        except Failure as failure:
+                            failures[name] = failure
+        except Failure as failure:
+            if failure.kind is not FailureKind.GONE:
+                raise
+            state = replace(state, status=LOST)
+        if state.status == LOST:
+            self._observer.warn(
+                f"The provider no longer has the results of batch job {job['remote']}. Their cost is counted at its "
+                "worst, and their questions are asked again."
+            )
+        # Work that a job gave up is not billed. Of a result that a finished job lacks, nobody knows.
+        unknown = state.whole or state.status == LOST
+        lacking = Failure(FailureKind.TRANSIENT, f"its batch job ended {state.status} without it", unknown)
+        untried = state.cancelled or (state.failure is not None and state.failure.kind is not FailureKind.TRANSIENT)
+        for name, request in job["items"].items():
+            if name not in bills:
+                bills[name] = self._fail(request, failures.get(name, lacking), tried=name in failures or not untried)
         if reservation := self._client.budget.own.open.get(job["job"]):
             self._client.settle(reservation, *bills.values())
         self._jobs.log.note(job["job"], "collected", status=state.status, files=state.files)
 
-    def _take(self, request: RequestRecord, outcome: Response | Failure, *, tried: bool = True) -> Bill:
-        waiting = self._out.pop(key := request["key"], [])
-        for one in waiting if tried else ():
-            one.on_attempt()
-        try:
-            if isinstance(outcome, Failure):
-                raise outcome
-            # Gemini marks batch results as standard, so the tier is the job's and not the response's.
-            entry, reply, bill = self._client.take_in(request, self._client.model.provider.accept(outcome), "batch")
-        except Failure as failure:
-            self._tries[key] += tried
-            again = failure.kind in _WORTH_ANOTHER_JOB and self._tries[key] < MOST_TRIES
-            for one in waiting:
-                self.waiting.appendleft(one) if again else one.on_outcome(failure)
-            return self._tariff.bill(request, failure, "batch")
+    def _take(self, request: RequestRecord, outcome: Response | Failure) -> Bill:
+        if isinstance(outcome, Failure):
+            raise outcome
+        # Gemini marks batch results as standard, so the tier is the job's and not the response's.
+        entry, reply, bill = self._client.take_in(request, self._client.model.provider.accept(outcome), "batch")
         if bill.usage:
-            self._tariff.learn({"bound": request["bound"], "usage": usage_record(bill.usage), "charged": False})
-        for index, one in enumerate(waiting):
-            one.on_outcome(Step(one.call, key, entry, reply, cached=index > 0))
+            self._tariff.learn({"bound": request["bound"], "usage": usage_record(bill.usage)})
+        for index, one in enumerate(self._back(request)):
+            one.on_attempt()
+            one.on_outcome(Step(one.call, request["key"], entry, reply, cached=index > 0))
         return bill
+
+    def _fail(self, request: RequestRecord, failure: Failure, *, tried: bool) -> Bill:
+        self._tries[request["key"]] += tried
+        again = failure.kind in WORTH_RETRYING and self._tries[request["key"]] < MOST_TRIES
+        for one in self._back(request):
+            if tried:
+                one.on_attempt()
+            self.waiting.appendleft(one) if again else one.on_outcome(failure)
+        return self._tariff.bill(request, failure, "batch")
+
+    def _back(self, request: RequestRecord) -> list[Waiting]:
+        self._client.claims.release(request["key"])
+        return self._out.pop(request["key"], [])
 
 
 class _Draft:

@@ -10,8 +10,9 @@ import anyio
 
 from apieval.client.client import ModelClient
 from apieval.client.retries import with_retries
+from apieval.client.tariff import Bill
 from apieval.core.observer import Observer
-from apieval.storage.batch_log import BatchLog, Job
+from apieval.storage.batch_log import LOST, BatchLog, Job
 from apieval_providers.batches import Unsure
 from apieval_providers.contract import Failure, FailureKind
 
@@ -80,7 +81,8 @@ class BatchJobs:
         if job["step"] == "closed":
             return
         if reservation := self._client.budget.own.open.get(job["job"]):
-            self._client.settle(reservation)
+            lost = Bill(reservation["usd"], unknown=True) if job.get("status") == LOST else Bill()
+            self._client.settle(reservation, lost)
         with self._client.signal.in_flight():
             for upload in job["uploads"]:
                 await self._client.uploads.delete_remote(upload)

@@ -1,23 +1,26 @@
 """The cap. Every attempt reserves its worst case on disk before it is sent."""
 
 import contextlib
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from pathlib import Path
 
 import anyio
-from filelock import FileLock, Timeout
 
 from apieval.client.tariff import Bill, Tariff
 from apieval.core.records import SpendLine, usage_record
 from apieval.core.settings import Settings
 from apieval.files import now
 from apieval.storage.journal import Journal
+from apieval.storage.locks import Held, Lock
 from apieval.storage.run_folder import SPEND
 from apieval_providers.contract import Usage
 
-_POLL_S = 0.1
+_POLL_S, _LOCK_WAIT_S = 0.1, 30.0
+# Where a lock cannot show that a run has died, a journal that is quiet for this long does.
+_QUIET_S = 60.0
 
 
 class CapReached(Exception):
@@ -32,11 +35,13 @@ class Budget:
         shared, cap = settings.budget, settings.max_cost
         self.cap = cap / settings.shard_of[1] if cap and not shared else cap
         self._tariffs = {tariff.role: tariff for tariff in tariffs}
-        self.own = Journal(out / SPEND)
-        self.own.refresh()
+        self.own = Journal((out / SPEND).resolve())
         # The journal that the cap is held against.
-        self.capped = Journal(shared) if shared and shared.resolve() != self.own.path.resolve() else self.own
-        self.capped.refresh()
+        self.capped = Journal(shared.resolve()) if shared and shared.resolve() != self.own.path else self.own
+        # Any journal may be another run's --budget, so each is locked and read again before it is written.
+        self._locks = {journal: _lock_of(journal.path) for journal in (self.capped, self.own)}
+        for journal in self._locks:
+            journal.refresh()
         self._writer = uuid.uuid4().hex[:12]
         # The role of each live attempt.
         self._in_flight: dict[str, str] = {}
@@ -51,24 +56,21 @@ class Budget:
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         """While this is held, other runs on a shared journal wait for our reservations rather than give up."""
-        if self.capped is self.own:
-            yield
-            return
         self.capped.path.parent.mkdir(parents=True, exist_ok=True)
         sign = self._sign_of_life(self._writer)
-        with sign:
-            with self._exclusive():
-                known = {(line["id"], line["event"]) for line in self.capped.lines}
-                self.capped.write(*(line for line in self.own.lines if (line["id"], line["event"]) not in known))
-            try:
+        try:
+            with Lock(sign).holding():
+                with self._exclusive():
+                    known = {(line["id"], line["event"]) for line in self.capped.lines}
+                    self.capped.write(*(line for line in self.own.lines if (line["id"], line["event"]) not in known))
                 yield
-            finally:
-                Path(sign.lock_file).unlink(missing_ok=True)
+        finally:
+            sign.unlink(missing_ok=True)
 
     async def reserve(self, tariff: Tariff, key: str, bound: Usage) -> SpendLine:
         """Waits for room under the cap as long as attempts in flight may yet leave some."""
         while True:
-            if not (tariff.bound_unverified and tariff.role in self._in_flight.values()):
+            if not (tariff.one_at_a_time and tariff.role in self._in_flight.values()):
                 with self._exclusive():
                     if self.fits(usd := tariff.worst(bound)):
                         line = self._reserve(tariff, bound, {"id": uuid.uuid4().hex, "usd": usd, "key": key})
@@ -98,6 +100,8 @@ class Budget:
             line["charged"] = all(bill.charged for bill in paid)
             if all(bill.unknown for bill in paid):
                 line["uncertain"] = True
+            elif unknown_usd := sum(bill.usd or 0.0 for bill in paid if bill.unknown):
+                line["unknown_usd"] = unknown_usd
         if "role" in reservation:
             line["role"] = reservation["role"]
         self._learn(line)
@@ -134,26 +138,30 @@ class Budget:
 
     @contextlib.contextmanager
     def _exclusive(self) -> Iterator[None]:
-        if self.capped is self.own:
-            yield
-            return
-        with FileLock(f"{self.capped.path}.lock"):
-            self.capped.refresh()
+        with contextlib.ExitStack() as held:
+            # In one order everywhere, so that two runs that name each other's journals cannot block each other.
+            for journal in sorted(self._locks, key=lambda journal: journal.path):
+                held.enter_context(self._locks[journal].holding(_LOCK_WAIT_S))
+                journal.refresh()
             yield
 
-    def _sign_of_life(self, writer: str) -> FileLock:
-        return FileLock(self.capped.path.with_name(f".{self.capped.path.name}.{writer}.lock"))
+    def _sign_of_life(self, writer: str) -> Path:
+        return self.capped.path.with_name(f".{self.capped.path.name}.{writer}.lock")
 
     def _others_in_flight(self) -> bool:
-        if self.capped is self.own:
-            return False
         for writer in {line["writer"] for line in self.capped.open.values() if not line.get("batch")} - {self._writer}:
+            lock = Lock(sign := self._sign_of_life(writer))
             try:
-                with self._sign_of_life(writer).acquire(blocking=False) as sign:
-                    Path(sign.lock_file).unlink(missing_ok=True)
-            except Timeout:
-                return True
+                with lock.holding():
+                    sign.unlink(missing_ok=True)
+            except Held:
+                if not lock.outlives_a_kill or time.time() - self.capped.path.stat().st_mtime < _QUIET_S:
+                    return True
         return False
+
+
+def _lock_of(journal: Path) -> Lock:
+    return Lock(Path(f"{journal}.lock"), f"Another apieval has held {journal} for {_LOCK_WAIT_S:g} s.")
 
 
 def _total(usages: Sequence[Usage]) -> Usage:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from dataclasses import replace
 from typing import cast
 from weakref import WeakValueDictionary
@@ -12,7 +12,8 @@ import anyio
 from apieval.client import audit
 from apieval.client.budget import Budget
 from apieval.client.model import Model
-from apieval.client.pacing import ByteGate, Pacer, Slots
+from apieval.client.outage import Outage
+from apieval.client.pacing import ByteGate, Pacer, Silence, Slots
 from apieval.client.retries import with_retries
 from apieval.client.stop import StopSignal
 from apieval.client.tariff import Bill, Tariff
@@ -29,7 +30,8 @@ from apieval.media.store import Gone
 from apieval.media.videos import Videos
 from apieval.storage.cache import ResponseCache
 from apieval.storage.cassette import Cassette
-from apieval_providers.contract import Failure, FailureKind, Reply, Request, Tier, Usage, Video
+from apieval.storage.claims import Claims
+from apieval_providers.contract import Failure, FailureKind, Reply, Request, Tier, Usage
 from apieval_providers.http import headroom
 
 MEDIA_BYTES_IN_FLIGHT = 320_000_000
@@ -37,7 +39,7 @@ MEDIA_BYTES_IN_FLIGHT = 320_000_000
 PREFIX_WORTH_WAITING_FOR = 1024
 # Smaller bodies are made faster than a thread can be handed the work.
 _SMALL_BODY_BYTES = 4_000_000
-_STORE_TRIES = 3
+_STORE_TRIES, _CLAIM_POLL_S = 3, 0.1
 
 
 def recall(model: Model, store: ResponseCache | Cassette, call: Call) -> Step | None:
@@ -52,6 +54,9 @@ def recall(model: Model, store: ResponseCache | Cassette, call: Call) -> Step | 
                 f"{store.path}: the entry for {call.question_id} is {failure}. Record it again."
             ) from None
         return None
+    if "warnings" not in entry and isinstance(store, ResponseCache):
+        # The first release kept none.
+        entry["warnings"] = dict(audit.contradictions(model, entry, reply))
     return Step(call, cache_key(fields), entry, reply)
 
 
@@ -72,12 +77,12 @@ class ModelClient:
         self.model, self.settings, self.tariff, self.budget = model, settings, tariff, budget
         self.signal, self.progress, self._cache, self._provider = signal, progress, cache, model.provider
         self._videos, self._preparer = videos, Preparer(model.media, videos.store, videos.pool)
-        self.uploads = Uploads(model.provider)
+        self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
+        self.uploads, self.claims = Uploads(model.provider, self._bytes), Claims(cache.folder)
         shards = settings.shard_of[1]
         self._pacer = Pacer(settings.rpm and settings.rpm / shards, settings.tpm and settings.tpm / shards)
         self.slots = Slots(settings.concurrency, model.provider.concurrency)
         self._leaving = anyio.Lock(fast_acquire=True)
-        self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
         # Making a body takes several times its size in memory, so large ones are made one at a time.
         self._one_large_body = anyio.CapacityLimiter(1)
         self._turns: WeakValueDictionary[object, anyio.Lock] = WeakValueDictionary()
@@ -85,7 +90,7 @@ class ModelClient:
         self._users: Counter[object] = Counter()
         self._warm: set[object] = set()
         self.stall_s = settings.stall_timeout or 1.5 * model.provider.options.timeout_s
-        self.last_answer, self.last_trouble = anyio.current_time(), "no reply has come"
+        self.silence, self._outage = Silence(self._pacer), Outage()
 
     def recall(self, call: Call) -> Step | None:
         return recall(self.model, self._cache, call)
@@ -101,22 +106,29 @@ class ModelClient:
 
     async def close(self) -> None:
         self._pacer.close()
+        self.claims.release_all()
         if not self.signal.aborted:
             await self.uploads.delete_all()
 
     async def ask(self, call: Call, on_attempt: Callable[[], None], *, waits_out_limits: bool = True) -> Step:
         """Raises `Failure`, `MediaError` or `CapReached`."""
-        # Questions that make the same call take turns, and all but the first find it in the cache.
-        async with self._turns.setdefault(self.model.key(call), anyio.Lock()):
-            for _ in range(_STORE_TRIES):
-                try:
-                    if step := self.recall(call):
-                        return step
-                    async with self.prepared(call) as media:
-                        return await self._ask(call, media, on_attempt, waits_out_limits)
-                except Gone:
-                    continue
-        raise MediaError("its frames keep vanishing from the store; raise --frame-store-gb")
+        # Questions that make the same call take turns, and all but the first find it in the cache. So do other runs.
+        async with self._turns.setdefault(key := self.model.key(call), anyio.Lock()):
+            try:
+                while not self.claims.take(key):
+                    self.silence.reason = "another run is asking the same questions. Wait for it, or add --no-cache."
+                    await anyio.sleep(_CLAIM_POLL_S)
+                if step := self.recall(call):
+                    self.silence.end()
+                    return step
+                for _ in range(_STORE_TRIES):
+                    with suppress(Gone):
+                        async with self.prepared(call) as media:
+                            return await self._ask(call, media, on_attempt, waits_out_limits)
+            finally:
+                self.claims.release(key)
+                self._outage.leave(key)
+        raise MediaError("its frames keep vanishing from the store; is something else deleting them?")
 
     async def _ask(self, call: Call, media: Prepared, on_attempt: Callable[[], None], waits_out_limits: bool) -> Step:
         request = self.request(call, media)
@@ -129,7 +141,7 @@ class ModelClient:
                 on_attempt()
                 return Step(call, request["key"], *await self._send(request, body, reservation, paced_at), cached=False)
             except Failure as failure:
-                self.last_trouble = failure.message
+                self.silence.failed(failure.message)
                 if failure.kind is FailureKind.UPLOAD_GONE and uri:
                     await self.uploads.expired(call.shown, uri)
                 raise
@@ -143,7 +155,8 @@ class ModelClient:
                 if call.shown in self._warm:
                     await first.aclose()
             await held.enter_async_context(self.slots.limiter)
-            await held.enter_async_context(self._bytes.holding(media.size_bytes))
+            if not self._is_uploaded(media):
+                await held.enter_async_context(self._bytes.holding(media.size_bytes))
             step = await with_retries(attempt, self.settings.attempts, self.retried, paced=waits_out_limits)
             self._warm.add(call.shown)
             return step
@@ -170,16 +183,14 @@ class ModelClient:
     async def body(self, call: Call, media: Prepared, reused: bool = False) -> tuple[bytes, str | None]:
         """With the address of the upload that it refers to, if any."""
         request = Request(call.text, None, call.max_output_tokens, call.answer_format, reused)
-        if media.video and self._provider.needs_upload(media.size_bytes):
-            video = await anyio.to_thread.run_sync(media.load)
-            assert isinstance(video, Video)
+        if self._is_uploaded(media):
             try:
-                uri = await self.uploads.uri(call.shown, video)
+                video = await self.uploads.uploaded(call.shown, media)
             except Failure as failure:
                 # The pacer knows nothing of uploads, so their rate limits are waited out by backing off.
                 failure.kind = FailureKind.TRANSIENT if failure.kind is FailureKind.THROTTLED else failure.kind
                 raise
-            return self._provider.body(replace(request, media=replace(video, uri=uri))), uri
+            return self._provider.body(replace(request, media=video)), video.uri
 
         def make() -> bytes:
             return self._provider.body(replace(request, media=media.load()))
@@ -188,20 +199,31 @@ class ModelClient:
             return make(), None
         return await anyio.to_thread.run_sync(make, limiter=self._one_large_body), None
 
+    def _is_uploaded(self, media: Prepared) -> bool:
+        return bool(media.video) and self._provider.needs_upload(media.size_bytes)
+
     async def _reserve_and_pace(self, request: RequestRecord) -> tuple[SpendLine, float]:
         """Pacing comes last, or requests that had waited for money would leave together."""
-        # In turn, as the pacer needs. A kill during a pause then leaves only one reservation that was never sent.
-        async with self._leaving:
-            reservation = await self.budget.reserve(self.tariff, request["key"], Usage(**request["bound"]))
-            request["worst_usd"] = reservation["usd"] or 0.0
-            try:
-                paced_at = await self._pacer.wait(self._weight(request))
-                if self.signal.stopped:
-                    await anyio.sleep_forever()
-            except BaseException:
+        key, bound = request["key"], Usage(**request["bound"])
+        while True:
+            await self._outage.wait_for_turn(key)
+            # In turn, as the pacer needs. A kill during a pause then leaves only one reservation that was never sent.
+            async with self._leaving:
+                if not self._outage.admits(key):
+                    continue
+                reservation = await self.budget.reserve(self.tariff, key, bound)
+                request["worst_usd"] = reservation["usd"] or 0.0
+                try:
+                    paced_at = await self._pacer.wait(self._weight(request))
+                    if self.signal.stopped:
+                        await anyio.sleep_forever()
+                except BaseException:
+                    self.budget.settle(reservation)
+                    raise
+                # While it waited, an outage may have begun, or a reply may have disproved the bound.
+                if self._outage.admits(key) and (self.tariff.worst(bound) or 0.0) <= request["worst_usd"]:
+                    return reservation, paced_at
                 self.budget.settle(reservation)
-                raise
-        return reservation, paced_at
 
     def _weight(self, request: RequestRecord) -> int:
         return request["tokens"][1] + min(request["bound"]["output_tokens"], self.model.likely_output)
@@ -216,10 +238,13 @@ class ModelClient:
                 entry, reply, bill = self.take_in(request, raw, latency_s=round(anyio.current_time() - sent_at, 3))
             except Failure as failure:
                 self.settle(reservation, self.tariff.bill(request, failure, "standard"))
-                if failure.kind is FailureKind.THROTTLED:
+                if failure.kind is FailureKind.TRANSIENT:
+                    self._outage.failed(request["key"], failure.uncertain)
+                elif failure.kind is FailureKind.THROTTLED:
                     self._throttled(failure, paced_at, request["tokens"][1])
                 raise
             self.settle(reservation, bill)
+            self._outage.answered()
             self._pacer.throttle.answered(headroom(response.headers), self._weight(request))
             self.slots.widen()
             return entry, reply
@@ -231,32 +256,52 @@ class ModelClient:
         self, request: RequestRecord, raw: Json, tier: Tier | None = None, latency_s: float | None = None
     ) -> tuple[CacheEntry, Reply, Bill]:
         """Reads, prices, audits and stores a response, live or from a batch job."""
-        reply = self._provider.read(raw)
-        bill = self.tariff.bill(request, reply, tier or reply.tier)
         entry = CacheEntry(
             id=request["id"],
             fields=request["fields"],
             response=raw,
             media=request["media"],
-            cost_usd=None if bill.unknown else bill.usd,
+            cost_usd=None,
             latency_s=latency_s,
-            tier=tier or reply.tier,
+            tier=tier or "standard",
         )
-        entry["warnings"] = dict(audit.contradictions(self.model, entry, reply))
-        self.last_answer = anyio.current_time()
         try:
-            self._cache.put(request["key"], entry)
-        except OSError as error:
-            # The ledger may be on another disk, so the answer still goes there.
-            self.signal.disk_failed(error)
+            reply = self._provider.read(raw)
+        except Failure as failure:
+            if failure.kind is FailureKind.UNREADABLE:
+                self._keep_unreadable(request["key"], entry, failure)
+            raise
+        bill = self.tariff.bill(request, reply, tier or reply.tier)
+        entry |= {"cost_usd": None if bill.unknown else bill.usd, "tier": tier or reply.tier}
+        entry["warnings"] = dict(audit.contradictions(self.model, entry, reply))
+        self.silence.end()
+        self._store(request["key"], entry)
         return entry, reply, bill
+
+    def _keep_unreadable(self, key: str, entry: CacheEntry, failure: Failure) -> None:
+        """It was paid for, and a later release may read it. Only the first is worth a retry."""
+        if self._cache.get(entry["fields"]):
+            failure.kind = FailureKind.BAD_REQUEST
+        failure.message += (
+            f". The response is kept in {self._cache.path(key)}, which a newer apieval may be able to read."
+        )
+        self._store(key, entry)
+
+    def _store(self, key: str, entry: CacheEntry) -> None:
+        try:
+            self._cache.put(key, entry)
+        except OSError as error:
+            # A batch job keeps its results until they are on disk. A live answer may still reach the ledger.
+            if entry["tier"] == "batch":
+                raise
+            self.signal.disk_failed(error)
 
     def settle(self, reservation: SpendLine, *bills: Bill) -> None:
         try:
             self.budget.settle(reservation, *bills)
         except OSError as error:
             self.signal.disk_failed(error)
-        self.progress.spent_usd = self.budget.own.settled if self.tariff.prices else None
+        self.progress.spent_usd = self.budget.own.known if self.tariff.prices else None
 
     def retried(self) -> None:
         self.progress.retries += 1

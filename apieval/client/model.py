@@ -1,5 +1,6 @@
 """A model with its settings: the key of a call to it, and the tokens that the call may take."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -51,11 +52,22 @@ class Model:
     def likely_output(self) -> int:
         return _LIKELY_OUTPUT.get(self.config.effort or "", _LIKELY_OUTPUT["medium"])
 
+    @cached_property
+    def _extra_bytes(self) -> int:
+        """Any of --extra-body may be text that the model reads, such as a system prompt."""
+        return len(json.dumps(self.config.extra_body)) if self.config.extra_body else 0
+
     def tokens(self, text: str, constrained: bool, sizes: Sequence[Size], seconds: float) -> Tokens:
         media = self.provider.tokens(sizes, seconds * self.config.audio)
         # No tokeniser makes more tokens than bytes.
         length = len(text.encode(errors="replace"))
-        most = math.ceil(media.most * _MARGIN) + length + _WRAPPING_TOKENS + _SCHEMA_TOKENS * constrained
+        most = (
+            math.ceil(media.most * _MARGIN)
+            + length
+            + self._extra_bytes
+            + _WRAPPING_TOKENS
+            + _SCHEMA_TOKENS * constrained
+        )
         return Tokens(media.least + length // 8, media.likely + length // 4, most)
 
     def bound(self, input_tokens: int, call: Call) -> Usage:

@@ -12,6 +12,8 @@ from apieval_providers.contract import Failure, FailureKind
 FIRST_CONCURRENCY = 8
 # The limiter's memory grows with weight, so large allowances are counted in larger units.
 _MOST_UNITS = 10_000
+# After so many failures in a row, the silence is the server's, however long our ceilings made it.
+_EXCUSED_FAILURES = 10
 
 
 class Ceiling:
@@ -43,14 +45,25 @@ class Pacer:
         self.throttle = Throttle()
         self._requests = Ceiling(rpm, "--rpm") if rpm else None
         self._tokens = Ceiling(tpm, "--tpm") if tpm else None
+        self._held_s = 0.0
+        self._held_since: float | None = None
+
+    @property
+    def held_s(self) -> float:
+        """How long the user's own ceilings have held requests back, in all."""
+        return self._held_s + (0 if self._held_since is None else anyio.current_time() - self._held_since)
 
     async def wait(self, tokens: int) -> float:
         """Returns the time at which the request was let go. Callers take turns."""
         await self._throttled()
-        if self._tokens:
-            await self._tokens.take(tokens)
-        if self._requests:
-            await self._requests.take(1)
+        self._held_since = anyio.current_time()
+        try:
+            if self._tokens:
+                await self._tokens.take(tokens)
+            if self._requests:
+                await self._requests.take(1)
+        finally:
+            self._held_s, self._held_since = self.held_s, None
         # A refusal may have come while a ceiling held us.
         await self._throttled()
         self.throttle.sent(now := anyio.current_time())
@@ -96,3 +109,24 @@ class ByteGate:
         finally:
             self._held -= size
             self._freed.set()
+
+
+class Silence:
+    """How long a server has given no answer. The time that our own ceilings held requests back does not count."""
+
+    def __init__(self, pacer: Pacer) -> None:
+        self._pacer = pacer
+        self.reason = "no reply has come"
+        self.end()
+
+    def end(self) -> None:
+        self._since, self._held_before, self._failures = anyio.current_time(), self._pacer.held_s, 0
+
+    def failed(self, reason: str) -> None:
+        self.reason = reason
+        self._failures += 1
+
+    @property
+    def seconds(self) -> float:
+        excused = self._pacer.held_s - self._held_before if self._failures < _EXCUSED_FAILURES else 0
+        return anyio.current_time() - self._since - excused

@@ -1,4 +1,4 @@
-"""Asking after a run's batch jobs, or cancelling them, without writing to its folder."""
+"""Asking after a run's batch jobs, cancelling them, or giving them up."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,10 +7,10 @@ from functools import partial
 from apieval.client.retries import with_retries
 from apieval.core.config import RunConfig
 from apieval.errors import ApievalError
-from apieval.storage.batch_log import BatchLog
-from apieval.storage.run_folder import Run
-from apieval_providers.batches import BatchApi
-from apieval_providers.contract import Failure, ModelOptions, Unsupported
+from apieval.storage.batch_log import LOST, BatchLog
+from apieval.storage.run_folder import Run, sole_writer
+from apieval_providers.batches import BatchApi, JobState
+from apieval_providers.contract import Failure, FailureKind, ModelOptions, Unsupported
 from apieval_providers.http import new_client
 from apieval_providers.registry import PROVIDERS
 
@@ -33,11 +33,30 @@ async def _api(run: Run) -> AsyncIterator[BatchApi]:
         raise ApievalError(str(error)) from None
 
 
+async def _state(api: BatchApi, remote: str) -> JobState:
+    try:
+        return await with_retries(partial(api.poll, remote), _ATTEMPTS)
+    except Failure as failure:
+        if failure.kind is FailureKind.GONE:
+            return JobState("gone from the provider", ended=True)
+        raise
+
+
+def abandon_all(run: Run) -> int:
+    """The run's next start counts their cost at its worst, and asks their questions again."""
+    with sole_writer(run.path):
+        log = BatchLog(run.path)
+        jobs = [job for job in log.unfinished() if job["step"] in ("submitting", "submitted")]
+        for job in jobs:
+            log.note(job["job"], "collected", status=LOST)
+    return len(jobs)
+
+
 async def states_of(run: Run) -> dict[str, str]:
     states = {}
     async with _api(run) as api:
         for name, remote in _submitted(run).items():
-            state = await with_retries(partial(api.poll, remote), _ATTEMPTS)
+            state = await _state(api, remote)
             states[name] = state.status + (f" ({state.counts})" if state.counts else "")
     return states
 
@@ -47,7 +66,7 @@ async def cancel_all(run: Run) -> int:
     if jobs := _submitted(run):
         async with _api(run) as api:
             for remote in jobs.values():
-                if not (await with_retries(partial(api.poll, remote), _ATTEMPTS)).ended:
+                if not (await _state(api, remote)).ended:
                     await with_retries(partial(api.cancel, remote), _ATTEMPTS)
                     cancelled += 1
     return cancelled

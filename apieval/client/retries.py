@@ -11,7 +11,7 @@ from apieval_providers.contract import Failure, FailureKind
 T = TypeVar("T")
 BACKOFF = wait_random_exponential(multiplier=0.5, max=30)
 LONGEST_ADVICE_S = 300.0
-_WORTH_RETRYING = (FailureKind.TRANSIENT, FailureKind.THROTTLED, FailureKind.UPLOAD_GONE)
+WORTH_RETRYING = (FailureKind.TRANSIENT, FailureKind.THROTTLED, FailureKind.UPLOAD_GONE, FailureKind.UNREADABLE)
 
 
 async def with_retries(
@@ -41,7 +41,7 @@ async def with_retries(
         return 0 if is_free(state) else advice + BACKOFF(so_far)
 
     retrying = AsyncRetrying(
-        retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.kind in _WORTH_RETRYING),
+        retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.kind in WORTH_RETRYING),
         stop=spent,
         wait=pause,
         sleep=anyio.sleep,

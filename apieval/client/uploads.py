@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 
 import anyio
 
+from apieval.client.pacing import ByteGate
 from apieval.client.retries import with_retries
+from apieval.media.preparer import Prepared
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Upload, Video
 
@@ -15,16 +18,23 @@ _DELETE_DEADLINE_S = 20.0
 
 
 class Uploads:
-    def __init__(self, provider: Provider) -> None:
-        self._provider = provider
+    def __init__(self, provider: Provider, memory: ByteGate) -> None:
+        self._provider, self._memory = provider, memory
+        self._videos: dict[object, Video] = {}
         self._files: dict[object, Upload] = {}
         self._turns: dict[object, anyio.Lock] = defaultdict(anyio.Lock)
         self.left_behind: list[str] = []
 
-    async def uri(self, name: object, video: Video) -> str:
+    async def uploaded(self, name: object, media: Prepared) -> Video:
+        """The video with its address in place of its data."""
         async with self._turns[name]:
             if name not in self._files:
-                self._files[name] = await self._provider.start_upload(video.data, video.mime)
+                # The video is in memory only until it has been sent.
+                async with self._memory.holding(media.size_bytes):
+                    video = await anyio.to_thread.run_sync(media.load)
+                    assert isinstance(video, Video)
+                    self._files[name] = await self._provider.start_upload(video.data, video.mime)
+                    self._videos[name] = video = replace(video, data=b"")
             pause = FIRST_POLL_S
             with anyio.move_on_after(READY_DEADLINE_S):
                 while not (self._files[name].ready or self._files[name].error):
@@ -35,7 +45,7 @@ class Uploads:
                 late = f"its upload was not ready after {READY_DEADLINE_S:g} s"
                 self._files[name] = upload._replace(error=upload.error or late)
                 raise Failure(FailureKind.BAD_REQUEST, upload.error or late)
-            return upload.uri
+            return replace(self._videos[name], uri=upload.uri)
 
     async def _poll(self, name: object) -> None:
         try:

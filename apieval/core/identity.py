@@ -56,7 +56,7 @@ def request_settings(config: RunConfig) -> Json:
 def key_fields(settings: Json, sent: Json, call: "Call") -> Json:
     """`settings` are `request_settings`, and `sent` is their spelling in the provider's API."""
     form = call.answer_format
-    newer = {
+    newer: Json = {
         "corrections": [list(segment.corrections) for segment in call.segments],
         "frame_rates": [segment.rate for segment in call.segments],
     }
@@ -92,6 +92,11 @@ def folder_name(config: RunConfig, source: str | None) -> str:
     """`source` tells apart two question files of one name."""
     name = re.sub(r"[^\w.-]+", "_", f"{config.benchmark}-{config.model.rstrip('/').rpartition('/')[2]}")[:100]
     return f"{name}-{digest([stored_settings(config), source])[:8]}"
+
+
+def variant_suffix(label: str) -> str:
+    """For a sweep's run whose folder would otherwise be another's too."""
+    return digest(label)[:6]
 
 
 def probe_folder_names(settings: "Settings") -> Iterator[str]:

@@ -27,6 +27,8 @@ class Forecast:
     cap_usd: float | None
     left_usd: float | None
     priced_as: str | None
+    # Requests that get fewer frames than --fps asks for, because of --max-frames.
+    capped_requests: int = 0
 
 
 @dataclass

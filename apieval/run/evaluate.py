@@ -12,7 +12,7 @@ from apieval.client.client import ModelClient, recall
 from apieval.client.stop import Stop, StopSignal
 from apieval.client.tariff import Tariff
 from apieval.core.observer import Forecast, Observer
-from apieval.core.question import Benchmark, Question, raise_problems
+from apieval.core.question import Benchmark
 from apieval.core.records import Row, Sweep
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
@@ -23,11 +23,11 @@ from apieval.media.videos import Videos
 from apieval.run import like, named_models, replay
 from apieval.run.connect import open_model
 from apieval.run.forecast import forecast
-from apieval.run.plan import SKIP_ADVICE, Plan, check_videos, make_plan, missing, with_hashes
-from apieval.run.record import RUNS, default_folder, new_record, reconcile
+from apieval.run.plan import make_plan
+from apieval.run.preflight import check_annotations, checked_plan
+from apieval.run.record import RUNS, default_folder, new_record, reconcile, warn_of_changes
 from apieval.run.recorder import Recorder
 from apieval.run.runner import Runner
-from apieval.run.selection import select
 from apieval.run.stopping import StopRules
 from apieval.run.strategy import strategy_for
 from apieval.scoring.marked_run import MarkedRun
@@ -50,6 +50,8 @@ class Result:
     remaining: Forecast
     # Why the run ended early, if it did.
     stopped: Stop | None = None
+    # The folder that the run is in, or would be in.
+    out: Path | None = None
 
 
 async def evaluate(
@@ -67,7 +69,7 @@ async def evaluate(
     if tape := cassette.Cassette(settings.replay) if settings.replay else None:
         settings = replay.as_recorded(settings, tape)
     benchmark = benchmark or load(settings.benchmark, settings.data, settings.videos, settings.column, settings.answers)
-    _check_annotations(benchmark, settings, observer)
+    check_annotations(benchmark, settings, observer)
     async with AsyncExitStack() as stack:
         # Whom to ask, and where the run lives.
         if tape:
@@ -98,23 +100,20 @@ async def evaluate(
 
         # What is left to ask.
         rows = run_folder.read_rows(ledger := JsonLog[Row](out / run_folder.LEDGER))
-        hashes = {s["name"]: s["sha256"] for row in rows for s in row["segments"]} | (tape.videos if tape else {})
-        questions = _chosen(benchmark, settings, videos, hashes)
-        plan = make_plan(questions, settings.repeats, rows, model, limits, stored)
-        await _check_videos(plan, benchmark, settings, videos, hashes, observer)
-        if weights_unknown and plan.kept:
-            observer.warn(
-                f"{len(plan.kept):,} answers are from before this start, and nothing shows that the server still has "
-                "the same weights. If they have changed, name them with --revision."
-            )
+        planner = partial(
+            make_plan, repeats=settings.repeats, rows=rows, model=model, output_limits=limits, recall=stored
+        )
+        plan = await checked_plan(
+            benchmark, settings, model, videos, rows, tape.videos if tape else {}, planner, observer
+        )
 
         # What it will cost.
         has_work = bool(plan.pending or BatchLog(out).unfinished())
         tariff = Tariff(settings, model.provider, needs_prices=has_work)
         budget = Budget(out, settings, tariff)
-        if has_work and budget.cap is None and earlier and earlier["max_cost"] is not None:
-            observer.warn(f"This run had --max-cost {earlier['max_cost']:g} before, and now has no cap.")
         record = new_record(earlier, settings, benchmark, model, plan)
+        if earlier:
+            warn_of_changes(earlier, record, plan, weights_unknown, observer)
         record |= {"redo": redo, "replay": tape.origin if tape else None, "sweep": sweep or record["sweep"]}
         marked = MarkedRun(record, [*plan.kept, *plan.free])
         at_start = forecast(plan.pending, marked, len(plan.free), model, videos, tariff, budget)
@@ -122,7 +121,7 @@ async def evaluate(
             model.connect()
         observer.forecast(at_start)
         if settings.dry_run:
-            return Result(None, None, at_start, at_start)
+            return Result(None, None, at_start, at_start, out=out)
 
         # Ask it.
         if not locked:
@@ -154,17 +153,7 @@ async def evaluate(
         left = [one for one in plan.pending if not recorder.has_outcome(one.question.id, one.repeat)]
         run = run_folder.Run(out)
         remaining = forecast(left, marked, 0, model, videos, tariff, budget)
-        return Result(run, run_folder.score_of(run), at_start, remaining, signal.stopped)
-
-
-def _check_annotations(benchmark: Benchmark, settings: Settings, observer: Observer) -> None:
-    for warning in filter(None, [*benchmark.warnings, None if benchmark.problems else benchmark.count_warning()]):
-        observer.warn(warning)
-    if benchmark.problems or (settings.serve and not settings.replay and not settings.skip_missing):
-        # No run can start, or an engine would take minutes to: tell now of all that is known to be missing.
-        chosen = select(benchmark, settings, lambda _: True).values() if benchmark.questions else []
-        lacking = [missing(q, s, benchmark) for q in chosen for s in q.segments if s.path is None]
-        raise_problems([*benchmark.problems, *lacking], "" if benchmark.problems else SKIP_ADVICE)
+        return Result(run, run_folder.score_of(run), at_start, remaining, signal.stopped, out)
 
 
 def _check_paths(out: Path, settings: Settings) -> None:
@@ -174,31 +163,3 @@ def _check_paths(out: Path, settings: Settings) -> None:
         raise ApievalError(f"{out} has a ledger but no {run_folder.RECORD}. Restore that, or give another --out.")
     if settings.record:
         cassette.require_writable(settings.record)
-
-
-def _is_at_hand(question: Question, hashes: dict[str, str]) -> bool:
-    return all(segment.path or segment.name in hashes for segment in question.segments)
-
-
-def _chosen(benchmark: Benchmark, settings: Settings, videos: Videos, hashes: dict[str, str]) -> dict[int, Question]:
-    chosen = select(benchmark, settings, lambda question: not settings.skip_missing or _is_at_hand(question, hashes))
-    return dict(zip(chosen, with_hashes(chosen.values(), videos.index, hashes), strict=True))
-
-
-async def _check_videos(
-    plan: Plan, benchmark: Benchmark, settings: Settings, videos: Videos, hashes: dict[str, str], observer: Observer
-) -> None:
-    if len(plan.pending) > 200:
-        observer.note(f"Checking the videos of {len(plan.pending):,} questions.")
-    problems = await check_videos([pending.question for pending in plan.pending], benchmark, videos)
-    if not settings.skip_missing:
-        raise_problems([problem for found in problems.values() for problem in found], SKIP_ADVICE)
-    plan.drop(problems)
-    if not plan.questions and not settings.shard:
-        raise ApievalError(
-            "No selected question has its video. Check --data and --videos, or try `apieval data check`."
-        )
-    if settings.skip_missing and (
-        absent := len(problems) + sum(not _is_at_hand(q, hashes) for q in benchmark.questions)
-    ):
-        observer.note(f"{absent:,} questions of the benchmark lack a usable video and are left out.")

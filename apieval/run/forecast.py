@@ -38,14 +38,14 @@ def forecast(
     scale, output = measured or (1, model.likely_output)
     likely: Counter[Usage] = Counter()
     bounds: Counter[Usage] = Counter()
-    frames, seen = 0, set()
+    frames, capped, seen = 0, 0, set()
     for call, unknown_tokens in (remaining for one in pending for remaining in _remaining_calls(one)):
         if (key := model.key(call)) in seen:
             continue
         seen.add(key)
         layout = _checked_layout(call, model, videos)
         tokens = model.tokens(call.text, bool(call.answer_format), layout.sizes, layout.seconds)
-        frames += len(layout.sizes)
+        frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
         likely[Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))] += 1
         bounds[model.bound(tokens.most + unknown_tokens, call)] += 1
     prices, total = tariff.prices, len(run.record["order"]) * run.repeats
@@ -69,6 +69,7 @@ def forecast(
         spent_usd=None if budget.own.unpriced else budget.own.committed,
         cap_usd=budget.cap,
         left_usd=budget.left,
+        capped_requests=capped,
         priced_as=prices.record(tariff.tier).get("priced_as") if prices else None,
     )
 

@@ -8,7 +8,7 @@ from apieval.media.index import VideoIndex
 from apieval.media.pool import DecoderPool
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
-from apieval.run import plan
+from apieval.run import preflight
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,15 @@ async def take_inventory(
 ) -> tuple[dict[str, TaskInventory], list[Problem]]:
     async with DecoderPool(deadline_s) as pool:
         videos = Videos(VideoIndex(cache / "videos"), FrameStore(cache / "frames", 0), pool)
-        problems = await plan.check_videos(plan.with_hashes(benchmark.questions, videos.index, {}), benchmark, videos)
+        problems = await preflight.check_videos(
+            preflight.with_hashes(benchmark.questions, videos.index, {}), benchmark, videos, lambda _: None
+        )
     tasks = {}
     for task, count in benchmark.counts.items():
         questions = [question for question in benchmark.questions if question.task == task]
         paths = {segment.name: segment.path for question in questions for segment in question.segments}
         missing = sum(path is None for path in paths.values())
-        broken = {p.example for q in questions for p in problems.get(q.id, []) if p.group == plan.UNDECODABLE}
+        broken = {p.example for q in questions for p in problems.get(q.id, []) if p.group == preflight.UNDECODABLE}
         ready = sum(question.id not in problems for question in questions)
         tasks[task] = TaskInventory(count, ready, len(paths) - missing - len(broken), missing, len(broken))
     return tasks, [*benchmark.problems, *(problem for found in problems.values() for problem in found)]

@@ -110,7 +110,10 @@ def stored_in(row: Row) -> Iterator[tuple[str, tuple[CacheEntry, Reply]]]:
     if "description_key" in row:
         reply = Reply("answered", row["description"], None, usage(row["description_usage"]))
         yield row["description_key"], (entry(row["description_cost_usd"]), reply)
-    if (status := row["status"]) != "failed":
+    # The first release took an empty response for an answer, even when nothing showed that a model had run.
+    wrote = row["reply"] or row["thoughts"] or (row["usage"] and row["usage"]["output_tokens"])
+    empty = row["status"] == "answered" and not wrote
+    if (status := row["status"]) != "failed" and not empty:
         reply = Reply(
             status, row["reply"] or "", row["model"], usage(row["usage"]), row["stop_reason"], row["thoughts"]
         )

@@ -1,22 +1,15 @@
-"""What is left to do: which questions the ledger or the cache has answered, and whether the others' videos open."""
+"""What is left to do: which questions the ledger or the cache has answered."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
-from apieval.core.question import Benchmark, Problem, Question, Segment
+from apieval.core.question import Question
 from apieval.core.records import Row
-from apieval.errors import MediaError
-from apieval.media.index import VideoIndex
-from apieval.media.layout import EPSILON_S
-from apieval.media.videos import Videos
 from apieval.run.pending import PendingQuestion, is_about, marked_row, stored_in
 from apieval.run.strategy import strategy_for
-
-UNDECODABLE = "Videos that do not open"
-SKIP_ADVICE = "To run the other questions as a partial result, add --skip-missing."
 
 
 @dataclass
@@ -34,18 +27,6 @@ class Plan:
         self.questions = {place: question for place, question in self.questions.items() if question.id not in ids}
         self.kept, self.free = ([row for row in rows if row["id"] not in ids] for rows in (self.kept, self.free))
         self.pending = [pending for pending in self.pending if pending.question.id not in ids]
-
-
-def with_hashes(questions: Collection[Question], index: VideoIndex, remembered: Mapping[str, str]) -> list[Question]:
-    """A file that has gone keeps its remembered hash, so that its finished questions stay finished."""
-    found = index.hashes(segment.path for question in questions for segment in question.segments if segment.path)
-
-    def hashed(segment: Segment) -> Segment:
-        return segment._replace(
-            sha256=found[segment.path] if segment.path in found else remembered.get(segment.name, "")
-        )
-
-    return [replace(question, segments=tuple(map(hashed, question.segments))) for question in questions]
 
 
 def make_plan(
@@ -79,7 +60,7 @@ def make_plan(
                 plan.outdated.append((question.id, last["key"]))
             if call:
                 (failed_before if last and last["status"] == "failed" else plan.pending).append(pending)
-            elif not last or last["key"] != keys[-1] or last["status"] == "failed":
+            elif not last or (last["key"], last["reply"]) != (keys[-1], pending.steps[-1].reply.text):
                 plan.free.append(pending.answered_row(model))
             elif is_about(last, question):
                 plan.kept.append(last)
@@ -89,28 +70,3 @@ def make_plan(
     # Questions that fail for good must not stand in the way of the others.
     plan.pending += failed_before
     return plan
-
-
-async def check_videos(questions: Sequence[Question], benchmark: Benchmark, videos: Videos) -> dict[str, list[Problem]]:
-    """What is wrong, by question id."""
-    await videos.inspect(segment for question in questions for segment in question.segments)
-    found = {q.id: [p for s in q.segments if (p := _problem(q, s, benchmark, videos))] for q in questions}
-    return {question_id: problems for question_id, problems in found.items() if problems}
-
-
-def missing(question: Question, segment: Segment, benchmark: Benchmark) -> Problem:
-    group = f"Missing videos of {question.task}" if len(question.segments) == 1 else "Missing clips"
-    return Problem(group, benchmark.video_remedy(question.task), segment.name)
-
-
-def _problem(question: Question, segment: Segment, benchmark: Benchmark, videos: Videos) -> Problem | None:
-    if segment.path is None:
-        return missing(question, segment, benchmark)
-    try:
-        clip = videos.clip(segment)
-    except MediaError as error:
-        return Problem(UNDECODABLE, "Download or copy them again.", f"{segment.path}: {error}")
-    if clip.seconds > EPSILON_S:
-        return None
-    example = f"{question.id}: it starts at {clip.start:g} s, and {segment.name} lasts {clip.info.seconds:.2f} s"
-    return Problem("Intervals outside their videos", "Check that the times are seconds and the file is whole.", example)

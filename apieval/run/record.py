@@ -8,12 +8,14 @@ from apieval.benchmarks.spec import built_in
 from apieval.client.model import Model
 from apieval.core.config import RunConfig
 from apieval.core.identity import folder_name, selection_hash, stored_settings
+from apieval.core.observer import Observer
 from apieval.core.question import Benchmark
 from apieval.core.records import Redo, RunRecord
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import now
 from apieval.run.plan import Plan
+from apieval.scoring.score import distinct_warnings
 from apieval.storage import run_folder
 from apieval.storage.cassette import Cassette
 from apieval.version import __version__
@@ -64,6 +66,9 @@ def reconcile(
         redo.append({"status": settings.redo, "max_output_tokens": config.max_output_tokens, "time": now()})
     if settings.redo:
         config = replace(config, max_output_tokens=recorded.max_output_tokens)
+    # Which templates are in use depends on the questions, so only those that both use must agree.
+    recorded = replace(recorded, prompts=config.prompts | recorded.prompts)
+    config = replace(config, prompts=recorded.prompts | config.prompts)
     if differences := recorded.differences(config):
         only_limit = differences.keys() == {"max_output_tokens"}
         advice = "To ask only the truncated questions again, add --redo truncated." if only_limit else ""
@@ -107,6 +112,30 @@ def new_record(
         "outdated": plan.outdated,
         "order": [(question.id, question.task, place) for place, question in plan.questions.items()],
     }
+
+
+def warn_of_changes(
+    earlier: RunRecord, record: RunRecord, plan: Plan, weights_unknown: bool, observer: Observer
+) -> None:
+    if plan.pending and record["max_cost"] is None and earlier["max_cost"] is not None:
+        observer.warn(f"This run had --max-cost {earlier['max_cost']:g} before, and now has no cap.")
+    before, selected = ({entry[0] for entry in one["order"]} for one in (earlier, record))
+    if before - selected or earlier["repeats"] > record["repeats"]:
+        observer.warn(
+            f"This folder's run had {len(before) * earlier['repeats']:,} questions, and `score` now covers only the "
+            f"{len(selected) * record['repeats']:,} that this command selects. No answer is lost: the earlier command "
+            "brings them back at no cost. Give a trial its own --out."
+        )
+    if weights_unknown and plan.kept:
+        moved = len({(one["server"] or {}).get("address") for one in (earlier, record)} - {None}) > 1
+        observer.warn(
+            warning
+            := f"{len(plan.kept):,} answers are from an earlier start{' at another address' * moved}, and nothing "
+            "shows that the server still has the same weights. If they have changed, name them with --revision."
+        )
+        # The score may then be of two models, or of another one than this command names.
+        if moved or plan.pending:
+            record["warnings"] = distinct_warnings([*record["warnings"], warning])
 
 
 def _source(settings: Settings, benchmark: Benchmark) -> dict[str, str | None]:

@@ -6,6 +6,7 @@ from dataclasses import fields
 from fnmatch import fnmatchcase
 from typing import Any
 
+from apieval.answers.marking import KINDS
 from apieval.benchmarks import prompts
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.question import Benchmark
@@ -64,7 +65,7 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         "custom_prompts": custom_prompts(settings, benchmark),
     }
     config = RunConfig(**same_named(settings, RunConfig) | resolved)
-    if refusals := list(_refusals(settings, config, provider)):
+    if refusals := [*_refusals(settings, config, provider), *_unfit_for_the_questions(config, benchmark)]:
         raise ApievalError("\n".join(refusals))
     # These raise now, and not half-way through, if --extra-body clashes with a field that some request of ours has.
     for form in [None, *([AnswerFormat("AB"), AnswerFormat("AB", 2)] if config.constrain else [])]:
@@ -106,3 +107,11 @@ def _refusals(settings: Settings, config: RunConfig, provider: Provider) -> Iter
         yield f"--fps {config.fps:g} is over the {limits.video_rate:g} that this video input keeps. {remedy}"
     if limits.paired_frames and (config.frames or 0) % 2:
         yield "This server reads video frames in pairs. Give an even --frames."
+
+
+def _unfit_for_the_questions(config: RunConfig, benchmark: Benchmark) -> Iterator[str]:
+    examples = {question.kind: question for question in benchmark.questions}.items()
+    if config.constrain and (free := [name for name, question in examples if not KINDS[name].constraint(question)]):
+        yield f"--constrain cannot hold a {free[0]} answer to a form. Leave it out."
+    if config.probe == "rotate-options" and not any(KINDS[name].lettered for name, _ in examples):
+        yield "--probe rotate-options needs questions with lettered options, and there are none."

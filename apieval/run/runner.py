@@ -1,5 +1,6 @@
 """Taking each question through its calls, live or in batch jobs."""
 
+import shlex
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from apieval.client.budget import CapReached
 from apieval.client.client import ModelClient
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
-from apieval.errors import MediaError
+from apieval.errors import MediaError, in_words
 from apieval.run.pending import PendingQuestion
 from apieval.run.recorder import Recorder
 from apieval.run.stopping import StopRules
@@ -29,13 +30,13 @@ class Runner:
 
     async def run(self, questions: Sequence[PendingQuestion], out: Path) -> None:
         client = self._client
-        client.progress.spent_usd = client.budget.own.settled if client.tariff.prices else None
+        client.progress.spent_usd = client.budget.own.known if client.tariff.prices else None
         self._observer.start(client.progress)
         try:
             with client.budget.writing(), client.signal.work():
                 # Jobs that are out are collected whatever the tier is now, or their questions would be paid for twice.
                 if client.tariff.tier == "batch" or BatchLog(out).unfinished():
-                    await self._run_in_batches(questions, BatchQueue(client, out, self._observer))
+                    await self._run_in_batches(questions, out)
                 if client.tariff.tier != "batch":
                     await self._run_live([pending for pending in questions if pending not in self._ended])
         finally:
@@ -51,6 +52,8 @@ class Runner:
                 pending.steps.append(await self._client.ask(call, pending.count_attempt))
         except (Failure, MediaError) as error:
             self._record_failure(pending, error)
+        except MemoryError as error:
+            self._record_failure(pending, MediaError(in_words(error)))
         else:
             self._record_answer(pending)
 
@@ -78,7 +81,9 @@ class Runner:
                     tasks.start_soon(run_one, pending, first)
             watch.cancel_scope.cancel()
 
-    async def _run_in_batches(self, questions: Sequence[PendingQuestion], queue: BatchQueue) -> None:
+    async def _run_in_batches(self, questions: Sequence[PendingQuestion], out: Path) -> None:
+        queue = BatchQueue(self._client, out, self._observer)
+
         def advance(pending: PendingQuestion, outcome: Step | Failure | MediaError | None = None) -> None:
             if isinstance(outcome, Exception):
                 return self._record_failure(pending, outcome)
@@ -94,6 +99,9 @@ class Runner:
         except CapReached as reached:
             self._rules.at_cap(self._client.budget, reached.needed_usd)
         except Failure as failure:
+            if BatchLog(out).unfinished():
+                way_out = f"apieval cancel {shlex.quote(str(out))} --abandon"
+                failure.message += f"\nIf its batch jobs can never be collected, give them up: {way_out}"
             if not self._rules.ends_the_run(failure):
                 self._client.signal.stop("batch", failure.message)
         except OSError as error:
@@ -106,8 +114,11 @@ class Runner:
 
     def _record_failure(self, pending: PendingQuestion, error: Failure | MediaError) -> None:
         names = ", ".join(segment.name for segment in pending.question.segments)
-        failure = error if isinstance(error, Failure) else Failure(FailureKind.BAD_REQUEST, f"{names}: {error}")
+        message = str(error) if names in str(error) else f"{names}: {error}"
+        failure = error if isinstance(error, Failure) else Failure(FailureKind.BAD_REQUEST, message)
         if not self._rules.ends_the_run(failure):
             self._ended.add(pending)
             self._recorder.record(pending.failed_row(self._client.model, failure.message))
-            self._rules.after_failure(failure)
+            # A video that breaks says nothing of the server, or of the other videos.
+            if isinstance(error, Failure):
+                self._rules.after_failure(failure)

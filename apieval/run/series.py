@@ -1,6 +1,7 @@
 """Several runs under one cap: a sweep of settings, or the probes of one."""
 
 import tomllib
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from apieval.client.stop import StopSignal
 from apieval.core.config import flag
+from apieval.core.identity import variant_suffix
 from apieval.core.observer import Observer
 from apieval.core.records import Sweep
 from apieval.core.settings import Settings
@@ -79,6 +81,23 @@ def under_one_cap(shared: Json, runs: Sequence[Json], root: Path) -> list[Settin
         except ApievalError as error:
             raise ApievalError(f"Run {number} ({label(run)}): {error}") from None
     return every
+
+
+def kept_apart(every: Sequence[Settings], labels: Sequence[str], folders: Sequence[Path | None]) -> list[Settings]:
+    """Runs that differ only in what a folder's name leaves out, such as the task or the address, get one each."""
+    sharing = Counter(folders)
+    samples = Counter(
+        (folder, one.changed(seed=0).model_dump_json()) for one, folder in zip(every, folders, strict=True)
+    )
+    apart = []
+    for settings, name, folder in zip(every, labels, folders, strict=True):
+        if not settings.limit and samples[folder, settings.changed(seed=0).model_dump_json()] > 1:
+            raise ApievalError(
+                f"{name}: `seed` sets only the order of the questions, so these runs would share one set of answers. "
+                "To sample each question several times, set `repeats`."
+            )
+        apart.append(settings.changed(out=f"{folder}-{variant_suffix(name)}") if sharing[folder] > 1 else settings)
+    return apart
 
 
 def label(run: Json) -> str:

@@ -31,7 +31,7 @@ class StopRules:
         if failure.kind is FailureKind.BAD_CONFIG:
             self._signal.stop("setup", failure.message)
         elif failure.kind is FailureKind.QUOTA:
-            self._signal.stop("quota", f"{failure} Go on once the quota or the credit allows it.")
+            self._signal.stop("quota", f"{failure}\nGo on once the quota or the credit allows it.")
         return failure.kind in (FailureKind.BAD_CONFIG, FailureKind.QUOTA)
 
     def after_failure(self, failure: Failure) -> None:
@@ -60,10 +60,10 @@ class StopRules:
             self._signal.stop("cap", f"The cap of {usd(cap)} is reached. {need}, and {usd(left)} is left.")
 
     async def watch_for_stall(self, client: ModelClient) -> None:
-        client.last_answer = anyio.current_time()
-        while (idle := anyio.current_time() - client.last_answer) < client.stall_s:
-            await anyio.sleep(client.stall_s - idle)
-        self._signal.stop("stalled", f"No answer in {client.stall_s:g} s (--stall-timeout): {client.last_trouble}")
+        client.silence.end()
+        while (left_s := client.stall_s - client.silence.seconds) > 0:
+            await anyio.sleep(max(left_s, min(1.0, client.stall_s / 10)))
+        self._signal.stop("stalled", f"No answer in {client.stall_s:g} s (--stall-timeout): {client.silence.reason}")
 
 
 def next_check(done: int) -> int:

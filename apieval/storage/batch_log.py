@@ -9,6 +9,8 @@ from apieval.storage.jsonlog import JsonLog
 
 FORMAT = 1
 BATCHES = "batches.jsonl"
+# The status of a job whose results cannot be had, and whose bill is therefore unknown.
+LOST = "lost"
 JobStep = Literal["planned", "submitting", "submitted", "collected", "closed"]
 
 

@@ -38,11 +38,11 @@ def files_of(folder: Path, part: str) -> Iterator[tuple[Path, os.stat_result]]:
 
 class ResponseCache:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder / "responses"
+        self.folder = folder
 
     def get(self, fields: Json, question_id: str = "") -> CacheEntry | None:
         """A damaged entry is a miss."""
-        stored = read_own(path := self._path(key := cache_key(fields)))
+        stored = read_own(path := self.path(key := cache_key(fields)))
         if stored is None or not isinstance(stored.get("format"), int):
             return None
         require_format(stored["format"], FORMAT, path)
@@ -51,8 +51,8 @@ class ResponseCache:
 
     def put(self, key: str, entry: CacheEntry) -> None:
         write_whole(
-            self._path(key), json_line({"format": FORMAT, "checksum": entry_checksum(key, entry), "entry": entry})
+            self.path(key), json_line({"format": FORMAT, "checksum": entry_checksum(key, entry), "entry": entry})
         )
 
-    def _path(self, key: str) -> Path:
-        return self._folder / key[:2] / f"{key}.json"
+    def path(self, key: str) -> Path:
+        return self.folder / "responses" / key[:2] / f"{key}.json"

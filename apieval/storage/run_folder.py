@@ -54,14 +54,10 @@ def read_rows(ledger: JsonLog[Row]) -> list[Row]:
 
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
-    from filelock import FileLock, Timeout
+    from apieval.storage.locks import Lock
 
     path.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(path / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise ApievalError(f"Another apieval is writing to {path}. Wait for it, or give another --out.") from None
-    with held:
+    with Lock(path / ".lock", f"Another apieval is writing to {path}. Wait for it, or give another --out.").holding():
         yield
 
 

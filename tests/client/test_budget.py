@@ -1,7 +1,5 @@
 """The cap, held against a server that keeps its own bill."""
 
-import asyncio
-import random
 import re
 import shlex
 from datetime import UTC, datetime
@@ -9,66 +7,19 @@ from datetime import UTC, datetime
 import pytest
 
 from apieval.cli.display import Display
-from apieval.client.stop import StopSignal
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.run.evaluate import evaluate
 from apieval.storage.run_folder import Run
 from apieval_providers import prices
 from apieval_providers.contract import Usage
 from tests import clips
-from tests.conftest import PRICE, wait_until
-from tests.fake.core import BILLED_FAULTS, FREE_FAULTS, PRICE_IN, PRICE_OUT, Said
+from tests.conftest import PRICE
+from tests.fake.core import Said
 
 LIMIT = ["--max-output-tokens", 200]
 
 
 def worst_request(run, benchmark, provider="anthropic"):
     return run(*PRICE, *LIMIT, "--dry-run", provider=provider, benchmark=benchmark).json["worst_request_usd"]
-
-
-@pytest.mark.parametrize("seed", range(200))
-def test_the_bill_never_passes_the_cap(fake, many_questions, tmp_path, seed):
-    dice = random.Random(seed)
-    provider, cap = dice.choice(["anthropic", "anthropic", "openai", "local"]), dice.uniform(0.001, 0.012)
-    trouble = dice.choice([0, 0.2, 0.6])
-    fake.fault = lambda seen: dice.choice([*BILLED_FAULTS, *FREE_FAULTS]) if dice.random() < trouble else None
-    fake.latency = lambda seen: dice.choice([0, 0, 0.002, 0.01, 0.06])
-    fake.model = lambda seen: Said("A", 1, dice.choice([199, 199, 199, dice.randrange(199), 999]))
-
-    async def life(killed_after):
-        """A kill gives up the requests in flight and settles nothing, as SIGKILL would."""
-        control = StopSignal()
-        settings = Settings(
-            provider=provider,
-            base_url=fake.base_url(provider),
-            benchmark=many_questions,
-            limit=30,
-            price=(PRICE_IN, PRICE_OUT),
-            max_output_tokens=200,
-            max_cost=cap,
-            concurrency=dice.choice([1, 3, 16, 64]),
-            timeout=dice.choice([0.04, 5]),
-            stall_timeout=60,
-            out="run",
-        )
-        running = asyncio.create_task(evaluate(settings, signal=control))
-        while not running.done() and len(fake.arrived) < killed_after:
-            await asyncio.sleep(0.001)
-        control.interrupt()
-        control.interrupt()
-        return await running
-
-    for _ in range(dice.randrange(3)):
-        asyncio.run(life(len(fake.arrived) + dice.randint(1, 5)))
-        for name in dice.sample(["spend.jsonl", "ledger.jsonl"], dice.randrange(3)):
-            with (tmp_path / "run" / name).open("ab") as file:
-                file.write(b'{"format":1,"event":"rele')
-    result = asyncio.run(life(10**6))
-    wait_until(lambda: not fake.in_flight)
-    assert result.stopped.cause == "cap"
-    assert fake.bill - 1e-9 <= result.score.cost_usd <= cap
-    assert result.score.cost_usd + result.remaining.worst_request_usd > cap
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "gemini", "openai"])

@@ -1,0 +1,122 @@
+"""Before anything is sent: choosing the questions, identifying their videos, and checking that those open."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+
+from apieval.client.model import Model
+from apieval.core.observer import Observer
+from apieval.core.question import Benchmark, Problem, Question, Segment, raise_problems
+from apieval.core.records import Row
+from apieval.core.settings import Settings
+from apieval.errors import ApievalError, MediaError
+from apieval.media.corrections import corrections
+from apieval.media.index import VideoIndex
+from apieval.media.layout import EPSILON_S
+from apieval.media.videos import Videos
+from apieval.run.plan import Plan
+from apieval.run.selection import select
+
+UNDECODABLE = "Videos that do not open"
+_SKIP_ADVICE = "To run the other questions as a partial result, add --skip-missing."
+
+
+def check_annotations(benchmark: Benchmark, settings: Settings, observer: Observer) -> None:
+    for warning in filter(None, [*benchmark.warnings, None if benchmark.problems else benchmark.count_warning()]):
+        observer.warn(warning)
+    if benchmark.problems or (settings.serve and not settings.replay and not settings.skip_missing):
+        # No run can start, or an engine would take minutes to: tell now of all that is known to be missing.
+        chosen = select(benchmark, settings, lambda _: True).values() if benchmark.questions else []
+        lacking = [missing(q, s, benchmark) for q in chosen for s in q.segments if s.path is None]
+        raise_problems([*benchmark.problems, *lacking], "" if benchmark.problems else _SKIP_ADVICE)
+
+
+async def checked_plan(
+    benchmark: Benchmark,
+    settings: Settings,
+    model: Model,
+    videos: Videos,
+    rows: Sequence[Row],
+    recorded_hashes: Mapping[str, str],
+    make_plan: Callable[[dict[int, Question]], Plan],
+    observer: Observer,
+) -> Plan:
+    """A file that has gone keeps what the ledger or the cassette knows of it, so its finished questions stay so."""
+    earlier = {(s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
+    hashes = {segment["name"]: segment["sha256"] for segment in earlier.values()} | dict(recorded_hashes)
+
+    def at_hand(question: Question) -> bool:
+        return all(segment.path or segment.name in hashes for segment in question.segments)
+
+    def corrected(segment: Segment, alone: bool) -> Segment:
+        if segment.path:
+            return segment._replace(corrections=corrections(videos.clip(segment), model.media, alone=alone))
+        known = earlier.get((segment.name, segment.start, segment.end))
+        return segment._replace(corrections=tuple(known.get("corrections", ()))) if known else segment
+
+    chosen = select(benchmark, settings, lambda question: not settings.skip_missing or at_hand(question))
+    questions = dict(zip(chosen, with_hashes(chosen.values(), videos.index, hashes), strict=True))
+    problems: dict[str, list[Problem]] = {}
+    if not settings.replay:
+        # Also the videos of answered questions: an earlier release may have scored a damaged one.
+        problems = await check_videos(list(questions.values()), benchmark, videos, observer.note)
+        for place, question in questions.items():
+            if _only_missing(problems.get(question.id, [])):
+                segments = tuple(corrected(segment, len(question.segments) == 1) for segment in question.segments)
+                questions[place] = question if segments == question.segments else replace(question, segments=segments)
+    plan = make_plan(questions)
+    to_ask = {pending.question.id for pending in plan.pending}
+    problems = {name: found for name, found in problems.items() if name in to_ask or not _only_missing(found)}
+    if not settings.skip_missing:
+        raise_problems([problem for found in problems.values() for problem in found], _SKIP_ADVICE)
+    plan.drop(problems)
+    if not plan.questions and not settings.shard:
+        raise ApievalError(
+            "No selected question has its video. Check --data and --videos, or try `apieval data check`."
+        )
+    if settings.skip_missing and (absent := len(problems) + sum(not at_hand(q) for q in benchmark.questions)):
+        observer.note(f"{absent:,} questions of the benchmark lack a usable video and are left out.")
+    return plan
+
+
+def with_hashes(questions: Collection[Question], index: VideoIndex, remembered: Mapping[str, str]) -> list[Question]:
+    found = index.hashes(segment.path for question in questions for segment in question.segments if segment.path)
+
+    def hashed(segment: Segment) -> Segment:
+        return segment._replace(
+            sha256=found[segment.path] if segment.path in found else remembered.get(segment.name, "")
+        )
+
+    return [replace(question, segments=tuple(map(hashed, question.segments))) for question in questions]
+
+
+async def check_videos(
+    questions: Sequence[Question], benchmark: Benchmark, videos: Videos, note: Callable[[str], None]
+) -> dict[str, list[Problem]]:
+    """What is wrong, by question id."""
+    if len(questions) > 200:
+        note(f"Checking the videos of {len(questions):,} questions.")
+    await videos.inspect(segment for question in questions for segment in question.segments)
+    found = {q.id: [p for s in q.segments if (p := _problem(q, s, benchmark, videos))] for q in questions}
+    return {question_id: problems for question_id, problems in found.items() if problems}
+
+
+def _only_missing(problems: Sequence[Problem]) -> bool:
+    return all(problem.group.startswith("Missing") for problem in problems)
+
+
+def missing(question: Question, segment: Segment, benchmark: Benchmark) -> Problem:
+    group = f"Missing videos of {question.task}" if len(question.segments) == 1 else "Missing clips"
+    return Problem(group, benchmark.video_remedy(question.task), segment.name)
+
+
+def _problem(question: Question, segment: Segment, benchmark: Benchmark, videos: Videos) -> Problem | None:
+    if segment.path is None:
+        return missing(question, segment, benchmark)
+    try:
+        clip = videos.clip(segment)
+    except MediaError as error:
+        return Problem(UNDECODABLE, "Download or copy them again.", f"{segment.path}: {error}")
+    if clip.seconds > EPSILON_S:
+        return None
+    example = f"{question.id}: it starts at {clip.start:g} s, and {segment.name} lasts {clip.info.seconds:.2f} s"
+    return Problem("Intervals outside their videos", "Check that the times are seconds and the file is whole.", example)
