@@ -20,7 +20,7 @@ from apieval.media.layout import (
 
 def corrections(clip: Clip, options: MediaOptions, *, alone: bool = False) -> tuple[str, ...]:
     """Say `alone` if the clip is its question's only one. Otherwise the names also cover its use in a joined video."""
-    if options.form == "none":
+    if options.form == "none" or clip.info.is_folder:
         return ()
     info, as_source = clip.info, is_sent_as_source([clip], options)
     as_frames = not (as_source and alone)
@@ -31,6 +31,7 @@ def corrections(clip: Clip, options: MediaOptions, *, alone: bool = False) -> tu
         "damage": any(overlap(span, decoded) for span in info.damaged),
         "default-track": info.later_picture_track or (as_source and options.audio and info.later_sound_track),
         "edit-list": info.spliced,
+        "image": info.from_images,
         "orientation": info.mirrored,
         "size-change": reshaped or (as_source and bool(clip.other_shapes)),
         "timestamp-reset": info.restamped,

@@ -23,7 +23,7 @@ class VideoIndex:
         self._folder = folder
 
     def hashes(self, paths: Iterable[Path]) -> dict[Path, str]:
-        """SHA-256 of each file that can be read."""
+        """SHA-256 of each file or folder of frames that can be read."""
         known = {path: self._remembered_hash(path) for path in dict.fromkeys(paths)}
         unknown = [path for path, sha256 in known.items() if sha256 is None]
         with ThreadPoolExecutor(_HASHING_THREADS) as threads:
@@ -31,7 +31,8 @@ class VideoIndex:
         return {path: sha256 for path, sha256 in known.items() if sha256}
 
     def _hash_note(self, path: Path, state: FileState) -> Path:
-        return self._folder / f"{digest([str(path), state.size, state.modified_ns, state.changed_ns])}.json"
+        version = [state.frames] if state.frames else [state.size, state.modified_ns, state.changed_ns]
+        return self._folder / f"{digest([str(path), *version])}.json"
 
     def _remembered_hash(self, path: Path) -> str | None:
         try:

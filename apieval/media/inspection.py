@@ -1,5 +1,7 @@
 """Reading a whole file once, to learn what a player would show of it or why it cannot be shown."""
 
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
@@ -7,19 +9,33 @@ import av
 from av import VideoFrame
 
 from apieval.errors import MediaError
-from apieval.media import damage, geometry, mp4
+from apieval.media import damage, geometry, images, mp4
 from apieval.media.completeness import require_whole
-from apieval.media.layout import VideoInfo
+from apieval.media.layout import SLOWEST_GAP_S, VideoInfo
 from apieval.media.timeline import REORDER_DEPTH, SEEKABLE_FORMATS, Source, Timeline
 
 # A steady file may start this late, or pause this long, as one does that was cut between its B-frames.
 _HICCUP_S = 0.5
 _MOST_DRIFT_FRAMES = 3
-# Anything slower is a slide show, in which the picture on show at the start of an interval matters.
-_SLOWEST_GAP_S = 1.01
 
 
 def inspect(path: Path) -> VideoInfo:
+    if path.is_dir():
+        return images.inspect_folder(path)
+    return _inspect_image(path) if images.is_one_image(path) else _inspect_video(path)
+
+
+def _inspect_image(path: Path) -> VideoInfo:
+    """The first release showed images through FFmpeg. Those that it shows rightly keep their bytes and their keys."""
+    info, needs_painting = images.inspect_image(path)
+    if not needs_painting:
+        with suppress(MediaError, av.FFmpegError):
+            if (as_video := _inspect_video(path)).size == info.size:
+                return replace(as_video, still=as_video.frames == 1)
+    return info
+
+
+def _inspect_video(path: Path) -> VideoInfo:
     with Source(path) as source:
         is_mp4 = source.container.format.name.startswith("mov,")
         header = mp4.read_header(path, source.stream.index) if is_mp4 else None
@@ -106,7 +122,7 @@ def _is_steady(timeline: Timeline, seconds: float) -> bool:
     longest_gap = max(later - earlier for earlier, later in pairwise([*times, seconds]))
     drift = max(abs(time - times[0] - index * mean_gap) for index, time in enumerate(times))
     return (
-        mean_gap <= _SLOWEST_GAP_S
+        mean_gap <= SLOWEST_GAP_S
         and max(times[0], longest_gap) <= max(_HICCUP_S, 1.5 * timeline.usual_gap_s)
         and drift <= _MOST_DRIFT_FRAMES * mean_gap
     )

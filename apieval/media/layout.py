@@ -4,15 +4,19 @@ import math
 import random
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, overload
+
+from apieval.errors import MediaError
 
 JPEG_QUALITY = 90
 # Annotations carry float noise such as 4.499999999999993.
 EPSILON_S = 1e-6
 # In a file of uneven rate, a picture that stays this long is a still, whose time on screen must be kept.
 STILL_S = 0.25
+# Anything slower is a slide show, in which the picture on show at the start of an interval matters.
+SLOWEST_GAP_S = 1.01
 
 Size = tuple[int, int]
 Span = tuple[float, float]
@@ -83,6 +87,47 @@ class VideoInfo:
     # The default track is not the first.
     later_picture_track: bool = False
     later_sound_track: bool = False
+    # Pillow reads its pictures from image files, and FFmpeg has no part in it.
+    from_images: bool = False
+    # It is one image file.
+    still: bool = False
+
+    @property
+    def is_folder(self) -> bool:
+        return self.from_images and not self.still
+
+    def at_rate(self, rate: float | None) -> "VideoInfo":
+        """A folder of frames gets its clock from the rate. A file has its own."""
+        if not self.is_folder:
+            return self
+        if rate is None or not 0 < rate < math.inf:
+            raise MediaError("it is a folder of frames, so it needs a rate: a number of frames a second above 0")
+        timed = replace(self, seconds=self.frames / rate, uneven_times=())
+        return replace(timed, uneven_times=tuple(frame_times(timed))) if 1 / rate > SLOWEST_GAP_S else timed
+
+
+@dataclass(frozen=True)
+class _SteadyTimes(Sequence[float]):
+    """Worked out on demand, since an hour has 100,000 frames and few are looked at."""
+
+    frames: int
+    seconds: float
+
+    def __len__(self) -> int:
+        return self.frames
+
+    @overload
+    def __getitem__(self, index: int) -> float: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[float]: ...
+    def __getitem__(self, index: int | slice) -> float | Sequence[float]:
+        found = range(self.frames)[index]
+        return [self[each] for each in found] if isinstance(found, range) else found * self.seconds / self.frames
+
+
+def frame_times(info: VideoInfo) -> Sequence[float]:
+    """Without reading the file. They are exact for images, and within a few frames for a steady video."""
+    return info.uneven_times or _SteadyTimes(info.frames, info.seconds)
 
 
 @dataclass(frozen=True)
@@ -163,7 +208,7 @@ def is_sent_as_source(clips: Sequence[Clip], options: MediaOptions) -> bool:
     """Whether the server gets a cut of the file itself, and not frames that we picked."""
     if options.form != "source" or len(clips) != 1 or options.probe in ("single-frame", "shuffle", "reverse"):
         return False
-    return clips[0].seconds * (options.fps or 0) >= 1 - EPSILON_S
+    return not clips[0].info.from_images and clips[0].seconds * (options.fps or 0) >= 1 - EPSILON_S
 
 
 def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None) -> Layout:
@@ -182,7 +227,9 @@ def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None
     counts = _counts(clips, options, cap)
     sizes = [size for size, count in zip(clip_sizes, counts, strict=True) for _ in range(count)]
     rate = _rounded_down(len(sizes) / seconds)
-    if options.max_rate and (options.fps or options.form == "source"):
+    # Images have no clock to be true to, so they go at a rate that the server keeps.
+    timeless = form == "mp4" and all(clip.info.still for clip in clips)
+    if options.max_rate and (options.fps or options.form == "source" or timeless):
         rate = min(rate, options.max_rate)
     if options.fps and len(sizes) == 1 and form == "mp4":
         rate = options.fps
@@ -272,6 +319,12 @@ def choose(
         return list(frames)
     middles = (start + (index + 0.5) * (end - start) / count for index in range(count))
     return [min(max(bisect_right(times, moment + EPSILON_S) - 1, frames[0]), frames[-1]) for moment in middles]
+
+
+def nominal_frames(clip: Clip, count: int, spacing: Spacing) -> list[int]:
+    """The chosen frames' indices in `frame_times`."""
+    times = frame_times(clip.info)
+    return choose(times, clip.start, clip.end, count, spacing, clip.frames_among(times))
 
 
 def showing_order(count: int, options: MediaOptions, salt: str) -> list[int]:

@@ -7,7 +7,7 @@ from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageOps
 
-from apieval.media.layout import JPEG_QUALITY, NO_CROP, Size, VideoInfo, same_aspect
+from apieval.media.layout import JPEG_QUALITY, NO_CROP, Shape, Size, VideoInfo, same_aspect
 
 _TURNS = {90: Image.Transpose.ROTATE_90, 180: Image.Transpose.ROTATE_180, 270: Image.Transpose.ROTATE_270}
 
@@ -33,16 +33,9 @@ class Painter:
         return image.transpose(_TURNS[self._info.rotation]) if self._info.rotation else image
 
     def _in_window(self, frame: VideoFrame) -> Image.Image:
-        """A picture of another shape than the file's first gets black bars, as in a player's window."""
-        shapes, (width, height) = self._info.shapes, self._stored_size
+        shapes, window = self._info.shapes, self._stored_size
         shape = next((shape for shape in shapes if shape.stored == (frame.width, frame.height)), None)
-        if shape is None or same_aspect(shape, shapes[0]):
-            return self._cropped(frame, self._stored_size)
-        wider = shape.aspect / shapes[0].aspect
-        inner = self._cropped(frame, (max(1, round(width * min(1, wider))), max(1, round(height / max(1, wider)))))
-        window = Image.new("RGBX", self._stored_size)
-        window.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
-        return window
+        return with_bars(self._cropped(frame, inner_size(shape, shapes[0], window) if shape else window), window)
 
     def _cropped(self, frame: VideoFrame, size: Size) -> Image.Image:
         crop = self._info.crop
@@ -57,6 +50,20 @@ class Painter:
         plane = self._scaler.reformat(frame, *size, "rgb0", interpolation="BICUBIC", threads=1).planes[0]
         pixels: Any = memoryview(plane)
         return Image.frombuffer("RGBX", size, pixels, "raw", "RGBX", plane.line_size, 1)
+
+
+def inner_size(shape: Shape, first: Shape, window: Size) -> Size:
+    """A picture of another shape than the video's first fills only part of the window, as in a player."""
+    wider = 1 if same_aspect(shape, first) else shape.aspect / first.aspect
+    return max(1, round(window[0] * min(1, wider))), max(1, round(window[1] / max(1, wider)))
+
+
+def with_bars(inner: Image.Image, size: Size) -> Image.Image:
+    if inner.size == size:
+        return inner
+    window = Image.new(inner.mode, size)
+    window.paste(inner, ((size[0] - inner.width) // 2, (size[1] - inner.height) // 2))
+    return window
 
 
 def to_jpeg(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,12 +10,14 @@ from weakref import WeakValueDictionary
 import anyio
 
 from apieval.core.identity import MEDIA_VERSION
+from apieval.core.subtitles import Subtitles
 from apieval.errors import MediaError
 from apieval.files import Json, digest
 from apieval.media import store
 from apieval.media.corrections import corrections
 from apieval.media.layout import JPEG_QUALITY, Clip, Layout, MediaOptions, Size, lay_out, showing_order
 from apieval.media.pool import DecoderPool
+from apieval.media.subtitles import Moment, nominal_moments, place
 from apieval_providers.contract import Frames, Video
 
 # Raise this when earlier entries cannot be trusted. It costs users decoding, and no answer.
@@ -29,8 +31,11 @@ class Prepared:
     record: Json
     picks: Sequence[tuple[Path, int]] = ()
     sizes: Sequence[Size] = ()
+    # The text before each frame, which may be empty.
     labels: Sequence[str] | None = None
     video: Json = field(default_factory=dict)
+    # The text between the media and the question.
+    preface: str = ""
 
     @property
     def size_bytes(self) -> int:
@@ -52,9 +57,24 @@ class Preparer:
         self._making: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def prepared(self, clips: Sequence[Clip]) -> AsyncIterator[Prepared]:
+    async def prepared(self, clips: Sequence[Clip], subtitles: Subtitles | None = None) -> AsyncIterator[Prepared]:
         with ExitStack() as held:
-            yield await self._within_limit(clips, held)
+            media = await self._within_limit(clips, held)
+            yield media if subtitles is None else self._subtitled(media, clips, subtitles)
+
+    def _subtitled(self, media: Prepared, clips: Sequence[Clip], subtitles: Subtitles) -> Prepared:
+        if times := media.record.get("times"):
+            shown = list(map(Moment, media.record["clips"] or [0] * len(times), times))
+        else:
+            shown = nominal_moments(clips, self._options)
+        placed = place(subtitles, clips, shown, self._options)
+        record = media.record | {"subtitles": placed.text}
+        if subtitles.rule == "block" or record["kind"] != "frames":
+            return replace(media, record=record, preface=placed.block)
+        *before, after = placed.slots
+        time_labels = [[label] for label in media.labels] if media.labels else [[]] * len(before)
+        labels = ["\n".join([*lines, *label]) for lines, label in zip(before, time_labels, strict=True)]
+        return replace(media, record=record, labels=labels if any(labels) else None, preface="\n".join(after))
 
     async def _within_limit(self, clips: Sequence[Clip], held: ExitStack) -> Prepared:
         options, layout = self._options, lay_out(clips, self._options)
@@ -123,6 +143,9 @@ class Preparer:
 
     async def _decoded(self, held: ExitStack, job: str, clip: Clip, *how: Any) -> tuple[Path, Json]:
         identity = [clip.sha256, clip.start, clip.end, corrections(clip, self._options), how]
+        if clip.info.is_folder:
+            # Its length tells its rate, which its hash does not.
+            identity.append(clip.info.seconds)
         try:
             return await self._entry(held, job, identity, clip, *how)
         except MediaError as error:

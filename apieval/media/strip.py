@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from apieval.media import decode
+from apieval.media import decode, images
 from apieval.media.fingerprint import unchanged
 from apieval.media.layout import Clip, Size, fit
 from apieval.media.picture import Painter
@@ -24,6 +24,8 @@ def thumbnails(clip: Clip, moments: Sequence[float], size: Size, most_bytes: int
     painter = Painter(size, clip.info)
     moments = [moment + _ROUNDING_S for moment in moments]
     with unchanged(clip.path, clip.sha256):
+        if clip.info.from_images:
+            return images.on_show(clip, moments, size, lambda picture: _within(picture, most_bytes))
         return decode.on_show(clip, moments, lambda frame: _within(painter.picture(frame), most_bytes))
 
 

@@ -24,6 +24,7 @@ class Videos:
         info = self._info.get(segment.sha256)
         if segment.path is None or not isinstance(info, VideoInfo):
             raise MediaError(str(info or "it cannot be read"))
+        info = info.at_rate(segment.rate)
         end = min(segment.end or info.seconds, info.seconds)
         return Clip(segment.path, segment.sha256, info, segment.start or 0.0, end)
 

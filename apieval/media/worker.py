@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 
 from apieval.errors import MediaError
 from apieval.files import Json
-from apieval.media import decode, fingerprint, inspection, store, strip, video
+from apieval.media import decode, fingerprint, images, inspection, store, strip, video
 from apieval.media.layout import Clip, Size, Spacing, VideoInfo
 from apieval.media.picture import Painter, letterboxed, to_jpeg
 from apieval.media.pool import READY, SAVE_MEMORY
@@ -28,7 +28,10 @@ def inspect(path: Path, sha256: str) -> VideoInfo:
 
 def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size) -> Json:
     with fingerprint.unchanged(clip.path, clip.sha256):
-        frames = decode.sample(clip, count, spacing, Painter(size, clip.info).jpeg)
+        if clip.info.from_images:
+            frames = images.sample(clip, count, spacing, size, to_jpeg)
+        else:
+            frames = decode.sample(clip, count, spacing, Painter(size, clip.info).jpeg)
     return store.write(entry, [jpeg for _, jpeg in frames], {"times": [round(time, 4) for time, _ in frames]})
 
 

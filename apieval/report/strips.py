@@ -33,6 +33,8 @@ class Shot(NamedTuple):
     sha256: str
     size: Size
     time: float
+    # Of a folder of frames, and 0 for a file.
+    rate: float = 0
 
 
 class Frame(NamedTuple):
@@ -71,7 +73,9 @@ async def make_strips(
         if len(shots) > 1000:
             note(f"Making {len(shots):,} pictures of {plural(len(files), 'video')}. --no-frames leaves them out.")
         clips = {
-            h: Clip(files[h], h, known, 0, known.seconds) for h, known in info.items() if isinstance(known, VideoInfo)
+            (sha256, rate): Clip(files[sha256], sha256, timed := known.at_rate(rate), 0, timed.seconds)
+            for sha256, rate in {(shot.sha256, shot.rate) for shot in shots}
+            if isinstance(known := info[sha256], VideoInfo)
         }
         pictures = await _paint(shots, clips, min(MOST_BYTES, room_bytes // max(1, len(shots))), pool)
     strips = [strip if all(frame.shot in pictures for frame in strip.frames) else UNDECODABLE for strip in strips]
@@ -117,7 +121,7 @@ def _strip(row: Row, info: Mapping[str, VideoInfo | MediaError], length: int) ->
     for place in _subset(shown, length):
         clip, time = shown[place]
         label = f"{place + 1} · clip {clip + 1}" if len(segments) > 1 else f"{place + 1} · {time:.2f} s"
-        frames.append(Frame(Shot(segments[clip]["sha256"], sizes[clip], time), label))
+        frames.append(Frame(Shot(segments[clip]["sha256"], sizes[clip], time, segments[clip].get("rate", 0)), label))
     which = f"{len(frames)} of the {len(shown)} frames" if len(frames) < len(shown) else f"The {len(shown)} frames"
     caption = "The one frame sent" if len(shown) == 1 else f"{which} sent, in the order shown"
     joined = ", joined into a video from which the server picked its own" if media["kind"] == "video" else ""
@@ -152,16 +156,20 @@ def _subset(shown: Sequence[tuple[int, float]], length: int) -> list[int]:
     return sorted(picked)
 
 
-async def _paint(shots: set[Shot], clips: Mapping[str, Clip], most_bytes: int, pool: DecoderPool) -> dict[Shot, bytes]:
-    by_video: dict[tuple[str, Size], list[Shot]] = defaultdict(list)
+async def _paint(
+    shots: set[Shot], clips: Mapping[tuple[str, float], Clip], most_bytes: int, pool: DecoderPool
+) -> dict[Shot, bytes]:
+    by_video: dict[tuple[str, float, Size], list[Shot]] = defaultdict(list)
     for shot in sorted(shots):
-        by_video[shot.sha256, shot.size].append(shot)
+        by_video[shot.sha256, shot.rate, shot.size].append(shot)
     waiting, pictures = iter(by_video.items()), dict[Shot, bytes]()
 
     async def work() -> None:
-        for (sha256, size), wanted in waiting:
+        for (sha256, rate, size), wanted in waiting:
             try:
-                made = await pool.run("thumbnails", clips[sha256], [shot.time for shot in wanted], size, most_bytes)
+                made = await pool.run(
+                    "thumbnails", clips[sha256, rate], [shot.time for shot in wanted], size, most_bytes
+                )
             except (MediaError, OSError):
                 continue
             pictures.update(zip(wanted, made, strict=True))

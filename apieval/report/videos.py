@@ -1,5 +1,6 @@
 """Finding the very files that runs showed, wherever they are now."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -39,5 +40,10 @@ def _places(entry: Entry, names: set[str], data: Path | None, videos: Path | Non
     # The annotations may have gone while the videos are still there.
     finder = Finder()
     for folder in filter(None, [videos, data, old_videos, old_data]):
-        if paths := {name: path for name in names if (path := finder.file(folder.absolute(), name))}:
+        if paths := {name: path for name in names if (path := _file_or_folder(finder, folder.absolute(), name))}:
             yield paths
+
+
+def _file_or_folder(finder: Finder, folder: Path, name: str) -> Path | None:
+    # Unlike Path.is_dir, this is calm about a name that is too long or a folder that is closed to us.
+    return finder.file(folder, name) or (folder / name if os.path.isdir(folder / name) else None)  # noqa: PTH112

@@ -1,0 +1,115 @@
+"""Reading subtitle files: SRT, WebVTT and LongVideoBench's two forms of JSON."""
+
+import html
+import math
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from apieval.core.cells import NUMBER, InputRow, RowError, shown
+from apieval.core.subtitles import Cue
+from apieval.errors import ApievalError
+from apieval.files import parse_records, read_text
+
+LARGEST_BYTES = 8 * 2**20
+_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d{1,9})?)")
+# Settings, such as a position, may follow the end.
+_TIMING = re.compile(r"(\S{1,30}?)\s{0,9}-->\s*(\S+)(?:\s.*)?")
+# Wider than `_TIMING`, so that a mistyped line is reported and does not pass for speech.
+_MEANT_AS_TIMING = re.compile(r"-?\d+:\S{1,30}\s{0,9}[-–—]{1,3} ?>|\S{0,30}\s{0,9}-->\s*\d+:\d")
+_VTT_ASIDE = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
+_LINE_BREAK = re.compile(r"<br ?/?>|\\N", re.IGNORECASE)
+# Only known tags, since speech may hold "x<y".
+_FORMATTING = re.compile(
+    r"</?(?:[biusc]|em|strong|ruby|rt|v|lang|font|span)(?:\.[\w.-]{1,200})? ?>|<(?:v|lang|font|span)[ .][^<>]{0,500}>"
+    r"|<[\d:]{4,12}\.\d{3}>|\{\\[^{}]{0,500}\}|\{/?[biu]\}|[\0\ufeff\ud800-\udfff]",
+    re.IGNORECASE,
+)
+
+
+def read_cues(path: Path, shift: float = 0.0, duration: float | None = None) -> tuple[Cue, ...]:
+    """In order of time. A cue without an end lasts until `duration`. Then `shift` is subtracted from every time."""
+    text = read_text(path, LARGEST_BYTES)
+    found = _from_json(text, path, duration) if path.suffix.lower() == ".json" else _from_lines(text, path)
+    cues = (Cue(round(start - shift, 6), round(end - shift, 6), _plain(said)) for start, end, said in found)
+    return tuple(sorted((cue for cue in cues if cue.text), key=lambda cue: cue.start))
+
+
+def _plain(text: str) -> str:
+    return " ".join(html.unescape(_FORMATTING.sub("", _LINE_BREAK.sub(" ", text))).split())
+
+
+def _from_lines(text: str, path: Path) -> Iterator[Cue]:
+    lines = [line.strip(" \t\ufeff") for line in text.split("\n")]
+    is_vtt = text.lstrip()[:6].upper() == "WEBVTT"
+    timings = [index for index, line in enumerate(lines) if _MEANT_AS_TIMING.match(line)]
+    opening = [(index, line) for index, line in enumerate(lines[: timings[0] if timings else None]) if line]
+    if opening and not is_vtt and not (timings and opening[-1][1].isdecimal()):
+        raise _not_a_timing(path, *opening[0])
+    for index, stop in pairwise([*timings, len(lines)]):
+        timing = _TIMING.fullmatch(lines[index])
+        start, end = map(_clock_seconds, timing.groups()) if timing else (None, None)
+        if start is None or end is None:
+            raise _not_a_timing(path, index, lines[index])
+        body, more_follow = lines[index + 1 : stop], stop < len(lines)
+        said = _vtt_speech(body, more_follow) if is_vtt else _srt_speech(body, more_follow and bool(opening))
+        yield Cue(start, end, " ".join(said))
+
+
+def _srt_speech(lines: list[str], number_follows: bool) -> list[str]:
+    said = [line for line in lines if line]
+    return said[:-1] if number_follows and said and said[-1].isdecimal() else said
+
+
+def _vtt_speech(lines: list[str], more_follow: bool) -> list[str]:
+    first, *later = "\n".join(lines).split("\n\n")
+    if more_follow and later and lines[-1]:
+        # It names the next cue.
+        later.pop()
+    return [first, *(block for block in later if not _VTT_ASIDE.match(block.lstrip()))]
+
+
+def _not_a_timing(path: Path, index: int, line: str) -> ApievalError:
+    return ApievalError(
+        f"{path}, line {index + 1}: expected times such as 00:01:02,500 --> 00:01:04,000, found {shown(line)}. "
+        "Correct the line, or save the subtitles as SRT or WebVTT."
+    )
+
+
+def _from_json(text: str, path: Path, duration: float | None) -> Iterator[Cue]:
+    for place, value in parse_records(text, path):
+        try:
+            yield _json_cue(InputRow(value), duration)
+        except RowError as error:
+            raise ApievalError(
+                f"{path}, {place}: {error}. Give each cue `start`, `end` and `line`, or `timestamp` and `text`."
+            ) from None
+
+
+def _json_cue(row: InputRow, duration: float | None) -> Cue:
+    times = row.items("timestamp") if "timestamp" in row else [row.get("start"), row.fields.get("end")]
+    if len(times) > 2:
+        raise RowError(f"`timestamp` has {len(times)} items, not a start and an end")
+    start, end = [*times, None][:2]
+    if (end is None or end != end) and (end := duration) is None:
+        raise RowError("the cue has no end, and the video's duration is not given")
+    # A blank cue has neither text. One with a field of another name may hide its text there.
+    if "line" not in row and "text" not in row and row.fields.keys() <= {"timestamp", "start", "end"}:
+        return Cue(_seconds(start), _seconds(end), "")
+    return Cue(_seconds(start), _seconds(end), row.text("line" if "line" in row else "text"))
+
+
+def _seconds(value: Any) -> float:
+    text = str(value).strip()
+    seconds = float(text) if len(text) <= 40 and NUMBER.fullmatch(text) else _clock_seconds(text)
+    if seconds is None or not math.isfinite(seconds):
+        raise RowError(f"{shown(value)} is not a time such as 1.5 or 00:00:01.500")
+    return seconds
+
+
+def _clock_seconds(text: str) -> float | None:
+    if not (clock := _CLOCK.fullmatch(text)):
+        return None
+    return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
