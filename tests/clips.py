@@ -58,6 +58,14 @@ def make(path, clip=1, seconds=2, rate=10, size=(64, 48), codec=None, options=No
     return path
 
 
+def make_folder(folder, clip=1, seconds=2, rate=10, size=(64, 48), suffix=".jpg"):
+    """A folder of frames, numbered from 1 without leading zeros."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for index in range(round(seconds * rate)):
+        draw(clip, index / rate, size).save(folder / f"{index + 1}{suffix}")
+    return folder
+
+
 class Watched(NamedTuple):
     times: list
     pictures: list

@@ -18,7 +18,9 @@ _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d{1,9})?)")
 # Settings, such as a position, may follow the end.
 _TIMING = re.compile(r"(\S{1,30}?)\s{0,9}-->\s*(\S+)(?:\s.*)?")
 # Wider than `_TIMING`, so that a mistyped line is reported and does not pass for speech.
-_MEANT_AS_TIMING = re.compile(r"-?\d+:\S{1,30}\s{0,9}[-–—]{1,3} ?>|\S{0,30}\s{0,9}-->\s*\d+:\d")
+_MEANT_AS_TIMING = re.compile(
+    r"-?\d+:\S{1,30}\s{0,9}[-–—]{1,3} ?>|\S{0,30}\s{0,9}-->\s*\d+:\d|\d+:[\d:]{2,9}[.,]\d{3}\W{1,9}\d+:\d"
+)
 _VTT_ASIDE = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
 _LINE_BREAK = re.compile(r"<br ?/?>|\\N", re.IGNORECASE)
 # Only known tags, since speech may hold "x<y".
@@ -46,15 +48,16 @@ def _from_lines(text: str, path: Path) -> Iterator[Cue]:
     is_vtt = text.lstrip()[:6].upper() == "WEBVTT"
     timings = [index for index, line in enumerate(lines) if _MEANT_AS_TIMING.match(line)]
     opening = [(index, line) for index, line in enumerate(lines[: timings[0] if timings else None]) if line]
-    if opening and not is_vtt and not (timings and opening[-1][1].isdecimal()):
-        raise _not_a_timing(path, *opening[0])
+    numbered = bool(opening) and opening[0][1].isdecimal()
+    if not is_vtt and (stray := opening[numbered:] if timings or len(opening) > 1 else opening):
+        raise _not_a_timing(path, *stray[0])
     for index, stop in pairwise([*timings, len(lines)]):
         timing = _TIMING.fullmatch(lines[index])
         start, end = map(_clock_seconds, timing.groups()) if timing else (None, None)
         if start is None or end is None:
             raise _not_a_timing(path, index, lines[index])
         body, more_follow = lines[index + 1 : stop], stop < len(lines)
-        said = _vtt_speech(body, more_follow) if is_vtt else _srt_speech(body, more_follow and bool(opening))
+        said = _vtt_speech(body, more_follow) if is_vtt else _srt_speech(body, more_follow and numbered)
         yield Cue(start, end, " ".join(said))
 
 
@@ -64,7 +67,7 @@ def _srt_speech(lines: list[str], number_follows: bool) -> list[str]:
 
 
 def _vtt_speech(lines: list[str], more_follow: bool) -> list[str]:
-    first, *later = "\n".join(lines).split("\n\n")
+    first, *later = "\n".join(["", *lines]).split("\n\n")
     if more_follow and later and lines[-1]:
         # It names the next cue.
         later.pop()

@@ -1,13 +1,14 @@
 """Image files as a viewer shows them: one alone, or a folder of them. This runs in a decoding process."""
 
 import io
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 
 from apieval.errors import MediaError
 from apieval.media.folder import frame_files, is_picture_name
@@ -18,6 +19,8 @@ T = TypeVar("T")
 MOST_PIXELS = 80_000_000
 # As long as FFmpeg makes one image last.
 IMAGE_S = 0.04
+# Two sound decoders differ by far less than this, in the mean colour of a patch.
+_PATCHES, _SAME_COLOUR = (8, 8), 10
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _KINDS = "JPEG, PNG, WebP, BMP or TIFF"
 _TOO_LARGE = f"has over {MOST_PIXELS // 10**6} million pixels. Save it at a smaller size"
@@ -31,16 +34,23 @@ def is_one_image(path: Path) -> bool:
         try:
             with Image.open(path, formats=_FORMATS) as image:
                 return not (image.format in ("PNG", "WEBP") and getattr(image, "is_animated", False))
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             return False
 
 
-def inspect_image(path: Path) -> tuple[VideoInfo, bool]:
-    """Its facts, and whether it looks right only with its transparency or colour profile, which FFmpeg ignores."""
+def inspect_image(path: Path) -> VideoInfo:
+    with _faults_of("it"):
+        return _info(IMAGE_S, 1, _upright(path).size, still=True)
+
+
+def looks_like(path: Path, other: Image.Image) -> bool:
+    """Whether a picture that was decoded without transparency or a colour profile shows the image as a viewer does."""
     with _faults_of("it"):
         image = _upright(path)
-        needs_painting = _is_see_through(image) or _ink_profile(image) is not None
-    return _info(IMAGE_S, 1, image.size, still=True), needs_painting
+        if image.size != other.size or _is_see_through(image) or _ink_profile(image):
+            return False
+        patches = [picture.resize(_PATCHES, Image.Resampling.BOX) for picture in (_as_rgb(image), other)]
+    return sum(ImageChops.difference(*patches).tobytes()) <= _SAME_COLOUR * 3 * math.prod(_PATCHES)
 
 
 def inspect_folder(path: Path) -> VideoInfo:
@@ -88,7 +98,7 @@ def _faults_of(subject: str) -> Iterator[None]:
         raise
     except Image.DecompressionBombError:
         raise MediaError(f"{subject} {_TOO_LARGE}") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise MediaError(f"{subject} is not a {_KINDS} picture. Download or copy it again") from None
     except Exception as error:
         # Pillow's readers raise errors of many types for a damaged file.

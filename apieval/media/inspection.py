@@ -12,6 +12,7 @@ from apieval.errors import MediaError
 from apieval.media import damage, geometry, images, mp4
 from apieval.media.completeness import require_whole
 from apieval.media.layout import SLOWEST_GAP_S, VideoInfo
+from apieval.media.picture import Painter
 from apieval.media.timeline import REORDER_DEPTH, SEEKABLE_FORMATS, Source, Timeline
 
 # A steady file may start this late, or pause this long, as one does that was cut between its B-frames.
@@ -27,11 +28,11 @@ def inspect(path: Path) -> VideoInfo:
 
 def _inspect_image(path: Path) -> VideoInfo:
     """The first release showed images through FFmpeg. Those that it shows rightly keep their bytes and their keys."""
-    info, needs_painting = images.inspect_image(path)
-    if not needs_painting:
-        with suppress(MediaError, av.FFmpegError):
-            if (as_video := _inspect_video(path)).size == info.size:
-                return replace(as_video, still=as_video.frames == 1)
+    info = images.inspect_image(path)
+    with suppress(MediaError, av.FFmpegError), Source(path) as source:
+        as_video, first = _inspect_video(path), _first_frame(source)
+        if first and images.looks_like(path, Painter(as_video.size, as_video).picture(first)):
+            return replace(as_video, still=as_video.frames == 1)
     return info
 
 

@@ -38,8 +38,8 @@ class Shown(NamedTuple):
         return [clips.read(picture).time for picture in self.pictures]
 
 
-def clip_of(path, start=0.0, end=None):
-    info = inspect(path)
+def clip_of(path, start=0.0, end=None, rate=None):
+    info = inspect(path).at_rate(rate)
     return Clip(path, fingerprint.hash_of(path), info, start, min(end or info.seconds, info.seconds))
 
 
