@@ -1,12 +1,15 @@
 """What a kind of answer must say. Each kind is one file, listed in `marking.KINDS`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 
+from apieval.answers.reading.authors import Readers
 from apieval.answers.reading.text import Reading
+from apieval.core.cells import RowError, shown
 from apieval.core.question import Question
 from apieval.core.records import Row
+from apieval.files import Json
 from apieval_providers.contract import AnswerFormat
 
 Parser = Literal["standard", "strict"]
@@ -19,10 +22,22 @@ class Mark(NamedTuple):
     value: float
     # More measures from 0 to 1, which a `Metric` can name.
     extras: Mapping[str, float] = {}
+    # The least value that counts as correct.
+    enough: float = 1
 
     @property
     def correct(self) -> bool:
-        return self.value == 1
+        return self.value >= self.enough
+
+
+class Option(NamedTuple):
+    """A key of a `marking` table."""
+
+    accepts: Callable[[Any], bool]
+    must_be: str
+
+
+SWITCH = Option(lambda value: isinstance(value, bool), "true or false")
 
 
 class AnswerKind(ABC):
@@ -30,7 +45,30 @@ class AnswerKind(ABC):
     prompt = ""
     # Its options are shown under letters.
     lettered = False
-    has_strict_parser = False
+    # The model must be told the frames' times.
+    needs_times = False
+    # It cannot be scored without a judge.
+    needs_judge = False
+    # The first release can read a run that has it.
+    in_first_release = False
+    marking_options: ClassVar[Mapping[str, Option]] = {}
+    # The names that `marking.strict` may have.
+    strict_readers: ClassVar[Readers] = {}
+
+    def known_options(self) -> dict[str, Option]:
+        names = list(self.strict_readers)
+        strict = {"strict": Option(lambda value: value in names, f"one of {', '.join(names)}")} if names else {}
+        return {**self.marking_options, **strict}
+
+    def check_marking(self, marking: Mapping[str, Any]) -> None:
+        """Raises `RowError` for an unknown option or a bad value."""
+        known = self.known_options()
+        for name, value in marking.items():
+            if name not in known:
+                takes = ", ".join(f"`{option}`" for option in known) or "no options"
+                raise RowError(f"`marking` has {shown(name)}, but this kind of answer takes {takes}")
+            if not known[name].accepts(value):
+                raise RowError(f"`marking.{name}` must be {known[name].must_be}, not {shown(str(value))}")
 
     def fits(self, answer: Any, options: Sequence[str]) -> bool:
         """Whether a row with this `answer` cell and these candidates, if any, asks for this kind."""
@@ -43,6 +81,15 @@ class AnswerKind(ABC):
     @abstractmethod
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
         """The answer that a reply gives, or None, and the name of the rule that found it."""
+
+    def has_strict_parser(self, row: Row) -> bool:
+        return row.get("marking", {}).get("strict") in self.strict_readers
+
+    def strict_reading(self, reply: str, row: Row, parser: Parser) -> Reading | None:
+        """The authors' own reading, if that is wanted and the row names one."""
+        if parser == "strict" and self.has_strict_parser(row):
+            return Reading(self.strict_readers[row["marking"]["strict"]](reply, row), "strict")
+        return None
 
     def meaning(self, answer: Any, row: Row) -> Any:
         """Equal for two answers that say the same."""
@@ -62,3 +109,20 @@ class AnswerKind(ABC):
     def rotated(self, question: Question, shift: int) -> Question:
         """The question with every option `shift` letters earlier."""
         return question
+
+
+class JudgedKind(AnswerKind):
+    """A kind whose replies a second model can mark. `judging.py` is the way in."""
+
+    @abstractmethod
+    def judge_leads(self, row: Row) -> bool:
+        """Whether the judge marks every reply, and not only those in which the reader finds nothing."""
+
+    @abstractmethod
+    def judge_prompt(self, row: Row) -> str: ...
+
+    @abstractmethod
+    def read_verdict(self, text: str, row: Row) -> Json | None: ...
+
+    @abstractmethod
+    def judged(self, verdict: Json, row: Row) -> Mark: ...

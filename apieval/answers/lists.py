@@ -21,7 +21,10 @@ class Order(AnswerKind):
         "Question: {question}\nChoices:\n{options}\n"
         "Answer with {count} of these letters, in order, separated by commas inside square brackets."
     )
-    lettered = has_strict_parser = True
+    lettered = in_first_release = True
+
+    def has_strict_parser(self, row: Row) -> bool:
+        return True
 
     def fits(self, answer: Any, options: Sequence[str]) -> bool:
         return bool(options and answer) and isinstance(answer, list)
@@ -55,7 +58,10 @@ class Order(AnswerKind):
 
 
 class Positions(AnswerKind):
-    has_strict_parser = True
+    in_first_release = True
+
+    def has_strict_parser(self, row: Row) -> bool:
+        return True
 
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
         if parser == "strict":

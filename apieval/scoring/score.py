@@ -189,7 +189,11 @@ def _counts(run: MarkedRun) -> dict[str, int]:
 
 
 def _disagreements(run: MarkedRun) -> int | None:
-    both = [one for one in run.rows() if KINDS[one.row["kind"]].has_strict_parser and one.row["status"] == "answered"]
+    both = [
+        one
+        for one in run.rows()
+        if KINDS[one.row["kind"]].has_strict_parser(one.row) and one.row["status"] == "answered"
+    ]
     other: Parser = "standard" if run.parser == "strict" else "strict"
     readings = (KINDS[row["kind"]].read(row["reply"] or "", row, other) for row, _ in both)
     return sum(new.prediction != old.prediction for new, (_, old) in zip(readings, both, strict=True)) if both else None

@@ -99,3 +99,11 @@ def statements(text: str, *, supposed: bool = False) -> Iterator[str]:
             found.append((not _PASSING.search(cue[0]) or bool(_CONCLUDING.search(before)), cue.end()))
     for _, start in sorted(found, reverse=True):
         yield _FILLER.sub("", text[start : start + STATEMENT_LENGTH], count=1)
+
+
+def marked_answer(text: str) -> tuple[str, str] | None:
+    """The name of the rule and the text that it found, where a field, a tag or a box holds the answer."""
+    for rule, find in (("json", json_field), ("tagged", tagged), ("boxed", boxed)):
+        if (found := find(text)) is not None:
+            return rule, found
+    return None

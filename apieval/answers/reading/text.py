@@ -28,6 +28,11 @@ WORD = re.compile(
       | [+/=<>%^√]""",
     re.VERBOSE,
 )
+CONCLUDING = re.compile(r"(?i)(?:^\W*|, )(?:therefore|thus|so|hence|overall|in (?:conclusion|summary|short))\b")
+GIVING_UP = re.compile(
+    r"(?i)\b(?:(?:cannot|can't|unable to|(?:not |im)possible to) (?:\w+ ){0,2}"
+    r"(?:tell|determine|answer|say|count|estimate|measure|find|locate)|(?:not|never|n't) (?:happen|occur))"
+)
 
 _HALT = r"(?:wait|actually|sorry|oops|hmm+|hold on|no)\b[,.!—–-]{0,3} ?"
 _ADMISSION = (
@@ -83,7 +88,7 @@ def readable(reply: str) -> str:
 
 def plain(text: str) -> str:
     # Shortened twice, because normalising can turn one character into many.
-    text = _ends(unicodedata.normalize("NFKC", _ends(text))).replace("\r\n", "\n").translate(_TYPOGRAPHY)
+    text = ends_of(unicodedata.normalize("NFKC", ends_of(text))).replace("\r\n", "\n").translate(_TYPOGRAPHY)
     for pattern, replacement in _PLAIN:
         text = pattern.sub(replacement, text)
     return (text if text.isascii() else with_latin_letters(text)).strip()
@@ -116,5 +121,5 @@ def is_finished(text: str) -> bool:
     return text.rstrip("\"')] ").endswith((".", "!", "。", "।", "۔"))
 
 
-def _ends(text: str) -> str:
+def ends_of(text: str) -> str:
     return text if len(text) <= 2 * END_LENGTH else f"{text[:END_LENGTH]}\n...\n{text[-END_LENGTH:]}"

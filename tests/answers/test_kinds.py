@@ -1,0 +1,303 @@
+"""Numbers, spans and text. Every reply here is synthetic."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from apieval.answers.marking import KINDS, mark, marking_for
+from apieval.core.cells import RowError
+from apieval.core.question import Question
+from tests.answers.rows import row_of
+
+COUNT, METRES = "How many chairs are there?", "How far apart are they (in meters)?"
+AREA, SECONDS, ANY = "What is its size (in square meters)?", "How many seconds does it take?", "What does it show?"
+NUMBERS = {
+    COUNT: {
+        "twenty-one": 21,
+        "One hundred and five.": 105,
+        "There are 1,234 chairs.": 1234,
+        "a dozen": 12,
+        "There are two chairs, and one of them is red.": 2,
+        "In frame 12 I see 3 chairs.": 3,
+        "At 0:05 there are 4 chairs.": 4,
+        "There are 3 chairs. Two chairs are by the table and one chair is by the door.": 3,
+        "There are 3 chairs. One is red and two are blue.": 3,
+        "I see 4 chairs around 1 table.": 4,
+        "2 by the wall and 3 by the desk, for a total of 5.": 5,
+        "2 + 3 = 5": 5,
+        "It is 4, not 3.": 4,
+        "3. Wait, no: 4": 4,
+        "<think>maybe 9</think>7": 7,
+        '{"reasoning": "2 and 3", "answer": 5}': 5,
+        '{"count": 5}': 5,
+        "$\\boxed{6}$": 6,
+        "1. A chair by the door\n2. A chair by the bed\n\nSo there are 2 chairs.": 2,
+        "There are no chairs.": 0,
+        "3 or 4": None,
+        "3-4": None,
+        "The answer is 3 or 4.": None,
+        "between three and five": None,
+        "More than 5.": None,
+        "No one can tell.": None,
+        "I cannot count them in these 8 frames.": None,
+        "I see 2 chairs. Later I see 5 chairs.": None,
+        "I see 2 chairs by the wall, but I cannot determine the total.": None,
+        "": None,
+    },
+    METRES: {
+        "1.4m": 1.4,
+        "140 cm": 1.4,
+        "About 1,5 metres": 1.5,
+        "1½ m": 1.5,
+        "3/4": 0.75,
+        "half a meter": 0.5,
+        "two and a half meters": 2.5,
+        "one point five": 1.5,
+        "5 feet 6 inches": 1.6764,
+        "Roughly 5 feet (1.5 m).": 1.5,
+        "The two chairs are 2 m apart.": 2,
+        "The sofa is 2 m long. Therefore, the gap is about 3.5 m.": 3.5,
+        "\\boxed{2.5 \\text{ m}}": 2.5,
+        '{"answer": 120, "unit": "cm"}': 1.2,
+        "1.5-2 meters": None,
+        "1.5m-2m": None,
+        "3 seconds": None,
+        "The sofa is 2 m long and the stove 0.6 m wide.": None,
+    },
+    AREA: {
+        "20 m²": 20,
+        "100 sq ft": 9.290304,
+        "4 m x 5 m = 20 m^2": 20,
+        "It is 4 m by 5 m, about 20 square meters.": 20,
+    },
+    SECONDS: {"1 minute and 30 seconds": 90, "1:30": 90, "1m30s": 90, "2 min": 120, "500 ms": 0.5},
+    ANY: {"-5": -5, "−2.5": -2.5, "1.2e3": 1200, "2.5 million": 2500000, "1 000": 1000, "45%": 45, "twice": 2},
+}
+SPANS = {
+    "2.4-8.1": [2.4, 8.1],
+    "[2,8]": [2, 8],
+    "[[2.5, 8]]": [2.5, 8],
+    "2.5, 8.5": [2.5, 8.5],
+    "<2.5s> - <8s>": [2.5, 8],
+    "between 3 and 9 seconds": [3, 9],
+    "from five to twelve seconds": [5, 12],
+    "1 to 2 minutes": [60, 120],
+    "1:05–1:10.5": [65, 70.5],
+    "from 1 min 5 s to 1 min 20 s": [65, 80],
+    "Start: 4 s\nEnd: 9 s": [4, 9],
+    '{"end_time": 9, "start_time": 4}': [4, 9],
+    '{"start": "00:04", "end": "00:09"}': [4, 9],
+    '{"answer": [4, 9]}': [4, 9],
+    "It starts at 4 s and lasts 5 s.": [4, 9],
+    "From the beginning of the video until 6 seconds.": [0, 6],
+    "9 - 4": [4, 9],
+    "The video spans 0 to 30 s. It happens from 4 to 9 s.": [4, 9],
+    "In frames 3 to 7, that is 4.5 - 9 seconds.": [4.5, 9],
+    "She walks in from 0 to 4 s. She opens the door from 4 to 9 s. She sits from 9 to 20 s.": [4, 9],
+    "Perhaps 1-3 s.\nFinal answer: 4-9 s": [4, 9],
+    "At 4 seconds.": None,
+    "I see 2 people and 3 doors.": None,
+    "frames 3 to 7": None,
+    "It does not happen between 0 and 30 seconds.": None,
+}
+
+
+@pytest.mark.parametrize("question", NUMBERS)
+def test_numbers_are_read_in_the_questions_unit(question):
+    read = {reply: mark(row_of("number", 1, reply, question)).prediction for reply in NUMBERS[question]}
+    assert {reply: value for reply, value in read.items() if value != NUMBERS[question][reply]} == {}
+
+
+@pytest.mark.xfail(strict=True, reason="a lone count of something else is taken for the answer")
+def test_a_count_of_another_thing_is_no_answer():
+    assert mark(row_of("number", 2, "I see 2 tables.", COUNT)).prediction is None
+
+
+def test_spans_are_read():
+    read = {reply: mark(row_of("span", [1, 2], reply, "person opens a door")).prediction for reply in SPANS}
+    assert {reply: span for reply, span in read.items() if span != SPANS[reply]} == {}
+
+
+@pytest.mark.parametrize(
+    ("gold", "reply", "marking", "value"),
+    [
+        (3, "3.0", {}, 1),
+        (3, "3.01", {}, 0),
+        (1, "1.1", {"tolerance": 0.1}, 1),
+        (1, "1.11", {"tolerance": 0.1}, 0),
+        (-200, "-180", {"tolerance": "10%"}, 1),
+        (-200, "-179", {"tolerance": "10%"}, 0),
+        (10, "12", {"mra": True}, 0.7),
+        (0, "0", {"mra": True}, 1),
+        (0, "1", {"mra": True}, 0),
+        ("2.5 m", "250 cm", {}, 1),
+        ("2.5 m", "250", {"unit": "cm"}, 1),
+        (250, "2.5 m", {"unit": "centimetres"}, 1),
+    ],
+)
+def test_numbers_are_marked(gold, reply, marking, value):
+    marked = mark(row_of("number", gold, reply, **marking))
+    assert (marked.value, marked.correct) == (value, value == 1)
+
+
+def test_a_span_is_correct_from_half_overlap():
+    half, less = (mark(row_of("span", [0, 10], reply)) for reply in ("0-5", "0-4"))
+    assert (half.correct, half.value, less.correct) == (True, 0.5, False)
+    assert less.extras == {"r@0.3": 1, "r@0.5": 0, "r@0.7": 0, "iou": 0.4}
+    assert not any(map(str.isdigit, KINDS["span"].prompt))
+
+
+@pytest.mark.parametrize(
+    ("question", "gold", "right", "wrong"),
+    [
+        (
+            "What colour is the kite?",
+            "red",
+            ["Red.", "The kite is red.", "Answer: **red**"],
+            ["not red", "red or blue"],
+        ),
+        ("Is it red or blue?", "red", ["It is red."], ["red or blue", "It is blue."]),
+        ("What is it?", ["sofa", "couch"], ["A couch", '{"answer": "sofa"}'], ["sofa bed", "..."]),
+        ("What is it?", "man's head", ["The mans head"], ["head"]),
+        (
+            "Is the man running?",
+            "no",
+            ["No, he walks.", "He walks, so the answer is no.", "The man isn't running.", "False", "NO"],
+            ["Yes", "Yes and no.", "No idea.", "Nobody knows.", "The man is running.", "It is not possible to tell."],
+        ),
+    ],
+)
+def test_text_is_matched(question, gold, right, wrong):
+    assert [reply for reply in right + wrong if mark(row_of("text", gold, reply, question)).correct] == right
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "gold"),
+    [
+        ([3, 3.0, "3", " 3.0 ", "three", "3 times"], "number", 3),
+        ([2.5, "2.5", "2,5"], "number", 2.5),
+        ([1e-5, "0.00001", "1E-05"], "number", 1e-5),
+        ([-1200, "-1,200"], "number", -1200),
+        (["2.5m", "2.5 Metres"], "number", "2.5 m"),
+        ([[2, 8.0], "[2, 8]", "[2,8]", "2-8", "0:02 - 0:08", "2 s to 8 s", ["0:02", "0:08"], "(2, 8)"], "span", [2, 8]),
+        ([["sofa", "couch"], '["sofa", "couch"]', "['sofa', 'couch']", "sofa | couch"], "text", ["sofa", "couch"]),
+        ([["2", "two"]], "text", ["2", "two"]),
+        ([True, "TRUE", "true"], "text", "true"),
+        (["2024-01-05"], "text", "2024-01-05"),
+        (["3 dogs"], "text", "3 dogs"),
+        ([None, "B", [], {"a": 1}], None, None),
+    ],
+)
+def test_a_cell_gives_one_kind_and_gold_whether_typed_or_text(cells, kind, gold):
+    for cell in cells:
+        assert next((name for name, one in KINDS.items() if one.fits(cell, [])), None) == kind, cell
+        assert not kind or json.dumps(KINDS[kind].gold(cell, [])) == json.dumps(KINDS[kind].gold(cells[0], []))
+        assert not kind or KINDS[kind].gold(cell, []) == gold
+
+
+@pytest.mark.parametrize(("kind", "cell"), [("span", "8-2"), ("span", "soon"), ("number", "many")])
+def test_a_bad_cell_is_refused(kind, cell):
+    with pytest.raises(RowError, match="`answer`"):
+        KINDS[kind].gold(cell, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "marking"),
+    [
+        ("number", {"tolerence": 1}),
+        ("number", {"tolerance": -1}),
+        ("number", {"tolerance": True}),
+        ("number", {"tolerance": 1, "mra": True}),
+        ("number", {"unit": "parsec"}),
+        ("span", {"strict": "mvbench"}),
+        ("choice", {"twins": "no"}),
+        ("choice", {"labels": ["Option 1", "Caption 1"]}),
+        ("caption", {}),
+    ],
+)
+def test_bad_marking_is_refused(kind, marking):
+    with pytest.raises(RowError, match="marking"):
+        marking_for(kind, marking)
+
+
+def test_a_shared_marking_table_gives_each_kind_its_own_options():
+    table = {"mra": True, "twins": False, "strict": "vsibench"}
+    assert marking_for("choice", table) == {"twins": False, "strict": "vsibench"}
+
+
+@pytest.mark.parametrize(("marking", "right", "chance"), [({}, "AC", 0.5), ({"twins": False}, "C", 0.25)])
+def test_twins(marking, right, chance):
+    options = ["up", "down", "up", "left"]
+    for form in ("{}", "**{}**. up", "The answer is ({}) up."):
+        rows = {letter: row_of("choice", "C", form.format(letter), options=options, **marking) for letter in "AC"}
+        assert "".join(letter for letter, row in rows.items() if mark(row).correct) == right
+    assert KINDS["choice"].chance(rows["A"]) == chance
+
+
+@pytest.mark.parametrize("labels", [["Option 1", "Option 2"], ["Sentence A", "Sentence B"]])
+def test_a_choice_can_have_its_own_labels(labels):
+    options, (first, second) = ["1 dog runs.", "2 dogs sit."], labels
+    short = second[-1]
+    replies = [
+        second,
+        short,
+        f"({short})",
+        f"{second}: 2 dogs sit.",
+        f"I think {second.lower()} fits best.",
+        options[1],
+    ]
+    replies += [f"The answer is {short}.", f"{first} is wrong. {second} is correct.", f'{{"answer": "{short}"}}']
+    read = {reply: mark(row_of("choice", "B", reply, options=options, labels=labels)).prediction for reply in replies}
+    assert read == dict.fromkeys(replies, "B")
+    assert mark(row_of("choice", "B", f"{first} or {second}", options=options, labels=labels)).prediction is None
+
+
+def test_one_candidate_is_a_question():
+    row, kind = row_of("choice", "A", "(A) Nothing", options=["Nothing"]), KINDS["choice"]
+    question = Question("", "", "choice", "", ["Nothing"], "A", (), "")
+    assert (mark(row).correct, kind.chance(row), kind.rotated(question, 1)) == (True, 1, question)
+    assert not mark(row | {"reply": "B"}).correct
+
+
+PIECES = [
+    *'0123456789.,:-/ \n[]{}"%½٣ſ',
+    "one ",
+    "half ",
+    " m",
+    " to ",
+    "e9",
+    "Answer: ",
+    "start ",
+    "end ",
+    "yes",
+    "no",
+]
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=14).map("".join), st.sampled_from(["answered", "truncated", "failed"])
+)
+def test_any_text_is_marked_as_json_with_every_extra(text, status):
+    for kind, gold, strict in (
+        ("number", 2, "vsibench"),
+        ("span", [1, 2], "charades_sta"),
+        ("text", "no", "tempcompass"),
+    ):
+        extras = mark(row_of(kind, gold, "")).extras.keys()
+        for parser in ("standard", "strict"):
+            marked = mark(row_of(kind, gold, text, status=status, strict=strict), parser)
+            json.dumps(marked.prediction, allow_nan=False)
+            assert marked.extras.keys() == extras
+            assert 0 <= marked.value <= (status == "answered")
+        if kind != "span" and KINDS[kind].fits(text, []):
+            json.dumps(KINDS[kind].meaning(own := KINDS[kind].gold(text, []), row_of(kind, own, "")), allow_nan=False)
+
+
+@given(st.integers(0, 10**9), st.integers(1, 10**5))
+def test_written_numbers_and_spans_read_back(number, length):
+    assert mark(row_of("number", number, f"I count {number:,} in all.")).correct
+    span = [number % 10**5 / 10, (number % 10**5 + length) / 10]
+    assert mark(row_of("span", span, "From {} to {} seconds.".format(*span))).value == 1
