@@ -51,9 +51,10 @@ def mark(row: Row, parser: Parser = "standard") -> Mark:
 
 def with_mark(row: Row, marked: Mark) -> Row:
     correct = marked.correct if row["status"] in OUTCOMES else None
-    return row | {
+    marked_row: Row = row | {
         "prediction": marked.prediction,
         "correct": correct,
         "rule": marked.rule,
         "reader_version": READER_VERSION,
     }
+    return marked_row
