@@ -11,7 +11,7 @@ import httpx2
 from apieval_providers import constraints, models, notices, verdict
 from apieval_providers.anthropic_batches import AnthropicBatches
 from apieval_providers.assemblies import MessagesAssembly
-from apieval_providers.base import Provider, base64, find_key, given
+from apieval_providers.base import Provider, base64, earlier_turns, find_key, given
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -114,7 +114,7 @@ class Anthropic(Provider):
         content: list[Json] = []
         if isinstance(frames := request.media, Frames):
             for index, jpeg in enumerate(frames.jpegs):
-                if frames.labels:
+                if frames.labels and frames.labels[index]:
                     content.append({"type": "text", "text": frames.labels[index]})
                 source = {"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)}
                 content.append({"type": "image", "source": source, "transformations": {"oversized_image": "error"}})
@@ -127,7 +127,8 @@ class Anthropic(Provider):
         return given(
             model=self.model,
             max_tokens=request.max_output_tokens,
-            messages=[{"role": "user", "content": content}],
+            system=request.system or None,
+            messages=[*earlier_turns(request), {"role": "user", "content": content}],
             temperature=self.options.temperature,
             thinking=given(type=self.sent.get("thinking"), budget_tokens=self.sent.get("thinking_budget")) or None,
             output_config=output or None,

@@ -279,6 +279,15 @@ def find_key(variables: Sequence[str]) -> str:
     return ""
 
 
+def earlier_turns(request: Request) -> list[Json]:
+    """The examples as messages, in the form that all APIs but Gemini's take."""
+    return [
+        {"role": role, "content": text}
+        for example in request.examples
+        for role, text in zip(("user", "assistant"), example, strict=True)
+    ]
+
+
 def base64(data: bytes) -> str:
     return pybase64.b64encode_as_string(data)
 

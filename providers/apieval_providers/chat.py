@@ -9,7 +9,7 @@ import httpx2
 
 from apieval_providers import constraints, verdict
 from apieval_providers.assemblies import ChatAssembly, chat_text
-from apieval_providers.base import Provider, base64, given
+from apieval_providers.base import Provider, base64, earlier_turns, given
 from apieval_providers.contract import (
     AnswerFormat,
     Frames,
@@ -81,9 +81,10 @@ class Chat(Provider):
 
     def _body(self, request: Request) -> Json:
         content = [*self._media_parts(request.media), {"type": "text", "text": request.text}]
+        system = [{"role": "system", "content": request.system}] if request.system else []
         body = given(
             model=self.model,
-            messages=[{"role": "user", "content": content}],
+            messages=[*system, *earlier_turns(request), {"role": "user", "content": content}],
             # Ollama ignores the newer `max_completion_tokens`; every server obeys this.
             max_tokens=request.max_output_tokens,
             temperature=self.options.temperature,
@@ -103,7 +104,7 @@ class Chat(Provider):
             yield {"type": "video_url", "video_url": {"url": url}}
         elif media:
             for index, jpeg in enumerate(media.jpegs):
-                if media.labels:
+                if media.labels and media.labels[index]:
                     yield {"type": "text", "text": media.labels[index]}
                 yield {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{base64(jpeg)}"}}
 

@@ -59,6 +59,7 @@ class Limits:
 class Frames:
     jpegs: Sequence[bytes]
     rate: float
+    # The text before each frame. An empty one is left out.
     labels: Sequence[str] | None = None
 
 
@@ -88,6 +89,9 @@ class Request:
     answer_format: AnswerFormat | None = None
     # The run will show this same media again.
     media_reused: bool = False
+    system: str | None = None
+    # Earlier turns, in text alone: each is a prompt and its reply.
+    examples: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)

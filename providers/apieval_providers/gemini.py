@@ -161,8 +161,14 @@ class Gemini(Provider):
         if request.answer_format:
             config["responseMimeType"] = "application/json"
             config["responseJsonSchema"] = constraints.json_schema(request.answer_format)
+        earlier = [
+            {"role": role, "parts": [{"text": text}]}
+            for example in request.examples
+            for role, text in zip(("user", "model"), example, strict=True)
+        ]
         return given(
-            contents=[{"role": "user", "parts": [*_media_parts(request.media), {"text": request.text}]}],
+            systemInstruction={"parts": [{"text": request.system}]} if request.system else None,
+            contents=[*earlier, {"role": "user", "parts": [*_media_parts(request.media), {"text": request.text}]}],
             generationConfig=config,
             serviceTier="flex" if self.options.tier == "flex" else None,
             # Newer projects log requests unless told not to. Vertex has no such field.
@@ -292,7 +298,7 @@ class Gemini(Provider):
 def _media_parts(media: Frames | Video | None) -> Iterator[Json]:
     if isinstance(media, Frames):
         for index, jpeg in enumerate(media.jpegs):
-            if media.labels:
+            if media.labels and media.labels[index]:
                 yield {"text": media.labels[index]}
             yield {"inlineData": {"mimeType": "image/jpeg", "data": base64(jpeg)}}
     elif media:

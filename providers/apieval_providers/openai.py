@@ -12,7 +12,7 @@ import httpx2
 
 from apieval_providers import constraints, models, notices, verdict
 from apieval_providers.assemblies import ResponsesAssembly
-from apieval_providers.base import Provider, base64, given
+from apieval_providers.base import Provider, base64, earlier_turns, given
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -99,7 +99,7 @@ class OpenAI(Provider):
         content: list[Json] = []
         if isinstance(frames := request.media, Frames):
             for index, jpeg in enumerate(frames.jpegs):
-                if frames.labels:
+                if frames.labels and frames.labels[index]:
                     content.append({"type": "input_text", "text": frames.labels[index]})
                 url = f"data:image/jpeg;base64,{base64(jpeg)}"
                 content.append({"type": "input_image", "image_url": url, "detail": self.resolution})
@@ -108,7 +108,8 @@ class OpenAI(Provider):
         content.append({"type": "input_text", "text": request.text})
         body = given(
             model=self.model,
-            input=[{"role": "user", "content": content}],
+            instructions=request.system or None,
+            input=[*earlier_turns(request), {"role": "user", "content": content}],
             max_output_tokens=request.max_output_tokens,
             store=False,
             temperature=self.options.temperature,

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from starlette.responses import JSONResponse, Response
 
 from tests.fake import jobs, schemas, streams
-from tests.fake.core import KEY, Seen, by_schema, picture, require
+from tests.fake.core import KEY, Seen, by_schema, conversation, picture, require
 
 WORKSPACE = "wrkspc_synthetic"
 
@@ -27,13 +27,14 @@ def parse(state, body):
     require(thinking.get("type") != ("adaptive" if old else "enabled"), "thinking.type is not supported for this model")
     require(1024 <= thinking.get("budget_tokens", 1024) < max(1025, body["max_tokens"]), "thinking.budget_tokens")
     require(output.get("effort") in (None, "low", "medium", "high", "xhigh", "max"), "output_config.effort")
-    (message,) = body["messages"]
+    examples, message = conversation(body["messages"])
     parts = message["content"]
     pictures = [picture(part["source"]["data"]) for part in parts if part["type"] == "image"]
     require(len(pictures) <= (100 if old else 600), "Too many images")
     seen = Seen(body, [part["text"] for part in parts if part["type"] == "text"], pictures, body["max_tokens"])
-    if system := body.get("system"):
-        seen.texts.insert(0, system if isinstance(system, str) else "".join(part["text"] for part in system))
+    system = body.get("system")
+    seen.system = "".join(part["text"] for part in system) if isinstance(system, list) else system
+    seen.examples = examples
     seen.surcharge = 1.1 if body.get("inference_geo", state.flags.get("inference_geo")) == "us" else 1.0
     if "format" in output:
         require("maxItems" not in json.dumps(output["format"]), "output_config.format: maxItems is not supported")

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse
 
 from tests import clips
 from tests.fake import schemas, streams
-from tests.fake.core import KEY, Seen, by_schema, decoded, only, picture, require
+from tests.fake.core import KEY, Seen, by_schema, conversation, decoded, only, picture, require
 
 STANDARD = ["model", "messages", "max_tokens", "temperature", "response_format", "reasoning_effort"]
 STREAMING = ["stream", "stream_options"]
@@ -36,8 +36,10 @@ def parse(state, body):
     )
     if kind == "vllm" and "media_io_kwargs" in body:
         require(state.flags.get("trusts", True), "Start the server with --trust-request-mm-kwargs only when trusted.")
-    (message,) = body["messages"]
-    seen = Seen(body, [], [], body["max_tokens"])
+    turns = list(body["messages"])
+    system = turns.pop(0)["content"] if turns[0]["role"] == "system" else None
+    examples, message = conversation(turns)
+    seen = Seen(body, [], [], body["max_tokens"], system=system, examples=examples)
     for part in message["content"]:
         if part["type"] == "text":
             seen.texts.append(part["text"])

@@ -61,6 +61,9 @@ class Seen:
     rate: float | None = None
     # The factor on its price.
     surcharge: float = 1.0
+    system: str | None = None
+    # The earlier turns, as pairs of a prompt and its reply. `texts` are those of the last turn.
+    examples: list = field(default_factory=list)
     at: float = field(default_factory=time.monotonic)
 
     @property
@@ -72,8 +75,18 @@ class Seen:
         return [clips.read(image) for image in self.pictures]
 
     def count(self, per_picture):
-        self.input_tokens = math.ceil(sum(map(per_picture, self.pictures)) + sum(map(len, self.texts)) / 4)
+        require(all(self.texts[:-1]), "Text content blocks must be non-empty")
+        texts = [self.system or "", *self.texts, *(text for example in self.examples for text in example)]
+        self.input_tokens = math.ceil(sum(map(per_picture, self.pictures)) + sum(map(len, texts)) / 4)
         return self
+
+
+def conversation(turns, replier="assistant", text=lambda turn: turn["content"]):
+    """The examples and the last turn."""
+    roles = [turn["role"] for turn in turns]
+    require(roles == ["user", replier] * (len(turns) // 2) + ["user"], "Roles must alternate, and end with the user")
+    earlier = list(map(text, turns[:-1]))
+    return list(zip(earlier[::2], earlier[1::2], strict=True)), turns[-1]
 
 
 class Counts(NamedTuple):

@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from tests import clips
 from tests.fake import jobs, schemas, streams
-from tests.fake.core import KEY, Rejected, Seen, by_schema, decoded, picture, require
+from tests.fake.core import KEY, Rejected, Seen, by_schema, conversation, decoded, picture, require
 
 VIDEO_TYPES = {f"video/{name}" for name in ["mp4", "mpeg", "mpg", "mov", "avi", "x-flv", "webm", "wmv", "3gpp"]}
 LEVELS = {"gemini-3.5-flash-lite": "MINIMAL LOW MEDIUM HIGH", "gemini-3.8-flash": "LOW MEDIUM HIGH"}
@@ -22,7 +22,7 @@ def authorise(request):
 def parse(state, model, body):
     require(model.startswith("gemini-") and "nonesuch" not in model, f"models/{model} is not found", 404)
     config = schemas.check_gemini(body)
-    (content,) = body["contents"]
+    examples, content = conversation(body["contents"], "model", _text)
     if thinking := config.thinking_config:
         require(
             (thinking.thinking_level is None) != (thinking.thinking_budget is None), "Set a thinking level or budget"
@@ -31,7 +31,7 @@ def parse(state, model, body):
         require(not (level and model.startswith("gemini-2.5")), "Thinking level is not supported for this model.")
         require(not level or level.name in LEVELS.get(model, "LOW MEDIUM HIGH").split(), "Thinking level not supported")
     seen = Seen(body, [part["text"] for part in content["parts"] if "text" in part], [], config.max_output_tokens)
-    seen.texts[:0] = [part["text"] for part in body.get("systemInstruction", {}).get("parts", [])]
+    seen.system, seen.examples = _text(body["systemInstruction"]) if "systemInstruction" in body else None, examples
     seen.constraint = config.response_json_schema and by_schema(config.response_json_schema)
     high = config.media_resolution == types.MediaResolution.MEDIA_RESOLUTION_HIGH
     for part in content["parts"]:
@@ -41,6 +41,10 @@ def parse(state, model, body):
         elif blob:
             _watch(state, seen, blob, part.get("videoMetadata", {}))
     return seen.count(lambda _: (280 if high else 70) * (1 if seen.video else 4))
+
+
+def _text(content):
+    return "".join(part["text"] for part in content["parts"])
 
 
 def _watch(state, seen, blob, metadata):

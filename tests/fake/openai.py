@@ -6,7 +6,7 @@ import uuid
 from starlette.responses import JSONResponse, Response
 
 from tests.fake import jobs, schemas, streams
-from tests.fake.core import KEY, Seen, by_schema, picture, require
+from tests.fake.core import KEY, Seen, by_schema, conversation, picture, require
 
 
 def parse(body):
@@ -22,8 +22,8 @@ def parse(body):
         require(effort != "minimal", "Unsupported value: 'minimal'", param="reasoning.effort")
         require(effort == "none" or body.get("temperature", 1) == 1, "Unsupported parameter", param="temperature")
     require(body["max_output_tokens"] >= 16, "Invalid 'max_output_tokens': below minimum", param="max_output_tokens")
-    (message,) = body["input"]
-    seen = Seen(body, [body["instructions"]] if body.get("instructions") else [], [], body["max_output_tokens"])
+    examples, message = conversation(body["input"])
+    seen = Seen(body, [], [], body["max_output_tokens"], system=body.get("instructions"), examples=examples)
     for part in message["content"]:
         if part["type"] == "input_text":
             seen.texts.append(part["text"])
