@@ -13,12 +13,16 @@ if TYPE_CHECKING:
     from apieval.scoring.compare import Comparison
     from apieval.scoring.score import Score
     from apieval.storage.run_folder import Run
+    from apieval_providers.public import Provider, Reply, Request
 
 __all__ = [
     "ApievalError",
     "Comparison",
+    "Provider",
     "Question",
     "ReplayMiss",
+    "Reply",
+    "Request",
     "Result",
     "Run",
     "Score",
@@ -31,11 +35,12 @@ __all__ = [
     "score",
 ]
 _HOMES = {
-    "Comparison": "scoring.compare",
-    "Result": "run.evaluate",
-    "Run": "storage.run_folder",
-    "Score": "scoring.score",
-    "Settings": "core.settings",
+    "Comparison": "apieval.scoring.compare",
+    "Result": "apieval.run.evaluate",
+    "Run": "apieval.storage.run_folder",
+    "Score": "apieval.scoring.score",
+    "Settings": "apieval.core.settings",
+    **dict.fromkeys(["Provider", "Reply", "Request"], "apieval_providers.public"),
 }
 
 if not TYPE_CHECKING:
@@ -43,7 +48,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'apieval' has no attribute {name!r}")
-        return getattr(import_module(f"apieval.{_HOMES.get(name, 'api')}"), name)
+        return getattr(import_module(_HOMES.get(name, "apieval.api")), name)
 
     def __dir__() -> list[str]:
         return __all__

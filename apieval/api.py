@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
@@ -16,10 +16,13 @@ from apieval.scoring.score import Score
 from apieval.storage.run_folder import Run, marked, score_of
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from apieval.client.stop import StopSignal
     from apieval.core.question import Benchmark
     from apieval.core.settings import Settings
     from apieval.run.evaluate import Result
+    from apieval_providers.function import ModelFunction
 
 Place = str | os.PathLike[str]
 
@@ -39,28 +42,40 @@ class Question:
     end: float | None = None
 
 
-async def evaluate(settings: Settings, *, questions: Iterable[Question] | None = None) -> Result:
+async def evaluate(
+    settings: Settings, *, questions: Iterable[Question] | None = None, model: ModelFunction | None = None
+) -> Result:
     """What `apieval run` does, without asking first. `questions` take the place of `settings.benchmark`.
+
+    `model` takes the place of a provider: a plain or async function from a `Request` to the reply's text.
+    A plain one is called on a worker thread, always the same one unless `settings.concurrency` is above 1.
 
     Bad settings, data or credentials raise `ApievalError`. A run that stops early, at its cap for example,
     returns with `stopped` set, and the same call goes on from there.
     """
-    return await _evaluate(settings, questions, None)
+    return await _evaluate(settings, questions, model)
 
 
-def evaluate_sync(settings: Settings, *, questions: Iterable[Question] | None = None) -> Result:
-    """`evaluate`, blocking. It has a thread of its own, so it also works where a loop is running, as in a notebook."""
+def evaluate_sync(
+    settings: Settings, *, questions: Iterable[Question] | None = None, model: ModelFunction | None = None
+) -> Result:
+    """`evaluate`, blocking. It has a thread of its own, so it also works where a loop is running, as in a notebook.
+
+    A plain `model` is called on the caller's thread, unless `settings.concurrency` is above 1.
+    """
     from anyio.from_thread import start_blocking_portal
 
     from apieval.client.stop import StopSignal
+    from apieval.run.functions import CallersThread
 
-    signal = StopSignal()
+    signal, here = StopSignal(), CallersThread()
     with start_blocking_portal() as portal:
-        running = portal.start_task_soon(_evaluate, settings, questions, signal)
+        running = portal.start_task_soon(_evaluate, settings, questions, model, signal, here)
         try:
-            return running.result()
-        except KeyboardInterrupt:
+            here.work_until(running)
+        except BaseException:
             # The replies in flight are paid for. A second interrupt gives them up.
+            here.shutdown()
             portal.call(signal.interrupt)
             try:
                 if signal.asking:
@@ -68,6 +83,7 @@ def evaluate_sync(settings: Settings, *, questions: Iterable[Question] | None = 
             finally:
                 portal.call(signal.interrupt)
             raise
+        return running.result()
 
 
 def load_run(path: Place) -> Run:
@@ -106,15 +122,34 @@ def _loaded(run: Run | Place) -> Run:
     return run if isinstance(run, Run) else Run(run)
 
 
-async def _evaluate(settings: Settings, questions: Iterable[Question] | None, signal: StopSignal | None) -> Result:
-    from apieval.run import evaluate
+async def _evaluate(
+    settings: Settings,
+    questions: Iterable[Question] | None,
+    function: ModelFunction | None,
+    signal: StopSignal | None = None,
+    callers_thread: Executor | None = None,
+) -> Result:
+    from concurrent.futures import ThreadPoolExecutor
 
-    benchmark = None if questions is None else _as_benchmark(questions, settings)
-    if benchmark:
-        # Each set of questions gets a default folder of its own.
-        settings = settings.changed(benchmark=f"questions-{benchmark.annotations_sha256[:8]}")
-    with _errors_in_words():
-        result = await evaluate.evaluate(settings, signal=signal, benchmark=benchmark)
+    from apieval.run import evaluate, functions, named_models, record
+
+    if questions is not None and "benchmark" in settings.model_fields_set:
+        raise ApievalError("Give `questions` or a `benchmark`, not both.")
+    provider, root = None, record.RUNS
+    with _errors_in_words(), ExitStack() as stack:
+        if function is None:
+            settings = named_models.expanded(settings)
+        else:
+            pool = ThreadPoolExecutor(count := settings.concurrency or 1, "apieval-model")
+            stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+            threads = callers_thread if callers_thread and count == 1 else pool
+            settings, provider, root = functions.function_run(settings, function, threads)
+            stack.callback(provider.release)
+        benchmark = None if questions is None else _as_benchmark(questions, settings)
+        if benchmark:
+            # Each set of questions gets a default folder of its own.
+            settings = settings.changed(benchmark=f"questions-{benchmark.annotations_sha256[:8]}")
+        result = await evaluate.evaluate(settings, signal=signal, benchmark=benchmark, root=root, provider=provider)
     if result.stopped and result.stopped.cause == "setup":
         raise ApievalError(result.stopped.message)
     return result
@@ -128,8 +163,6 @@ def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmar
             return [plain(item) for item in value]
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
-    if "benchmark" in settings.model_fields_set:
-        raise ApievalError("Give `questions` or a `benchmark`, not both.")
     rows = []
     for index, question in enumerate(questions):
         if not isinstance(question, Question):

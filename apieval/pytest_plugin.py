@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 import pytest
@@ -23,14 +23,20 @@ def apieval_replay(
     """`apieval_replay(name, settings)` evaluates from cassettes/<name>.jsonl beside the test's file."""
 
     def replay(
-        name: str, settings: apieval.Settings | None = None, *, questions: Iterable[apieval.Question] | None = None
+        name: str,
+        settings: apieval.Settings | None = None,
+        *,
+        questions: Iterable[apieval.Question] | None = None,
+        model: Callable[[apieval.Request], str | Awaitable[str]] | None = None,
     ) -> apieval.Result:
         cassette = request.path.parent / "cassettes" / Path(f"{name.removesuffix('.jsonl')}.jsonl")
         recording = request.config.getoption("--apieval-record")
         if not recording and not cassette.exists():
             pytest.fail(f"{cassette} does not exist. Record it: pytest --apieval-record", pytrace=False)
         tape = {"record" if recording else "replay": cassette, "out": tmp_path_factory.mktemp("apieval")}
-        result = apieval.evaluate_sync((settings or apieval.Settings()).changed(**tape), questions=questions)
+        result = apieval.evaluate_sync(
+            (settings or apieval.Settings()).changed(**tape), questions=questions, model=model
+        )
         if result.score and result.score.macro is None:
             reason = result.stopped.message if result.stopped else " ".join(result.score.notes)
             pytest.fail(f"{cassette} is not whole. {reason}", pytrace=False)

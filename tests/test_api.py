@@ -11,7 +11,7 @@ import pytest
 import apieval
 from tests.conftest import wait_until
 
-PUBLIC = "ApievalError Comparison Question ReplayMiss Result Run Score Settings __version__"
+PUBLIC = "ApievalError Comparison Provider Question ReplayMiss Reply Request Result Run Score Settings __version__"
 PUBLIC += " compare evaluate evaluate_sync load_run score"
 
 
@@ -23,7 +23,7 @@ def settings(fake, questions):
 def test_the_export_list():
     assert apieval.__all__ == dir(apieval) == PUBLIC.split()
     assert all(getattr(apieval, name) for name in apieval.__all__)
-    assert not hasattr(apieval, "Provider")
+    assert not hasattr(apieval, "HttpProvider")
 
 
 def test_evaluate_load_score_and_compare(settings, fake, cli):

@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 OURS = {"apieval": ROOT / "apieval", "apieval_providers": ROOT / "providers" / "apieval_providers"}
-OTHER_NAMES = {"PIL": "pillow", "google.oauth2": "google-auth"}
+OTHER_NAMES = {"PIL": "pillow", "dotenv": "python-dotenv", "google.oauth2": "google-auth"}
 
 
 def by_name(requirements):

@@ -6,12 +6,15 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
+from apieval.cli.dotenv_file import read_dotenv
 from apieval.errors import ApievalError, first_of, in_words
 from apieval.version import __version__
+from apieval_providers.credentials import falling_back_on
 
 OK, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 2, 3, 130
 COMMANDS = {
@@ -64,7 +67,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # As stderr does, in a locale that lacks a character of a task's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return int(build_app()(_with_engine_named(words), print_error=False, exit_on_error=False) or OK)
+        # The file is read only if a key is missing, and then only once.
+        with falling_back_on(cache(read_dotenv)):
+            return int(build_app()(_with_engine_named(words), print_error=False, exit_on_error=False) or OK)
     except (KeyboardInterrupt, CycloptsError, ApievalError, OSError, MemoryError, BaseExceptionGroup) as error:
         return _explain(error, words)
 

@@ -3,11 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 from apieval.client.retries import with_retries
 from apieval.core.config import RunConfig
+from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.storage.batch_log import BatchLog
+from apieval.storage.model_file import ModelFile
 from apieval.storage.run_folder import Run
 from apieval_providers.batches import BatchApi
 from apieval_providers.contract import Failure, ModelOptions, Unsupported
@@ -23,9 +26,18 @@ def _submitted(run: Run) -> dict[str, str]:
 
 @asynccontextmanager
 async def _api(run: Run) -> AsyncIterator[BatchApi]:
-    config = RunConfig.from_json(run.record["settings"])
+    config, access = RunConfig.from_json(run.record["settings"]), run.record.get("server") or {}
+    headers = access.get("headers", {})
+    if "config" in access:
+        headers = ModelFile(Path(access["config"])).values(access["name"]).get("headers", {})
+        headers = Settings(headers=headers).headers
+    elif None in headers.values():
+        raise ApievalError("The run's headers were written out in its settings, and their values are never stored.")
+    options = ModelOptions(
+        config.model, config.endpoint, timeout_s=_TIMEOUT_S, key_env=access.get("key_env"), headers=headers
+    )
     try:
-        provider = PROVIDERS[config.provider](ModelOptions(config.model, config.endpoint, timeout_s=_TIMEOUT_S))
+        provider = PROVIDERS[config.provider](options)
         async with new_client(_TIMEOUT_S) as http:
             provider.connect(http)
             yield provider.batches

@@ -58,11 +58,29 @@ class _Group(BaseModel):
     )
 
 
+def _variable_name(value: str) -> str:
+    # Some keys are valid names too, but those are long and hold small letters.
+    if not re.fullmatch(r"[A-Za-z_]\w*", value := value.strip()) or (len(value) >= 30 and not value.isupper()):
+        raise ValueError("give the name of the variable, such as GATEWAY_KEY, and not the key itself")
+    return value
+
+
+def _header_names(headers: dict[str, str]) -> dict[str, str]:
+    if not all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in headers):
+        raise ValueError('a name holds only letters, digits and hyphens, as in { "X-Team" = "${TEAM_TOKEN}" }')
+    if own := {name.lower() for name in headers} & {"host", "content-length", "content-type", "transfer-encoding"}:
+        raise ValueError(f"apieval sets {min(own)} itself. Leave it out")
+    return headers
+
+
 class ModelSettings(_Group):
+    # The file and the name of the model whose `headers` these are, so that `status` can read them again.
+    _named_in: tuple[Path, str] | None = None
+
     provider: Annotated[str | None, Lower] = None
-    """gemini, openai, anthropic, openrouter, or local (any other OpenAI-compatible chat server)."""
+    """gemini, openai, anthropic, openrouter, azure, chat (a gateway), local (your own server), or a plug-in's name."""
     model: str | None = None
-    """Default: a cheap current model, or the one that a local server lists."""
+    """With no --provider, a name in apieval.toml. Default: a cheap current model, or a local server's only one."""
     effort: Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "on"] | None, Lower] = None
     """How hard the model thinks. `none` is the leaderboard's Direct; `on` is for servers with no levels."""
     max_output_tokens: Count | None = None
@@ -79,9 +97,9 @@ class ModelSettings(_Group):
     """A JSON object of more request fields. It is recorded, and part of the cache key."""
     config: Place | None = None
     """The file of named models. Default: apieval.toml in the working folder."""
-    key_env: str | None = None
+    key_env: Annotated[str, AfterValidator(_variable_name)] | None = None
     """The environment variable that holds the key, in place of the provider's usual one."""
-    headers: dict[str, str] = {}
+    headers: Annotated[dict[str, str], AfterValidator(_header_names), Field(repr=False)] = {}
     """More HTTP headers. ${NAME} in a value stands for that environment variable."""
     deployment: str | None = None
     """The name that requests give for the model, as on Azure. --model then sets abilities and prices."""
@@ -217,7 +235,7 @@ class StorageSettings(_Group):
     """Count failed questions as wrong, to close a run whose last failures are permanent."""
 
 
-_EXCLUSIVE = [
+EXCLUSIVE = [
     ("fps", "frames"),
     ("frames", "max_frames"),
     ("size", "max_pixels"),
@@ -249,7 +267,9 @@ class Settings(
 
     def changed(self, **values: Any) -> "Settings":
         """A copy with these values."""
-        return Settings(**self.model_dump(exclude_unset=True) | values)
+        copy = Settings(**self.model_dump(exclude_unset=True) | values)
+        copy._named_in = None if "headers" in values else self._named_in
+        return copy
 
     @property
     def shard_of(self) -> tuple[int, int]:
@@ -260,7 +280,7 @@ class Settings(
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         present = {name for name, value in self if value is not None and value is not False}
-        for one, other in _EXCLUSIVE:
+        for one, other in EXCLUSIVE:
             if {one, other} <= present:
                 raise ValueError(f"{flag(one)} and {flag(other)} do not go together. Leave one out")
         for one, other in _NEEDS.items():
@@ -280,6 +300,9 @@ def explain(error: ValidationError) -> str:
         if problem["type"] == "extra_forbidden":
             close = get_close_matches(name, Settings.model_fields, 1)
             lines.append(f"There is no setting `{name}`." + (f" Did you mean `{close[0]}`?" if close else ""))
+        elif name in ("headers", "key_env"):
+            # What was given may be a secret.
+            lines.append(f"`{name}`: {reason}.")
         else:
             lines.append(f"{flag(name)} {str(problem['input'])[:80]}: {reason}." if name else f"{reason}.")
     return "\n".join(lines)

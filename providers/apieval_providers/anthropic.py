@@ -11,7 +11,6 @@ import httpx2
 from apieval_providers import constraints, models, notices, verdict
 from apieval_providers.anthropic_batches import AnthropicBatches
 from apieval_providers.assemblies import MessagesAssembly
-from apieval_providers.base import Provider, base64, earlier_turns, find_key, given
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -27,7 +26,9 @@ from apieval_providers.contract import (
     Unsupported,
     Usage,
 )
+from apieval_providers.credentials import find_key
 from apieval_providers.http import checked_url
+from apieval_providers.http_provider import HttpProvider, base64, earlier_turns, given
 from apieval_providers.prices import REGIONAL_FACTOR
 from apieval_providers.usage import counted
 from apieval_providers.wire import dig
@@ -45,7 +46,7 @@ _OUTCOMES: dict[str, Outcome] = {
 }
 
 
-class Anthropic(Provider):
+class Anthropic(HttpProvider):
     name = "anthropic"
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     price_list = "anthropic"
@@ -125,7 +126,7 @@ class Anthropic(Provider):
             schema = constraints.json_schema(request.answer_format, with_length=False)
             output["format"] = {"type": "json_schema", "schema": schema}
         return given(
-            model=self.model,
+            model=self._asked_as,
             max_tokens=request.max_output_tokens,
             system=request.system or None,
             messages=[*earlier_turns(request), {"role": "user", "content": content}],

@@ -9,7 +9,6 @@ from typing import Any
 import anyio
 import httpx2
 
-from apieval_providers.base import Provider
 from apieval_providers.batches import (
     CLOCK_SKEW_S,
     BatchApi,
@@ -22,6 +21,7 @@ from apieval_providers.batches import (
 from apieval_providers.contract import Failure, FailureKind, Json, Response
 from apieval_providers.failures import status_of
 from apieval_providers.http import as_response, network_failures
+from apieval_providers.http_provider import HttpProvider
 
 _OPENING, _CLOSING = b'{"requests":[', b"]}"
 
@@ -29,7 +29,7 @@ _OPENING, _CLOSING = b'{"requests":[', b"]}"
 class AnthropicBatches(BatchApi):
     most_items, most_bytes, most_jobs = 100_000, 255_000_000, 50
 
-    def __init__(self, provider: Provider, headers: dict[str, str]) -> None:
+    def __init__(self, provider: HttpProvider, headers: dict[str, str]) -> None:
         self._provider, self._headers = provider, headers
 
     def line(self, name: str, body: bytes) -> bytes:

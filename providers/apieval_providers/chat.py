@@ -1,17 +1,18 @@
-"""Chat Completions, as local servers and OpenRouter speak it."""
+"""Chat Completions, as local servers, gateways and OpenRouter speak it."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import httpx2
+from pydantic_core import to_json
 
 from apieval_providers import constraints, verdict
 from apieval_providers.assemblies import ChatAssembly, chat_text
-from apieval_providers.base import Provider, base64, earlier_turns, given
 from apieval_providers.contract import (
     AnswerFormat,
+    Failure,
+    FailureKind,
     Frames,
     Json,
     Limits,
@@ -19,6 +20,7 @@ from apieval_providers.contract import (
     Outcome,
     Reply,
     Request,
+    Response,
     Size,
     Tokens,
     Unsupported,
@@ -26,6 +28,9 @@ from apieval_providers.contract import (
     Video,
 )
 from apieval_providers.extra_body import merged
+from apieval_providers.failures import CHANGE_THE_SETTING
+from apieval_providers.http_provider import HttpProvider, base64, earlier_turns, given
+from apieval_providers.models import tokens_of_any_model
 from apieval_providers.servers import Server
 from apieval_providers.usage import charge, counted
 from apieval_providers.wire import dig
@@ -35,10 +40,11 @@ _OUTCOMES: dict[str | None, Outcome] = {
     **dict.fromkeys(["length", "max_tokens", "model_length", "repetition"], "truncated"),
     **dict.fromkeys(["content_filter", "refusal", "sensitive"], "refused"),
 }
+_ABOUT_STREAMS = re.compile(r"\bstream(ing|_options)?\b|include_usage", re.IGNORECASE)
 _GAVE_UP = re.compile(r"error|abort|cancel|timeout|insufficient_system_resource", re.IGNORECASE)
 
 
-class Chat(Provider):
+class Chat(HttpProvider):
     _content_field = "choices"
 
     def __init__(self, options: ModelOptions, model: str, endpoint: str, dialect: Server) -> None:
@@ -74,16 +80,13 @@ class Chat(Provider):
         return given(chat_template_kwargs={"enable_thinking": self.effort != "none"}, reasoning_effort=level)
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
-        # Any model may be behind the server: most take a token for about 28 px squared, some a fixed number.
-        patches = [math.ceil(width / 28) * math.ceil(height / 28) for width, height in sizes]
-        least = sum(min(8, count // 8) for count in patches)
-        return Tokens(least, sum(patches), sum(max(1200, 2 * count) for count in patches))
+        return tokens_of_any_model(sizes)
 
     def _body(self, request: Request) -> Json:
         content = [*self._media_parts(request.media), {"type": "text", "text": request.text}]
         system = [{"role": "system", "content": request.system}] if request.system else []
         body = given(
-            model=self.model,
+            model=self._asked_as,
             messages=[*system, *earlier_turns(request), {"role": "user", "content": content}],
             # Ollama ignores the newer `max_completion_tokens`; every server obeys this.
             max_tokens=request.max_output_tokens,
@@ -156,6 +159,36 @@ class Chat(Provider):
 
     def _charge(self, raw: Json) -> float | None:
         return charge(raw.get("usage"), free=self.model.endswith((":free", "/free")))
+
+
+class AnyChat(Chat):
+    """A server that may not stream as OpenAI's does."""
+
+    def __init__(self, options: ModelOptions, model: str, endpoint: str, dialect: Server) -> None:
+        super().__init__(options, model, endpoint, dialect)
+        self._stream_fields["stream_options"] = {"include_usage": True}
+        # What this server has shown of itself so far.
+        self._rejects_streams = False
+        self._counts_in_stream = self._counts_unstreamed = True
+
+    async def send(self, body: bytes) -> tuple[Json, Response]:
+        """Streams, until the server rejects that or turns out to count tokens only in a plain response."""
+        streams = not self._rejects_streams and (self._counts_in_stream or not self._counts_unstreamed)
+        if not streams:
+            # They are the body's last fields.
+            body = body.removesuffix(b"," + to_json(self._stream_fields)[1:]) + b"}"
+        try:
+            raw, response = await super().send(body)
+        except Failure as failure:
+            if streams and failure.status in (400, 422, 501) and _ABOUT_STREAMS.search(failure.message):
+                self._rejects_streams = True
+                message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} The next attempt is not streamed."
+                raise Failure(FailureKind.TRANSIENT, message, uncertain=failure.uncertain) from None
+            raise
+        if raw.get("choices") and not raw.get("usage"):
+            self._counts_in_stream &= not streams
+            self._counts_unstreamed &= streams
+        return raw, response
 
 
 def bearer(key: str) -> dict[str, str]:

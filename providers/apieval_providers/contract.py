@@ -28,6 +28,10 @@ class ModelOptions:
     extra_body: Json = field(default_factory=dict)
     tier: Tier = "standard"
     timeout_s: float = 600.0
+    key_env: str | None = None
+    # As they were written, with ${NAME} for a variable.
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    deployment: str | None = None
     # What a local server said of itself.
     report: Json = field(default_factory=dict)
 
@@ -61,6 +65,8 @@ class Frames:
     rate: float
     # The text before each frame. An empty one is left out.
     labels: Sequence[str] | None = None
+    # Seconds from the start of what is shown. None: the frames are evenly spread, at `rate`.
+    times: Sequence[float] | None = None
 
 
 @dataclass(frozen=True)

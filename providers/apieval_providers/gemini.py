@@ -13,7 +13,6 @@ import httpx2
 
 from apieval_providers import constraints, models, notices, verdict
 from apieval_providers.assemblies import GeminiAssembly
-from apieval_providers.base import Provider, base64, given
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -34,6 +33,7 @@ from apieval_providers.contract import (
 )
 from apieval_providers.gemini_batches import GeminiBatches
 from apieval_providers.http import advised_wait, checked_url, network_failures
+from apieval_providers.http_provider import HttpProvider, base64, given
 from apieval_providers.prices import REGIONAL_FACTOR
 from apieval_providers.usage import counted
 from apieval_providers.wire import dig
@@ -52,7 +52,7 @@ _OUTAGES = (None, "FINISH_REASON_UNSPECIFIED", "OTHER", "MALFORMED_RESPONSE")
 _REGIONAL_HOST = re.compile(r"//([\w-]+-aiplatform|aiplatform\.\w+\.rep)\.googleapis\.com")
 
 
-class Gemini(Provider):
+class Gemini(HttpProvider):
     name = "gemini"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     price_list = "google"
@@ -104,6 +104,14 @@ class Gemini(Provider):
             self.notes += notices.retirement(self.model)
             self.notes += notices.missing_discount(self.price_list, self.model, options.tier)
 
+    @property
+    def address(self) -> str:
+        return self.endpoint + (f" (location {self._location})" if self.vertex and self._location else "")
+
+    def _is_own_host(self, url: httpx2.URL) -> bool:
+        # Each of Vertex's locations has a host of its own.
+        return super()._is_own_host(url) if self._base_url else url.host.endswith(".googleapis.com")
+
     def _refuse_pause(self) -> None:
         """Going on after a pause would bill the input again, beyond the request's reservation."""
         most = self._can.pauses_at and self._can.pauses_at[self.options.tier == "batch"]
@@ -132,13 +140,15 @@ class Gemini(Provider):
             raise Unsupported("Vertex AI at a base URL needs its project named. Set GOOGLE_CLOUD_PROJECT.")
         # At a base URL, the SDK forgets a project and location that it found in the environment.
         place: Json = {"project": project, "location": self._location or "global"} if project else {}
+        # On Vertex, a project's credentials come before a key that merely lies in the environment.
+        if self._key and (not self.vertex or self.options.key_env or not (project or self._location)):
+            place = {"api_key": self._key}
         try:
-            # On Vertex the SDK chooses between the key and the project's credentials.
-            self._client = genai.Client(api_key=None if self.vertex else self._key, http_options=options, **place)
+            self._client = genai.Client(http_options=options, **place)
         except (ValueError, GoogleAuthError) as error:
-            raise Unsupported(f"google-genai could not start: {self._masked(str(error))}") from None
+            raise Unsupported(f"google-genai could not start: {self.secrets.out_of_message(str(error))}") from None
         self.sdk = self._client.aio
-        self.batches = GeminiBatches(self.sdk, self.sdk_failures, self.model)
+        self.batches = GeminiBatches(self.sdk, self.sdk_failures, self.secrets, self._asked_as)
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
         video = self.media == "video"
@@ -182,7 +192,7 @@ class Gemini(Provider):
 
         api = self._client._api_client
         with self.sdk_failures():
-            request = api._build_request("post", f"{t_model(api, self.model)}:streamGenerateContent?alt=sse", {})
+            request = api._build_request("post", f"{t_model(api, self._asked_as)}:streamGenerateContent?alt=sse", {})
             request.data = body
             try:
                 opened: Any = (await api._async_request_once(request, stream=True)).response_stream
@@ -238,7 +248,8 @@ class Gemini(Provider):
         said = failure.message.lower()
         if any(str(detail.get("reason")).startswith("API_KEY") for detail in details):
             failure.kind = FailureKind.BAD_CONFIG
-            failure.message += " Check GEMINI_API_KEY, and GOOGLE_API_KEY, which wins over it."
+            usual = "GEMINI_API_KEY, and GOOGLE_API_KEY, which wins over it"
+            failure.message += f" Check {self.options.key_env or usual}."
         elif status in (400, 403, 404) and "file" in said and ("exist" in said or "active state" in said):
             failure.kind = FailureKind.UPLOAD_GONE
         elif error.get("status") == "FAILED_PRECONDITION" and "billing" in said:

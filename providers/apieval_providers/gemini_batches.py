@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from apieval_providers.batches import BatchApi, BatchItem, JobState, SdkFailures, gone_when_missing, parsed_line
 from apieval_providers.contract import Failure, FailureKind, Json, Response
+from apieval_providers.credentials import Secrets
 from apieval_providers.wire import dig
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ class GeminiBatches(BatchApi):
     # A file may be 2 GB and a project's files 20 GB. Smaller jobs start sooner.
     most_items, most_bytes, most_jobs = 50_000, 500_000_000, 30
 
-    def __init__(self, sdk: "AsyncClient", failures: SdkFailures, model: str) -> None:
-        self._sdk, self._failures, self._model = sdk, failures, model
+    def __init__(self, sdk: "AsyncClient", failures: SdkFailures, secrets: Secrets, model: str) -> None:
+        self._sdk, self._failures, self._secrets, self._model = sdk, failures, secrets, model
 
     def line(self, name: str, body: bytes) -> bytes:
         return b'{"key":"%b","request":%b}\n' % (name.encode(), body)
@@ -58,7 +59,8 @@ class GeminiBatches(BatchApi):
         failure = None
         if error and status == "FAILED":
             kind = FailureKind.THROTTLED if dig(error, "code") == _EXHAUSTED else FailureKind.BAD_CONFIG
-            failure = Failure(kind, f"Gemini failed the batch job: {dig(error, 'message') or error}")
+            said = self._secrets.out_of_message(str(dig(error, "message") or error))
+            failure = Failure(kind, f"Gemini failed the batch job: {said}")
         output = dig(operation, "metadata", "output") or dig(operation, "response")
         return JobState(
             status=status.lower(),

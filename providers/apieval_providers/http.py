@@ -4,7 +4,7 @@ import math
 import re
 import socket
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -49,18 +49,22 @@ class _SplitClient(httpx2.AsyncClient):
         self._options = options
         # Each small pool, with its requests in flight.
         self._pools: dict[httpx2.AsyncClient, int] = {}
+        self.secret_headers: Mapping[str, str] = {}
+        self.may_have_them: Callable[[httpx2.URL], bool] = lambda url: False
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         pool = next((pool for pool, busy in self._pools.items() if busy < _POOL_SIZE), None)
         pool = pool or httpx2.AsyncClient(**self._options)
         self._pools[pool] = self._pools.get(pool, 0) + 1
         request.extensions["trace"] = _keep_alive
+        if self.secret_headers and self.may_have_them(request.url):
+            request.headers.update(self.secret_headers)
 
         def release() -> None:
             self._pools[pool] -= 1
 
         try:
-            response = await _following_redirects(pool, request, options)
+            response = await _following_redirects(pool, request, options, self.secret_headers)
         except BaseException:
             release()
             raise
@@ -86,17 +90,32 @@ async def _keep_alive(event: str, details: Json) -> None:
                     connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
-async def _following_redirects(pool: httpx2.AsyncClient, request: httpx2.Request, options: Json) -> httpx2.Response:
-    """Gemini's downloads redirect. httpx would follow a POST too, and hand Google's key header to another host."""
+async def _following_redirects(
+    pool: httpx2.AsyncClient, request: httpx2.Request, options: Json, secret: Iterable[str]
+) -> httpx2.Response:
+    """Gemini's downloads redirect. httpx would follow a POST too, and hand secret headers to another host."""
+    options["follow_redirects"] = False
     response = await pool.send(request, **options)
     for _ in range(_MOST_REDIRECTS if request.method == "GET" else 0):
         if not (onward := response.next_request):
             break
-        if (onward.url.scheme, onward.url.netloc) != (request.url.scheme, request.url.netloc):
-            onward.headers.pop("x-goog-api-key", None)
+        if not same_origin(onward.url, request.url):
+            for name in ("x-goog-api-key", *secret):
+                onward.headers.pop(name, None)
         await response.aclose()
         response = await pool.send(onward, stream=options.get("stream", False))
     return response
+
+
+def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:
+    return (one.scheme, one.netloc) == (other.scheme, other.netloc)
+
+
+def add_headers(http: httpx2.AsyncClient, headers: Mapping[str, str], to: Callable[[httpx2.URL], bool]) -> None:
+    """To every request for an address that `to` accepts, whichever SDK makes it. So each model has its own client."""
+    if headers:
+        assert isinstance(http, _SplitClient)
+        http.secret_headers, http.may_have_them = headers, to
 
 
 def new_client(timeout_s: float) -> httpx2.AsyncClient:
@@ -128,6 +147,10 @@ def checked_url(url: str) -> str:
     if not valid:
         raise Unsupported(f"--base-url {url} is not an address like http://127.0.0.1:8000/v1.")
     return url.rstrip("/")
+
+
+def with_version(url: str) -> str:
+    return url if urlsplit(url).path else f"{url}/v1"
 
 
 def as_response(response: httpx2.Response) -> Response:

@@ -2,30 +2,27 @@
 
 import json
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from urllib.parse import urlsplit
+from functools import partial
 
 import httpx2
-from pydantic_core import to_json
 
 from apieval_providers import servers
-from apieval_providers.base import find_key
-from apieval_providers.chat import Chat, bearer
+from apieval_providers.chat import AnyChat, bearer
 from apieval_providers.contract import (
     Failure,
     FailureKind,
     Json,
     Limits,
     ModelOptions,
-    Response,
     Size,
     Unreachable,
     Unsupported,
 )
+from apieval_providers.credentials import Secrets, find_key
 from apieval_providers.failures import CHANGE_THE_SETTING
-from apieval_providers.http import checked_url
+from apieval_providers.http import add_headers, checked_url, same_origin, with_version
 
 DEFAULT_URL = "http://127.0.0.1:8000/v1"
 # Under these, SGLang's sampling of a video picks every frame.
@@ -34,7 +31,6 @@ SGLANG_KEEP_ALL = f"--mm-process-config '{json.dumps({'video': SGLANG_VIDEO}, se
 # Its processors for other models sample by rules of their own, such as always 32 frames.
 _SGLANG_VIDEO_MODELS = ("qwen", "intern_s2", "interns2")
 VLLM_DECODE_BYTES = 715_827_880
-_ABOUT_STREAMS = re.compile(r"\bstream(ing|_options)?\b|include_usage", re.IGNORECASE)
 _REMEDIES = {
     "--trust-request-mm-kwargs": "Restart vLLM with --trust-request-mm-kwargs, or use --media frames.",
     "may be provided in one prompt": "Raise the server's --limit-mm-per-prompt, or lower --max-frames.",
@@ -49,7 +45,7 @@ _REMEDIES = {
 }
 
 
-class Local(Chat):
+class Local(AnyChat):
     name = "local"
     # Not OPENAI_API_KEY: that one must not reach a server that is not OpenAI's.
     key_variables = ("LOCAL_API_KEY", "VLLM_API_KEY")
@@ -61,10 +57,7 @@ class Local(Chat):
         if options.model is None:
             raise Unsupported("Name the model with --model.")
         super().__init__(options, options.model, _address(options), servers.SERVERS[self.server])
-        self._stream_fields["stream_options"] = {"include_usage": True}
-        # What this server has shown of itself so far.
-        self._rejects_streams = False
-        self._counts_in_stream = self._counts_unstreamed = True
+        self._require("--deployment", options.deployment, ())
         if self.server == "sglang" and self.media == "video":
             self.limits = _sglang_video_limits(options.report)
         if options.report.get("truncates"):
@@ -77,8 +70,10 @@ class Local(Chat):
     @classmethod
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
         url = _address(options)
+        variables = [options.key_env] if options.key_env else cls.key_variables
+        add_headers(http, Secrets(headers=options.headers).headers, partial(same_origin, httpx2.URL(url)))
         try:
-            report = await servers.describe(http, url, bearer(find_key(cls.key_variables)), options.server)
+            report = await servers.describe(http, url, bearer(find_key(variables)), options.server, variables[0])
         except httpx2.RequestError as error:
             raise Unreachable(
                 f"No server answers at {url} ({str(error) or type(error).__name__}). "
@@ -94,25 +89,6 @@ class Local(Chat):
                 f"The server has loaded {', '.join(listed)} and would answer as {unchecked}. Fix --model."
             )
         return replace(options, model=options.model or listed[0], server=report["kind"], report=report)
-
-    async def send(self, body: bytes) -> tuple[Json, Response]:
-        """Streams, until the server rejects that or turns out to count tokens only in a plain response."""
-        streams = not self._rejects_streams and (self._counts_in_stream or not self._counts_unstreamed)
-        if not streams:
-            # They are the body's last fields.
-            body = body.removesuffix(b"," + to_json(self._stream_fields)[1:]) + b"}"
-        try:
-            raw, response = await super().send(body)
-        except Failure as failure:
-            if streams and failure.status in (400, 422, 501) and _ABOUT_STREAMS.search(failure.message):
-                self._rejects_streams = True
-                message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} The next attempt is not streamed."
-                raise Failure(FailureKind.TRANSIENT, message, uncertain=failure.uncertain) from None
-            raise
-        if raw.get("choices") and not raw.get("usage"):
-            self._counts_in_stream &= not streams
-            self._counts_unstreamed &= streams
-        return raw, response
 
     def check(self, sizes: Sequence[Size]) -> None:
         if sizes and self.options.report.get("vision") is False:
@@ -130,7 +106,7 @@ class Local(Chat):
             if clue in failure.message:
                 failure.message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} {remedy}"
         if status == 401:
-            failure.message += " It comes from LOCAL_API_KEY."
+            failure.message += f" It comes from {self.options.key_env or self.key_variables[0]}."
         if "image input is not supported" in failure.message:
             failure.kind, failure.uncertain = FailureKind.BAD_CONFIG, False
 
@@ -151,5 +127,4 @@ def _sglang_video_limits(report: Json) -> Limits:
 
 
 def _address(options: ModelOptions) -> str:
-    url = checked_url(options.base_url or DEFAULT_URL)
-    return url if urlsplit(url).path else f"{url}/v1"
+    return with_version(checked_url(options.base_url or DEFAULT_URL))

@@ -1,9 +1,12 @@
 """What hosted models can do. The first pattern that matches counts; the API judges an unknown model's settings."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
+
+from apieval_providers.contract import Size, Tokens
 
 _LOW_TO_HIGH = ("low", "medium", "high")
 _LOW_TO_MAX = (*_LOW_TO_HIGH, "xhigh", "max")
@@ -116,6 +119,13 @@ CLAUDE = {
 }
 
 _Abilities = TypeVar("_Abilities")
+
+
+def tokens_of_any_model(sizes: Sequence[Size]) -> Tokens:
+    """Most models take a token for about 28 px squared, and some a fixed number."""
+    patches = [math.ceil(width / 28) * math.ceil(height / 28) for width, height in sizes]
+    least = sum(min(8, count // 8) for count in patches)
+    return Tokens(least, sum(patches), sum(max(1200, 2 * count) for count in patches))
 
 
 def abilities(table: dict[str, _Abilities], model: str) -> _Abilities:

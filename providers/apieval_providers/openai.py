@@ -12,7 +12,6 @@ import httpx2
 
 from apieval_providers import constraints, models, notices, verdict
 from apieval_providers.assemblies import ResponsesAssembly
-from apieval_providers.base import Provider, base64, earlier_turns, given
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -24,11 +23,13 @@ from apieval_providers.contract import (
     Reply,
     Request,
     Size,
+    Tier,
     Tokens,
     Unsupported,
     Usage,
 )
 from apieval_providers.http import as_response, checked_url, network_failure
+from apieval_providers.http_provider import HttpProvider, base64, earlier_turns, given
 from apieval_providers.openai_batches import OpenAIBatches
 from apieval_providers.prices import REGIONAL_FACTOR
 from apieval_providers.usage import counted
@@ -37,20 +38,19 @@ from apieval_providers.wire import dig
 _SPENT = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
 
 
-class OpenAI(Provider):
+class OpenAI(HttpProvider):
     name = "openai"
-    key_variables = ("OPENAI_API_KEY",)
+    key_variables: Sequence[str] = ("OPENAI_API_KEY",)
     price_list = "openai"
-    tiers = ("standard", "flex", "batch")
+    tiers: Sequence[Tier] = ("standard", "flex", "batch")
     limits = Limits(images=1500, media_bytes=380_000_000)
     _content_field = "output"
+    _retires_with_openai = True
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
         self.model = options.model or "gpt-6-luna"
-        self.endpoint = checked_url(
-            options.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        )
+        self.endpoint = self._endpoint(options)
         self._can = models.abilities(models.OPENAI, self.model)
         self.tokens_verified = self._can.verified
         self.charges_cache_writes = self._can.cache_options
@@ -65,8 +65,18 @@ class OpenAI(Provider):
             self._refuse_temperature_while_thinking("none" in self._can.efforts)
         if (urlsplit(self.endpoint).hostname or "").endswith(".api.openai.com"):
             self.surcharge = REGIONAL_FACTOR
-        self.notes += notices.retirement(self.model)
+        self._at_openai = f".{urlsplit(self.endpoint).hostname}".endswith(".api.openai.com")
+        if self._retires_with_openai:
+            self.notes += notices.retirement(self.model)
+        if os.environ.get("OPENAI_CUSTOM_HEADERS") and not self._at_openai:
+            self.notes.append(
+                "OPENAI_CUSTOM_HEADERS goes only to OpenAI. For this host, use `headers` in apieval.toml."
+            )
         self.notes += notices.missing_discount(self.price_list, self.model, options.tier)
+
+    @staticmethod
+    def _endpoint(options: ModelOptions) -> str:
+        return checked_url(options.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1")
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         super().connect(http)
@@ -75,7 +85,11 @@ class OpenAI(Provider):
         self.sdk = openai.AsyncOpenAI(
             api_key=self._key, base_url=self.endpoint, http_client=http, max_retries=0, timeout=http.timeout
         )
-        self.batches = OpenAIBatches(self.sdk, self.sdk_failures)
+        if not self._at_openai:
+            # The SDK takes these from the environment, whatever the host.
+            self.sdk.organization = self.sdk.project = None
+            self.sdk._custom_headers = {}
+        self.batches = OpenAIBatches(self.sdk, self.sdk_failures, self.secrets)
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
         if self._can.tiles:
@@ -107,7 +121,7 @@ class OpenAI(Provider):
                 content[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
         content.append({"type": "input_text", "text": request.text})
         body = given(
-            model=self.model,
+            model=self._asked_as,
             instructions=request.system or None,
             input=[*earlier_turns(request), {"role": "user", "content": content}],
             max_output_tokens=request.max_output_tokens,
@@ -173,8 +187,9 @@ class OpenAI(Provider):
         elif status in (404, 405, 501) and not re.search("model|deployment", str(error), re.IGNORECASE):
             failure.kind, failure.uncertain = FailureKind.BAD_CONFIG, False
             failure.message += (
-                f" --provider openai needs {self.endpoint}/responses. "
-                "For a server that has only /chat/completions, use --provider local."
+                f" --provider {self.name} needs {self.endpoint}/responses. "
+                "For a gateway that has only /chat/completions, use --provider chat. "
+                "For a model on your own server, use --provider local."
             )
 
     @contextmanager

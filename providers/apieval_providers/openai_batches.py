@@ -16,6 +16,7 @@ from apieval_providers.batches import (
     parsed_line,
 )
 from apieval_providers.contract import Failure, FailureKind, Response
+from apieval_providers.credentials import Secrets
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 class OpenAIBatches(BatchApi):
     most_items, most_bytes, most_jobs = 50_000, 199_000_000, 50
 
-    def __init__(self, sdk: "AsyncOpenAI", failures: SdkFailures) -> None:
-        self._sdk, self._failures = sdk, failures
+    def __init__(self, sdk: "AsyncOpenAI", failures: SdkFailures, secrets: Secrets) -> None:
+        self._sdk, self._failures, self._secrets = sdk, failures, secrets
 
     def line(self, name: str, body: bytes) -> bytes:
         return b'{"custom_id":"%b","method":"POST","url":"/v1/responses","body":%b}\n' % (name.encode(), body)
@@ -59,7 +60,7 @@ class OpenAIBatches(BatchApi):
                 errors = (batch.errors and batch.errors.data) or []
                 said = "; ".join(f"{error.code}: {error.message}" for error in errors[:3])
                 kind = FailureKind.THROTTLED if "token_limit_exceeded" in said else FailureKind.BAD_CONFIG
-                failure = Failure(kind, f"OpenAI refused the batch job: {said}")
+                failure = Failure(kind, self._secrets.out_of_message(f"OpenAI refused the batch job: {said}"))
             counts = batch.request_counts
         return JobState(
             status=batch.status,
@@ -81,9 +82,8 @@ class OpenAIBatches(BatchApi):
                         item["custom_id"], Response(response["status_code"], {}, json.dumps(response["body"]))
                     )
                 else:
-                    yield BatchItem(
-                        item["custom_id"], Failure(FailureKind.TRANSIENT, f"its batch job says {item.get('error')}")
-                    )
+                    said = self._secrets.out_of_message(f"its batch job says {item.get('error')}")
+                    yield BatchItem(item["custom_id"], Failure(FailureKind.TRANSIENT, said))
 
     async def cancel(self, remote: str) -> None:
         with gone_when_missing(remote), self._failures():

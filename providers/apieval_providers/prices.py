@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 CACHE_WRITE_FACTOR = 1.25
 # All three makers charge this for keeping a request in one region.
 REGIONAL_FACTOR = 1.1
+# As a price list: that of whoever makes the model, going by its name.
+ANY_MAKER = "*"
 _CONTEXTS: dict[Tier, Any] = {"standard": None, "batch": {"processing": "batch"}, "flex": {"service_tier": "flex"}}
 
 
@@ -78,6 +80,9 @@ def look_up(price_list: str | None, model: str) -> ListedPrices | None:
         return None
     import genai_prices
 
+    if price_list == ANY_MAKER:
+        # Gateways put the maker or the route in front, as in openai/gpt-6-luna.
+        price_list, model = None, model.rpartition("/")[2]
     try:
         found = genai_prices.calc_price(genai_prices.Usage(input_tokens=0), model, provider_id=price_list)
     except LookupError:

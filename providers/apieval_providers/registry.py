@@ -1,10 +1,25 @@
 """The providers, by the name that `--provider` takes."""
 
+from apieval_providers import plugins
 from apieval_providers.anthropic import Anthropic
+from apieval_providers.azure import Azure
 from apieval_providers.base import Provider
+from apieval_providers.function import Function
+from apieval_providers.gateway import Gateway
 from apieval_providers.gemini import Gemini
 from apieval_providers.local import Local
 from apieval_providers.openai import OpenAI
 from apieval_providers.openrouter import OpenRouter
 
-PROVIDERS: dict[str, type[Provider]] = {kind.name: kind for kind in (Gemini, OpenAI, Anthropic, OpenRouter, Local)}
+PROVIDERS: dict[str, type[Provider]] = {
+    kind.name: kind for kind in (Gemini, OpenAI, Anthropic, OpenRouter, Azure, Gateway, Local)
+}
+
+
+def find(name: str) -> type[Provider] | None:
+    """Our own names come first, so no plug-in can take one or get in its way."""
+    return Function if name == Function.name else PROVIDERS.get(name) or plugins.installed().get(name)
+
+
+def names() -> list[str]:
+    return [*PROVIDERS, *sorted(plugins.installed().keys() - {*PROVIDERS, Function.name})]

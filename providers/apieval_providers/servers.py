@@ -32,11 +32,12 @@ SERVERS = {
     "plain": Server(no_video="is not known to keep every frame of a video (name it with --server)", says_done=False),
 }
 OPENROUTER = Server("mp4", "reasoning", concurrency=32)
+GATEWAY = Server(concurrency=32, says_done=False)
 _OWNERS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
 _PROBE_TIMEOUT_S = 10.0
 
 
-async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], kind: str | None) -> Json:
+async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], kind: str | None, key_env: str) -> Json:
     """What the server at `url` reports: its kind, version, models and the settings that bear on ours."""
     root = url.removesuffix("/v1")
 
@@ -44,7 +45,7 @@ async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], 
         response = await http.get(path, headers=headers, timeout=_PROBE_TIMEOUT_S)
         if response.status_code in (401, 403) and path.endswith("/models"):
             fault = "refuses the key" if headers else "wants a key"
-            raise Unsupported(f"The server at {url} {fault}. Set LOCAL_API_KEY to the one that it was started with.")
+            raise Unsupported(f"The server at {url} {fault}. Set {key_env} to the one that it was started with.")
         if response.status_code >= 500 and path.endswith("/models"):
             raise httpx2.RequestError(f"HTTP {response.status_code}; it may still be loading")
         try:

@@ -27,10 +27,14 @@ def parse(state, body):
     if kind in ("plain", "transformers"):
         own = ["chat_template_kwargs"] * (kind == "transformers") + state.flags.get("extra", [])
         only(body, STANDARD + own + ([] if state.flags.get("rejects_streams") else STREAMING), 422)
+    # A gateway passes the body on to OpenAI, whose newer models have another name for the limit.
+    limit = "max_completion_tokens" if kind == "gateway" and "gpt-6" in body["model"] else "max_tokens"
+    if kind == "gateway":
+        only(body, [*({*STANDARD, *STREAMING} - {"max_tokens"}), limit])
     (schemas.check_openrouter if kind == "openrouter" else schemas.check_local)(body)
     require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
     require(
-        kind in ("llama.cpp", "sglang", "openrouter") or body["model"] == _model(state),
+        kind in ("llama.cpp", "sglang", "openrouter", "gateway") or body["model"] == _model(state),
         "The model does not exist.",
         404,
     )
@@ -39,7 +43,7 @@ def parse(state, body):
     turns = list(body["messages"])
     system = turns.pop(0)["content"] if turns[0]["role"] == "system" else None
     examples, message = conversation(turns)
-    seen = Seen(body, [], [], body["max_tokens"], system=system, examples=examples)
+    seen = Seen(body, [], [], body[limit], system=system, examples=examples)
     for part in message["content"]:
         if part["type"] == "text":
             seen.texts.append(part["text"])
@@ -151,7 +155,7 @@ def _stream(state, body):
 
 async def handle(state, request, path):
     kind = state.server
-    if kind == "openrouter" or state.flags.get("wants_key"):
+    if kind in ("openrouter", "gateway") or state.flags.get("wants_key"):
         require(request.headers.get("authorization") == f"Bearer {KEY}", "No auth credentials found", 401)
     else:
         require("authorization" not in request.headers, "A hosted provider's key reached a local server", 401)

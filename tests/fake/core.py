@@ -183,7 +183,7 @@ class State:
         self.latency = lambda seen: 0
         self.server = "plain"
         self.flags = {}
-        self.arrived, self.served, self.paths = [], [], []
+        self.arrived, self.served, self.paths, self.headers = [], [], [], []
         self.bill = 0.0
         self.in_flight = self.most_in_flight = 0
         self.files, self.deleted, self.jobs = {}, [], {}

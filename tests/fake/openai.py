@@ -9,9 +9,9 @@ from tests.fake import jobs, schemas, streams
 from tests.fake.core import KEY, Seen, by_schema, conversation, picture, require
 
 
-def parse(body):
+def parse(body, model=None):
     schemas.check("openai", body)
-    model = body["model"]
+    model = model or body["model"]
     require("nonesuch" not in model, f"The requested model '{model}' does not exist.", code="model_not_found")
     require(
         model.startswith("gpt-6") or "prompt_cache_options" not in body or "future" in model, "Unsupported parameter"

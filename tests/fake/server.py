@@ -8,7 +8,7 @@ import traceback
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
 
-from tests.fake import anthropic, chat, gemini, openai, schemas
+from tests.fake import anthropic, azure, chat, gemini, openai, schemas
 from tests.fake.core import Rejected, State, error
 
 
@@ -20,6 +20,8 @@ class Fake(State):
         self.crashes = []
 
     def base_url(self, provider):
+        if provider == "azure":
+            return self.url
         if provider in schemas.TYPES:
             # Now, so that the first request does not wait for it.
             schemas.schema(provider, True)
@@ -31,7 +33,10 @@ class Fake(State):
         request = Request(scope, receive)
         path = request.url.path.strip("/")
         self.paths.append(f"{request.method} /{path}")
-        if path.startswith(("v1beta", "upload", "resumable")):
+        self.headers.append(request.headers)
+        if path.startswith("openai/v1/"):
+            dialect = azure
+        elif path.startswith(("v1beta", "upload", "resumable")):
             dialect = gemini
         elif path.startswith("v1/messages"):
             dialect = anthropic

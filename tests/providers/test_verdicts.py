@@ -15,6 +15,7 @@ NORMAL = {"gemini": "STOP", "openai": "completed", "anthropic": "end_turn", "ope
 
 
 def synthetic(name, text, output=3, reason=..., **usage):
+    name = {"azure": "openai", "chat": "local"}.get(name, name)
     reason = NORMAL[name] if reason is ... else reason
     if name == "gemini":
         candidate = {"content": {"parts": [{"text": text}]}, "finishReason": reason}
@@ -109,7 +110,7 @@ def test_an_empty_reply_is_an_outage_unless_a_model_was_billed_for_it(name):
 
 @pytest.mark.parametrize("name", PROVIDERS)
 def test_what_cannot_be_read_is_kept_with_its_usage(name):
-    body = synthetic(name, "" if name in ("local", "openrouter") else "B", reason="brand_new")
+    body = synthetic(name, "" if name in ("local", "openrouter", "chat") else "B", reason="brand_new")
     failure = got(name, body)
     assert (failure.kind, failure.response, failure.usage) == (FailureKind.UNREADABLE, body, Usage(9, 3))
     for odd in ({"candidates": 5, "choices": 5, "output": 5, "content": 5, "usage": 5}, {"result": "B"}):
@@ -232,6 +233,7 @@ def test_a_limit_on_images_names_the_flag_and_its_value(said, most):
 def test_a_chat_only_gateway_is_recognised():
     failure = got("openai", {"detail": "Not Found"}, 404)
     assert (failure.kind, "/responses" in failure.message) == (FailureKind.BAD_CONFIG, True)
+    assert "--provider chat" in failure.message
     assert "--provider local" in failure.message
     assert "--provider local" not in got("openai", {"error": {"code": "model_not_found"}}, 404).message
 

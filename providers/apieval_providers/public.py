@@ -1,0 +1,52 @@
+"""What a model function or a plug-in sees. `apieval` exports these, so nothing here may be removed or changed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One question for a model."""
+
+    text: str
+    frames: Sequence["Image"] = ()
+    # Each frame's time in seconds, counted from the start of what is shown.
+    times: Sequence[float] = ()
+    # The text to put before each frame, such as its time. It is empty where there is none.
+    labels: Sequence[str] = ()
+    system: str | None = None
+    # Earlier turns, in text alone: each is a prompt and its reply.
+    examples: Sequence[tuple[str, str]] = ()
+    # A provider must keep to these. A function gets None.
+    max_output_tokens: int | None = None
+    temperature: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """A provider's answer. Without both counts, it is taken to have cost the most that it could."""
+
+    text: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    truncated: bool = False
+
+
+class Provider(ABC):
+    """Subclass this, and name the class in the entry point group `apieval.providers`."""
+
+    # The environment variable that holds the key, if one is needed.
+    key_env: ClassVar[str | None] = None
+
+    def __init__(self, *, model: str, base_url: str | None, key: str | None, extra_body: Mapping[str, Any]) -> None:
+        """Called once, before a run's first request. An exception here ends the run."""
+        self.model, self.base_url, self.key, self.extra_body = model, base_url, key, extra_body
+
+    @abstractmethod
+    async def ask(self, request: Request) -> Reply:
+        """One attempt. `ConnectionError` and `TimeoutError` are retried, and any other exception fails the question."""
