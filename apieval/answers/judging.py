@@ -1,14 +1,22 @@
 """What to ask a judge about an answered row, and what its reply means. The calls are made elsewhere."""
 
+from typing import cast
+
 from apieval.answers.kind import JudgedKind, Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.verdicts import answer_part
+from apieval.core.question import Question
 from apieval.core.records import Row
 from apieval.files import Json
 
 
 def needs_judge(kind: str) -> bool:
     return KINDS[kind].needs_judge
+
+
+def may_be_judged(question: Question, *, unparsed: bool) -> bool:
+    kind = KINDS[question.kind]
+    return isinstance(kind, JudgedKind) and (unparsed or kind.judge_leads(cast(Row, {"marking": question.marking})))
 
 
 def judge_prompt(row: Row, *, unparsed: bool, parser: Parser = "standard") -> str | None:

@@ -119,6 +119,8 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
         f"{plural(forecast.requests, 'request')} with {plural(forecast.frames, 'frame')}: about "
         f"{forecast.input_tokens:,} tokens in and {forecast.output_tokens:,} out ({basis})."
     )
+    if forecast.judge_requests:
+        lines.append(f"That includes up to {plural(forecast.judge_requests, 'request')} to the judge.")
     if forecast.capped_requests:
         lines.append(f"--max-frames lowers the frame rate of {plural(forecast.capped_requests, 'request')}.")
     if forecast.likely_usd is None:

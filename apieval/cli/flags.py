@@ -9,6 +9,7 @@ from cyclopts import Group, Parameter
 from pydantic import BaseModel
 
 from apieval.core import settings as groups
+from apieval.core.config import flag
 from apieval.core.settings import Settings
 
 GROUPS: dict[str, type[BaseModel]] = {
@@ -23,6 +24,8 @@ GROUPS: dict[str, type[BaseModel]] = {
 COMMON = ("provider", "model", "effort", "benchmark", "data", "limit", "max_cost", "dry_run")
 # A header is a secret, and a command line is printed and kept in a shell's history.
 NO_FLAG = ("headers",)
+# A benchmark may turn these on, so each also has a --no- form.
+SWITCHES = ("timestamps", "subtitles")
 _VALUE_NAMES = {
     "USD": ("max_cost",),
     "DIR": ("data", "videos", "out", "cache_dir", "frame_dir", "engine_env"),
@@ -95,6 +98,7 @@ def _parameter(name: str, group: Group) -> inspect.Parameter:
         show_default=False,
         allow_leading_hyphen=name == "engine_args",
         consume_multiple=name == "task",
+        negative=[flag(f"no_{name}")] if name in SWITCHES else (),
     )
     default = False if kind is bool else None
     optional: Any = kind if kind is bool else kind | None

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from apieval.benchmarks import leaderboard
 from apieval.cli.display import Display, forecast_lines
-from apieval.cli.flags import with_settings
+from apieval.cli.flags import SWITCHES, with_settings
 from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import OUTPUT, JsonFlag, complain, say, show, show_json, show_table
@@ -77,7 +77,9 @@ def command_line(given: dict[str, Any], command: str = "run") -> str:
     words = ["apieval", command]
     for name, value in given.items():
         for item in value if isinstance(value, list) else [value]:
-            if isinstance(item, bool) or item is None:
+            if item is False and name in SWITCHES:
+                words.append(flag(f"no_{name}"))
+            elif isinstance(item, bool) or item is None:
                 words += [flag(name)] if item else []
             else:
                 words += [f"{flag(name)}={item}"] if str(item).startswith("-") else [flag(name), str(item)]

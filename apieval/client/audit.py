@@ -16,7 +16,8 @@ _LEAST_SHARE = 0.85
 def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tuple[str, str]]:
     """Each with a name for its kind, so that it is said once."""
     config, usage, media, fields = model.config, reply.usage, entry["media"], entry["fields"]
-    tokens = model.tokens(fields["prompt"], bool(fields["answer_format"]), frame_sizes(media), media.get("seconds", 0))
+    text = fields["prompt"] + media.get("subtitles", "")
+    tokens = model.tokens(text, bool(fields["answer_format"]), frame_sizes(media), media.get("seconds", 0))
     limit = fields["max_output_tokens"]
     if "thinned_from" in media:
         yield "thinned", "Some clips got fewer frames to fit a request. Rows say so in media.thinned_from."

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from itertools import islice
@@ -53,8 +53,8 @@ class BatchQueue:
         self._most_tokens = float("inf")
         self._watched: set[str] = set()
 
-    async def run(self) -> None:
-        """On any other tier than batch, it only collects the jobs that are out."""
+    async def run(self, between_jobs: Callable[[], Awaitable[None]]) -> None:
+        """On any other tier than batch, it only collects the jobs that are out. `between_jobs` runs when none is."""
         log, pause = self._jobs.log, FIRST_POLL_S
         try:
             await self._jobs.recover()
@@ -65,10 +65,12 @@ class BatchQueue:
                 one = self.waiting.popleft()
                 self._out.get(self._client.model.key(one.call), self.waiting).append(one)
             while True:
+                if not log.submitted():
+                    await between_jobs()
                 while self._tariff.tier == "batch" and self._has_room() and await self._send_next():
                     pause = FIRST_POLL_S
                 if not (jobs := log.submitted()) and not self._claimed_by_others:
-                    return
+                    return await between_jobs()
                 self._client.progress.activity = (
                     f"{plural(len(jobs), 'batch job')} out" if jobs else "waiting for another run"
                 )

@@ -31,7 +31,7 @@ from apieval.media.videos import Videos
 from apieval.storage.cache import ResponseCache
 from apieval.storage.cassette import Cassette
 from apieval.storage.claims import Claims
-from apieval_providers.contract import Failure, FailureKind, Reply, Request, Tier, Usage
+from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Usage
 from apieval_providers.http import headroom
 
 MEDIA_BYTES_IN_FLIGHT = 320_000_000
@@ -43,7 +43,7 @@ _STORE_TRIES, _CLAIM_POLL_S = 3, 0.1
 
 
 def recall(model: Model, store: ResponseCache | Cassette, call: Call) -> Step | None:
-    fields = model.key_fields(call)
+    model, fields = model.asked(call), model.key_fields(call)
     if not (entry := store.get(fields, call.question_id)):
         return None
     try:
@@ -164,11 +164,12 @@ class ModelClient:
     def prepared(self, call: Call) -> AbstractAsyncContextManager[Prepared]:
         if not call.segments:
             return nullcontext(Prepared({"kind": "none", "frames": 0}))
-        return self._preparer.prepared(self._videos.clips(call.segments))
+        return self._preparer.prepared(self._videos.clips(call.segments), call.subtitles)
 
     def request(self, call: Call, media: Prepared) -> RequestRecord:
         fields, record = self.model.key_fields(call), cast(MediaRecord, media.record)
-        tokens = self.model.tokens(call.text, bool(call.answer_format), media.sizes, record.get("seconds", 0))
+        text = call.text + record.get("subtitles", "")
+        tokens = self.model.tokens(text, bool(call.answer_format), media.sizes, record.get("seconds", 0))
         bound = self.model.bound(tokens.most, call)
         return {
             "id": call.question_id,
@@ -182,7 +183,7 @@ class ModelClient:
 
     async def body(self, call: Call, media: Prepared, reused: bool = False) -> tuple[bytes, str | None]:
         """With the address of the upload that it refers to, if any."""
-        request = Request(call.text, None, call.max_output_tokens, call.answer_format, reused)
+        request = self.model.request(call, media.preface, reused)
         if self._is_uploaded(media):
             try:
                 video = await self.uploads.uploaded(call.shown, media)

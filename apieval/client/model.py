@@ -16,7 +16,7 @@ from apieval.core.records import MediaRecord
 from apieval.files import Json
 from apieval.media.layout import MediaOptions, Size
 from apieval_providers.base import Provider
-from apieval_providers.contract import Tokens, Usage
+from apieval_providers.contract import Request, Tokens, Usage
 
 # Our guesses, until a run has replies of its own to go by.
 _LIKELY_OUTPUT = {"none": 20, "minimal": 100, "low": 400, "medium": 1200, "high": 3000, "xhigh": 6000, "max": 10_000}
@@ -32,6 +32,18 @@ class Model:
     # What is known of a local server: its kind and version, and its command if we started it.
     server: Json = field(default_factory=dict)
     http: httpx2.AsyncClient | None = None
+    # The model that grades this one's replies, and whether it also reads the choices that the reader cannot.
+    judge: "Model | None" = None
+    judges_unparsed: bool = False
+
+    def asked(self, call: Call) -> "Model":
+        """The one that a call goes to."""
+        return self.judge if self.judge and call.purpose == "verdict" else self
+
+    @property
+    def weights_unknown(self) -> bool:
+        """Its answers can then serve no other run."""
+        return bool(self.config.server) and not self.config.weights
 
     def connect(self) -> None:
         """Finds the key and loads the SDK. A run that has nothing to send never does."""
@@ -43,7 +55,7 @@ class Model:
         return identity.request_settings(self.config)
 
     def key_fields(self, call: Call) -> Json:
-        return identity.key_fields(self.settings, self.sent, call)
+        return identity.key_fields(self.asked(call).settings, self.asked(call).sent, call)
 
     def key(self, call: Call) -> str:
         return identity.cache_key(self.key_fields(call))
@@ -52,23 +64,30 @@ class Model:
     def likely_output(self) -> int:
         return _LIKELY_OUTPUT.get(self.config.effort or "", _LIKELY_OUTPUT["medium"])
 
+    def request(self, call: Call, preface: str = "", reused: bool = False) -> Request:
+        """Without its media."""
+        # Worked answers would mislead a model that is asked to describe.
+        examples = [(prompt, reply) for prompt, reply in self.config.examples or () if call.purpose == "answer"]
+        text = f"{preface}\n\n{call.text}" if preface else call.text
+        return Request(text, None, call.max_output_tokens, call.answer_format, reused, self.config.system, examples)
+
     @cached_property
-    def _extra_bytes(self) -> int:
-        """Any of --extra-body may be text that the model reads, such as a system prompt."""
-        return len(json.dumps(self.config.extra_body)) if self.config.extra_body else 0
+    def _standing_texts(self) -> tuple[int, int]:
+        """The bytes of the system prompt and the examples, and the most tokens that all such additions can take."""
+        config = self.config
+        texts = [*filter(None, [config.system]), *(text for example in config.examples or () for text in example)]
+        length = sum(len(text.encode(errors="replace")) for text in texts)
+        # Any of --extra-body may be text that the model reads.
+        extra = len(json.dumps(config.extra_body)) if config.extra_body else 0
+        return length, length + extra + _WRAPPING_TOKENS * (1 + len(texts) + config.subtitles)
 
     def tokens(self, text: str, constrained: bool, sizes: Sequence[Size], seconds: float) -> Tokens:
+        """`text` is the prompt with any subtitles."""
         media = self.provider.tokens(sizes, seconds * self.config.audio)
         # No tokeniser makes more tokens than bytes.
-        length = len(text.encode(errors="replace"))
-        most = (
-            math.ceil(media.most * _MARGIN)
-            + length
-            + self._extra_bytes
-            + _WRAPPING_TOKENS
-            + _SCHEMA_TOKENS * constrained
-        )
-        return Tokens(media.least + length // 8, media.likely + length // 4, most)
+        length, (standing, most_standing) = len(text.encode(errors="replace")), self._standing_texts
+        most = math.ceil(media.most * _MARGIN) + length + most_standing + _SCHEMA_TOKENS * constrained
+        return Tokens(media.least + length // 8, media.likely + (length + standing) // 4, most)
 
     def bound(self, input_tokens: int, call: Call) -> Usage:
         most = coarse(input_tokens)

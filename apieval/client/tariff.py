@@ -8,6 +8,7 @@ from typing import NamedTuple
 from apieval.core.records import RequestRecord, SpendLine
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
+from apieval.files import Json
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, Reply, Tier, Usage
 from apieval_providers.prices import GivenPrices, Prices, look_up, worst_cost
@@ -41,12 +42,16 @@ class Tariff:
         self.prices: Prices | None = None
         if settings.price:
             self.prices = GivenPrices(*map(float, settings.price.split(",")))
+        elif provider.self_hosted and (role or settings.budget or (settings.judge and settings.max_cost is not None)):
+            # The cap is for the hosted models that it shares one with.
+            self.prices = GivenPrices(0, 0)
         elif needs_prices:
             self.prices = look_up(provider.price_list, provider.model)
         if needs_prices and self.prices is None and settings.max_cost is not None:
             raise ApievalError(
                 f"No price is known for {provider.model}, so --max-cost cannot be kept. "
-                "Check the model's name, or give USD per million tokens as --price IN,OUT."
+                "Check the model's name, or give USD per million tokens as "
+                + (f'price = "IN,OUT" for the {role} in apieval.toml.' if role else "--price IN,OUT.")
             )
         self._capped, self._provider = settings.max_cost is not None, provider
         # A trial job can take a day, so a documented model at its maker's own address is spared one.
@@ -65,6 +70,10 @@ class Tariff:
         """Under a cap, only one reply may be out while the bound is in doubt."""
         in_doubt = self._bound_unverified and self._replies_without_usage < _NEVER_COUNTS_AFTER
         return self._capped and (in_doubt or self.ignores_limit)
+
+    def record(self) -> Json:
+        assert self.prices
+        return self.prices.record(self.tier) | ({"role": self.role} if self.role else {})
 
     def worst(self, bound: Usage) -> float | None:
         if self.prices is None:

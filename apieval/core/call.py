@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from apieval.core.question import Segment
 from apieval.core.records import CacheEntry
+from apieval.core.subtitles import Subtitles
 from apieval_providers.contract import AnswerFormat, Reply
 
 
@@ -14,12 +15,16 @@ class Call(NamedTuple):
     max_output_tokens: int
     answer_format: AnswerFormat | None = None
     repeat: int = 0
-    purpose: Literal["answer", "description"] = "answer"
+    purpose: Literal["answer", "description", "verdict"] = "answer"
 
     @property
     def shown(self) -> tuple[object, ...]:
         """Equal for calls that show the same media."""
         return tuple((segment.sha256, segment.start, segment.end, segment.rate) for segment in self.segments)
+
+    @property
+    def subtitles(self) -> Subtitles | None:
+        return self.segments[0].subtitles if self.segments else None
 
 
 class Step(NamedTuple):

@@ -45,6 +45,7 @@ class RunConfig:
     system: str | None = None
     # Each is a prompt and its reply.
     examples: list[list[str]] | None = None
+    subtitles: bool = False
 
     @classmethod
     def from_json(cls, values: Json) -> "RunConfig":
@@ -60,8 +61,8 @@ class RunConfig:
         flags = {name: flag(setting) for setting, name in RENAMED.items()}
         return {
             name: f"{flags.get(name, flag(name))} is {value}, not {getattr(other, name)}"
-            if "prompts" not in name
-            else f"{flags.get(name, 'the default prompt')} differs"
+            if name not in ("prompts", "custom_prompts", "system", "examples")
+            else f"{'the default prompt' if name == 'prompts' else flags.get(name, flag(name))} differs"
             for name, value in vars(self).items()
             if value != getattr(other, name)
         }

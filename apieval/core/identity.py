@@ -38,8 +38,8 @@ _FIRST_FIELDS = _names("""
 """)
 # These shape the prompt, and the prompt itself is in the key.
 _NOT_IN_KEY = _names("benchmark strategy prompts custom_prompts")
-# These may change with an upgrade or a move, which must not break a user's test.
-NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections")
+# These may change with an upgrade or a move, or need the downloaded files. Neither may break a user's test.
+NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections cues")
 # A set of probes that was started by the first release has these in its folder's name, if they were given.
 _ONCE_IN_PROBE_NAME = _names("budget gpus engine_env no_cache frame_dir frame_store_gb failed_as_wrong")
 
@@ -47,6 +47,10 @@ _ONCE_IN_PROBE_NAME = _names("budget gpus engine_env no_cache frame_dir frame_st
 def stored_settings(config: RunConfig) -> Json:
     blank = type(config)("", "", "")
     return {n: value for n, value in vars(config).items() if n in _FIRST_FIELDS or value != getattr(blank, n)}
+
+
+def has_newer_settings(config: RunConfig) -> bool:
+    return stored_settings(config).keys() > _FIRST_FIELDS
 
 
 def request_settings(config: RunConfig) -> Json:
@@ -59,6 +63,7 @@ def key_fields(settings: Json, sent: Json, call: "Call") -> Json:
     newer: Json = {
         "corrections": [list(segment.corrections) for segment in call.segments],
         "frame_rates": [segment.rate for segment in call.segments],
+        "cues": [segment.subtitles and segment.subtitles.sha256 for segment in call.segments],
     }
     return (
         settings
@@ -120,6 +125,10 @@ def annotations_hash(questions: Sequence["Question"]) -> str:
 
 def selection_hash(settings: "Settings") -> str:
     return digest(settings.model_dump(include={"task", "level", "limit", "seed", "repeats"}))
+
+
+def subtitles_hash(cues: Sequence[object], rule: str) -> str:
+    return digest([cues, rule])
 
 
 def weights_hash(weights: object, engine_arguments: Sequence[str], named_files: object) -> str:

@@ -29,6 +29,8 @@ class Forecast:
     priced_as: str | None
     # Requests that get fewer frames than --fps asks for, because of --max-frames.
     capped_requests: int = 0
+    # At most this many of the requests go to the judge.
+    judge_requests: int = 0
 
 
 @dataclass

@@ -7,7 +7,8 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple, cast
 
-from apieval.core.records import BenchmarkRecord, MetricRecord
+from apieval.core.records import BenchmarkRecord, MetricRecord, QuestionFields, SegmentRecord
+from apieval.core.subtitles import SubtitleFile, Subtitles
 from apieval.errors import ApievalError
 
 LETTERS = ascii_uppercase
@@ -28,6 +29,9 @@ class Segment(NamedTuple):
     corrections: tuple[str, ...] = ()
     # Frames a second, if the path is a folder of frames.
     rate: float | None = None
+    subtitle_file: SubtitleFile | None = None
+    # Planning reads them from that file, if the run shows subtitles.
+    subtitles: Subtitles | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,33 @@ class Question:
     @property
     def video(self) -> str:
         return " + ".join(segment.name for segment in self.segments)
+
+
+def question_fields(question: Question) -> QuestionFields:
+    return {
+        "id": question.id,
+        "task": question.task,
+        "kind": question.kind,
+        "question": question.text,
+        "options": list(question.options),
+        "asked": list(question.asked),
+        "gold": question.gold,
+        "video": question.video,
+        "segments": list(map(_segment_record, question.segments)),
+        "tags": dict(question.tags),
+        "marking": dict(question.marking),
+    }
+
+
+def _segment_record(segment: Segment) -> SegmentRecord:
+    record = SegmentRecord(name=segment.name, sha256=segment.sha256, start=segment.start, end=segment.end)
+    if segment.corrections:
+        record["corrections"] = list(segment.corrections)
+    if segment.rate:
+        record["rate"] = segment.rate
+    if segment.subtitles:
+        record["subtitles_sha256"] = segment.subtitles.sha256
+    return record
 
 
 @dataclass(frozen=True)

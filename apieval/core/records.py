@@ -31,6 +31,8 @@ class MediaRecord(TypedDict, total=False):
     clip_sizes: list[list[int]]
     thinned_from: int
     capped_from: int
+    # The lines that were shown.
+    subtitles: str
 
 
 class SegmentRecord(TypedDict):
@@ -40,6 +42,7 @@ class SegmentRecord(TypedDict):
     end: float | None
     corrections: NotRequired[list[str]]
     rate: NotRequired[float]
+    subtitles_sha256: NotRequired[str]
 
 
 class CacheEntry(TypedDict):
@@ -112,8 +115,8 @@ class Judgement(TypedDict):
     model: str
     key: str
     prompt: str
-    reply: str
-    # As the row's kind of answer reads it.
+    # Both are None if the judge gave none. The verdict is the reply as the row's kind of answer reads it.
+    reply: str | None
     verdict: Any
     usage: UsageRecord | None
     cost_usd: float | None
@@ -150,6 +153,22 @@ class Row(QuestionFields, total=False):
     description_usage: UsageRecord | None
     description_cost_usd: float | None
     judge: Judgement
+
+
+def outcome_key(key: str, judge_key: str | None) -> str:
+    """What an outcome rests on: the model's call, and the judge's if there was one."""
+    return f"{key}+{judge_key}" if judge_key else key
+
+
+def key_of(row: Row) -> str:
+    return outcome_key(row["key"], row["judge"]["key"] if "judge" in row else None)
+
+
+class JudgeRecord(TypedDict):
+    settings: Json
+    sent: Json
+    # It also reads the choices that the reader cannot.
+    unparsed: bool
 
 
 class MetricRecord(TypedDict):
@@ -196,6 +215,7 @@ class RunRecord(TypedDict, total=False):
     settings: Json
     sent: Json
     server: Json | None
+    judge: JudgeRecord | None
     prices: list[Json]
     max_cost: float | None
     redo: list[Redo]
@@ -212,7 +232,7 @@ class RunRecord(TypedDict, total=False):
     shard: str | None
     merged_from: list[str]
     selection_sha256: str
-    # Each is an id and a key.
+    # Each is an id and an `outcome_key`.
     outdated: list[tuple[str, str]]
     # Each is an id, a task and a place in the order of asking.
     order: list[tuple[str, str, int]]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -177,7 +178,9 @@ class MediaSettings(_Group):
     resolution: Annotated[Literal["low", "medium", "high", "original"] | None, Lower] = None
     """Gemini's media resolution or OpenAI's detail. Default: the best."""
     timestamps: bool = False
-    """Label each frame with its time, counted from the interval's start."""
+    """Label each frame with its time, counted from the interval's start. Default: where a question asks for times."""
+    subtitles: bool = False
+    """Show the subtitles that go with the sampled frames. Default: as the benchmark's authors do."""
     audio: bool = False
     """Keep the sound of native video."""
 
@@ -235,7 +238,7 @@ class StorageSettings(_Group):
     """Count failed questions as wrong, to close a run whose last failures are permanent."""
 
 
-EXCLUSIVE = [
+_EXCLUSIVE = [
     ("fps", "frames"),
     ("frames", "max_frames"),
     ("size", "max_pixels"),
@@ -252,6 +255,11 @@ _NEEDS = {
     "judge_unparsed": "judge",
     "redo": "max_output_tokens",
 }
+
+
+def rivals_of(given: Mapping[str, Any]) -> set[str]:
+    """The settings that cannot go with these. A user's --frames wins over a file's fps, too."""
+    return {rival for pair in _EXCLUSIVE for mine, rival in (pair, pair[::-1]) if given.get(mine)}
 
 
 class Settings(
@@ -280,7 +288,7 @@ class Settings(
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         present = {name for name, value in self if value is not None and value is not False}
-        for one, other in EXCLUSIVE:
+        for one, other in _EXCLUSIVE:
             if {one, other} <= present:
                 raise ValueError(f"{flag(one)} and {flag(other)} do not go together. Leave one out")
         for one, other in _NEEDS.items():

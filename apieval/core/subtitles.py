@@ -1,5 +1,6 @@
 """A video's subtitles, and the rule by which they are shown."""
 
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 SubtitleRule = Literal["block", "interleaved"]
@@ -16,3 +17,15 @@ class Subtitles(NamedTuple):
     cues: tuple[Cue, ...]
     # Video-MME's "block" goes before the question. LongVideoBench's "interleaved" goes among the frames.
     rule: SubtitleRule
+    # Of the cues and the rule. It outlasts them in a run whose subtitle file has gone.
+    sha256: str = ""
+
+
+class SubtitleFile(NamedTuple):
+    name: str
+    # None if the file was not found.
+    path: Path | None
+    rule: SubtitleRule = "block"
+    # Seconds to subtract from each time, and the time at which a cue without an end ends.
+    shift: float = 0.0
+    duration: float | None = None

@@ -36,6 +36,8 @@ class Prepared:
     video: Json = field(default_factory=dict)
     # The text between the media and the question.
     preface: str = ""
+    # Of each frame, as a label would give it.
+    times: Sequence[float] | None = None
 
     @property
     def size_bytes(self) -> int:
@@ -48,7 +50,7 @@ class Prepared:
         if self.video:
             offsets = self.video["offsets"]
             return Video(blobs[0], self.video["mime"], self.record["fps"], tuple(offsets) if offsets else None)
-        return Frames(blobs, self.record["fps"], self.labels)
+        return Frames(blobs, self.record["fps"], self.labels, self.times)
 
 
 class Preparer:
@@ -133,13 +135,13 @@ class Preparer:
         record |= {"width": sizes[0][0], "height": sizes[0][1], "bytes": sum(lengths), "sha256": digest(content)}
         if len(set(sizes)) > 1:
             record["clip_sizes"] = [list(size) for size in layout.clip_sizes]
-        labels = None
-        if self._options.timestamps:
-            # Labels always count upwards at one rate over joined clips, so they show neither a probe nor a boundary.
-            steady = [(index + 0.5) * layout.seconds / len(frames) for index in range(len(frames))]
-            moments = steady if len(clips) > 1 else [max(0.0, frame[1] - clips[0].start) for frame in frames]
-            labels = [f"{moment:.2f} s" for moment in moments[: len(picks)]]
-        return Prepared(record, picks, sizes, labels)
+        # These always count upwards at one rate over joined clips, so they show neither a probe nor a boundary.
+        steady = [(index + 0.5) * layout.seconds / len(frames) for index in range(len(frames))]
+        moments = (steady if len(clips) > 1 else [max(0.0, frame[1] - clips[0].start) for frame in frames])[
+            : len(picks)
+        ]
+        labels = [f"{moment:.2f} s" for moment in moments] if self._options.timestamps else None
+        return Prepared(record, picks, sizes, labels, times=moments)
 
     async def _decoded(self, held: ExitStack, job: str, clip: Clip, *how: Any) -> tuple[Path, Json]:
         identity = [clip.sha256, clip.start, clip.end, corrections(clip, self._options), how]

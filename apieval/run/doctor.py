@@ -57,6 +57,7 @@ async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Findi
     # The run's own data is not needed, only what its benchmark fixes.
     demo = replace(load("demo"), defaults=defaults_of(settings.benchmark))
     plain = settings.changed(prompt=None, probe=None, constrain=False, audio=False, attempts=min(3, settings.attempts))
+    plain = plain.changed(system=None, examples=None, subtitles=False)
     with tempfile.TemporaryDirectory(prefix="apieval-") as name:
         async with open_model(plain, demo, observer) as model, DecoderPool(settings.decode_timeout, 1) as pool:
             model.connect()

@@ -9,8 +9,10 @@ from pathlib import Path
 from apieval.benchmarks.load import load
 from apieval.client.budget import Budget
 from apieval.client.client import ModelClient, recall
+from apieval.client.model import Model
 from apieval.client.stop import Stop, StopSignal
 from apieval.client.tariff import Tariff
+from apieval.core.call import Call, Step
 from apieval.core.observer import Forecast, Observer
 from apieval.core.question import Benchmark
 from apieval.core.records import Row, Sweep
@@ -22,7 +24,9 @@ from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
 from apieval.run import like, named_models, replay
 from apieval.run.connect import open_model
+from apieval.run.defaults import with_defaults
 from apieval.run.forecast import forecast
+from apieval.run.judge import check_judge, open_judge, settings_of_judge
 from apieval.run.plan import make_plan
 from apieval.run.preflight import check_annotations, checked_plan
 from apieval.run.record import RUNS, default_folder, new_record, reconcile, warn_of_changes
@@ -69,13 +73,18 @@ async def evaluate(
     if tape := cassette.Cassette(settings.replay) if settings.replay else None:
         settings = replay.as_recorded(settings, tape)
     benchmark = benchmark or load(settings.benchmark, settings.data, settings.videos, settings.column, settings.answers)
+    settings = settings if tape else with_defaults(settings, benchmark)
     check_annotations(benchmark, settings, observer)
     async with AsyncExitStack() as stack:
         # Whom to ask, and where the run lives.
+        of_judge = settings_of_judge(settings) if settings.judge and not tape else None
         if tape:
             model = replay.recorded_model(settings, benchmark, tape)
         else:
+            judge = await stack.enter_async_context(open_judge(of_judge, benchmark, observer)) if of_judge else None
             model = await stack.enter_async_context(open_model(settings, benchmark, observer, provider))
+            model = replace(model, judge=judge, judges_unparsed=settings.judge_unparsed)
+        check_judge(benchmark, settings, model, observer)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="apieval-")))
         if settings.out or not tape:
             out = settings.out or default_folder(settings, model.config, root)
@@ -91,9 +100,13 @@ async def evaluate(
             [config.max_output_tokens, *(r["max_output_tokens"] for r in redo)],
         )
         shared = scratch if settings.no_cache or tape else cache_folder(settings.cache_dir)
-        weights_unknown = bool(config.server) and not config.weights and not tape
-        cache = ResponseCache(out / "cache" if settings.no_cache or weights_unknown else shared)
-        stored = partial(recall, model, tape or cache)
+
+        def cache_of(asked: Model) -> ResponseCache:
+            return ResponseCache(out / "cache" if settings.no_cache or asked.weights_unknown else shared)
+
+        def stored(call: Call) -> Step | None:
+            return recall(model, tape or cache_of(model.asked(call)), call)
+
         pool = await stack.enter_async_context(DecoderPool(settings.decode_timeout))
         frames = FrameStore(settings.frame_dir or shared / "frames", settings.frame_store_gb * 1e9)
         videos = Videos(VideoIndex(shared / "videos"), frames, pool)
@@ -109,16 +122,18 @@ async def evaluate(
 
         # What it will cost.
         has_work = bool(plan.pending or BatchLog(out).unfinished())
-        tariff = Tariff(settings, model.provider, needs_prices=has_work)
-        budget = Budget(out, settings, tariff)
+        asked = [(model, settings, ""), *([(model.judge, of_judge, "judge")] if model.judge and of_judge else [])]
+        tariffs = [Tariff(own, one.provider, role, needs_prices=has_work) for one, own, role in asked]
+        budget = Budget(out, settings, *tariffs)
         record = new_record(earlier, settings, benchmark, model, plan)
         if earlier:
-            warn_of_changes(earlier, record, plan, weights_unknown, observer)
+            warn_of_changes(earlier, record, plan, model.weights_unknown and not tape, observer)
         record |= {"redo": redo, "replay": tape.origin if tape else None, "sweep": sweep or record["sweep"]}
         marked = MarkedRun(record, [*plan.kept, *plan.free])
-        at_start = forecast(plan.pending, marked, len(plan.free), model, videos, tariff, budget)
+        at_start = forecast(plan.pending, marked, len(plan.free), model, videos, tariffs, budget)
         if has_work and not settings.dry_run:
-            model.connect()
+            for one, _, _ in asked:
+                one.connect()
         observer.forecast(at_start)
         if settings.dry_run:
             return Result(None, None, at_start, at_start, out=out)
@@ -128,31 +143,35 @@ async def evaluate(
             stack.enter_context(run_folder.sole_writer(out))
         if run_folder.read_record(out) != earlier:
             raise ApievalError(f"Another apieval has just written to {out}. Run the command again.")
-        if tariff.prices and (rates := tariff.prices.record(settings.tier)) not in record["prices"]:
-            record["prices"] = [*record["prices"], rates]
+        for tariff in tariffs:
+            if tariff.prices and (rates := tariff.record()) not in record["prices"]:
+                record["prices"] = [*record["prices"], rates]
         run_folder.write_record(out, record)
         ledger.append(*plan.free)
         recorder = Recorder(marked, ledger, observer)
         rules = StopRules(signal, marked, recorder.progress, settings.precision)
         rules.after_answer()
         if has_work:
-            client = ModelClient(model, settings, tariff, budget, cache, videos, signal, recorder.progress)
-            await Runner(client, recorder, rules, observer).run(plan.pending, out)
+            clients = [
+                ModelClient(one, own, tariff, budget, cache_of(one), videos, signal, recorder.progress)
+                for (one, own, _), tariff in zip(asked, tariffs, strict=True)
+            ]
+            await Runner(clients, recorder, rules, observer).run(plan.pending, out)
 
         # Write it up.
         record["stopped"] = signal.stopped and signal.stopped._asdict()
         try:
             run_folder.write_record(out, record)
-            asked, strategy = list(plan.questions.values()), strategy_for(config, limits)
+            questions, strategy = list(plan.questions.values()), strategy_for(model, limits)
             if (path := settings.record) and (
-                lacking := replay.record_cassette(path, settings, record, asked, strategy, stored)
+                lacking := replay.record_cassette(path, settings, record, questions, strategy, stored)
             ):
                 observer.warn(f"{path} lacks {lacking:,} questions that are unanswered or no longer in the cache.")
         except OSError as error:
             signal.disk_failed(error)
         left = [one for one in plan.pending if not recorder.has_outcome(one.question.id, one.repeat)]
         run = run_folder.Run(out)
-        remaining = forecast(left, marked, 0, model, videos, tariff, budget)
+        remaining = forecast(left, marked, 0, model, videos, tariffs, budget)
         return Result(run, run_folder.score_of(run), at_start, remaining, signal.stopped, out)
 
 

@@ -13,12 +13,15 @@ from apieval.core.observer import Forecast
 from apieval.core.records import CacheEntry, Row
 from apieval.errors import ApievalError
 from apieval.media.layout import Layout, lay_out
+from apieval.media.subtitles import nominal_text
 from apieval.media.videos import Videos
 from apieval.run.pending import PendingQuestion
 from apieval.scoring.marked_run import MarkedRun
-from apieval_providers.contract import Reply, Usage
+from apieval_providers.contract import Reply, Tier, Usage
 
 ENOUGH_REPLIES = 3
+# In tokens, with thinking.
+_LIKELY_VERDICT = 200
 # In place of a reply that a later prompt holds: about 100 tokens.
 _STAND_IN = Reply("answered", "w" * 500, None, None)
 
@@ -29,48 +32,59 @@ def forecast(
     cached: int,
     model: Model,
     videos: Videos,
-    tariff: Tariff,
+    tariffs: Sequence[Tariff],
     budget: Budget,
 ) -> Forecast:
-    """`run` has the rows so far, of which `cached` have just come from the cache."""
+    """`run` has the rows so far, of which `cached` have just come from the cache. The judge's tariff is the last."""
     sample = [m.row for task in run.tasks for q in run.finished_prefix(task) for m in run.marked[q].values()]
     measured = _measured(sample, model) if pending else None
     scale, output = measured or (1, model.likely_output)
-    likely: Counter[Usage] = Counter()
-    bounds: Counter[Usage] = Counter()
+    likely: Counter[tuple[Tariff, Usage]] = Counter()
+    bounds: Counter[tuple[Tariff, Usage]] = Counter()
     frames, capped, seen = 0, 0, set()
     for call, unknown_tokens in (remaining for one in pending for remaining in _remaining_calls(one)):
-        if (key := model.key(call)) in seen:
+        if call.purpose == "verdict":
+            asked, tariff = model.asked(call), tariffs[-1]
+            tokens = asked.tokens(call.text, False, [], 0)
+            usage = Usage(coarse(tokens.likely), min(_LIKELY_VERDICT, asked.likely_output, call.max_output_tokens))
+        elif (key := model.key(call)) not in seen:
+            seen.add(key)
+            asked, tariff, layout = model, tariffs[0], _checked_layout(call, model, videos)
+            cues = nominal_text(call.subtitles, videos.clips(call.segments), model.media) if call.subtitles else ""
+            tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, layout.seconds)
+            frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
+            usage = Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))
+        else:
             continue
-        seen.add(key)
-        layout = _checked_layout(call, model, videos)
-        tokens = model.tokens(call.text, bool(call.answer_format), layout.sizes, layout.seconds)
-        frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
-        likely[Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))] += 1
-        bounds[model.bound(tokens.most + unknown_tokens, call)] += 1
-    prices, total = tariff.prices, len(run.record["order"]) * run.repeats
-    tiers: dict[str, float] = (
-        {on: sum(prices.cost(u, on) * n for u, n in likely.items()) for on in model.provider.tiers} if prices else {}
-    )
-    worst = {bound: tariff.worst(bound) or 0.0 for bound in bounds}
+        likely[tariff, usage] += 1
+        bounds[tariff, asked.bound(tokens.most + unknown_tokens, call)] += 1
+
+    def likely_usd(tier: Tier) -> float:
+        return sum(t.prices.cost(u, t.tier if t.role else tier) * n for (t, u), n in likely.items() if t.prices)
+
+    tariff, total = tariffs[0], len(run.record["order"]) * run.repeats
+    priced = all(each.prices for each in tariffs)
+    tiers: dict[str, float] = {tier: likely_usd(tier) for tier in model.provider.tiers if priced}
+    worst = {(each, bound): each.worst(bound) or 0.0 for each, bound in bounds}
     return Forecast(
         questions=total,
         done=total - len(pending) - cached,
         cached=cached,
-        requests=len(seen),
+        requests=likely.total(),
         frames=frames,
-        input_tokens=sum(usage.input_tokens * count for usage, count in likely.items()),
-        output_tokens=sum(usage.output_tokens * count for usage, count in likely.items()),
+        input_tokens=sum(usage.input_tokens * count for (_, usage), count in likely.items()),
+        output_tokens=sum(usage.output_tokens * count for (_, usage), count in likely.items()),
         from_real_usage=measured is not None,
         likely_usd=tiers.get(tariff.tier),
-        worst_usd=sum(worst[bound] * count for bound, count in bounds.items()) if prices else None,
+        worst_usd=sum(worst[bound] * count for bound, count in bounds.items()) if priced else None,
         worst_request_usd=max(worst.values(), default=0.0),
         tiers_usd=tiers,
         spent_usd=None if budget.own.unpriced else budget.own.committed,
         cap_usd=budget.cap,
         left_usd=budget.left,
         capped_requests=capped,
-        priced_as=prices.record(tariff.tier).get("priced_as") if prices else None,
+        judge_requests=sum(count for (each, _), count in likely.items() if each.role),
+        priced_as=tariff.prices.record(tariff.tier).get("priced_as") if tariff.prices else None,
     )
 
 
@@ -79,7 +93,7 @@ def _remaining_calls(pending: PendingQuestion) -> Iterator[tuple[Call, int]]:
     pending, unknown_tokens = replace(pending, steps=list(pending.steps)), 0
     while call := pending.next_call():
         yield call, unknown_tokens
-        pending.steps.append(Step(call, "", cast(CacheEntry, {}), _STAND_IN))
+        pending.steps.append(Step(call, "", cast(CacheEntry, {}), _STAND_IN, cached=False))
         unknown_tokens += call.max_output_tokens
 
 
@@ -88,7 +102,10 @@ def _measured(sample: Sequence[Row], model: Model) -> tuple[float, float] | None
     used = [(usage, media, row["prompt"]) for row in sample if (usage := row["usage"]) and (media := row["media"])]
     if len(used) < ENOUGH_REPLIES:
         return None
-    expected = sum(model.tokens(text, False, frame_sizes(m), m.get("seconds", 0)).likely or 1 for _, m, text in used)
+    expected = sum(
+        model.tokens(text + media.get("subtitles", ""), False, frame_sizes(media), media.get("seconds", 0)).likely or 1
+        for _, media, text in used
+    )
     real = [usage for usage, _, _ in used]
     return sum(u["input_tokens"] for u in real) / expected, sum(u["output_tokens"] for u in real) / len(real)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from apieval.core.settings import EXCLUSIVE, Settings
+from apieval.core.settings import Settings, rivals_of
 from apieval.errors import ApievalError
 from apieval.storage.model_file import DEFAULT, ModelFile
 from apieval_providers import registry
@@ -53,9 +53,7 @@ def _lacks(file: ModelFile | None, name: str) -> str:
 
 def _merged(settings: Settings, file: ModelFile, name: str) -> Settings:
     own = settings.model_dump(exclude_unset=True, exclude={"provider", "model"})
-    # The user's --frames also wins over the file's fps, which cannot go with it.
-    displaced = {rival for pair in EXCLUSIVE for mine, rival in (pair, pair[::-1]) if own.get(mine)}
-    values = {key: value for key, value in file.values(name).items() if key not in displaced}
+    values = {key: value for key, value in file.values(name).items() if key not in rivals_of(own)}
     try:
         merged = Settings(**values | own)
     except ApievalError as error:

@@ -7,12 +7,14 @@ from typing import cast
 from apieval.answers.marking import mark, with_mark
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
-from apieval.core.question import Question, Segment
-from apieval.core.records import CacheEntry, QuestionFields, Row, SegmentRecord, UsageRecord, usage_record
+from apieval.core.question import Question, question_fields
+from apieval.core.records import CacheEntry, Judgement, Row, UsageRecord, outcome_key, usage_record
 from apieval.files import now
-from apieval.run.strategy import Strategy
+from apieval.run.strategy import Strategy, by_model, verdict_of
 from apieval_providers.contract import Reply, Usage
 
+# It opens what is said of the judge, and not of the model under test.
+JUDGE = "The judge: "
 _BLANK: Row = dict.fromkeys(  # type: ignore[assignment]
     [
         "id",
@@ -49,7 +51,8 @@ class PendingQuestion:
 
     def next_call(self) -> Call | None:
         call = self.strategy(self.question, self.steps)
-        return call and call._replace(repeat=self.repeat)
+        # Repeats that gave one reply share its verdict.
+        return call._replace(repeat=self.repeat) if call and call.purpose != "verdict" else call
 
     def follow(self, recall: Callable[[Call], Step | None]) -> Call | None:
         """Takes every step that is stored, and returns the first call that is not."""
@@ -57,11 +60,46 @@ class PendingQuestion:
             self.steps.append(step)
         return call
 
+    @property
+    def reply(self) -> str:
+        return by_model(self.steps)[0][-1].reply.text
+
     def count_attempt(self) -> None:
         self.attempts += 1
 
-    def answered_row(self, model: Model) -> Row:
-        call, key, entry, reply, cached = self.steps[-1]
+    def outcome_keys(self, model: Model) -> list[str]:
+        """Those of the ledger rows that it has led to, or can lead to."""
+        answers, verdicts = by_model(self.steps)
+        call = self.next_call()
+        if not verdicts and not (call and call.purpose == "verdict"):
+            return [*(step.key for step in answers), *([model.key(call)] if call else [])]
+        keys = [*(step.key for step in verdicts), *([model.key(call)] if call else [])]
+        return [outcome_key(answers[-1].key, key) for key in keys]
+
+    def final_row(self, model: Model) -> Row:
+        answers, verdicts = by_model(self.steps)
+        row = self._answered(model, answers[-1])
+        if verdicts:
+            call, _, entry, reply, _ = verdicts[-1]
+            row["judge"] = _judgement(model, call) | {"reply": reply.text, "cost_usd": entry["cost_usd"]}
+            row["judge"]["usage"] = usage_record(reply.usage) if reply.usage else None
+            row["judge"]["verdict"] = verdict = verdict_of(self.question, answers[-1], verdicts[-1])
+            if verdict is None:
+                why = "cannot be read" if reply.outcome == "answered" else f"was {reply.outcome}"
+                row |= {"status": "failed", "error": f"the judge's verdict {why}"}
+        return marked_row(row, self.question)
+
+    def failed_row(self, model: Model, error: str) -> Row:
+        call = self.next_call()
+        assert call
+        if call.purpose == "verdict":
+            row = self._answered(model, by_model(self.steps)[0][-1]) | {"judge": _judgement(model, call)}
+        else:
+            row = self._row(model, call, model.key(call))
+        return marked_row(row | {"status": "failed", "error": error}, self.question)
+
+    def _answered(self, model: Model, step: Step) -> Row:
+        call, key, entry, reply, cached = step
         row = self._row(model, call, key)
         row |= {
             "status": reply.outcome,
@@ -76,20 +114,16 @@ class PendingQuestion:
             "cached": cached,
             "latency_s": entry["latency_s"],
         }
-        return marked_row(row, self.question)
-
-    def failed_row(self, model: Model, error: str) -> Row:
-        call = self.next_call()
-        assert call
-        return marked_row(self._row(model, call, model.key(call)) | {"status": "failed", "error": error}, self.question)
+        return row
 
     def _row(self, model: Model, call: Call, key: str) -> Row:
         row = _BLANK | {"repeat": self.repeat, "key": key, "cached": False, "attempts": self.attempts}
         row |= {"settings": model.settings | model.sent | {"max_output_tokens": call.max_output_tokens}}
         row["prompt"] = call.text
-        if warnings := {kind: text for step in self.steps for kind, text in step.entry.get("warnings", {}).items()}:
-            row["warnings"] = warnings
         for step in self.steps:
+            whose = JUDGE * (step.call.purpose == "verdict")
+            for kind, text in step.entry.get("warnings", {}).items():
+                row.setdefault("warnings", {})[whose + kind] = whose + text
             if step.call.purpose == "description" and step.reply.outcome == "answered":
                 row |= {"description": step.reply.text.strip(), "description_key": step.key}
                 row["description_usage"] = usage_record(step.reply.usage) if step.reply.usage else None
@@ -97,12 +131,21 @@ class PendingQuestion:
         return row
 
 
+def _judgement(model: Model, call: Call) -> Judgement:
+    asked = {"model": model.asked(call).config.model, "key": model.key(call), "prompt": call.text}
+    return cast(Judgement, asked | dict.fromkeys(["reply", "verdict", "usage", "cost_usd"]))
+
+
 def stored_in(row: Row) -> Iterator[tuple[str, tuple[CacheEntry, Reply]]]:
     """By key, the replies that a row holds. With them a run goes on even if the cache is gone."""
 
-    def entry(cost_usd: float | None) -> CacheEntry:
+    def entry(cost_usd: float | None, whose: str = "") -> CacheEntry:
         facts = {"media": row["media"] or {}, "tier": row["tier"], "latency_s": row["latency_s"], "cost_usd": cost_usd}
-        return cast(CacheEntry, facts | {"warnings": row.get("warnings", {})})
+        found = row.get("warnings", {}).items()
+        own = {
+            k.removeprefix(whose): text.removeprefix(whose) for k, text in found if k.startswith(JUDGE) == bool(whose)
+        }
+        return cast(CacheEntry, facts | {"warnings": own})
 
     def usage(counts: UsageRecord | None) -> Usage | None:
         return Usage(**counts) if counts else None
@@ -113,36 +156,17 @@ def stored_in(row: Row) -> Iterator[tuple[str, tuple[CacheEntry, Reply]]]:
     # The first release took an empty response for an answer, even when nothing showed that a model had run.
     wrote = row["reply"] or row["thoughts"] or (row["usage"] and row["usage"]["output_tokens"])
     empty = row["status"] == "answered" and not wrote
-    if (status := row["status"]) != "failed" and not empty:
+    # A question that the judge failed has its answer all the same.
+    status = "answered" if "judge" in row else row["status"]
+    if status != "failed" and not empty:
         reply = Reply(
             status, row["reply"] or "", row["model"], usage(row["usage"]), row["stop_reason"], row["thoughts"]
         )
         yield row["key"], (entry(row["cost_usd"]), reply)
-
-
-def question_fields(question: Question) -> QuestionFields:
-    return {
-        "id": question.id,
-        "task": question.task,
-        "kind": question.kind,
-        "question": question.text,
-        "options": list(question.options),
-        "asked": list(question.asked),
-        "gold": question.gold,
-        "video": question.video,
-        "segments": list(map(_segment_record, question.segments)),
-        "tags": dict(question.tags),
-        "marking": dict(question.marking),
-    }
-
-
-def _segment_record(segment: Segment) -> SegmentRecord:
-    record = SegmentRecord(name=segment.name, sha256=segment.sha256, start=segment.start, end=segment.end)
-    if segment.corrections:
-        record["corrections"] = list(segment.corrections)
-    if segment.rate:
-        record["rate"] = segment.rate
-    return record
+    if (judge := row.get("judge")) and judge["reply"] is not None:
+        # Whatever was wrong with a reply that gave no verdict, it must give none now either.
+        reply = Reply("answered" if judge["verdict"] else "refused", judge["reply"], None, usage(judge["usage"]))
+        yield judge["key"], (entry(judge["cost_usd"], JUDGE), reply)
 
 
 def is_about(row: Row, question: Question) -> bool:

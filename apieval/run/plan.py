@@ -1,15 +1,17 @@
 """What is left to do: which questions the ledger or the cache has answered."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.question import Question
-from apieval.core.records import Row
+from apieval.core.records import CacheEntry, Row, key_of
 from apieval.run.pending import PendingQuestion, is_about, marked_row, stored_in
 from apieval.run.strategy import strategy_for
+from apieval_providers.contract import Reply
 
 
 @dataclass
@@ -20,7 +22,7 @@ class Plan:
     kept: list[Row] = field(default_factory=list)
     free: list[Row] = field(default_factory=list)
     pending: list[PendingQuestion] = field(default_factory=list)
-    # The id and key of ledger rows that answer a request which is no longer the question's.
+    # The id and outcome key of ledger rows that answer a request which is no longer the question's.
     outdated: list[tuple[str, str]] = field(default_factory=list)
 
     def drop(self, ids: Collection[str]) -> None:
@@ -37,31 +39,31 @@ def make_plan(
     output_limits: Sequence[int],
     recall: Callable[[Call], Step | None],
 ) -> Plan:
-    plan, strategy = Plan(questions), strategy_for(model.config, output_limits)
+    plan, strategy = Plan(questions), strategy_for(model, output_limits)
     history: dict[tuple[str, int], list[Row]] = defaultdict(list)
     for row in rows:
         history[row["id"], row["repeat"]].append(row)
 
-    def recall_from_ledger(call: Call) -> Step | None:
+    def recall_from(stored: Mapping[str, tuple[CacheEntry, Reply]], call: Call) -> Step | None:
         # A row keeps only the last of the limits that a truncated call went through.
-        if stored := dict(pair for row in history.get((call.question_id, call.repeat), ()) for pair in stored_in(row)):
-            for limit in reversed([limit for limit in output_limits if limit >= call.max_output_tokens]):
-                if (key := model.key(raised := call._replace(max_output_tokens=limit))) in stored:
-                    return Step(raised, key, *stored[key])
+        higher = [limit for limit in output_limits if limit > call.max_output_tokens and call.purpose != "verdict"]
+        for limit in reversed([call.max_output_tokens, *higher] if stored else []):
+            if (key := model.key(raised := call._replace(max_output_tokens=limit))) in stored:
+                return Step(raised, key, *stored[key])
         return recall(call)
 
     failed_before: list[PendingQuestion] = []
     for question in questions.values():
         for repeat in range(repeats):
-            pending = PendingQuestion(question, repeat, strategy)
-            call, last = pending.follow(recall_from_ledger), next(reversed(history[question.id, repeat]), None)
-            keys = [*(step.key for step in pending.steps), *([model.key(call)] if call and last else [])]
-            if last and last["key"] not in keys:
-                plan.outdated.append((question.id, last["key"]))
+            pending, earlier = PendingQuestion(question, repeat, strategy), history[question.id, repeat]
+            call = pending.follow(partial(recall_from, dict(pair for row in earlier for pair in stored_in(row))))
+            last, keys = (earlier[-1], pending.outcome_keys(model)) if earlier else (None, [])
+            if last and key_of(last) not in keys:
+                plan.outdated.append((question.id, key_of(last)))
             if call:
                 (failed_before if last and last["status"] == "failed" else plan.pending).append(pending)
-            elif not last or (last["key"], last["reply"]) != (keys[-1], pending.steps[-1].reply.text):
-                plan.free.append(pending.answered_row(model))
+            elif not last or last["status"] == "failed" or (key_of(last), last["reply"]) != (keys[-1], pending.reply):
+                plan.free.append(pending.final_row(model))
             elif is_about(last, question):
                 plan.kept.append(last)
             else:

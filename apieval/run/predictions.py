@@ -10,10 +10,9 @@ from apieval.benchmarks.columns import from_flags
 from apieval.benchmarks.load import load
 from apieval.benchmarks.tables import read_table
 from apieval.core.cells import FIELDS, InputRow, RowError, Unreadable, folded, plain, shown
-from apieval.core.question import Benchmark, Problem, Question, describe
+from apieval.core.question import Benchmark, Problem, Question, describe, question_fields
 from apieval.core.records import Row, RunRecord
 from apieval.errors import ApievalError
-from apieval.run.pending import question_fields
 from apieval.scoring.marked_run import MarkedRun
 
 

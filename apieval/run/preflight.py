@@ -15,6 +15,7 @@ from apieval.media.layout import EPSILON_S
 from apieval.media.videos import Videos
 from apieval.run.plan import Plan
 from apieval.run.selection import select
+from apieval.run.subtitles import with_subtitles
 
 UNDECODABLE = "Videos that do not open"
 _SKIP_ADVICE = "To run the other questions as a partial result, add --skip-missing."
@@ -63,6 +64,8 @@ async def checked_plan(
             if _only_missing(problems.get(question.id, [])):
                 segments = tuple(corrected(segment, len(question.segments) == 1) for segment in question.segments)
                 questions[place] = question if segments == question.segments else replace(question, segments=segments)
+        if model.config.subtitles:
+            questions = with_subtitles(questions, earlier, problems)
     plan = make_plan(questions)
     to_ask = {pending.question.id for pending in plan.pending}
     problems = {name: found for name, found in problems.items() if name in to_ask or not _only_missing(found)}

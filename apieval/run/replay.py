@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from apieval.benchmarks.examples import read_examples
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.config import RunConfig
@@ -12,7 +13,9 @@ from apieval.core.question import Benchmark, Question
 from apieval.core.records import CacheEntry, RunRecord
 from apieval.core.settings import Settings
 from apieval.errors import ReplayMiss
+from apieval.files import Json
 from apieval.run.connect import provider_class
+from apieval.run.named_models import judge_settings
 from apieval.run.pending import PendingQuestion
 from apieval.run.resolve import custom_prompts, same_named
 from apieval.run.strategy import Strategy
@@ -41,6 +44,10 @@ def recorded_model(settings: Settings, benchmark: Benchmark, tape: Cassette) -> 
         given["weights"] = settings.revision
     if settings.extra_body:
         given["extra_body"] = json.loads(settings.extra_body)
+    if settings.system:
+        given["system"] = settings.system.strip() or None
+    if settings.examples:
+        given["examples"] = read_examples(settings.examples, benchmark)
     if settings.prompt:
         given["custom_prompts"] = custom_prompts(settings, benchmark)
     if settings.probe:
@@ -52,9 +59,25 @@ def recorded_model(settings: Settings, benchmark: Benchmark, tape: Cassette) -> 
     if given.get("strategy", recorded.strategy) != recorded.strategy:
         raise ReplayMiss(f"{tape.path} was recorded with --strategy {recorded.strategy}.")
     templates = {name: benchmark.templates[name] for name in {question.template for question in benchmark.questions}}
-    # Only its reading of responses is needed, so today's checks of settings cannot break an old replay.
-    reader = provider_class(recorded.provider)(ModelOptions(model=recorded.model))
-    return Model(reader, replace(recorded, **given, prompts=templates | recorded.prompts), tape.sent)
+    model = _reader(replace(recorded, **given, prompts=templates | recorded.prompts), recorded, tape.sent)
+    _check_judge(settings, tape)
+    if not tape.judge:
+        return model
+    judge = RunConfig.from_json(tape.judge["settings"])
+    unparsed = tape.judge["unparsed"] or settings.judge_unparsed
+    return replace(model, judge=_reader(judge, judge, tape.judge["sent"]), judges_unparsed=unparsed)
+
+
+def _reader(config: RunConfig, recorded: RunConfig, sent: Json) -> Model:
+    """Only its reading of responses is needed, so today's checks of settings cannot break an old replay."""
+    return Model(provider_class(recorded.provider)(ModelOptions(model=recorded.model)), config, sent)
+
+
+def _check_judge(settings: Settings, tape: Cassette) -> None:
+    if settings.judge:
+        recorded = tape.judge and tape.judge["settings"]["model"]
+        if not recorded or judge_settings(settings).model not in (None, recorded):
+            raise ReplayMiss(f"{tape.path} was recorded with {recorded or 'no model'} as its judge. Leave out --judge.")
 
 
 def record_cassette(

@@ -8,12 +8,14 @@ from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.benchmarks import prompts
+from apieval.benchmarks.examples import read_examples
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.question import Benchmark
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.media.layout import JPEG_QUALITY
 from apieval.run import strategy
+from apieval.run.defaults import labels_times
 from apieval_providers.base import Provider
 from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request
 
@@ -40,6 +42,9 @@ def fixed_frames(settings: Settings, defaults: Mapping[str, Any]) -> int | None:
 
 def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> RunConfig:
     frames = fixed_frames(settings, benchmark.defaults)
+    if frames and not settings.frames and frames > (provider.limits.images or frames):
+        frames = provider.limits.images
+        provider.notes.append(f"{provider.model} takes only {frames} frames. This benchmark usually gets more.")
     most = min(DEFAULT_MAX_FRAMES, provider.limits.images or DEFAULT_MAX_FRAMES)
     used = {question.template for question in benchmark.questions}
     resolved = {
@@ -61,7 +66,9 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         "probe_seed": settings.seed if settings.probe else None,
         "prompts": {name: text for name, text in benchmark.templates.items() if name in used}
         | strategy.TEMPLATES.get(settings.strategy, {}),
-        "examples": None,
+        "timestamps": labels_times(settings, benchmark, provider.media),
+        "system": (settings.system or "").strip() or None,
+        "examples": read_examples(settings.examples, benchmark) if settings.examples else None,
         "custom_prompts": custom_prompts(settings, benchmark),
     }
     config = RunConfig(**same_named(settings, RunConfig) | resolved)
@@ -69,7 +76,7 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         raise ApievalError("\n".join(refusals))
     # These raise now, and not half-way through, if --extra-body clashes with a field that some request of ours has.
     for form in [None, *([AnswerFormat("AB"), AnswerFormat("AB", 2)] if config.constrain else [])]:
-        provider.body(Request("", Frames([b""], 1), config.max_output_tokens, form))
+        provider.body(Request("", Frames([b""], 1), config.max_output_tokens, form, system=config.system))
     return config
 
 
@@ -113,5 +120,7 @@ def _unfit_for_the_questions(config: RunConfig, benchmark: Benchmark) -> Iterato
     examples = {question.kind: question for question in benchmark.questions}.items()
     if config.constrain and (free := [name for name, question in examples if not KINDS[name].constraint(question)]):
         yield f"--constrain cannot hold a {free[0]} answer to a form. Leave it out."
+    if config.subtitles and not any(s.subtitle_file for question in benchmark.questions for s in question.segments):
+        yield f"{benchmark.name} has no subtitles. Leave out --subtitles, or name their files in a column `subtitles`."
     if config.probe == "rotate-options" and not any(KINDS[name].lettered for name, _ in examples):
         yield "--probe rotate-options needs questions with lettered options, and there are none."

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from apieval.client.client import ModelClient
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
 from apieval.errors import MediaError, in_words
-from apieval.run.pending import PendingQuestion
+from apieval.run.pending import JUDGE, PendingQuestion
 from apieval.run.recorder import Recorder
 from apieval.run.stopping import StopRules
 from apieval.storage.batch_log import BatchLog
@@ -24,8 +25,12 @@ LOOK_AHEAD = 2
 
 
 class Runner:
-    def __init__(self, client: ModelClient, recorder: Recorder, rules: StopRules, observer: Observer) -> None:
-        self._client, self._recorder, self._rules, self._observer = client, recorder, rules, observer
+    def __init__(
+        self, clients: Sequence[ModelClient], recorder: Recorder, rules: StopRules, observer: Observer
+    ) -> None:
+        """The first of `clients` asks the model under test, and the last asks its judge."""
+        self._clients, self._client = clients, clients[0]
+        self._recorder, self._rules, self._observer = recorder, rules, observer
         self._ended: set[PendingQuestion] = set()
 
     async def run(self, questions: Sequence[PendingQuestion], out: Path) -> None:
@@ -41,7 +46,8 @@ class Runner:
                     await self._run_live([pending for pending in questions if pending not in self._ended])
         finally:
             self._observer.finish()
-            await client.close()
+            for each in self._clients:
+                await each.close()
         if left := client.uploads.left_behind:
             self._observer.warn(f"Could not delete {', '.join(left)}. The provider does after 48 hours.")
 
@@ -49,7 +55,8 @@ class Runner:
         """One question, from its first call to its ledger row."""
         try:
             while call := pending.next_call():
-                pending.steps.append(await self._client.ask(call, pending.count_attempt))
+                client = self._clients[-1 if call.purpose == "verdict" else 0]
+                pending.steps.append(await client.ask(call, pending.count_attempt))
         except (Failure, MediaError) as error:
             self._record_failure(pending, error)
         except MemoryError as error:
@@ -74,7 +81,7 @@ class Runner:
             await client.done_with(first)
 
         async with anyio.create_task_group() as watch:
-            watch.start_soon(self._rules.watch_for_stall, client)
+            watch.start_soon(self._rules.watch_for_stall, self._clients)
             async with anyio.create_task_group() as tasks:
                 for pending, first in first_calls.items():
                     await ahead.acquire()
@@ -82,20 +89,27 @@ class Runner:
             watch.cancel_scope.cancel()
 
     async def _run_in_batches(self, questions: Sequence[PendingQuestion], out: Path) -> None:
-        queue = BatchQueue(self._client, out, self._observer)
+        queue, to_judge = BatchQueue(self._client, out, self._observer), list[PendingQuestion]()
+
+        async def judge() -> None:
+            """Live, once no job holds its worst case against the cap."""
+            waiting, to_judge[:] = list(to_judge), []
+            await self._run_live(waiting)
 
         def advance(pending: PendingQuestion, outcome: Step | Failure | MediaError | None = None) -> None:
             if isinstance(outcome, Exception):
                 return self._record_failure(pending, outcome)
             pending.steps += [outcome] if outcome else []
-            if call := pending.next_call():
-                return queue.waiting.appendleft(Waiting(call, pending.count_attempt, partial(advance, pending)))
-            return self._record_answer(pending)
+            if not (call := pending.next_call()):
+                return self._record_answer(pending)
+            if call.purpose == "verdict":
+                return to_judge.append(pending)
+            return queue.waiting.appendleft(Waiting(call, pending.count_attempt, partial(advance, pending)))
 
         for pending in reversed(questions):
             advance(pending)
         try:
-            await queue.run()
+            await queue.run(judge)
         except CapReached as reached:
             self._rules.at_cap(self._client.budget, reached.needed_usd)
         except Failure as failure:
@@ -109,13 +123,18 @@ class Runner:
 
     def _record_answer(self, pending: PendingQuestion) -> None:
         self._ended.add(pending)
-        self._recorder.record(pending.answered_row(self._client.model))
-        self._rules.after_answer()
+        self._recorder.record(row := pending.final_row(self._client.model))
+        if row["status"] == "failed":
+            self._rules.after_failure(Failure(FailureKind.BAD_REQUEST, row["error"] or ""))
+        else:
+            self._rules.after_answer()
 
     def _record_failure(self, pending: PendingQuestion, error: Failure | MediaError) -> None:
         names = ", ".join(segment.name for segment in pending.question.segments)
         message = str(error) if names in str(error) else f"{names}: {error}"
         failure = error if isinstance(error, Failure) else Failure(FailureKind.BAD_REQUEST, message)
+        if (call := pending.next_call()) and call.purpose == "verdict":
+            failure = replace(failure, message=JUDGE + failure.message)
         if not self._rules.ends_the_run(failure):
             self._ended.add(pending)
             self._recorder.record(pending.failed_row(self._client.model, failure.message))

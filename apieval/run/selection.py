@@ -14,7 +14,7 @@ from apieval.errors import ApievalError
 
 def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question], bool]) -> dict[int, Question]:
     """The questions to ask, by their place in the order of the whole selection, which shards share."""
-    tasks = _chosen_tasks(benchmark, settings)
+    tasks = chosen_tasks(benchmark, settings)
     questions = [q for q in fair_order(benchmark.questions, settings.seed) if q.task in tasks]
     if settings.level and not (questions := [q for q in questions if q.tags.get("level") == settings.level]):
         raise ApievalError(f"No chosen question has --level {settings.level}. Leave it out.")
@@ -65,7 +65,7 @@ def _spread_sample(questions: list[Question], limit: int) -> list[Question]:
     return [question for question in questions if question.id in kept]
 
 
-def _chosen_tasks(benchmark: Benchmark, settings: Settings) -> set[str]:
+def chosen_tasks(benchmark: Benchmark, settings: Settings) -> set[str]:
     names = {task: {task.casefold(), *benchmark.aliases.get(task, ())} for task in benchmark.counts}
     chosen = set() if settings.task else set(names)
     for pattern in settings.task:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import anyio
 
@@ -59,11 +60,15 @@ class StopRules:
         else:
             self._signal.stop("cap", f"The cap of {usd(cap)} is reached. {need}, and {usd(left)} is left.")
 
-    async def watch_for_stall(self, client: ModelClient) -> None:
-        client.silence.end()
-        while (left_s := client.stall_s - client.silence.seconds) > 0:
-            await anyio.sleep(max(left_s, min(1.0, client.stall_s / 10)))
-        self._signal.stop("stalled", f"No answer in {client.stall_s:g} s (--stall-timeout): {client.silence.reason}")
+    async def watch_for_stall(self, clients: Sequence[ModelClient]) -> None:
+        """A model may have nothing to do while the other works, so all must be silent."""
+        for client in clients:
+            client.silence.end()
+        stall_s = max(client.stall_s for client in clients)
+        while (left_s := stall_s - min(client.silence.seconds for client in clients)) > 0:
+            await anyio.sleep(max(left_s, min(1.0, stall_s / 10)))
+        reasons = "; ".join(dict.fromkeys(client.silence.reason for client in clients))
+        self._signal.stop("stalled", f"No answer in {stall_s:g} s (--stall-timeout): {reasons}")
 
 
 def next_check(done: int) -> int:

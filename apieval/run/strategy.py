@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
+from apieval.answers.judging import judge_prompt, read_verdict
 from apieval.answers.marking import KINDS
 from apieval.benchmarks import prompts
+from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.config import RunConfig
-from apieval.core.question import Question
+from apieval.core.question import Question, question_fields
+from apieval.core.records import Row
+from apieval.files import Json
 
 # None ends the question.
 Strategy = Callable[[Question, Sequence[Step]], Call | None]
@@ -23,9 +28,24 @@ TEMPLATES = {
 }
 
 
-def strategy_for(config: RunConfig, output_limits: Sequence[int]) -> Strategy:
+def strategy_for(model: Model, output_limits: Sequence[int]) -> Strategy:
     """`output_limits` are the run's own, then each that `--redo truncated` has added."""
-    return partial(_with_more_room, partial(_STRATEGIES[config.strategy], config), output_limits)
+    answering = partial(_with_more_room, partial(_STRATEGIES[model.config.strategy], model.config), output_limits)
+    if not model.judge:
+        return answering
+    return partial(_then_judged, answering, model.judge.config.max_output_tokens, model.judges_unparsed)
+
+
+def by_model(steps: Sequence[Step]) -> tuple[Sequence[Step], Sequence[Step]]:
+    """The steps of the model under test, and the judge's."""
+    count = sum(step.call.purpose != "verdict" for step in steps)
+    return steps[:count], steps[count:]
+
+
+def verdict_of(question: Question, answer: Step, judged: Step) -> Json | None:
+    """None if it cannot be read."""
+    finished = judged.reply.outcome == "answered"
+    return read_verdict(judged.reply.text, _as_row(question, answer)) if finished else None
 
 
 def looks_first(strategy: str) -> bool:
@@ -63,6 +83,24 @@ def _with_more_room(
         if higher := [limit for limit in limits if limit > cut.max_output_tokens]:
             return cut._replace(max_output_tokens=higher[0])
     return strategy(question, steps)
+
+
+def _then_judged(
+    strategy: Strategy, output_limit: int, unparsed: bool, question: Question, steps: Sequence[Step]
+) -> Call | None:
+    answers, verdicts = by_model(steps)
+    if call := strategy(question, answers):
+        return call
+    # An unreadable verdict fails the question for now. A later start finds it stored, and asks once more.
+    if verdicts and not (verdicts[-1].cached and verdict_of(question, answers[-1], verdicts[-1]) is None):
+        return None
+    if prompt := judge_prompt(_as_row(question, answers[-1]), unparsed=unparsed):
+        return Call(question.id, prompt, (), output_limit, repeat=len(verdicts), purpose="verdict")
+    return None
+
+
+def _as_row(question: Question, answer: Step) -> Row:
+    return cast(Row, {**question_fields(question), "status": answer.reply.outcome, "reply": answer.reply.text})
 
 
 _STRATEGIES = {"direct": _direct, "describe-first": _describe_first}

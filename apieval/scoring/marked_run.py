@@ -8,7 +8,7 @@ from apieval.answers.kind import Mark, Parser
 from apieval.answers.marking import mark
 from apieval.core.config import RunConfig
 from apieval.core.question import MACRO, MICRO, Metric
-from apieval.core.records import OUTCOMES, Row, RunRecord
+from apieval.core.records import OUTCOMES, Row, RunRecord, key_of
 from apieval.scoring.statistics import Point
 
 
@@ -37,7 +37,7 @@ class MarkedRun:
         self.marked: dict[str, dict[int, Marked]] = defaultdict(dict)
         selected, outdated = {entry[0] for entry in record["order"]}, set(map(tuple, record["outdated"]))
         for (question_id, repeat), row in {(row["id"], row["repeat"]): row for row in rows}.items():
-            if question_id in selected and repeat < self.repeats and (question_id, row["key"]) not in outdated:
+            if question_id in selected and repeat < self.repeats and (question_id, key_of(row)) not in outdated:
                 self.add(row)
 
     def add(self, row: Row, marked: Mark | None = None) -> Mark:

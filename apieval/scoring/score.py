@@ -227,6 +227,9 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
         notes.append(f"Questions truncated at {first} output tokens were asked again with {', then '.join(limits)}.")
     if benchmark["pinned_revision"] not in (None, benchmark["revision"]):
         notes.append(f"The annotations are not known to be the pinned revision ({benchmark['revision']}).")
+    if judge := record.get("judge"):
+        judged = sum(marked.rule == "judge" for _, marked in run.rows())
+        notes.append(f"The judge {judge['settings']['model']} marked {judged:,} of the replies.")
     if record.get("replay"):
         notes.append(f"This is a replay of {record['replay']} responses. No model was asked.")
     warned = {kind: message for row, _ in run.rows() for kind, message in row.get("warnings", {}).items()}

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from apieval.core.config import RunConfig
 from apieval.core.identity import NOT_IN_REPLAY_KEY, cache_key, replay_key
-from apieval.core.records import CacheEntry, Redo, RunRecord
+from apieval.core.records import CacheEntry, JudgeRecord, Redo, RunRecord
 from apieval.errors import ApievalError, ReplayMiss
 from apieval.files import Json, json_line, parse_records, read_text, require_format, require_replaceable, write_whole
 from apieval.version import __version__
 
-FORMAT = 1
+# The newest. A cassette has its run's format.
+FORMAT = 2
 LARGEST_BYTES = 2**30
 _SIGNATURE = re.compile(rb'(\xef\xbb\xbf)?{"apieval": ?"[^"]*", ?"format":')
 SELECTION = {"task", "level", "limit", "seed", "repeats", "skip_missing", "shard"}
@@ -26,7 +27,7 @@ def write(
     path: Path, selection: Json, record: RunRecord, videos: dict[str, str], entries: Iterable[CacheEntry]
 ) -> None:
     header = {
-        "format": FORMAT,
+        "format": record["format"],
         "apieval": __version__,
         # A person who edits responses, or records from a stand-in, changes this to "synthetic".
         "origin": "recorded",
@@ -35,7 +36,7 @@ def write(
         "redo": record["redo"],
         "selection": selection,
         "videos": videos,
-    }
+    } | ({"judge": record["judge"]} if record.get("judge") else {})
     require_writable(path)
     ordered = sorted(entries, key=lambda entry: (entry["id"], entry["fields"]["repeat"], cache_key(entry["fields"])))
     write_whole(path, b"".join(json_line(line, sort_keys=True) for line in [header, *ordered]))
@@ -55,6 +56,7 @@ class Cassette:
             self.sent: Json = header["sent"]
             self.selection: Json = header["selection"]
             self.redo: list[Redo] = header["redo"]
+            self.judge: JudgeRecord | None = header.get("judge")
             self.videos: dict[str, str] = header["videos"]
             self._entries: dict[str, CacheEntry] = {replay_key(entry["fields"]): entry for entry in lines[1:]}
         except (KeyError, TypeError, AttributeError):

@@ -18,7 +18,8 @@ from apieval.scoring.score import Score, score
 from apieval.storage.journal import Journal
 from apieval.storage.jsonlog import JsonLog
 
-FORMAT = 1
+# The newest. A run that the first release can read is still written as 1.
+FORMAT = 2
 RECORD, LEDGER, SPEND = "run.json", "ledger.jsonl", "spend.jsonl"
 _RECORD_FIELDS = {"benchmark", "settings", "selected_counts", "full_counts", "repeats", "order", "outdated"}
 _ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
@@ -117,6 +118,8 @@ def answers_cost(run: Run) -> float | None:
             costs[row["key"]] = row["cost_usd"]
         if "description_key" in row:
             costs[row["description_key"]] = row["description_cost_usd"]
+        if "judge" in row and row["judge"]["reply"] is not None:
+            costs[row["judge"]["key"]] = row["judge"]["cost_usd"]
     known = [cost for cost in costs.values() if cost is not None]
     return round(sum(known), 9) if len(known) == len(costs) else None
 
