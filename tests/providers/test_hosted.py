@@ -60,8 +60,9 @@ def test_extra_fields_cannot_change_the_responses_shape_or_length(name):
             made(name, extra_body={field: 2})
     with pytest.raises(Unsupported, match="`candidateCount`"):
         made(name, extra_body={"generation_config": {"candidateCount": 2}})
-    assert made(name, extra_body={"metadata": {"n": 2}}).notes == []
-    assert "--price" in made(name, extra_body={"speed": "fast"}).notes[0]
+    assert made(name, extra_body={"metadata": {"n": 2}}).notes == made(name).notes
+    (added,) = set(made(name, extra_body={"speed": "fast"}).notes) - set(made(name).notes)
+    assert "--price" in added
 
 
 def test_gemini_is_told_not_to_log_unless_the_user_says():

@@ -48,7 +48,11 @@ def times_of(seen):
 @pytest.mark.parametrize("server", VERSIONS)
 def test_the_server_and_its_model_are_recognised(ask, fake, server):
     result = ask(server)
-    assert record_of(result)["server"] == {"kind": server, "version": VERSIONS[server]}
+    assert record_of(result)["server"] == {
+        "kind": server,
+        "version": VERSIONS[server],
+        "address": fake.base_url("local"),
+    }
     assert (record_of(result)["settings"]["model"], result.json["micro"]) == (MODEL, 100)
     assert len(fake.served[0].pictures) == 40
     assert set(fake.served[0].body) == {"model", "messages", "max_tokens", "stream", "stream_options"}

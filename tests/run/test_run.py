@@ -135,7 +135,7 @@ def test_unknown_weights_share_nothing_and_say_what_is_old(run, fake):
     run(provider="local")
     run("--out", "other", provider="local")
     assert len(fake.arrived) == 24
-    assert "12 answers are from before" in run(provider="local").err
+    assert "12 answers are from an earlier start" in run(provider="local").err
     assert len(fake.arrived) == 24
 
 
