@@ -28,7 +28,8 @@ NO_FLAG = ("headers",)
 SWITCHES = ("timestamps", "subtitles")
 _VALUE_NAMES = {
     "USD": ("max_cost",),
-    "DIR": ("data", "videos", "out", "cache_dir", "frame_dir", "engine_env"),
+    "DIR": ("data", "videos", "out", "cache_dir", "frame_dir", "engine_env", "against"),
+    "POINTS": ("precision", "margin"),
     "FILE": ("prompt", "examples", "config", "budget", "record", "replay"),
     "SECONDS": ("timeout", "stall_timeout", "decode_timeout"),
     "URL": ("base_url",),

@@ -19,7 +19,7 @@ from apieval.scoring.compare import compare
 from apieval.storage.run_folder import marked
 
 
-@with_settings(without=("probe", "record", "replay", "redo", "shard", "precision"))
+@with_settings(without=("probe", "record", "replay", "redo", "shard", "precision", "against", "margin"))
 def probe(
     *,
     given: dict[str, Any],

@@ -16,6 +16,7 @@ from apieval.core.settings import Settings
 from apieval.report.tables import score_table
 from apieval.run.evaluate import Result, evaluate
 from apieval.run.like import find as find_row
+from apieval.scoring.score import rounded
 from apieval.text import percent, plural, spent, usd
 
 YesFlag = Annotated[
@@ -50,7 +51,8 @@ def present(result: Result, json: bool) -> None:
     elif json:
         stopped = result.stopped and result.stopped._asdict()
         facts = {"out": str(result.run.path), "stopped": stopped, "remaining": asdict(result.remaining)}
-        show_json(result.score.to_json() | facts)
+        against = {"against": rounded(asdict(result.against))} if result.against else {}
+        show_json(result.score.to_json() | facts | against)
     elif any(task.scored for task in result.score.tasks.values()):
         say("")
         show_table(score_table(result.score, result.run.record))
@@ -66,9 +68,9 @@ def exit_status(result: Result) -> int:
     cause = result.stopped.cause if result.stopped else None
     if cause in ("interrupted", "setup"):
         return INTERRUPTED if cause == "interrupted" else BAD_INPUT
-    # Stopping at the precision that was asked for is success, and the same command would go no further.
-    finished = result.score is None or result.score.macro is not None or cause == "precision"
-    # Nor would it for a shard that got no video.
+    finished = result.score is None or result.score.macro is not None
+    finished |= bool(result.stopped and result.stopped.is_success) or bool(result.against and result.against.verdict)
+    # A shard may have got no video.
     finished |= not result.forecast.questions
     return OK if finished and cause != "disk" else INCOMPLETE
 
@@ -108,10 +110,10 @@ def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
         return
     complain(stop.message, "Error" if stop.cause == "setup" else "Stopped")
     to_ask = plural(left.questions - left.done, "question")
-    if stop.cause == "precision":
+    if stop.is_success:
         saved = f", which saves about {usd(left.likely_usd)}" if left.likely_usd is not None else ""
         say(f"Asked {left.done:,} of {left.questions:,} questions{saved}. To finish the benchmark:")
-        say(f"  {command_line(given | {'precision': None})}")
+        say(f"  {command_line(given | dict.fromkeys(['precision', 'against', 'margin']))}")
     elif stop.cause == "cap":
         basis = "by real usage so far" if left.from_real_usage else "by our guess"
         say(f"{spent(left.spent_usd and left.spent_usd - result.score.unknown_usd, result.score.unknown_usd)}.")

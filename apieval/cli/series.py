@@ -67,7 +67,7 @@ def carry_out(
         Display(yes=yes).confirm(likely)
     results = run_interruptibly(ask)
     for result, name in zip(results, labels, strict=False):
-        if result.stopped and result.stopped.cause != "precision":
+        if result.stopped and not result.stopped.is_success:
             complain(f"{name}: {result.stopped.message}", "Stopped")
     if series_status(results, len(every)) != OK:
         capped = results[-1].stopped and results[-1].stopped.cause == "cap"

@@ -29,8 +29,8 @@ from apieval_providers.contract import Failure, FailureKind, Response, Usage
 FIRST_POLL_S, LONGEST_POLL_S = 0.5, 60.0
 # Each try of an item can take a day.
 MOST_TRIES = 3
-# Smaller jobs, one at a time, let --precision stop between them.
-PRECISION_JOB_SIZE = 200
+# Smaller jobs, one at a time, let --precision and --against stop between them.
+SMALL_JOB_SIZE = 200
 _DECODED_AHEAD = 16
 
 
@@ -88,7 +88,7 @@ class BatchQueue:
                 )
 
     def _has_room(self) -> bool:
-        alone = self._tariff.one_at_a_time or self._client.settings.precision
+        alone = self._tariff.one_at_a_time or self._client.settings.may_stop_early
         most = 1 if alone else self._jobs.api.most_jobs
         return len(self._jobs.log.submitted()) < most and not self._client.signal.stopped
 
@@ -122,7 +122,7 @@ class BatchQueue:
         return True
 
     async def _fill(self, draft: "_Draft", file: BinaryIO) -> None:
-        most = PRECISION_JOB_SIZE if self._client.settings.precision else self._jobs.api.most_items
+        most = SMALL_JOB_SIZE if self._client.settings.may_stop_early else self._jobs.api.most_items
         # The next few calls are decoded meanwhile, so that every core has work.
         async with anyio.create_task_group() as ahead:
             warmed: set[object] = set()

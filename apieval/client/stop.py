@@ -6,12 +6,17 @@ from typing import Literal, NamedTuple
 
 import anyio
 
-Cause = Literal["cap", "setup", "quota", "stalled", "failing", "disk", "interrupted", "precision", "batch"]
+Cause = Literal["cap", "setup", "quota", "stalled", "failing", "disk", "interrupted", "precision", "verdict", "batch"]
 
 
 class Stop(NamedTuple):
     cause: Cause
     message: str
+
+    @property
+    def is_success(self) -> bool:
+        """The run has learnt what it was asked to, and the same command would go no further."""
+        return self.cause in ("precision", "verdict")
 
 
 class StopSignal:
@@ -26,8 +31,8 @@ class StopSignal:
         return self._work is not None
 
     def stop(self, cause: Cause, message: str) -> None:
-        # Reaching the precision is the one good reason, and must not hide a bad one.
-        if self.stopped is None or self.stopped.cause == "precision":
+        # A good reason must not hide a bad one.
+        if self.stopped is None or self.stopped.is_success:
             self.stopped = Stop(cause, message)
         if self._work:
             self._work.cancel()

@@ -23,7 +23,7 @@ def _names(text: str) -> frozenset[str]:
 ACT_INDIRECTLY = _names("like config data videos column answers serve engine_args")
 # Every other setting is listed here.
 KEEP_THE_ANSWER = _names("""
-    task level limit skip_missing repeats shard max_cost dry_run tier precision price budget gpus engine_env
+    task level limit skip_missing repeats shard max_cost dry_run tier precision against margin price budget gpus engine_env
     key_env headers judge judge_unparsed concurrency rpm tpm attempts timeout stall_timeout decode_timeout
     out cache_dir no_cache frame_dir frame_store_gb record replay redo failed_as_wrong
 """)

@@ -155,7 +155,11 @@ class MoneySettings(_Group):
     tier: Annotated[Literal["standard", "flex", "batch"], Lower] = "standard"
     """flex and batch are slower, at about half the price."""
     precision: Positive | None = None
-    """Stop once the estimate of the macro score is within this many points either way."""
+    """Stop once the estimate of the headline score is within this many points either way."""
+    against: Place | None = None
+    """Ask only until it is sure that this model is better than that finished run, worse, or the same."""
+    margin: Annotated[float, Field(ge=0)] | None = None
+    """With --against: the most points by which `same` runs differ. Default: 3."""
     price: Annotated[str, _shaped(f"{_NUMBER},{_NUMBER}", "0.30,2.50", ",")] | None = None
     """Standard-tier USD per million tokens, in place of the price table."""
     budget: Place | None = None
@@ -246,8 +250,11 @@ _EXCLUSIVE = [
     ("no_cache", "cache_dir"),
     ("serve", "base_url"),
     ("precision", "shard"),
+    ("against", "shard"),
+    ("against", "precision"),
 ]
 _NEEDS = {
+    "margin": "against",
     "gpus": "serve",
     "engine_args": "serve",
     "engine_env": "serve",
@@ -284,6 +291,10 @@ class Settings(
         """This shard's index, and how many there are."""
         index, count = (self.shard or "0/1").split("/")
         return int(index), int(count)
+
+    @property
+    def may_stop_early(self) -> bool:
+        return bool(self.precision or self.against)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -23,6 +23,7 @@ from apieval.media.pool import DecoderPool
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
 from apieval.run import like, named_models, replay
+from apieval.run.against import Against
 from apieval.run.connect import open_model
 from apieval.run.defaults import with_defaults
 from apieval.run.forecast import forecast
@@ -36,6 +37,7 @@ from apieval.run.stopping import StopRules
 from apieval.run.strategy import strategy_for
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
+from apieval.scoring.sequential import Verdict
 from apieval.storage import cassette, run_folder
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.cache import ResponseCache, cache_folder
@@ -56,6 +58,8 @@ class Result:
     stopped: Stop | None = None
     # The folder that the run is in, or would be in.
     out: Path | None = None
+    # How it differs from the run that `against` names.
+    against: Verdict | None = None
 
 
 async def evaluate(
@@ -130,6 +134,7 @@ async def evaluate(
             warn_of_changes(earlier, record, plan, model.weights_unknown and not tape, observer)
         record |= {"redo": redo, "replay": tape.origin if tape else None, "sweep": sweep or record["sweep"]}
         marked = MarkedRun(record, [*plan.kept, *plan.free])
+        against = Against(settings, marked, plan.questions.values(), out) if settings.against else None
         at_start = forecast(plan.pending, marked, len(plan.free), model, videos, tariffs, budget)
         if has_work and not settings.dry_run:
             for one, _, _ in asked:
@@ -149,7 +154,7 @@ async def evaluate(
         run_folder.write_record(out, record)
         ledger.append(*plan.free)
         recorder = Recorder(marked, ledger, observer)
-        rules = StopRules(signal, marked, recorder.progress, settings.precision)
+        rules = StopRules(signal, marked, recorder.progress, settings.precision, against)
         rules.after_answer()
         if has_work:
             clients = [
@@ -172,7 +177,15 @@ async def evaluate(
         left = [one for one in plan.pending if not recorder.has_outcome(one.question.id, one.repeat)]
         run = run_folder.Run(out)
         remaining = forecast(left, marked, 0, model, videos, tariffs, budget)
-        return Result(run, run_folder.score_of(run), at_start, remaining, signal.stopped, out)
+        return Result(
+            run,
+            run_folder.score_of(run),
+            at_start,
+            remaining,
+            signal.stopped,
+            out,
+            against.standing() if against else None,
+        )
 
 
 def _check_paths(out: Path, settings: Settings) -> None:

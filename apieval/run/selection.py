@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import chain, zip_longest
 
 from apieval.answers.marking import KINDS
-from apieval.core.question import Benchmark, Question
+from apieval.core.question import MACRO, MICRO, Benchmark, Question
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 
@@ -15,12 +15,15 @@ from apieval.errors import ApievalError
 def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question], bool]) -> dict[int, Question]:
     """The questions to ask, by their place in the order of the whole selection, which shards share."""
     tasks = chosen_tasks(benchmark, settings)
-    questions = [q for q in fair_order(benchmark.questions, settings.seed) if q.task in tasks]
+    ordered = fair_order(benchmark.questions, settings.seed, evenly=tuple(benchmark.metrics) != (MACRO, MICRO))
+    questions = [question for question in ordered if question.task in tasks]
     if settings.level and not (questions := [q for q in questions if q.tags.get("level") == settings.level]):
         raise ApievalError(f"No chosen question has --level {settings.level}. Leave it out.")
     questions = list(filter(usable, questions))
     if settings.limit:
         questions = _spread_sample(questions, settings.limit)
+    if settings.against:
+        questions = fair_order(questions, settings.seed, evenly=True)
     if settings.probe == "rotate-options":
         questions = [_rotated(question, settings.seed) for question in questions]
     if not settings.shard:
@@ -32,8 +35,12 @@ def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question]
     return {place: question for place, question in enumerate(questions) if question.video in ours}
 
 
-def fair_order(questions: Sequence[Question], seed: int) -> list[Question]:
-    """Seeded, with the tasks in turn and one video's questions together, so that any prefix is a fair sample."""
+def fair_order(questions: Sequence[Question], seed: int, *, evenly: bool = False) -> list[Question]:
+    """Seeded, with one video's questions together, so that any prefix is a fair sample.
+
+    The tasks take turns, which suits their macro mean. `evenly` gives every video the same chance to come early, which
+    stays fair when a video has questions of several tasks.
+    """
     by_video: dict[str, list[Question]] = defaultdict(list)
     for question in questions:
         by_video[question.video].append(question)
@@ -51,8 +58,8 @@ def fair_order(questions: Sequence[Question], seed: int) -> list[Question]:
             by_interval: dict[object, list[Question]] = defaultdict(list)
             for question in group:
                 by_interval[question.segments].append(question)
-            placed.append((asked, list(chain.from_iterable(by_interval.values()))))
-            asked += len(group) / len(tasks)
+            placed.append((asked / len(groups) if evenly else asked, list(chain.from_iterable(by_interval.values()))))
+            asked += 1 if evenly else len(group) / len(tasks)
     return [question for _, group in sorted(placed, key=lambda item: item[0]) for question in group]
 
 

@@ -16,12 +16,13 @@ from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json, read_text
 from apieval.run.evaluate import Result, evaluate
+from apieval.storage.model_file import PATHS
 
 MOST_RUNS = 1000
 LARGEST_FILE_BYTES = 2**20
-_PATHS = ("data", "videos", "prompt", "cache_dir", "frame_dir", "budget", "engine_env")
+_PLURALS = ("models", "benchmarks")
 _FOR_ALL = ("max_cost", "budget", "out", "dry_run")
-_FOR_NONE = ("record", "replay", "redo", "shard")
+_FOR_NONE = ("record", "replay", "redo", "shard", "against")
 
 
 def read_sweep(path: Path, overrides: Json) -> tuple[Json, list[Json]]:
@@ -30,6 +31,8 @@ def read_sweep(path: Path, overrides: Json) -> tuple[Json, list[Json]]:
         document = _named(tomllib.loads(read_text(path, LARGEST_FILE_BYTES)), path)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ApievalError(f'{path} is not valid TOML: {error}. Text needs quotes, as in effort = "low".') from None
+    if isinstance(document.get("models"), dict):
+        document = {"config": path.name} | {name: value for name, value in document.items() if name != "models"}
     grid, listed = document.pop("grid", {}), document.pop("run", None) or document.pop("runs", None) or [{}]
     if not isinstance(grid, dict) or not isinstance(listed, list) or not all(isinstance(run, dict) for run in listed):
         raise ApievalError(f"{path}: write the grid as [grid] and each listed run as [[run]].")
@@ -52,11 +55,12 @@ def read_sweep(path: Path, overrides: Json) -> tuple[Json, list[Json]]:
 
 
 def _is_axis(name: str, value: Any) -> bool:
-    return isinstance(value, list) and name not in ("task", "price", "size")
+    return isinstance(value, list) and name not in ("task", "column", "price", "size")
 
 
 def _named(table: Json, path: Path) -> Json:
     named = {name.strip().lstrip("-").lower().replace("-", "_"): value for name, value in table.items()}
+    named = {name[:-1] if name in _PLURALS and isinstance(v, list) else name: v for name, v in named.items()}
     if len(named) < len(table):
         raise ApievalError(f"{path} gives one setting in two spellings. Keep one.")
     return named
@@ -64,14 +68,14 @@ def _named(table: Json, path: Path) -> Json:
 
 def _located(values: Json, path: Path) -> Json:
     """Paths in the file count from the file."""
-    names = [*_PATHS, "out", *(["benchmark"] if Path(str(values.get("benchmark", ""))).suffix else [])]
+    names = [*PATHS, *(["benchmark"] if Path(str(values.get("benchmark", ""))).suffix else [])]
     return values | {n: str(path.parent / Path(str(values[n])).expanduser()) for n in names if n in values}
 
 
 def under_one_cap(shared: Json, runs: Sequence[Json], root: Path) -> list[Settings]:
     every = []
     for number, run in enumerate(runs, 1):
-        values = shared | run | {"out": None}
+        values = {key: value for key, value in (shared | run).items() if key != "name"} | {"out": None}
         if refused := [flag(name) for name in _FOR_NONE if values.get(name)]:
             raise ApievalError(f"{', '.join(refused)} is for a single run. Use it with `apieval run`.")
         if values.get("max_cost") is not None:

@@ -10,6 +10,7 @@ from apieval.client.budget import Budget
 from apieval.client.client import ModelClient
 from apieval.client.stop import StopSignal
 from apieval.core.observer import Progress
+from apieval.run.against import Against
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import estimate
 from apieval.text import usd
@@ -22,8 +23,11 @@ LEAST_FOR_PRECISION = 20
 
 
 class StopRules:
-    def __init__(self, signal: StopSignal, run: MarkedRun, progress: Progress, precision: float | None) -> None:
+    def __init__(
+        self, signal: StopSignal, run: MarkedRun, progress: Progress, precision: float | None, against: Against | None
+    ) -> None:
         self._signal, self._run, self._progress, self._precision = signal, run, progress, precision
+        self._against = against
         self._first_failures: Counter[str] = Counter()
         self._exhausted = self._next_check = 0
 
@@ -46,6 +50,8 @@ class StopRules:
 
     def after_answer(self) -> None:
         self._exhausted, done = 0, self._progress.done
+        if self._against and self._against.sure() and done < self._progress.total and not self._signal.stopped:
+            self._signal.stop("verdict", "The verdict is sure.")
         if self._precision and self._next_check <= done < self._progress.total:
             self._next_check = next_check(done)
             if is_precise(self._run, self._precision):

@@ -6,6 +6,7 @@ from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.core.question import MICRO, Metric
+from apieval.core.records import Row
 from apieval.errors import ApievalError
 from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import Marked, MarkedRun
@@ -46,7 +47,9 @@ class Comparison:
 def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
     finished_in_b = {question for task in b.tasks for question in b.finished(task)}
     both = [question for task in a.tasks for question in a.finished(task) if question in finished_in_b]
-    shared = [question for question in both if _content(a, question) == _content(b, question)]
+    shared = [
+        question for question in both if content_of(_first(a, question).row) == content_of(_first(b, question).row)
+    ]
     if not shared:
         raise ApievalError("The two runs have finished no question in common. Run both on the same data and selection.")
     by_task: dict[str, list[str]] = {}
@@ -77,9 +80,8 @@ def _first(run: MarkedRun, question: str) -> Marked:
     return run.marked[question][0]
 
 
-def _content(run: MarkedRun, question: str) -> Any:
+def content_of(row: Row) -> Any:
     """What makes two rows the same question, in whatever order their options stand."""
-    row = _first(run, question).row
     return row["question"], Counter(row["options"]), KINDS[row["kind"]].meaning(row["gold"], row), row["video"]
 
 

@@ -43,7 +43,7 @@ class Difference:
     p_value: float
 
 
-class _Moments(NamedTuple):
+class Moments(NamedTuple):
     mean: float
     variance: float
     # Each video's part of the mean, when there is no population.
@@ -53,7 +53,7 @@ class _Moments(NamedTuple):
     degrees: int
 
 
-def _moments(points: Iterable[Point], weights: Mapping[str, float], population: Mapping[str, int] | None) -> _Moments:
+def moments(points: Iterable[Point], weights: Mapping[str, float], population: Mapping[str, int] | None) -> Moments:
     by_task: dict[str, list[Point]] = defaultdict(list)
     for point in points:
         by_task[point.task].append(point)
@@ -85,7 +85,7 @@ def _moments(points: Iterable[Point], weights: Mapping[str, float], population: 
     # Satterthwaite's rule: a small task that weighs much leaves few degrees of freedom.
     doubt = sum(part**2 / degrees for part, degrees in parts)
     degrees = round(sum(part for part, _ in parts) ** 2 / doubt) if doubt else 0
-    return _Moments(mean, variance, list(raw.values()), unit_variance, degrees)
+    return Moments(mean, variance, list(raw.values()), unit_variance, degrees)
 
 
 def _student(degrees: int) -> float:
@@ -98,7 +98,7 @@ def accuracy(
     points: Iterable[Point], weights: Mapping[str, float], population: Mapping[str, int] | None = None
 ) -> Interval:
     """Wilson's interval at the sample size that the clustered variance is worth."""
-    mean, variance, _, unit_variance, degrees = _moments(points, weights, population)
+    mean, variance, _, unit_variance, degrees = moments(points, weights, population)
     if unit_variance == 0:
         return Interval(100 * mean, 100 * mean, 100 * mean)
     spread = mean * (1 - mean)
@@ -113,7 +113,7 @@ def accuracy(
 
 def difference(points: list[Point], weights: Mapping[str, float]) -> Difference:
     """Of paired differences, weighted and clustered. The p-value places the interval's end on the side of 0."""
-    mean, variance, by_video, unit_variance, degrees = _moments(points, weights, None)
+    mean, variance, by_video, unit_variance, degrees = moments(points, weights, None)
     p_value = sign_flip.p_value(by_video)
     # Imagined disagreements keep rare ones from looking certain. Four would swamp a handful of questions.
     imagined = min(4, max(1, len(points) / 6))

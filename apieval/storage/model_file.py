@@ -10,7 +10,7 @@ from apieval.files import Json, read_text
 
 DEFAULT = Path("apieval.toml")
 LARGEST_BYTES = 2**20
-_PATHS = [name for name, field in Settings.model_fields.items() if "Path" in str(field.annotation)]
+PATHS = [name for name, field in Settings.model_fields.items() if "Path" in str(field.annotation)]
 
 
 class ModelFile:
@@ -22,7 +22,9 @@ class ModelFile:
             raise ApievalError(f'{path} is not valid TOML: {error}. Text needs quotes, as in effort = "low".') from None
         document = self._spelt_plainly(document)
         self._models = document.pop("models", {})
-        if document or not isinstance(self._models, dict):
+        # A sweep file may name its own models. Its other keys are the sweep's.
+        is_sweep = document.keys() & {"run", "runs", "grid"} or isinstance(document.get("model"), list | str)
+        if (document and not is_sweep) or not isinstance(self._models, dict):
             stray = next(iter(document), "models")
             raise ApievalError(f"{path}: `{stray}` is not inside a model's table. Begin each with [models.NAME].")
 
@@ -49,7 +51,7 @@ class ModelFile:
             raise ApievalError(f"{self.path}: [models.{found}] cannot name another file. Remove `config`.")
         if "${" in str([value for key, value in values.items() if key in ("base_url", "model", "deployment")]):
             raise ApievalError(f"{self.path}: [models.{found}] may use ${{NAME}} only in `headers`. Write it out.")
-        paths = [*_PATHS, *(["benchmark"] if Path(str(values.get("benchmark", ""))).suffix else [])]
+        paths = [*PATHS, *(["benchmark"] if Path(str(values.get("benchmark", ""))).suffix else [])]
         located = (key for key in paths if isinstance(values.get(key), str))
         return values | {key: str(self.path.parent / Path(values[key]).expanduser()) for key in located}
 
