@@ -203,6 +203,8 @@ class RunRecord(TypedDict, total=False):
     replay: str | None
     like: str | None
     sweep: Sweep | None
+    # The name of its row in a table.
+    name: str | None
     stopped: dict[str, str] | None
     warnings: list[str]
     selected_counts: dict[str, int]

@@ -17,6 +17,12 @@ class Marked(NamedTuple):
     mark: Mark
 
 
+def metrics_of(record: RunRecord) -> list[Metric]:
+    """The first is the headline."""
+    recorded = record["benchmark"].get("metrics", [])
+    return [Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"]) for m in recorded] or [MACRO, MICRO]
+
+
 class MarkedRun:
     def __init__(
         self, record: RunRecord, rows: Iterable[Row], parser: Parser = "standard", failed_as_wrong: bool = False
@@ -24,12 +30,7 @@ class MarkedRun:
         self.record, self.parser, self.repeats = record, parser, record["repeats"]
         self.config = RunConfig.from_json(record["settings"])
         self.failed_as_wrong = failed_as_wrong or record.get("failed_as_wrong", False)
-        recorded = record["benchmark"].get("metrics", [])
-        # The first is the headline.
-        self.metrics = [Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"]) for m in recorded] or [
-            MACRO,
-            MICRO,
-        ]
+        self.metrics = metrics_of(record)
         # Each task's questions, in the order in which they are asked.
         self.tasks: dict[str, list[str]] = {task: [] for task in record["selected_counts"]}
         for question_id, task, _ in record["order"]:

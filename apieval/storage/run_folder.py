@@ -10,9 +10,10 @@ from typing import cast
 
 from apieval.answers.kind import Parser
 from apieval.answers.marking import with_mark
-from apieval.core.records import OUTCOMES, Row, RunRecord
+from apieval.core.records import Row, RunRecord
 from apieval.errors import ApievalError
 from apieval.files import read_own, require_format, write_whole
+from apieval.scoring import summary
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score, score
 from apieval.storage.journal import Journal
@@ -110,15 +111,7 @@ def journal_of(run: Run) -> Journal:
 
 
 def answers_cost(run: Run) -> float | None:
-    """What the answers cost when they were first asked, whichever run paid. None if any had no price."""
-    costs: dict[str, float | None] = {}
-    for row in run.rows:
-        if row["status"] in OUTCOMES:
-            costs[row["key"]] = row["cost_usd"]
-        if "description_key" in row:
-            costs[row["description_key"]] = row["description_cost_usd"]
-    known = [cost for cost in costs.values() if cost is not None]
-    return round(sum(known), 9) if len(known) == len(costs) else None
+    return summary.answers_cost(marked(run))
 
 
 def score_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> Score:

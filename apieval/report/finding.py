@@ -1,0 +1,72 @@
+"""Finding runs in folders of any depth. A damaged run is named and skipped."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from apieval.core.config import RunConfig
+from apieval.errors import ApievalError
+from apieval.storage.run_folder import LEDGER, RECORD, Run
+from apieval.storage.summaries import Summarised
+
+# What reading a file raises when its JSON is sound and its fields are not.
+_SHAPE_ERRORS = (LookupError, TypeError, AttributeError, ValueError)
+_TYPES: dict[str, type | tuple[type, ...]] = {"created": str, "seed": int, "warnings": list, "full_counts": dict}
+_BENCHMARK_FIELDS = {"name", "revision", "pinned_revision", "annotations_sha256", "official_counts", "notes"}
+
+
+def find_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summarised]:
+    """Each path is a run, or a folder that holds runs. `skip` gets a message for each damaged one."""
+    runs, seen = [], set[Path]()
+    for path in map(Path.expanduser, paths):
+        if not path.exists():
+            raise ApievalError(f"{path} does not exist. Name a run's folder, or a folder of runs such as runs/.")
+        if path.is_file() and path.name not in (RECORD, LEDGER):
+            # The shell's runs/* also names the files that lie beside the runs.
+            continue
+        for folder in _run_folders(path.parent if path.is_file() else path, seen, skip):
+            try:
+                runs.append(Summarised(_checked(Run(folder))))
+            except (ApievalError, OSError) as error:
+                skip(f"Skipped {folder}: {error}")
+            except _SHAPE_ERRORS as error:
+                skip(f"Skipped {folder}: its {RECORD} or {LEDGER} is damaged ({type(error).__name__}: {error}).")
+    return runs
+
+
+def require_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summarised]:
+    if not (runs := find_runs(paths, skip)):
+        raise ApievalError(
+            f"There is no readable run in {', '.join(map(str, paths))}. Name a run's folder, or one above it."
+        )
+    return runs
+
+
+def _run_folders(top: Path, seen: set[Path], skip: Callable[[str], None]) -> Iterator[Path]:
+    def closed(error: OSError) -> None:
+        skip(f"Skipped {error.filename}: {error.strerror}.")
+
+    for name, folders, files in os.walk(top, onerror=closed, followlinks=True):
+        if (real := Path(name).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        if RECORD in files or LEDGER in files:
+            # A run's own cache has a file for each answer.
+            folders[:] = [folder for folder in folders if folder != "cache"]
+            yield Path(name)
+
+
+def _checked(run: Run) -> Run:
+    """So that one run's odd record cannot fail a whole table later on."""
+    record = dict(run.record)
+    config = RunConfig.from_json(run.record["settings"])
+    odd = [name for name, kind in _TYPES.items() if not isinstance(record.get(name), kind)]
+    odd += sorted(_BENCHMARK_FIELDS - run.record["benchmark"].keys())
+    texts = {"model": config.model, "weights": config.weights or "", "name": run.record.get("name") or ""}
+    odd += [name for name, text in texts.items() if not isinstance(text, str)]
+    odd += [] if run.record["selected_counts"].keys() <= run.record["full_counts"].keys() else ["selected_counts"]
+    if odd:
+        raise ApievalError(f"`{odd[0]}` in {run.path / RECORD} is missing or damaged.")
+    return run
