@@ -40,8 +40,10 @@ def test_every_imported_package_is_declared():
         if module.partition(".")[0] not in {*OURS, *sys.stdlib_module_names}
     }
     declared = by_name(PROJECT["dependencies"])
-    # Only pytest loads its plugin.
-    assert {found for found in imported if found[0] not in declared} == {("pytest", "pytest_plugin.py")}
+    # Only pytest loads its plugin, and only `apieval plot` draws.
+    optional = {("pytest", "pytest_plugin.py"), ("matplotlib", "drawing.py")}
+    assert {found for found in imported if found[0] not in declared} == optional
+    assert "matplotlib" in by_name(PROJECT["optional-dependencies"]["plot"])
 
 
 def test_new_prices_are_not_shut_out():

@@ -17,6 +17,7 @@ from apieval.version import __version__
 from apieval_providers.credentials import falling_back_on
 
 OK, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 2, 3, 130
+WORSE = 4
 COMMANDS = {
     "Start here": {
         "demo": "Run a small real model on the bundled questions. It needs no key.",
@@ -29,10 +30,14 @@ COMMANDS = {
         "compare": "Test the difference between two runs.",
         "probe": "See whether a score rests on time.",
         "sweep": "Run a list or grid of settings under one cap.",
+        "table": "Make a table of models and benchmarks, for a paper or a spreadsheet.",
+        "plot": "Draw tasks, cost, probes or a curve over checkpoints.",
         "report": "Write runs up as one HTML file.",
         "submission": "Write what TVBench's authors ask of a result.",
     },
     "Upkeep": {
+        "ls": "List runs.",
+        "show": "Show one question of a run, and save its frames and request.",
         "status": "Show where a run stands.",
         "cancel": "Cancel a run's batch jobs.",
         "merge": "Join the shards of a run.",

@@ -1,36 +1,40 @@
 """Finding runs in folders of any depth. A damaged run is named and skipped."""
 
 import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from apieval.core.config import RunConfig
 from apieval.errors import ApievalError
+from apieval.report.run_settings import values_of
 from apieval.storage.run_folder import LEDGER, RECORD, Run
-from apieval.storage.summaries import Summarised
+from apieval.storage.summaries import Summarised, unsummarised_bytes
 
 # What reading a file raises when its JSON is sound and its fields are not.
 _SHAPE_ERRORS = (LookupError, TypeError, AttributeError, ValueError)
 _TYPES: dict[str, type | tuple[type, ...]] = {"created": str, "seed": int, "warnings": list, "full_counts": dict}
+_BYTES_WORTH_PROCESSES, _MOST_PROCESSES = 40e6, 8
 _BENCHMARK_FIELDS = {"name", "revision", "pinned_revision", "annotations_sha256", "official_counts", "notes"}
 
 
 def find_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summarised]:
     """Each path is a run, or a folder that holds runs. `skip` gets a message for each damaged one."""
-    runs, seen = [], set[Path]()
+    folders, seen = list[Path](), set[Path]()
     for path in map(Path.expanduser, paths):
         if not path.exists():
             raise ApievalError(f"{path} does not exist. Name a run's folder, or a folder of runs such as runs/.")
-        if path.is_file() and path.name not in (RECORD, LEDGER):
-            # The shell's runs/* also names the files that lie beside the runs.
-            continue
-        for folder in _run_folders(path.parent if path.is_file() else path, seen, skip):
-            try:
-                runs.append(Summarised(_checked(Run(folder))))
-            except (ApievalError, OSError) as error:
-                skip(f"Skipped {folder}: {error}")
-            except _SHAPE_ERRORS as error:
-                skip(f"Skipped {folder}: its {RECORD} or {LEDGER} is damaged ({type(error).__name__}: {error}).")
+        # The shell's runs/* also names the files that lie beside the runs.
+        if path.is_dir() or path.name in (RECORD, LEDGER):
+            folders += _run_folders(path if path.is_dir() else path.parent, seen, skip)
+    _summarise_side_by_side(folders)
+    runs = []
+    for folder in folders:
+        if isinstance(found := _opened(folder), str):
+            skip(f"Skipped {folder}: {found}")
+        else:
+            runs.append(found)
     return runs
 
 
@@ -58,6 +62,34 @@ def _run_folders(top: Path, seen: set[Path], skip: Callable[[str], None]) -> Ite
             yield Path(name)
 
 
+def _opened(folder: Path) -> Summarised | str:
+    """The run, or what is wrong with it."""
+    try:
+        return Summarised(_checked(Run(folder)))
+    except (ApievalError, OSError) as error:
+        return str(error)
+    except _SHAPE_ERRORS as error:
+        return f"its {RECORD} or {LEDGER} is damaged ({type(error).__name__}: {error})."
+
+
+def _summarise_side_by_side(folders: Sequence[Path]) -> None:
+    """Many runs that are new to this machine get their summaries from several processes. It only saves time."""
+    with suppress(OSError, RuntimeError):
+        sizes = {folder: size for folder in folders if (size := unsummarised_bytes(folder))}
+        cores = min(len(sizes), os.cpu_count() or 1, _MOST_PROCESSES)
+        if cores > 1 and sum(sizes.values()) > _BYTES_WORTH_PROCESSES:
+            from concurrent.futures import ProcessPoolExecutor
+
+            with ProcessPoolExecutor(
+                cores, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+            ) as pool:
+                list(pool.map(_summarise, sizes))
+
+
+def _summarise(folder: Path) -> None:
+    _opened(folder)
+
+
 def _checked(run: Run) -> Run:
     """So that one run's odd record cannot fail a whole table later on."""
     record = dict(run.record)
@@ -66,6 +98,7 @@ def _checked(run: Run) -> Run:
     odd += sorted(_BENCHMARK_FIELDS - run.record["benchmark"].keys())
     texts = {"model": config.model, "weights": config.weights or "", "name": run.record.get("name") or ""}
     odd += [name for name, text in texts.items() if not isinstance(text, str)]
+    values_of(run.record)
     odd += [] if run.record["selected_counts"].keys() <= run.record["full_counts"].keys() else ["selected_counts"]
     if odd:
         raise ApievalError(f"`{odd[0]}` in {run.path / RECORD} is missing or damaged.")

@@ -34,6 +34,8 @@ class RunRow:
     # The name that its runs were given, if any.
     given: str | None
     name: str = ""
+    # The words for each setting that tells it from other rows.
+    variant: dict[str, str] = field(default_factory=dict)
     runs: dict[Data, Summarised] = field(default_factory=dict)
     settings: dict[str, set[Value]] = field(default_factory=lambda: defaultdict(set))
     # It exists because an earlier row already has a run with these settings on this data.
@@ -83,18 +85,17 @@ def rows_of(runs: Sequence[Summarised]) -> list[RunRow]:
 
 def _name(rows: Sequence[RunRow], names: Sequence[str]) -> None:
     short = {name: distinct_names({_stored(row, name) for row in rows}) for name in ("model", "weights")}
-    variants = {}
     for row in rows:
         peers = [other for other in rows if other.given == row.given]
         shown = [name for name in names if name != "model" and _differs(row, peers, name)]
-        words = (short[name][_stored(row, name)] if name in short else row.words(name) for name in shown)
-        variants[row] = list(filter(None, words))
+        words = {name: short[name][_stored(row, name)] if name in short else row.words(name) for name in shown}
+        row.variant = {name: text for name, text in words.items() if text}
     for row in rows:
         peers = [other for other in rows if row.given in (None, other.given)]
         one_model = len({_stored(other, "model") for other in peers}) == 1
-        needless = one_model and (row.given or all(variants[other] for other in peers))
+        needless = one_model and (row.given or all(other.variant for other in peers))
         model = None if needless else short["model"][_stored(row, "model")]
-        row.name = ", ".join(filter(None, [row.given, model, *variants[row]]))
+        row.name = ", ".join(filter(None, [row.given, model, *row.variant.values()]))
     _tell_apart(rows)
 
 

@@ -17,11 +17,9 @@ from apieval.report.privacy import distinct_names
 from apieval.report.rows import Data, RunRow, data_of, natural_order, rows_of
 from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import metrics_of
-from apieval.scoring.statistics import Difference, Interval, Point
+from apieval.scoring.statistics import SIGNIFICANCE, Difference, Interval, Point
 from apieval.scoring.summary import Answer, points_of
 from apieval.storage.summaries import Summarised
-
-SIGNIFICANCE = 0.05
 
 
 class Caveat(NamedTuple):
@@ -109,14 +107,14 @@ class Study:
 
 def study_of(runs: Sequence[Summarised], by: str | None = None) -> Study:
     """`by` is "task" or a tag's name. Without it, the columns are the benchmarks' headlines."""
-    benchmarks, rows = _benchmarks(runs), [StudyRow(row.name, row) for row in rows_of(runs)]
+    benchmarks, rows = benchmark_columns(runs), [StudyRow(row.name, row) for row in rows_of(runs)]
     # An older run may have recorded another headline for the same data.
     newest = {data_of(run): run for run in sorted(runs, key=lambda run: run.record["created"])}
     headline = {data: metrics_of(run.record)[0] for data, run in newest.items()}
     benchmarks = {data: replace(column, metric=headline[data].name) for data, column in benchmarks.items()}
     for row in rows:
         for data, run in row.source.runs.items():
-            row.cells[benchmarks[data].name] = _headline_cell(run, headline[data])
+            row.cells[benchmarks[data].name] = headline_cell(run, headline[data])
         row.total = _average([row.cells.get(column.name) for column in benchmarks.values()])
     rows.sort(key=_rank)
     columns, total = list(benchmarks.values()), Column("average", "Average") if len(benchmarks) > 1 else None
@@ -130,7 +128,7 @@ def study_of(runs: Sequence[Summarised], by: str | None = None) -> Study:
     return Study(columns, rows, total, benchmarks, list(_notes(rows, benchmarks)))
 
 
-def _benchmarks(runs: Sequence[Summarised]) -> dict[Data, Column]:
+def benchmark_columns(runs: Sequence[Summarised]) -> dict[Data, Column]:
     examples = {data_of(run): run for run in runs}
     sources = {data: (run.record.get("source") or {}).get("benchmark") or "" for data, run in examples.items()}
     paths = distinct_names(set(sources.values()))
@@ -181,7 +179,8 @@ def _cell(run: Summarised, metric: Metric, answers: Sequence[Answer], caveats: l
     return Cell([run], score, caveats, chance, parts=[(metric, points)])
 
 
-def _headline_cell(run: Summarised, metric: Metric) -> Cell:
+def headline_cell(run: Summarised, metric: Metric | None = None) -> Cell:
+    metric = metric or metrics_of(run.record)[0]
     measurable = metric.of in ("value", metrics_of(run.record)[0].of)
     return _cell(run, metric, run.answers if measurable else [], caveats_of(run))
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from apieval.scoring import sign_flip
 
+SIGNIFICANCE = 0.05
 _Z = 1.959964
 # Student's 97.5% point where the series in `_student` is too rough.
 _FEW_DEGREES = {1: 12.706, 2: 4.303, 3: 3.182}
@@ -126,7 +127,7 @@ def difference(points: list[Point], weights: Mapping[str, float]) -> Difference:
 
 def _near_end(size: float, margin: float, p_value: float) -> float:
     """The lower end for a difference of +`size`. It is above 0 exactly when p < 0.05."""
-    if p_value >= 0.05:
+    if p_value >= SIGNIFICANCE:
         return min(0.0, size - margin)
     # As in a score interval, the margin depends on the value that is tested. At `size` it is the measured one,
     # at 0 it is the one that the p-value implies, and in between it is interpolated.

@@ -22,7 +22,7 @@ from apieval.storage.jsonlog import JsonLog
 FORMAT = 1
 RECORD, LEDGER, SPEND = "run.json", "ledger.jsonl", "spend.jsonl"
 _RECORD_FIELDS = {"benchmark", "settings", "selected_counts", "full_counts", "repeats", "order", "outdated"}
-_ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
+ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
 
 
 def read_record(path: Path) -> RunRecord | None:
@@ -48,7 +48,7 @@ def write_record(path: Path, record: RunRecord) -> None:
 def read_rows(ledger: JsonLog[Row]) -> list[Row]:
     rows = ledger.read_new()
     for number, row in enumerate(rows, 1):
-        if lacking := _ROW_FIELDS - row.keys():
+        if lacking := ROW_FIELDS - row.keys():
             raise ApievalError(f"{ledger.path}: row {number} lacks {', '.join(sorted(lacking))}. Delete that row.")
     return rows
 

@@ -1,0 +1,161 @@
+import asyncio
+import json as json_module
+import textwrap
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from apieval.answers.kind import Mark
+from apieval.answers.marking import KINDS, with_mark
+from apieval.cli import terminal
+from apieval.cli.main import OK
+from apieval.cli.terminal import JsonFlag
+from apieval.core.question import LETTERS
+from apieval.core.records import MediaRecord, Row
+from apieval.errors import ApievalError
+from apieval.scoring.marked_run import Marked, MarkedRun
+from apieval.storage.run_folder import Run, marked
+from apieval.text import plural, usd
+
+_TIMES_SHOWN = 12
+
+
+def show(
+    run: Path,
+    id: str,
+    /,
+    *,
+    repeat: int = 0,
+    save: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    data: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    videos: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    json: JsonFlag = False,
+) -> int:
+    """Show one question of a run: its prompt, settings, reply and reading. It needs no key or network.
+
+    Args:
+        run: The run's folder.
+        id: The question's id, as `compare` and the report give it.
+        repeat: Which of the question's repeats, counted from 0.
+        save: Write the frames or video, the prompt and the request's body into this folder.
+        data: With --save: the benchmark's folder, if it has moved since the run.
+        videos: With --save: where the videos are, if they have moved since the run.
+    """
+    data, videos = data and data.expanduser(), videos and videos.expanduser()
+    for flag, folder in (("--data", data), ("--videos", videos)):
+        if folder and not save:
+            raise ApievalError(f"{flag} is for finding the video, so it needs --save.")
+        if folder and not folder.is_dir():
+            raise ApievalError(f"{flag} {folder} is not a folder. Check the path.")
+    marks = marked(Run(run))
+    row, mark = _chosen(marks, id, repeat)
+    saved = _save(marks, row, save.expanduser(), data, videos) if save else []
+    if json:
+        terminal.show_json({**with_mark(row, mark), "value": mark.value, "saved": list(map(str, saved))})
+        return OK
+    repeats = f", repeat {repeat} of 0 to {marks.repeats - 1}" if marks.repeats > 1 else ""
+    terminal.show(f"{row['id']}{repeats}: {marks.config.model} on {marks.config.benchmark}")
+    for title, text in _sections(marks, row, mark):
+        if text is not None:
+            terminal.show(f"\n{title}\n{textwrap.indent(text or '(empty)', '  ')}")
+    if saved:
+        names = [path.name for path in saved if path.suffix != ".jpg"]
+        frames = [plural(count, "frame")] if (count := len(saved) - len(names)) else []
+        terminal.show(f"\nSaved in {save}: {', '.join([*frames, *names])}")
+    return OK
+
+
+def _chosen(marks: MarkedRun, question: str, repeat: int) -> Marked:
+    ids = [entry[0] for entry in marks.record["order"]]
+    if question not in ids:
+        close = [one for one in ids if one.rpartition("/")[2] == question][:3] or get_close_matches(question, ids)
+        hint = f"Did you mean {' or '.join(close)}?" if close else f"Its ids look like {', '.join(ids[:3])}."
+        raise ApievalError(f"This run has no question {question}. {hint}")
+    if not 0 <= repeat < marks.repeats:
+        raise ApievalError(f"--repeat {repeat}: this run has {plural(marks.repeats, 'repeat')}, counted from 0.")
+    if repeat not in marks.marked[question]:
+        raise ApievalError(f"{question} has not been asked yet. The run's own command continues it.")
+    return marks.marked[question][repeat]
+
+
+def _save(marks: MarkedRun, row: Row, folder: Path, data: Path | None, videos: Path | None) -> list[Path]:
+    from apieval.run.preview import preview_row, save
+
+    reused = "description" in row or sum(other["segments"] == row["segments"] for other, _ in marks.rows()) > 1
+    preview = asyncio.run(preview_row(marks.record, row, (data, videos), reused=reused))
+    for note in preview.notes:
+        terminal.complain(note, "Warning")
+    return save(preview, folder)
+
+
+def _sections(marks: MarkedRun, row: Row, mark: Mark) -> Iterator[tuple[str, str | None]]:
+    settings = {name: value for name, value in row["settings"].items() if name not in ("system", "examples")}
+    yield "Question", _pairs({"task": row["task"], **row.get("tags", {})})
+    yield "Settings", _pairs(settings)
+    yield "Video", "\n".join(_video(row))
+    yield "System prompt", marks.config.system
+    for number, (prompt, reply) in enumerate(marks.config.examples or (), 1):
+        yield f"Example {number}", f"{prompt}\n{reply}"
+    yield "Subtitles", dict(row.get("media") or {}).get("subtitles")  # type: ignore[misc]
+    yield "Description", row.get("description")
+    yield "Prompt", row.get("prompt")
+    yield "Thoughts", row.get("thoughts") or None
+    yield "Reply", row["reply"]
+    yield "Error", row.get("error")
+    if judge := row.get("judge"):
+        yield f"Judge ({judge['model']})", f"{judge['reply']}\nVerdict: {_plain(judge['verdict'] or 'unreadable')}"
+    yield "Reading", "\n".join(_reading(row, mark))
+    yield "Warnings", "\n".join(row.get("warnings", {}).values()) or None
+    if usage := row.get("usage"):
+        tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
+        latency = f", {seconds:g} s" if (seconds := row.get("latency_s")) else ""
+        yield "Cost", f"{usd(row['cost_usd'])} for {tokens}{latency}{', from the cache' * row['cached']}"
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) else json_module.dumps(value, ensure_ascii=False)
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    given = {name: value for name, value in values.items() if value is not False and value not in (None, {})}
+    return "\n".join(f"{name}: {_plain(value)}" for name, value in given.items())
+
+
+def _video(row: Row) -> Iterator[str]:
+    for segment in row["segments"]:
+        end = "its end" if segment["end"] is None else f"{segment['end']:g} s"
+        whole = segment["start"] is None and segment["end"] is None
+        yield segment["name"] + ("" if whole else f", from {segment['start'] or 0:g} s to {end}")
+    if media := row.get("media"):
+        yield media_in_words(media)
+
+
+def media_in_words(media: MediaRecord) -> str:
+    if media["kind"] == "none":
+        return "The model is shown no video."
+    size = f"{media['width']}×{media['height']}"
+    if not (times := media["times"]):
+        return f"Native video of {media['seconds']:g} s and {size}, which the server samples at {media['fps']:g} fps."
+    listed = ", ".join(f"{time:g}" for time in times[:_TIMES_SHOWN]) + " s" + " and so on" * (len(times) > _TIMES_SHOWN)
+    return (
+        f"{plural(len(times), 'frame')} of {size}{', joined into a video' * (media['kind'] == 'video')}, at {listed}."
+    )
+
+
+def _reading(row: Row, mark: Mark) -> Iterator[str]:
+    def answer(value: Any) -> str:
+        lettered = KINDS[row["kind"]].lettered and value in list(LETTERS[: len(row["options"])])
+        return f"{value} ({row['options'][LETTERS.index(value)]})" if lettered else _plain(value)
+
+    if row["status"] != "answered":
+        yield f"No answer: {row['status']}" + (f" ({reason})" if (reason := row.get("stop_reason")) else "")
+    elif mark.prediction is None:
+        yield "No answer could be read from the reply."
+    else:
+        yield f"Read as: {answer(mark.prediction)}" + (f", by the rule `{mark.rule}`" if mark.rule else "")
+    yield f"Right answer: {answer(row['gold'])}"
+    credit = f", with a credit of {mark.value:.2f}" if 0 < mark.value < 1 else ""
+    yield "Not scored" if row["status"] == "failed" else f"Marked {'right' if mark.correct else 'wrong'}{credit}"

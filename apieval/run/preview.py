@@ -1,0 +1,170 @@
+"""One request as the model gets it: its prompt, its media and its body. Nothing is sent, and no key is needed."""
+
+import json
+import mimetypes
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from apieval.benchmarks.finder import Finder
+from apieval.benchmarks.load import load
+from apieval.client.model import Model
+from apieval.core.call import Call
+from apieval.core.config import RunConfig
+from apieval.core.question import Question, Segment
+from apieval.core.records import Row, RunRecord, SegmentRecord
+from apieval.core.settings import Settings
+from apieval.errors import ApievalError, MediaError
+from apieval.files import Json, is_own, read_own, write_whole
+from apieval.media.index import VideoIndex
+from apieval.media.pool import DecoderPool
+from apieval.media.preparer import Preparer
+from apieval.media.store import FrameStore
+from apieval.media.videos import Videos
+from apieval.run.connect import provider_class
+from apieval.run.strategy import strategy_for
+from apieval.storage.cache import cache_folder
+from apieval_providers.contract import Frames, ModelOptions, Request, Unsupported, Video
+from apieval_providers.http_provider import HttpProvider
+
+CONTENTS = "preview.json"
+_SIGNATURE = re.compile(rb'\{\s*"apieval_preview"')
+
+
+@dataclass(frozen=True)
+class Preview:
+    question_id: str
+    request: Request
+    # The ledger's account of the media.
+    media: Json
+    # None for a function or a plug-in, which gets Python objects.
+    body: bytes | None
+    notes: list[str]
+
+    def to_json(self) -> Json:
+        return {"id": self.question_id, "prompt": self.request.text, "media": self.media, "notes": self.notes}
+
+    def files(self) -> dict[str, bytes]:
+        """Frames are numbered in the order shown."""
+        files, media = {"prompt.txt": self.request.text.encode(errors="backslashreplace")}, self.request.media
+        if isinstance(media, Frames):
+            digits = max(3, len(str(len(media.jpegs))))
+            files |= {f"frame-{number:0{digits}}.jpg": jpeg for number, jpeg in enumerate(media.jpegs, 1)}
+        elif isinstance(media, Video):
+            files[f"video{mimetypes.guess_extension(media.mime) or '.mp4'}"] = media.data
+        return files | ({"request.json": self.body} if self.body else {})
+
+
+async def preview_question(question: Question, model: Model, videos: Videos, *, reused: bool = False) -> Preview:
+    """The first request of a planned question, whose segments have their hashes."""
+    call = strategy_for(model.config, [model.config.max_output_tokens])(question, [])
+    assert call
+    return await preview_call(call, model, videos, reused=reused)
+
+
+async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool = False) -> Preview:
+    """`reused` says that the run shows the same media more than once, which some providers are told."""
+    provider, notes = model.provider, []
+    try:
+        await videos.inspect(call.segments)
+        async with Preparer(model.media, videos.store, videos.pool).prepared(videos.clips(call.segments)) as media:
+            request = Request(call.text, media.load(), call.max_output_tokens, call.answer_format, reused)
+    except MediaError as error:
+        raise ApievalError(f"The video of {call.question_id} cannot be shown: {error}") from None
+    if media.video and provider.needs_upload(media.size_bytes):
+        notes.append("A run uploads a video of this size and sends its address. This body holds the video itself.")
+    if not (speaks_http := isinstance(provider, HttpProvider)):
+        notes.append("This model is called in Python, so its request has no body.")
+    return Preview(call.question_id, request, media.record, provider.body(request) if speaks_http else None, notes)
+
+
+async def preview_row(
+    record: RunRecord, row: Row, folders: tuple[Path | None, Path | None], *, reused: bool = False
+) -> Preview:
+    """The request that a ledger row answers, made again. `folders` are --data and --videos, if those have moved."""
+    model, cache, defaults = _recorded_model(record, row), cache_folder(None), Settings()
+    async with DecoderPool(defaults.decode_timeout) as pool:
+        videos = Videos(VideoIndex(cache / "videos"), FrameStore(cache / "frames", defaults.frame_store_gb * 1e9), pool)
+        segments = tuple(_found(segment, record, folders, videos.index) for segment in row["segments"])
+        call = _recorded_call(row, model.config, segments)
+        if model.key(call) != row["key"]:
+            raise ApievalError(f"The run's folder does not hold enough to make the request of {row['id']} again.")
+        preview = await preview_call(call, model, videos, reused=reused)
+    if (sent := row.get("media")) and dict(sent).get("sha256") != preview.media.get("sha256"):
+        preview.notes.append("The media differs from what the run sent, as another version of a decoder made that.")
+    return preview
+
+
+def _recorded_model(record: RunRecord, row: Row) -> Model:
+    config = RunConfig.from_json(record["settings"])
+    shared = {item.name: getattr(config, item.name) for item in fields(ModelOptions) if hasattr(config, item.name)}
+    try:
+        options = ModelOptions(**shared, base_url=config.endpoint, tier=row.get("tier") or "standard")  # type: ignore[arg-type]
+        return Model(provider_class(config.provider)(options), config, record["sent"])
+    except Unsupported as error:
+        raise ApievalError(f"This run's requests cannot be made again: {error}") from None
+
+
+def _recorded_call(row: Row, config: RunConfig, segments: tuple[Segment, ...]) -> Call:
+    """The row has the prompt as it was sent, so the benchmark's templates and an earlier step are not needed."""
+    question = Question(
+        row["id"], row["task"], row["kind"], row["question"], row["options"], row["gold"], segments, template="",
+        asked=row["asked"], marking=row.get("marking", {}),
+    )  # fmt: skip
+    limit = row["settings"]["max_output_tokens"]
+    bare = replace(config, strategy=RunConfig.strategy, prompts={"": ""}, custom_prompts={}, max_output_tokens=limit)
+    call = strategy_for(bare, [limit])(question, [])
+    assert call
+    # A describe-first question that ended at its first step was asked for no form of answer.
+    describing = config.strategy != bare.strategy and "description" not in row
+    return call._replace(
+        text=row["prompt"], repeat=row["repeat"], answer_format=None if describing else call.answer_format
+    )
+
+
+def _found(
+    segment: SegmentRecord, record: RunRecord, folders: tuple[Path | None, Path | None], index: VideoIndex
+) -> Segment:
+    """By its hash, so that another cut of the video never passes for the one that the model saw."""
+    for path in _places(segment["name"], record, *folders):
+        if index.hashes([path]).get(path) == segment["sha256"]:
+            interval, corrections = (segment["start"], segment["end"]), tuple(segment.get("corrections", ()))
+            return Segment(segment["name"], path, *interval, segment["sha256"], corrections, segment.get("rate"))
+    raise ApievalError(
+        f"{segment['name']} was not found, or is not the file that the run used. Give its folder as --data or --videos."
+    )
+
+
+def _places(name: str, record: RunRecord, data: Path | None, videos: Path | None) -> Iterator[Path]:
+    source = record.get("source") or {}
+    old_data, old_videos = (Path(place) if (place := source.get(part)) else None for part in ("data", "videos"))
+    for folder in filter(None, [videos, data, old_videos, old_data]):
+        if path := Finder().file(folder.absolute(), name) or (os.path.isdir(folder / name) and folder / name):  # noqa: PTH112
+            yield path
+    for places in dict.fromkeys([(data or old_data, videos or old_videos), (data, videos)]):
+        try:
+            questions = load(source.get("benchmark") or record["benchmark"]["name"], *places).questions
+        except (ApievalError, OSError):
+            continue
+        yield from {s.path for question in questions for s in question.segments if s.name == name and s.path}
+
+
+def save(preview: Preview, folder: Path, flag: str = "--save") -> list[Path]:
+    """Takes the place of an earlier preview in that folder, and of nothing else."""
+    if folder.exists() and not folder.is_dir():
+        raise ApievalError(f"{flag} {folder} is a file. Give a folder.")
+    contents, files = folder / CONTENTS, preview.files()
+    listed = (read_own(contents) or {}).get("files") if is_own(contents, _SIGNATURE) else None
+    ours = [path for path in folder.glob("*") if isinstance(listed, list) and path.name in [CONTENTS, *listed]]
+    if foreign := [name for name in [CONTENTS, *files] if (folder / name).exists() and folder / name not in ours]:
+        raise ApievalError(f"{flag} {folder} holds a {foreign[0]} that is not from apieval. Give another folder.")
+    for path in ours:
+        path.unlink()
+    write_whole(
+        contents, json.dumps({"apieval_preview": 1, **preview.to_json(), "files": list(files)}, indent=2).encode()
+    )
+    for name, data in files.items():
+        write_whole(folder / name, data)
+    return [folder / name for name in files]
