@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from apieval.benchmarks.load import BUNDLED
 from apieval.cli.display import Display
-from apieval.cli.run import exit_status, present
+from apieval.cli.outcome import exit_status, present
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import JsonFlag, complain, say
 from apieval.core.settings import Settings

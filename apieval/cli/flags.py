@@ -59,7 +59,7 @@ def value_name(name: str) -> str:
     return "" if annotation is bool else named or ("N" if numeric else "NAME")
 
 
-def with_settings(without: Collection[str] = ()) -> Callable[[Command], Command]:
+def with_settings(without: Collection[str] = (), several: Collection[str] = ()) -> Callable[[Command], Command]:
     """The command gets the flags that were given as its `given` argument. `Settings` converts and checks them."""
 
     def decorate(command: Command) -> Command:
@@ -76,7 +76,7 @@ def with_settings(without: Collection[str] = ()) -> Callable[[Command], Command]
             for name in model.model_fields
         }
         added = [
-            _parameter(name, homes[name])
+            _parameter(name, homes[name], name in ("task", "column", *several))
             for name in dict.fromkeys([*COMMON, *homes])
             if name not in {*without, *NO_FLAG}
         ]
@@ -88,10 +88,8 @@ def with_settings(without: Collection[str] = ()) -> Callable[[Command], Command]
     return decorate
 
 
-def _parameter(name: str, group: Group) -> inspect.Parameter:
-    kind: Any = (
-        bool if Settings.model_fields[name].annotation is bool else list[str] if name in ("task", "column") else str
-    )
+def _parameter(name: str, group: Group, repeats: bool) -> inspect.Parameter:
+    kind: Any = bool if Settings.model_fields[name].annotation is bool else list[str] if repeats else str
     described = Parameter(
         help=help_of(name),
         group=group,

@@ -74,16 +74,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         # The file is read only if a key is missing, and then only once.
         with falling_back_on(cache(read_dotenv)):
-            return int(build_app()(_with_engine_named(words), print_error=False, exit_on_error=False) or OK)
+            return int(build_app()(_spelt_out(words), print_error=False, exit_on_error=False) or OK)
     except (KeyboardInterrupt, CycloptsError, ApievalError, OSError, MemoryError, BaseExceptionGroup) as error:
         return _explain(error, words)
 
 
-def _with_engine_named(words: list[str]) -> list[str]:
-    """`--serve vllm` is what people type for `--serve --server vllm`."""
-    if "--serve" in words[:-1] and not words[after := words.index("--serve") + 1].startswith("-"):
-        return [*words[:after], "--server", *words[after:]]
-    return words
+def _spelt_out(words: list[str]) -> list[str]:
+    """`--serve vllm` is what people type for `--serve --server vllm`, and a bare `--fail-if-worse` allows 0 points."""
+    spelt = []
+    for word, following in zip(words, [*words[1:], "--"], strict=False):
+        spelt.append(word)
+        if word == "--serve" and not following.startswith("-"):
+            spelt.append("--server")
+        elif word == "--fail-if-worse" and following.startswith("--"):
+            spelt.append("0")
+    return spelt
 
 
 def _explain(error: BaseException, words: list[str]) -> int:

@@ -1,23 +1,20 @@
-import math
-import shlex
-from dataclasses import asdict
+import os
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from apieval.benchmarks import leaderboard
-from apieval.cli.display import Display, forecast_lines
-from apieval.cli.flags import SWITCHES, with_settings
-from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
+from apieval.cli.display import Display
+from apieval.cli.flags import with_settings
+from apieval.cli.main import WORSE
+from apieval.cli.outcome import advise, exit_status, present
 from apieval.cli.signals import run_interruptibly
-from apieval.cli.terminal import OUTPUT, JsonFlag, complain, say, show, show_json, show_table
-from apieval.core.config import flag
+from apieval.cli.terminal import OUTPUT, JsonFlag
+from apieval.core.identity import study_folder_name
 from apieval.core.settings import Settings
-from apieval.report.tables import score_table
-from apieval.run.evaluate import Result, evaluate
-from apieval.run.like import find as find_row
-from apieval.scoring.score import rounded
-from apieval.text import percent, plural, spent, usd
+from apieval.errors import ApievalError
+from apieval.run.evaluate import evaluate
+from apieval.run.record import RUNS
 
 YesFlag = Annotated[
     bool,
@@ -25,109 +22,42 @@ YesFlag = Annotated[
         group=OUTPUT, help="Do not ask before an uncapped run that will likely cost over $5.", show_default=False
     ),
 ]
-# A suggested cap leaves this much room over the estimate.
-_CAP_MARGIN = 1.2
+GateFlag = Annotated[
+    float | None,
+    Parameter(group=OUTPUT, metavar="POINTS", help="With --against: exit with 4 if it is worse by over this much."),
+]
 
 
-@with_settings()
-def run(*, given: dict[str, Any], yes: YesFlag = False, json: JsonFlag = False) -> int:
+@with_settings(several=("benchmark",))
+def run(*, given: dict[str, Any], fail_if_worse: GateFlag = None, yes: YesFlag = False, json: JsonFlag = False) -> int:
     """Ask a model a benchmark's questions, and score it. The same command resumes."""
+    if fail_if_worse is not None and not (given.get("against") and 0 <= fail_if_worse < 100):
+        raise ApievalError("--fail-if-worse needs --against RUN, and the points that may be lost, from 0 to under 100.")
+    benchmarks = _benchmarks(given.get("benchmark", []))
+    if len(benchmarks) > 1:
+        return _run_each(benchmarks, given, yes, json)
+    if benchmarks:
+        given["benchmark"] = benchmarks[0]
     settings = Settings(**given)
     display = Display(yes=yes, dry_run=settings.dry_run)
     result = run_interruptibly(lambda signal: evaluate(settings, display, signal))
     present(result, json)
-    advise(result, settings, given)
-    return exit_status(result)
+    advise(result, settings, given | {"fail_if_worse": fail_if_worse})
+    found, status = result.against, exit_status(result)
+    if fail_if_worse is not None and found and found.verdict == "worse" and -found.difference > fail_if_worse:
+        return status or WORSE
+    return status
 
 
-def present(result: Result, json: bool) -> None:
-    if result.run is None or result.score is None:
-        lines = "\n".join(forecast_lines(result.forecast, with_tiers=True))
-        if json:
-            say(lines)
-            show_json(asdict(result.forecast))
-        else:
-            show(lines)
-    elif json:
-        stopped = result.stopped and result.stopped._asdict()
-        facts = {"out": str(result.run.path), "stopped": stopped, "remaining": asdict(result.remaining)}
-        against = {"against": rounded(asdict(result.against))} if result.against else {}
-        show_json(result.score.to_json() | facts | against)
-    elif any(task.scored for task in result.score.tasks.values()):
-        say("")
-        show_table(score_table(result.score, result.run.record))
-        if name := result.run.record["like"]:
-            row, ours = find_row(name), result.score
-            figures = f"macro {percent(row.macro)}, micro {percent(row.micro)}"
-            here = f"macro {percent(ours.macro)}, micro {percent(ours.micro)}"
-            show(f"Published for {name}: {figures} ({leaderboard.CREDIT})")
-            show(f"This run{'' if ours.complete else ', which is not complete'}: {here}")
+def _benchmarks(words: list[str]) -> list[str]:
+    """Commas separate them too, unless they are part of a file's name."""
+    names = (name for word in words for name in ([word] if os.path.exists(word) else word.split(",")))  # noqa: PTH110
+    return list(dict.fromkeys(name.strip() for name in names))
 
 
-def exit_status(result: Result) -> int:
-    cause = result.stopped.cause if result.stopped else None
-    if cause in ("interrupted", "setup"):
-        return INTERRUPTED if cause == "interrupted" else BAD_INPUT
-    finished = result.score is None or result.score.macro is not None
-    finished |= bool(result.stopped and result.stopped.is_success) or bool(result.against and result.against.verdict)
-    # A shard may have got no video.
-    finished |= not result.forecast.questions
-    return OK if finished and cause != "disk" else INCOMPLETE
+def _run_each(benchmarks: list[str], given: dict[str, Any], yes: bool, json: bool) -> int:
+    from apieval.cli.study import run_study
 
-
-def command_line(given: dict[str, Any], command: str = "run") -> str:
-    words = ["apieval", command]
-    for name, value in given.items():
-        for item in value if isinstance(value, list) else [value]:
-            if item is False and name in SWITCHES:
-                words.append(flag(f"no_{name}"))
-            elif isinstance(item, bool) or item is None:
-                words += [flag(name)] if item else []
-            else:
-                words += [f"{flag(name)}={item}"] if str(item).startswith("-") else [flag(name), str(item)]
-    return shlex.join(words)
-
-
-def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
-    """What happened, and the command that goes on from here."""
-    if result.run is None or result.score is None:
-        return
-    counts, left, stop = result.score.counts, result.remaining, result.stopped
-    say(f"Run: {result.run.path}")
-    if counts["truncated"]:
-        record = result.run.record
-        limit = max(step["max_output_tokens"] for step in (record["settings"], *record["redo"]))
-        again = given | {"redo": "truncated", "max_output_tokens": 4 * limit, "out": result.run.path}
-        say(f"{plural(counts['truncated'], 'question')} hit the output limit of {limit:,} tokens, paid for and never")
-        say(f"correct. To ask only those again:\n  {command_line(again)}")
-    if counts["refused"]:
-        say(f"The model refused {plural(counts['refused'], 'question')}. They count as wrong. Rows say why.")
-    if counts["failed"] and not (stop and stop.cause == "failing") and not settings.failed_as_wrong:
-        example = next(row for row in result.run.rows if row["status"] == "failed")
-        say(f"{plural(counts['failed'], 'question')} failed, such as {example['id']}: {example['error']}")
-        say("The same command asks them again. If they fail for good, add --failed-as-wrong.")
-    if stop is None:
-        return
-    complain(stop.message, "Error" if stop.cause == "setup" else "Stopped")
-    to_ask = plural(left.questions - left.done, "question")
-    if stop.is_success:
-        saved = f", which saves about {usd(left.likely_usd)}" if left.likely_usd is not None else ""
-        say(f"Asked {left.done:,} of {left.questions:,} questions{saved}. To finish the benchmark:")
-        say(f"  {command_line(given | dict.fromkeys(['precision', 'against', 'margin']))}")
-    elif stop.cause == "cap":
-        basis = "by real usage so far" if left.from_real_usage else "by our guess"
-        say(f"{spent(left.spent_usd and left.spent_usd - result.score.unknown_usd, result.score.unknown_usd)}.")
-        say(f"Left to ask: {to_ask}, for about {usd(left.likely_usd)} {basis}. To go on:")
-        say(f"  {command_line(given | {'max_cost': _cap_to_finish(result, settings)})}")
-    elif stop.cause != "setup":
-        say(f"Left to ask: {to_ask}. To go on:\n  {command_line(given)}")
-
-
-def _cap_to_finish(result: Result, settings: Settings) -> str:
-    left = result.remaining
-    assert settings.max_cost is not None and left.cap_usd is not None
-    committed = left.cap_usd - (left.left_usd or 0)
-    # The last request must still fit at its worst.
-    room = (left.likely_usd or 0) * _CAP_MARGIN + left.worst_request_usd
-    shares = settings.max_cost / left.cap_usd if left.cap_usd else 1
-    return f"{math.ceil((committed + room) * shares * 100) / 100:.2f}"
+    shared = {name: value for name, value in given.items() if name != "benchmark"}
+    root = Path(shared.get("out") or RUNS / study_folder_name(Settings(**shared), benchmarks)).expanduser()
+    return run_study(None, shared, [{"benchmark": name} for name in benchmarks], root, yes, json)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from apieval.cli.display import Display
 from apieval.cli.main import INCOMPLETE, OK
-from apieval.cli.run import exit_status
+from apieval.cli.outcome import exit_status
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import complain, say, show_json, show_table
 from apieval.client.stop import StopSignal
@@ -26,7 +26,13 @@ class _Quiet(Observer):
 
 
 def carry_out(
-    every: Sequence[Settings], labels: Sequence[str], root: Path, yes: bool, json: bool, sweep: Sweep | None = None
+    every: Sequence[Settings],
+    labels: Sequence[str],
+    root: Path,
+    yes: bool,
+    json: bool,
+    sweep: Sweep | None = None,
+    row_names: Sequence[str | None] = (),
 ) -> list[Result]:
     """No results after a dry run. Every run's settings are checked before the first is paid for."""
 
@@ -40,7 +46,9 @@ def carry_out(
         return results
 
     async def ask(signal: StopSignal) -> list[Result]:
-        return [result async for result in run_in_turn(every, labels, root, Display(yes=True), signal, sweep)]
+        return [
+            result async for result in run_in_turn(every, labels, root, Display(yes=True), signal, sweep, row_names)
+        ]
 
     planned = run_interruptibly(forecast)
     if list(every) != (every := kept_apart(every, labels, [result.out for result in planned])):

@@ -23,8 +23,8 @@ def _names(text: str) -> frozenset[str]:
 ACT_INDIRECTLY = _names("like config data videos column answers serve engine_args")
 # Every other setting is listed here.
 KEEP_THE_ANSWER = _names("""
-    task level limit skip_missing repeats shard max_cost dry_run tier precision against margin price budget gpus engine_env
-    key_env headers judge judge_unparsed concurrency rpm tpm attempts timeout stall_timeout decode_timeout
+    task level limit skip_missing repeats shard max_cost dry_run tier precision against margin price budget gpus
+    engine_env key_env headers judge judge_unparsed concurrency rpm tpm attempts timeout stall_timeout decode_timeout
     out cache_dir no_cache frame_dir frame_store_gb record replay redo failed_as_wrong
 """)
 
@@ -111,6 +111,13 @@ def probe_folder_names(settings: "Settings") -> Iterator[str]:
     for also in (names for count in range(len(optional) + 1) for names in combinations(optional, count)):
         hashed = {name: value for name, value in given.items() if name not in KEEP_THE_ANSWER or name in also}
         yield f"probe-{Path(settings.benchmark).stem}-{digest(hashed)[:8]}"
+
+
+def study_folder_name(settings: "Settings", benchmarks: Sequence[str]) -> str:
+    """For one model on several benchmarks, whose runs and shared cap it holds."""
+    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"base_url", *KEEP_THE_ANSWER})
+    name = re.sub(r"[^\w.-]+", "_", (settings.model or settings.like or settings.provider or "").rpartition("/")[2])
+    return f"study-{name[:100]}-{digest([given, sorted(benchmarks)])[:8]}"
 
 
 def annotations_hash(questions: Sequence["Question"]) -> str:

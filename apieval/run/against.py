@@ -30,8 +30,8 @@ class Against:
         baseline = run_folder.marked(other)
         if lacking := [question.id for question in questions if not _has_answered(baseline, question)]:
             raise ApievalError(
-                f"--against {path} has no answer to {len(lacking):,} of the {len(questions):,} selected questions, such "
-                f"as {lacking[0]}. Finish that run, or select the same data and questions as it did."
+                f"--against {path} has no answer to {len(lacking):,} of the {len(questions):,} selected questions, "
+                f"such as {lacking[0]}. Finish that run, or select the same data and questions as it did."
             )
         self._run, self._margin, self._metric = run, margin, run.metrics[0]
         self._before = baseline.points((question.id for question in questions), self._metric)

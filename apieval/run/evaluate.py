@@ -70,8 +70,12 @@ async def evaluate(
     root: Path = RUNS,
     sweep: Sweep | None = None,
     provider: type[Provider] | None = None,
+    name: str | None = None,
 ) -> Result:
-    """`root` holds the default folder, `sweep` says what the run is one of, and `provider` stands for --provider."""
+    """`root` holds the default folder, `sweep` says what the run is one of, and `provider` stands for --provider.
+
+    `name` is for its row in a table.
+    """
     observer, signal = observer or Observer(), signal or StopSignal()
     settings = like.applied(named_models.expanded(settings), observer)
     if tape := cassette.Cassette(settings.replay) if settings.replay else None:
@@ -133,6 +137,7 @@ async def evaluate(
         if earlier:
             warn_of_changes(earlier, record, plan, model.weights_unknown and not tape, observer)
         record |= {"redo": redo, "replay": tape.origin if tape else None, "sweep": sweep or record["sweep"]}
+        record["name"] = name or (settings._named_in[1] if settings._named_in else (earlier or {}).get("name"))
         marked = MarkedRun(record, [*plan.kept, *plan.free])
         against = Against(settings, marked, plan.questions.values(), out) if settings.against else None
         at_start = forecast(plan.pending, marked, len(plan.free), model, videos, tariffs, budget)

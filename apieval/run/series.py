@@ -115,12 +115,15 @@ async def run_in_turn(
     observer: Observer,
     signal: StopSignal,
     sweep: Sweep | None,
+    row_names: Sequence[str | None] = (),
 ) -> AsyncIterator[Result]:
     """A run that cannot finish does not hold up the others, unless the cap, the disk or the user stopped it."""
     for number, (settings, name) in enumerate(zip(every, labels, strict=True), 1):
         observer.note(f"\nRun {number} of {len(every)}: {name}")
         signal.stopped = None
-        result = await evaluate(settings, observer, signal, root=root, sweep=sweep)
+        result = await evaluate(
+            settings, observer, signal, root=root, sweep=sweep, name=row_names[number - 1] if row_names else None
+        )
         yield result
         if result.stopped and result.stopped.cause in ("cap", "disk", "interrupted"):
             return

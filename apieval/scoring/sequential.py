@@ -15,8 +15,8 @@ _ALPHA, _GROWTH = 0.05, 1.08
 _TUNED_FOR = 400
 # Robbins' normal mixture is tightest when the information is about this many times its parameter.
 _TIGHTEST_AT = 8.2
-# The variance also counts this many imagined videos on which the runs disagree, since rare ones may not yet be seen.
-_IMAGINED_VIDEOS = 2
+# Rare disagreements may not have been seen yet, so the variance is at least that of this many videos that flip.
+_IMAGINED_VIDEOS = 4
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Verdict:
 
 def looks(videos: Sequence[object]) -> Iterator[int]:
     """The sample sizes at which to look, given each question's video in the order of asking."""
-    due, seen = FEWEST_QUESTIONS, set()
+    due, seen = FEWEST_QUESTIONS, set[object]()
     for size, video in enumerate(videos):
         if size >= due and len(seen) >= FEWEST_VIDEOS and video not in seen:
             yield size
@@ -49,7 +49,7 @@ def decide(gains: Sequence[Point], weights: Mapping[str, float], sizes: Mapping[
     if len(gains) < total:
         per_video = Counter(point.video for point in gains).values()
         imagined = _IMAGINED_VIDEOS * found.unit_variance * sum(count**2 for count in per_video) / len(gains) ** 2
-        half = _boundary(len(gains), total, len(per_video)) * math.sqrt(found.variance + imagined)
+        half = _boundary(len(gains), total, len(per_video)) * math.sqrt(max(found.variance, imagined))
     # A group with no answer yet could differ by anything.
     seen = sum(weights[group] for group in asked) / sum(weights.values())
     ends = (max(-1.0, found.mean - half) * seen - (1 - seen), min(1.0, found.mean + half) * seen + (1 - seen))

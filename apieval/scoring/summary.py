@@ -92,5 +92,7 @@ def answers_cost(run: MarkedRun) -> float | None:
             costs[row["key"]] = row["cost_usd"]
         if "description_key" in row:
             costs[row["description_key"]] = row["description_cost_usd"]
+        if "judge" in row and row["judge"]["reply"] is not None:
+            costs[row["judge"]["key"]] = row["judge"]["cost_usd"]
     known = [cost for cost in costs.values() if cost is not None]
     return round(sum(known), 9) if len(known) == len(costs) else None

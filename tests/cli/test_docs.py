@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from apieval.cli.main import _with_engine_named, build_app
+from apieval.cli.main import _spelt_out, build_app
 from apieval.core.settings import Settings
 from scripts import write_flags
 from tests import clips
@@ -57,7 +57,7 @@ def test_flags_and_links_exist(page):
         for line in commands(text) if language in ("sh", "bash", "console") else []:
             if line.startswith("apieval "):
                 words = shlex.split(re.sub(r"\$\w+", "0", line), comments=True)[1:]
-                _, bound, _ = build_app().parse_args(_with_engine_named(words), exit_on_error=False)
+                _, bound, _ = build_app().parse_args(_spelt_out(words), exit_on_error=False)
                 if words[0] in ("run", "doctor", "probe"):
                     Settings(**{name: value for name, value in bound.kwargs.items() if name in Settings.model_fields})
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):

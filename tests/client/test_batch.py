@@ -174,7 +174,7 @@ def test_a_live_run_first_collects_the_jobs_that_are_out(run, spawn, aimed, fake
 
 
 def test_precision_stops_between_jobs(run, fake, many_questions, monkeypatch):
-    monkeypatch.setattr(batch, "PRECISION_JOB_SIZE", 25)
+    monkeypatch.setattr(batch, "SMALL_JOB_SIZE", 25)
     result = run(*BATCH, "--precision", 25, provider="anthropic", benchmark=many_questions)
     assert (result.json["stopped"]["cause"], len(fake.served) % 25, len(fake.served) < 120) == ("precision", 0, True)
 

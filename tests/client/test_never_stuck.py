@@ -70,7 +70,7 @@ def test_a_full_cache_keeps_a_paid_job_open(run, fake, monkeypatch):
 
 
 def test_precision_settles_and_cleans_up_the_job_that_reached_it(run, cli, fake, many_questions, monkeypatch):
-    monkeypatch.setattr(batch, "PRECISION_JOB_SIZE", 80)
+    monkeypatch.setattr(batch, "SMALL_JOB_SIZE", 80)
     fake.batch_fate = lambda seen: "error" if seen is list(next(iter(fake.jobs.values())).items.values())[-1] else "ok"
     result = run(*BATCH, "--precision", 25, benchmark=many_questions).json
     assert (result["stopped"]["cause"], result["cost_usd"], fake.files) == ("precision", pytest.approx(fake.bill), {})
