@@ -37,14 +37,16 @@ class Check:
     def __init__(self, fake, release, folder, provider, flags):
         folder.mkdir()
         fake.reset()
-        self.fake, self.folder, self.old = fake, folder, [release / "bin/python", "-I", "-m", "apieval"]
+        self.fake, self.folder, self.old = fake, folder, [release / "bin/python", "-m", "apieval"]
         self.words = ["run", "--provider", provider, "--base-url", fake.base_url(provider), "--price", "1,4", *flags]
         self.words += ["--benchmark", folder.parent / "data/questions.jsonl", "--max-output-tokens", "100"]
         self.words += ["--cache-dir", "cache", "--json"]
 
     def start(self, program, *words):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen([*program, *words], cwd=self.folder, text=True, **pipes)
+        # The release must not find this checkout, in its decoding processes either.
+        env = os.environ | ({"PYTHONPATH": ""} if program is self.old else {})
+        return subprocess.Popen([*program, *words], cwd=self.folder, env=env, text=True, **pipes)
 
     def finish(self, program, *words, status=0):
         out, err = (process := self.start(program, *words)).communicate()
