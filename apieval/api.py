@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -33,13 +33,21 @@ class Question:
 
     video: Place | Sequence[Place]
     question: str
-    candidates: Sequence[str]
-    # A candidate's text, or several in order.
-    answer: str | Sequence[str]
+    candidates: Sequence[str] = ()
+    # A candidate's text, or several in order. Without candidates: a number, a span of time or a text.
+    answer: str | float | Sequence[str | float]
     id: str | None = None
     task: str | None = None
     start: float | None = None
     end: float | None = None
+    kind: str | None = None
+    tolerance: float | str | None = None
+    unit: str | None = None
+    judge_question: str | None = None
+    # Frames a second, if `video` is a folder of frames.
+    frame_rate: float | None = None
+    # Labels that the score is broken down by.
+    tags: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 async def evaluate(
@@ -157,16 +165,21 @@ async def _evaluate(
 
 def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmark:
     from apieval.benchmarks.load import from_rows
+    from apieval.benchmarks.spec import Spec
+    from apieval.core.cells import FIELDS, folded
 
-    def plain(value: object) -> object:
-        if isinstance(value, Sequence) and not isinstance(value, str):
-            return [plain(item) for item in value]
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-    rows = []
+    if settings.column:
+        raise ApievalError("`column` is for a table, and `questions` have no columns. Leave it out.")
+    rows, tags = [], dict[str, None]()
     for index, question in enumerate(questions):
         if not isinstance(question, Question):
             raise ApievalError(f"questions[{index}] is a {type(question).__name__}. Make it an apieval.Question.")
-        rows.append((f"row {index}", {name: plain(value) for name, value in vars(question).items()}))
+        if not isinstance(question.tags, Mapping) or not all(
+            isinstance(tag, str) and folded(tag.strip()) not in FIELDS for tag in question.tags
+        ):
+            raise ApievalError(f'questions[{index}].tags must be like {{"level": "hard"}}, and use no field\'s name.')
+        tags |= dict.fromkeys(tag.strip() for tag in question.tags)
+        rows.append((f"row {index}", {**question.tags, **{name: getattr(question, name) for name in FIELDS}}))
     folder = settings.videos or settings.data or Path()
-    return from_rows("questions", "`questions`", rows, folder.absolute())
+    spec = Spec("questions", columns={"kind": "kind"}, answers=settings.answers or "text", tags=list(tags))
+    return from_rows(spec, "`questions`", rows, folder.absolute())

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from apieval.answers.marking import KINDS
 from apieval.benchmarks.spec import Spec
 from apieval.core.cells import FIELDS, InputRow, RowError, Unreadable, as_text, folded, is_empty, plain
 from apieval.errors import ApievalError
@@ -14,7 +15,7 @@ from apieval.errors import ApievalError
 REQUIRED = ("video", "question", "answer")
 _OPTIONAL = ("id", "task", "start", "end")
 # A published benchmark may use these names for something else, so there they count only if `columns` lists them.
-_ONLY_IF_LISTED = ("kind", "tolerance", "unit", "frame_rate")
+_ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate")
 _LOOKS_LIKE_OPTIONS = re.compile(r"options|choices|[a-h]|a\d|(option|opt|choice|candidate)[ _-]?[a-z\d]")
 LONGEST_TAG, MOST_TAG_VALUES = 80, 100
 # With more values than this, a column that never repeats one identifies rows and does not group them.
@@ -60,6 +61,9 @@ class Columns:
         taken = used | set(FIELDS) - {"kind"}
         others = {} if spec.published else {key: name for key, name in self._header.items() if key not in taken}
         texts = _texts_by_column(rows, others)
+        if "kind" not in self._mapped and not KINDS.keys() & set(map(str.lower, texts.get("kind", KINDS))):
+            # It names no kind of answer, so it is the user's own label.
+            self._hidden.append("kind")
         found = [others[key] for key in texts if _groups_rows(texts[key])]
         self._tags = {folded(name): name for name in (found if spec.tags is None else spec.tags)}
         self._tags |= {folded(name): name for name in spec.grouping_tags()}
@@ -79,7 +83,7 @@ class Columns:
             raise ApievalError(f"{self._source} has no column `{absent[0]}`. {has}")
         if self._spec.adapter or not self._header:
             return
-        known = {*self._header, *self._mapped}
+        known = {*self._header, *self._mapped}.difference(self._hidden)
         if absent := [name for name in required if name not in known]:
             names, flags = " or ".join(f"`{n}`" for n in absent), " ".join(f"--column {n}=NAME" for n in absent)
             raise ApievalError(f"{self._source} has no column {names}. {has} Say which to use: {flags}")

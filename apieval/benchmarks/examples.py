@@ -1,6 +1,7 @@
 """Worked examples, from a table."""
 
-import json
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from apieval.benchmarks import prompts
@@ -9,13 +10,13 @@ from apieval.benchmarks.options import OtherReadings
 from apieval.benchmarks.questions import bad_row, completed
 from apieval.benchmarks.spec import EVERY_TASK, Spec
 from apieval.benchmarks.tables import read_table
-from apieval.core.cells import InputRow, RowError, as_text
+from apieval.core.cells import RowError
 from apieval.core.question import Benchmark, Question, describe
 from apieval.errors import ApievalError
 
 
-def read_examples(path: Path, benchmark: Benchmark) -> list[list[str]]:
-    """Pairs of a prompt and its ideal reply."""
+def read_examples(path: Path, benchmark: Benchmark, custom_prompts: Mapping[str, str] | None = None) -> list[list[str]]:
+    """Pairs of a prompt and its ideal reply. `custom_prompts` are the templates of --prompt."""
     rows = read_table(path, ("prompt", "reply", "question", "answer"))
     if "video" in header_of(rows):
         raise ApievalError(f"--examples {path} has a column `video`, but examples are text only. Remove that column.")
@@ -28,8 +29,9 @@ def read_examples(path: Path, benchmark: Benchmark) -> list[list[str]]:
             if "reply" in row or "question" not in row:
                 pairs.append([row.text("prompt"), row.text("reply")])
             else:
-                draft = Question("", "", "", "", (), None, (), "", fields)
-                pairs.append(_worked(completed(draft, row, spec, OtherReadings()), row, benchmark))
+                task = row.text("task") if "task" in row else benchmark.name
+                draft = Question("", task, "", "", (), None, (), "", fields)
+                pairs.append(_worked(completed(draft, row, spec, OtherReadings()), benchmark, custom_prompts or {}))
         except RowError as error:
             remedy = "Each needs `prompt` and `reply`, or else `question`, any `candidates`, and `answer` as text."
             problems.append(bad_row(path, place, str(error))._replace(remedy=remedy))
@@ -38,11 +40,19 @@ def read_examples(path: Path, benchmark: Benchmark) -> list[list[str]]:
     return pairs
 
 
-def _worked(question: Question, row: InputRow, benchmark: Benchmark) -> list[str]:
-    template = benchmark.templates.get(EVERY_TASK) or benchmark.templates[question.kind]
-    if not question.options:
-        answer = row.get("answer")
-        reply = json.dumps(answer, default=str) if isinstance(answer, list) else as_text(answer, "answer")
-    else:
-        reply = question.gold if isinstance(question.gold, str) else f"[{', '.join(question.gold)}]"
-    return [prompts.render(template, question), reply]
+def _worked(question: Question, benchmark: Benchmark, custom_prompts: Mapping[str, str]) -> list[str]:
+    """Worded as the benchmark words its own questions of that task and kind."""
+    alike = [q for q in benchmark.questions if q.kind == question.kind]
+    usual = EVERY_TASK if EVERY_TASK in benchmark.templates else question.kind
+    name = next((q.template for q in alike if q.task == question.task), alike[0].template if alike else usual)
+    template = prompts.template_for(replace(question, template=name), benchmark.templates, custom_prompts)
+    return [prompts.render(template, question), _ideal_reply(question)]
+
+
+def _ideal_reply(question: Question) -> str:
+    if not isinstance(gold := question.gold, list):
+        return str(gold)
+    if question.options:
+        return f"[{', '.join(gold)}]"
+    # Several accepted texts, or the two ends of a span.
+    return gold[0] if isinstance(gold[0], str) else " - ".join(f"{time:g}" for time in gold)

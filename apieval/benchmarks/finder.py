@@ -1,4 +1,4 @@
-"""Finding a file, or a folder of frames, whose folder was unpacked twice over, or whose name has another letter case."""
+"""Finding a file or a folder of frames, also in a folder that was unpacked twice over, or in another letter case."""
 
 import os
 from collections.abc import Sequence

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import platformdirs
 
 from apieval.answers.marking import KINDS
+from apieval.answers.reading.text import Reading
 from apieval.benchmarks import plugins
 from apieval.benchmarks.columns import expected_names, from_flags
 from apieval.benchmarks.finder import Finder
@@ -18,7 +19,8 @@ from apieval.benchmarks.questions import QuestionReader
 from apieval.benchmarks.spec import BUILT_IN, EVERY_TASK, Spec, described
 from apieval.benchmarks.tables import Rows, read_table
 from apieval.core.identity import annotations_hash
-from apieval.core.question import UNVERIFIED, Benchmark, Problem, Question
+from apieval.core.question import UNVERIFIED, Benchmark, Metric, Problem, Question
+from apieval.core.records import Row
 from apieval.errors import ApievalError
 
 BUNDLED = Path(__file__).parent
@@ -41,9 +43,7 @@ def load(
         raise ApievalError(f"--benchmark {benchmark} is not {names} or an existing question file.")
     if spec is None:
         spec = _as_flags_say(Spec(path.stem), column, answers)
-        return _from_rows(
-            spec, path, read_table(path, expected_names(spec)), (videos or data or path.parent).absolute()
-        )
+        return from_rows(spec, path, read_table(path, expected_names(spec)), (videos or data or path.parent).absolute())
     if benchmark.lower() in BUILT_IN and not spec.source and (data or videos):
         raise ApievalError(f"{spec.name} comes with its own questions and videos. Leave out --data and --videos.")
     return _from_folder(_as_flags_say(spec, column, answers), (data or _usual_folder(spec)).absolute(), videos)
@@ -55,11 +55,7 @@ def _as_flags_say(spec: Spec, column: Sequence[str], answers: Any) -> Spec:
     return replace(spec, columns={**spec.columns, **from_flags(column)}, answers=answers or spec.answers)
 
 
-def from_rows(name: str, source: Path | str, rows: Rows, folder: Path) -> Benchmark:
-    return _from_rows(Spec(name), source, rows, folder)
-
-
-def _from_rows(spec: Spec, source: Path | str, rows: Rows, folder: Path) -> Benchmark:
+def from_rows(spec: Spec, source: Path | str, rows: Rows, folder: Path) -> Benchmark:
     if not rows:
         raise ApievalError(f"{source} holds no questions.")
     reader = QuestionReader(spec, folder)
@@ -120,13 +116,29 @@ def _names_without_questions(spec: Spec, questions: Sequence[Question]) -> list[
     """A misspelt name in a user's description would otherwise do nothing, in silence."""
     tasks = {question.task for question in questions}
     templates = {*KINDS, *tasks, *spec.tasks, EVERY_TASK, *(task.prompt for task in spec.tasks.values())}
+    examples = {question.kind: question for question in questions}.values()
+    measures = sorted({"value", *(name for question in examples for name in _extras(question))})
     unused = [
         *(f"tasks.{name}" for name, task in spec.tasks.items() if name not in tasks and not task.count),
         *(f"prompts.{name}" for name in spec.prompts if name not in templates),
-        *(f"the metric {m.name}" for m in spec.metrics if all(m.group_of(q.task, q.tags) is None for q in questions)),
+        *(f"the metric {m.name}" for m in spec.metrics if m.of not in measures or not _applies(m, questions)),
     ]
-    remedy = f"Check their spelling, and any `mean_over` and `where`. The tasks are {', '.join(sorted(tasks))[:400]}."
+    remedy = (
+        f"Check their spelling, and a metric's `mean_over`, `where`, `weights` and `of` ({', '.join(measures)}). "
+        f"The tasks are {', '.join(sorted(tasks))[:400]}."
+    )
     return [Problem(f"Parts of {spec.name}.toml that apply to no question", remedy, name) for name in unused]
+
+
+def _extras(question: Question) -> list[str]:
+    """What a mark of its kind measures besides its value."""
+    row = cast(Row, {"gold": question.gold, "options": question.options})
+    return list(KINDS[question.kind].mark(Reading(None, None), row).extras)
+
+
+def _applies(metric: Metric, questions: Sequence[Question]) -> bool:
+    groups = {metric.group_of(question.task, question.tags) for question in questions} - {None}
+    return bool(groups) and metric.weights.keys() <= groups
 
 
 def _benchmark(spec: Spec, reader: QuestionReader, folder: Path, revision: str | None = None) -> Benchmark:

@@ -10,8 +10,8 @@ from apieval.core.question import LETTERS
 
 # The styles that name an option by its place, in words.
 BY_PLACE = {"letter": "letters", "index0": "positions from 0", "index1": "positions from 1"}
-# "B. right", "(b) right" and "B: right", but not "B.C."
-_LABEL = re.compile(r"[(\[]?([A-Za-z])(?:[.):\]](?!\w\.)\s*|\s-\s|$)")
+# "B. right", "(b) right" and "B: right", but not "B.C." or the order "B - A".
+_LABEL = re.compile(r"[(\[]?([A-Za-z])(?:[.):\]](?!\w\.)\s*|\s-\s(?![A-Za-z](?:$|\s-))|$)")
 
 
 class Options:
@@ -30,6 +30,10 @@ class Options:
             places, texts = zip(*map(_without_label, self._written), strict=True)
             if all(texts) and list(places) in (self._places, list(range(len(texts)))):
                 self._places, self.texts = list(places), list(texts)
+
+    def has(self, answer: Any) -> bool:
+        """Whether a cell is one option's text, even if it looks like a list."""
+        return isinstance(answer, str) and _squeezed(answer) in map(_squeezed, self.texts)
 
     def index_of(self, answer: Any, style: str) -> int:
         text = as_text(answer, "answer")
@@ -59,6 +63,10 @@ class Options:
             if styles := [style for style in BY_PLACE if self.by_place(text, style) is not None]:
                 raise RowError(f"{error}, or add --answers {' or '.join(styles)}") from None
             raise
+
+
+def _squeezed(text: str) -> list[str]:
+    return text.casefold().split()
 
 
 def _without_label(text: str) -> tuple[int | None, str]:

@@ -58,7 +58,7 @@ def render(template: str, question: Question) -> str:
         "clips": str(len(question.segments)),
     }
     # A column named `count` or `options` must not change our own templates.
-    return fill(template, {**question.fields, **values})
+    return fill(template, {"task": question.task, **question.fields, **values})
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
@@ -70,7 +70,7 @@ def fill(template: str, values: Mapping[str, str]) -> str:
             if not _PLAIN_NAME.fullmatch(name):
                 return match[0]
             known = ", ".join(f"{{{name}}}" for name in values)
-            raise ApievalError(f"--prompt uses {match[0]}, which has no value here. It may use {known}.")
+            raise ApievalError(f"The prompt uses {match[0]}, which has no value here. It may use {known}.")
         return values[name]
 
     return _PLACEHOLDER.sub(value, template)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from apieval.answers.marking import KINDS
+from apieval.answers.marking import KINDS, marking_for
 from apieval.benchmarks.adapters import ADAPTERS
 from apieval.benchmarks.columns import Columns
 from apieval.benchmarks.finder import Finder, portable
@@ -20,6 +20,7 @@ from apieval.core.question import LETTERS, Problem, Question, Segment
 
 MOST_CLIPS = 64
 _ANY_TASK = TaskSpec()
+_ROW_MARKING = ("tolerance", "unit", "judge_question")
 
 
 class QuestionReader:
@@ -45,15 +46,15 @@ class QuestionReader:
                     raise RowError(f"the id {shown(question.id)} is used twice")
             except RowError as error:
                 self.problems.append(bad_row(source, place, columns.explained(error)))
-        if not self._spec.answers and not self.problems:
-            self._say_if_ambiguous(source, readings.styles)
         if task is None and not self._spec.published:
             self.warnings += [*columns.misspelt(), *_tasks_alike(list(self.questions.values()), source)]
+        if not self._spec.answers and not self.problems:
+            self._say_if_ambiguous(source, readings.styles)
 
     def _say_if_ambiguous(self, source: Path | str, styles: Sequence[str]) -> None:
         if not styles:
             return
-        doubt = f"Every answer could be an option's text, but they could also be {' or '.join(map(BY_PLACE.__getitem__, styles))}"
+        doubt = f"The answers could be the options' texts, or {' or '.join(BY_PLACE[style] for style in styles)}"
         remedy = f"Say which with --answers text, or --answers {' or '.join(styles)}."
         # In our own JSON layout, an answer has always been the text.
         if not self._spec.columns and is_json(Path(source)):
@@ -79,7 +80,10 @@ class QuestionReader:
         segments, tags = self._segments(row, task, about), {**about.tags, **tags}
         marking = {**spec.marking, **about.marking}
         draft = Question(question_id, task, "", "", (), None, segments, template, fields, (), tags, marking)
-        return ADAPTERS[spec.adapter](draft, row) if spec.adapter else completed(draft, row, spec, readings)
+        question = ADAPTERS[spec.adapter](draft, row) if spec.adapter else completed(draft, row, spec, readings)
+        if question.marking or KINDS[question.kind].needs_judge:
+            return replace(question, marking=marking_for(question.kind, question.marking))
+        return question
 
     def _segments(self, row: InputRow, task: str, about: TaskSpec) -> tuple[Segment, ...]:
         names = row.texts("video") if isinstance(as_list(row.get("video")), list) else [row.text("video")]
@@ -118,10 +122,11 @@ def bad_row(source: Path | str, place: str, fault: str) -> Problem:
 
 def completed(draft: Question, row: InputRow, spec: Spec, readings: OtherReadings) -> Question:
     """With the text, options, kind and right answer of a row that needs no adapter."""
-    text, options, answer = row.text("question"), Options(row, spec.fewest_options), row.get("answer")
-    if answer not in options.texts:
-        answer = as_list(answer)
-    name = _kind(answer, options.texts, row, spec, draft.task)
+    options = Options(row, spec.fewest_options)
+    name = _named_kind(options.texts, row, spec, draft.task)
+    text, cell = row.text("question"), row.get("answer")
+    answer = listed if (listed := as_list(cell)) is not cell and not options.has(cell) else cell
+    name = _fitting_kind(name, answer, options.texts)
     kind, marking, shown_options = KINDS[name], dict(draft.marking), options.texts
     if options.texts:
         several = isinstance(answer, list)
@@ -135,34 +140,36 @@ def completed(draft: Question, row: InputRow, spec: Spec, readings: OtherReading
         shown_options = options.texts if kind.lettered else []
     else:
         gold = kind.gold(answer, [])
-    if not kind.lettered:
-        marking |= {option: row.get(option) for option in ("tolerance", "unit") if option in row}
-    if check := getattr(kind, "check_marking", None):
-        check(marking)
+    marking |= {
+        option: row.decimal(option) for option in _ROW_MARKING if option in row and option in kind.marking_options
+    }
     template = draft.template or name
     if not (kind.prompt or template in spec.prompts):
         raise RowError(f"the kind {name} has no prompt of its own; give one under `prompts` in a TOML file")
     return replace(draft, kind=name, text=text, options=shown_options, gold=gold, template=template, marking=marking)
 
 
-def _kind(answer: Any, options: Sequence[str], row: InputRow, spec: Spec, task: str) -> str:
-    # Beside candidates, a column that happens to be named `kind` is only a tag.
-    if "kind" in row and (not options or "kind" in spec.columns):
+def _named_kind(options: Sequence[str], row: InputRow, spec: Spec, task: str) -> str | None:
+    # Beside candidates, a column that happens to be named `kind` is only a tag, as it was in the first release.
+    if "kind" in row and (not options or "kind" in spec.columns or "judge_question" in row):
         name: str | None = row.text("kind").lower()
     else:
         name = spec.tasks.get(task, _ANY_TASK).kind or spec.kind
+    if name and name not in KINDS:
+        raise RowError(f"`kind` {shown(name)} is not one of {', '.join(n for n in KINDS if KINDS[n].prompt)}")
+    if name and KINDS[name].lettered and not options:
+        raise RowError(f"`candidates` is missing or empty, and a {name} needs them")
+    return name
+
+
+def _fitting_kind(name: str | None, answer: Any, options: Sequence[str]) -> str:
     if name is None:
         if found := next((name for name, kind in KINDS.items() if kind.fits(answer, options)), None):
             return found
-        having = "its" if options else "no"
-        raise RowError(
-            f"`answer` holds {shown(answer)}, which fits no kind of answer for a row with {having} candidates"
-        )
-    if name not in KINDS:
-        raise RowError(f"`kind` {shown(name)} is not one of {', '.join(n for n in KINDS if KINDS[n].prompt)}")
+        advice = "" if options else ". If it names an option, give `candidates`; if it is the text, set `kind` to text"
+        raise RowError(f"`answer` holds {shown(answer)}, which fits no kind of answer{advice}")
     if KINDS[name].lettered and not KINDS[name].fits(answer, options):
-        fault = f"`answer` cannot be {shown(answer)}" if options else "it needs `candidates`"
-        raise RowError(f"the row's kind is {name}, so {fault}")
+        raise RowError(f"the row's kind is {name}, so `answer` cannot be {shown(answer)}")
     return name
 
 

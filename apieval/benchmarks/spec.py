@@ -96,13 +96,13 @@ class Spec:
     fields: Sequence[str] | None = None
     # The name of a kind of answer. A row's own `kind` wins. Default: by the form of each row's answer.
     kind: str | None = None
-    # Options for that kind's marking, such as a tolerance. A row's own `tolerance` and `unit` win.
+    # Options for that kind's marking, such as a tolerance. A row's own `tolerance`, `unit` or `judge_question` wins.
     marking: Mapping[str, Any] = field(default_factory=dict)
     # The name of a function in adapters.py, for rows that are not question, candidates and answer.
     adapter: str | None = None
     # Templates, named by a task's `prompt`, a task, "*" or a kind, in that order. A single text stands for "*".
     prompts: Mapping[str, str] = field(default_factory=dict)
-    # Settings of `run` by their Python names, and `spacing`. A flag wins.
+    # Settings of `run` that shape a request, by their Python names, and `spacing`. A flag wins.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     # The first is the headline.
     metrics: Sequence[Metric] = (MACRO, MICRO)
@@ -154,7 +154,8 @@ def _ours(name: str) -> Spec:
 def _checked(path: Path, name: str, *, published: bool) -> Spec:
     from apieval.benchmarks.spec_check import checked
 
-    spec: Spec = checked(Spec, _values(path, name, published=published), path)
+    keys = [key for shape in (Spec, TaskSpec, Source, Metric) for key in shape.__annotations__]
+    spec: Spec = checked(Spec, _values(path, name, published=published), path, keys)
     return spec
 
 

@@ -13,42 +13,49 @@ from apieval.answers.marking import KINDS
 from apieval.benchmarks.adapters import ADAPTERS
 from apieval.core.cells import BROKEN_CHARACTER, FIELDS
 from apieval.core.question import MACRO, MICRO
-from apieval.core.settings import Settings
+from apieval.core.settings import MediaSettings, Settings
 from apieval.errors import ApievalError
 
-# These say how the description itself is found and read.
-_NOT_DEFAULTS = ("benchmark", "data", "videos", "column", "answers")
+# A description may come from a stranger, so it has no say in where keys go, what is spent or what is written.
+_DEFAULTS = (
+    *MediaSettings.model_fields,
+    *("effort", "max_output_tokens", "temperature", "constrain", "system", "examples", "strategy", "repeats"),
+    "spacing",
+)
 
 
-def checked(shape: Any, values: Mapping[str, Any], path: Path) -> Any:
-    """`values` as a `shape`, which is `Spec`."""
+def checked(shape: Any, values: Mapping[str, Any], path: Path, keys: list[str]) -> Any:
+    """`values` as a `shape`, which is `Spec`. A mistyped key gets the nearest of `keys` as a hint."""
     # Only an adapter of a container passes its configuration on to plain dataclasses.
     adapter = TypeAdapter(list[shape], config=ConfigDict(extra="forbid", coerce_numbers_to_str=True))
     try:
         spec = adapter.validate_python([values])[0]
     except ValidationError as error:
-        faults = [_in_words(found, list(shape.__annotations__)) for found in error.errors()]
+        faults = [_in_words(found, keys) for found in error.errors()]
     else:
-        faults = [*_faults(spec), *_faults_of_defaults(spec.defaults)]
+        faults = list(_faults(spec))
     if faults:
         raise ApievalError("\n".join(f"{path}: {fault}." for fault in faults[:10]))
-    paths = {
-        name: str(spec.home / Path(value).expanduser())
-        for name, value in spec.defaults.items()
-        if name in Settings.model_fields and "Path" in str(Settings.model_fields[name].annotation)
-    }
-    return replace(spec, defaults={**spec.defaults, **paths})
+    given = {name: value for name, value in spec.defaults.items() if name != "spacing"}
+    try:
+        typed = Settings(**given).model_dump(include=set(given))
+    except ApievalError as error:
+        raise ApievalError(f"{path}: `defaults`: {error}") from None
+    paths = {name: str(spec.home / value) for name, value in typed.items() if isinstance(value, Path)}
+    return replace(spec, defaults={**spec.defaults, **typed, **paths})
 
 
 def _in_words(error: Any, keys: list[str]) -> str:
     key = ".".join(map(str, error["loc"][1:]))
     if error["type"] == "unexpected_keyword_argument":
-        return f"`{key}` is not a key{_suggestion(key, keys)}"
+        return f"`{key}` is not a key{_suggestion(str(error['loc'][-1]), keys)}"
     return f"`{key}`: {error['msg'].removesuffix('.')}"
 
 
 def _suggestion(name: str, known: list[str]) -> str:
-    return "".join(f"; did you mean `{close}`" for close in get_close_matches(name, known, 1))
+    return "".join(
+        f"; did you mean `{close}`" for close in get_close_matches(name, [key for key in known if key != name], 1)
+    )
 
 
 def _faults(spec: Any) -> Iterator[str]:
@@ -62,12 +69,19 @@ def _faults(spec: Any) -> Iterator[str]:
         yield f"`adapter` must be one of {', '.join(ADAPTERS)}"
     for name in spec.columns.keys() - set(FIELDS):
         yield f"`columns.{name}` is not a field. The fields are {', '.join(FIELDS)}"
+    for name in spec.defaults.keys() - set(_DEFAULTS):
+        yield f"`defaults.{name}` is not one of the settings that a benchmark can give: {', '.join(_DEFAULTS)}"
+    if spec.defaults.get("spacing") not in (None, "middles", "ends"):
+        yield "`defaults.spacing` must be middles or ends"
     for name, template in spec.prompts.items():
         if not template.strip() or BROKEN_CHARACTER.search(template):
             yield f"`prompts.{name}` is empty, or holds a broken character"
+    options = sorted({name for kind in KINDS.values() for name in kind.known_options()})
     for prefix, part in {"": spec, **{f"tasks.{name}.": task for name, task in spec.tasks.items()}}.items():
         if part.kind not in (None, *KINDS):
             yield f"`{prefix}kind` must be one of {', '.join(KINDS)}"
+        for name in part.marking.keys() - set(options):
+            yield f"`{prefix}marking.{name}` is not one of {', '.join(options)}"
         if part.frame_rate is not None and not 0 < part.frame_rate < math.inf:
             yield f"`{prefix}frame_rate` must be above 0"
         if prefix and part.prompt and part.prompt not in spec.prompts:
@@ -79,18 +93,3 @@ def _faults(spec: Any) -> Iterator[str]:
             yield f"`metrics`: every score has its own {metric.name}, so give this one another name"
         if not all(0 < weight < math.inf for weight in metric.weights.values()):
             yield f"`metrics`: the `weights` of {metric.name} must be above 0"
-
-
-def _faults_of_defaults(defaults: Mapping[str, Any]) -> Iterator[str]:
-    settings = [name for name in Settings.model_fields if name not in _NOT_DEFAULTS]
-    for name, value in defaults.items():
-        if name == "spacing":
-            if value not in ("middles", "ends"):
-                yield "`defaults.spacing` must be middles or ends"
-        elif name not in settings:
-            yield f"`defaults.{name}` is not a setting that a benchmark can give{_suggestion(name, settings)}"
-        else:
-            try:
-                TypeAdapter(Settings.model_fields[name].rebuild_annotation()).validate_python(value)
-            except ValidationError as error:
-                yield f"`defaults.{name}`: {error.errors()[0]['msg']}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from apieval.benchmarks import parquet, xlsx
+from apieval.benchmarks.limits import require_within_limits
 from apieval.core.cells import folded
 from apieval.errors import ApievalError
 from apieval.files import parse_records, read_text
@@ -36,7 +37,14 @@ def read_table(path: Path, expected: Collection[str], sheet: str | None = None) 
         raise ApievalError(f"{path} is not an XLSX file, so it has no sheet {sheet}. Leave `sheet` out.")
     if suffix == ".parquet":
         return [(f"row {index}", row) for index, row in enumerate(parquet.read_rows(path))]
-    return _from_csv(path, names) if suffix in _GRIDS else parse_records(read_text(path), path)
+    if suffix in _GRIDS:
+        return _from_csv(path, names)
+    try:
+        return parse_records(read_text(path), path)
+    except ApievalError as error:
+        if "json" in suffix or not path.is_file():
+            raise
+        raise ApievalError(f"{error} For another format, end its name in .csv, .tsv, .xlsx or .parquet.") from None
 
 
 def _from_workbook(path: Path, expected: set[str], wanted: str | None) -> Rows:
@@ -58,12 +66,14 @@ def _from_csv(path: Path, expected: set[str]) -> Rows:
     csv.field_size_limit(_LONGEST_CELL)
     start = text.lstrip()[: 2**18]
     delimiter = max(",;\t", key=lambda sign: _best_fit(csv.reader(io.StringIO(start), delimiter=sign), expected))
+    require_within_limits(path, cells=text.count(delimiter) + text.count("\n"))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=True)
 
     def lines() -> Iterator[tuple[str, list[str]]]:
         first = 1
         try:
-            for cells in reader:
+            for count, cells in enumerate(reader):
+                require_within_limits(path, rows=count)
                 yield f"line {first}", cells
                 first = reader.line_num + 1
         except csv.Error as error:
@@ -77,7 +87,7 @@ def _filled(cells: Sequence[Any]) -> bool:
 
 
 def _fit(cells: Sequence[Any], expected: set[str]) -> tuple[int, int]:
-    """How much a row looks like the header. Without any expected name, the widest row does most."""
+    """How much a row looks like the header: its expected names, then its width."""
     names = [name for cell in cells if (name := folded(str(cell).strip()))]
     return len(expected.intersection(names)), len(names)
 
@@ -90,7 +100,10 @@ def _under_header(path: Path, lines: Iterable[tuple[str, Sequence[Any]]], expect
     filled = (line for line in lines if _filled(line[1]))
     if not (top := list(islice(filled, _HEADER_WITHIN_ROWS))):
         return []
-    at = max(range(len(top)), key=lambda index: _fit(top[index][1], expected))
+    fits = [_fit(cells, expected) for _, cells in top]
+    known, width = max(fits)
+    # Without any expected name, the header is the first row that is too wide for a title.
+    at = fits.index((known, width)) if known else next(n for n, fit in enumerate(fits) if 2 * fit[1] > width)
     header_place, header = top[at]
     names = _column_names(header, expected, f"{path}, {header_place}")
     rows: Rows = []
@@ -104,6 +117,7 @@ def _under_header(path: Path, lines: Iterable[tuple[str, Sequence[Any]]], expect
             row = dict.fromkeys(names) | dict(zip(names, cells, strict=False))
             row.pop("", None)
             rows.append((place, row))
+            require_within_limits(path, cells=len(rows) * len(names))
     return rows
 
 

@@ -17,12 +17,16 @@ from apieval.core.cells import Unreadable, folded
 from apieval.errors import ApievalError
 
 Grid = list[list[Any]]
-_FILLED_CELL = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^<>/]*>""")
+_FILLED_CELL = re.compile(rb"""\sr=["']([A-Z]+)(\d+)["'][^<>/]*>""")
 _SHARED_TEXT = re.compile(rb""" t=["']s["'][^<>]*>\s*<[\w:]+>\s*(\d+)""")
 _CELL = re.compile(rb"<(?:\w+:)?c( [^<>/]*)>(.*?)</(?:\w+:)?c>", re.DOTALL)
 _ATTRIBUTE = re.compile(rb""" (\w+)=["']([^"']*)""")
 _FORMULA, _VALUE = re.compile(rb"<(?:\w+:)?f[ >/]"), re.compile(rb"<(?:\w+:)?v>([^<]+)")
 _ERROR = re.compile(rb""" t=["']e["']""")
+_UNPLACED_CELL = re.compile(rb"[<:]c(?=[\s/>])(?![^<>]*\sr=)")
+_ROW_NUMBER = re.compile(rb"""row\s[^<>]*?\br=["'](\d+)""")
+# Of a part that is parsed into a tree, which takes many times its size.
+_LARGEST_INDEX_BYTES = 16 * 2**20
 _STANDARD_FORMATS = {"9": "0%", "10": "0.00%", "20": "h:mm"}
 # Formats that change what a value says: 0.5 as 50%, 7 as 007, and a typed 1:30 as an hour and a half.
 _TELLING_FORMAT = re.compile(r"0(\.0+)?%|00+|\[?hh?\]?:mm")
@@ -39,7 +43,7 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
             _check_size(archive, path, list(parts.values()))
             formats = _telling_formats(archive)
             with CalamineWorkbook.from_path(path) as book:
-                grids = {name: _grid(book.get_sheet_by_name(name)) for name in parts}
+                grids = {name: _grid(book.get_sheet_by_name(name), path) for name in parts}
             for name, part in parts.items():
                 _show_as_on_screen(grids[name], archive.read(part), formats)
             return grids
@@ -52,11 +56,17 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
         ) from None
 
 
+def _tree(archive: zipfile.ZipFile, name: str) -> ElementTree.Element:
+    if archive.getinfo(name).file_size > _LARGEST_INDEX_BYTES:
+        raise ValueError(f"its {name} is over {_LARGEST_INDEX_BYTES // 2**20} MB")
+    return ElementTree.fromstring(archive.read(name))
+
+
 def _sheet_parts(archive: zipfile.ZipFile, path: Path, wanted: str | None) -> dict[str, str]:
     """For each sheet to read, its file in the archive."""
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    links = _tree(archive, "xl/_rels/workbook.xml.rels")
     targets = {link.get("Id"): str(PurePosixPath("/xl", link.attrib["Target"]))[1:] for link in links}
-    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).findall("{*}sheets/{*}sheet")
+    sheets = _tree(archive, "xl/workbook.xml").findall("{*}sheets/{*}sheet")
     parts = {}
     for sheet in sheets:
         name, link = sheet.attrib["name"], next((v for key, v in sheet.items() if key.endswith("}id")), None)
@@ -76,22 +86,33 @@ def _check_size(archive: zipfile.ZipFile, path: Path, parts: list[str]) -> None:
     for part in parts:
         xml = archive.read(part)
         require_within_limits(path, rows=xml.count(b"row>"), cells=cells + xml.count(b"c>"))
-        columns, rows = set(), set()
-        for found in _FILLED_CELL.finditer(xml):
-            columns.add(found[1])
-            rows.add(found[2])
-        height = max(map(int, rows), default=0)
-        cells += height * max(map(_column_number, columns), default=0)
+        height, width = _extent(xml)
+        cells += height * width
         # A text is stored once, and copied for each cell that holds it.
         text_bytes += sum(lengths[int(found[1])] for found in _SHARED_TEXT.finditer(xml))
         require_within_limits(path, rows=height, cells=cells, size_bytes=text_bytes)
+
+
+def _extent(xml: bytes) -> tuple[int, int]:
+    """The last row and column of a sheet that hold a value."""
+    columns, rows = set(), set()
+    for found in _FILLED_CELL.finditer(xml):
+        columns.add(found[1])
+        rows.add(found[2])
+    height, width = max(map(int, rows), default=0), max(map(_column_number, columns), default=0)
+    if not _UNPLACED_CELL.search(xml):
+        return height, width
+    # Some programs name no cell's place: each then follows the one before it.
+    lines = xml.split(b"row>")
+    height = max(height, len(lines) // 2, *map(int, _ROW_NUMBER.findall(xml)))
+    return height, width + max(line.count(b"<c") + line.count(b":c") for line in lines)
 
 
 def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters[:8])))
 
 
-def _grid(sheet: Any) -> Grid:
+def _grid(sheet: Any, path: Path) -> Grid:
     grid: Grid = sheet.to_python(skip_empty_area=False)
     for row in grid:
         for column, value in enumerate(row):
@@ -99,7 +120,9 @@ def _grid(sheet: Any) -> Grid:
             if type(value) is float:
                 row[column] = int(value) if value.is_integer() else float(f"{value:.15g}")
     # A cell that is merged downwards speaks for each of its rows.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    merged = sheet.merged_cell_ranges or ()
+    require_within_limits(path, cells=sum(min(bottom - top, len(grid)) for (top, _), (bottom, _) in merged))
+    for (top, left), (bottom, _) in merged:
         for row in grid[top + 1 : bottom + 1]:
             row[left : left + 1] = grid[top][left : left + 1]
     return grid
@@ -109,7 +132,7 @@ def _telling_formats(archive: zipfile.ZipFile) -> dict[bytes, str]:
     """By the number of a cell's style."""
     if "xl/styles.xml" not in archive.namelist():
         return {}
-    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    styles = _tree(archive, "xl/styles.xml")
     own = {f.get("numFmtId", ""): f.get("formatCode", "") for f in styles.iterfind("{*}numFmts/{*}numFmt")}
     codes = [(_STANDARD_FORMATS | own).get(xf.get("numFmtId", ""), "") for xf in styles.iterfind("{*}cellXfs/{*}xf")]
     plain = [code.partition(";")[0].lower() for code in codes]

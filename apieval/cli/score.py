@@ -38,7 +38,7 @@ def score(
     Args:
         run: The run's folder.
         by: Break the score down by this column of the questions.
-        parser: strict is the rule of VECTOR's authors, for comparing with their paper.
+        parser: strict is the rule of the benchmark's authors, for comparing with their paper.
         failed_as_wrong: Count failed questions as wrong.
         format: Of the table.
         predictions: Score another tool's replies: a table with id and reply.
@@ -74,7 +74,9 @@ def score(
     else:
         raise ApievalError("Give a run's folder, or --predictions FILE, but not both.")
     if parser == "strict" and result.parser_disagreements is None:
-        raise ApievalError("--parser strict reads sequences and positions, and there are no such answers here.")
+        raise ApievalError(
+            "--parser strict follows a benchmark's own rule, and these questions have none. Leave it out."
+        )
     tag = None if by is None else _tag_named(by, marks)
     if json:
         show_json(result.to_json())

@@ -8,6 +8,7 @@ import re
 import struct
 import unicodedata
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -17,11 +18,14 @@ from typing import Any
 # What a row can say.
 FIELDS = (
     *("video", "question", "candidates", "answer", "id", "task", "start", "end"),
-    *("kind", "tolerance", "unit", "frame_rate"),
+    *("kind", "tolerance", "unit", "judge_question", "frame_rate"),
 )
 BROKEN_CHARACTER = re.compile("[\0\ud800-\udfff]")
 LONGEST_TEXT = 100_000
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# A decimal comma, unless it could set off thousands.
+_DECIMAL_COMMA = re.compile(r"(0,\d+|\d+,(\d\d?|\d{4,}))( ?%)?|[\d:]+:\d\d,\d+")
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)(\s+(?=['"]))?""")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
 
 
@@ -72,8 +76,12 @@ class InputRow:
     def whole_number(self, name: str, low: int, high: int) -> int:
         return as_whole_number(self.get(name), name, low, high)
 
+    def decimal(self, name: str) -> str:
+        """The text, with a point for a decimal comma."""
+        return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text := self.text(name)) else text
+
     def positive_number(self, name: str) -> float:
-        if not NUMBER.fullmatch(text := self.text(name)) or not 0 < float(text) < math.inf:
+        if not NUMBER.fullmatch(text := self.decimal(name)) or not 0 < float(text) < math.inf:
             raise RowError(f"`{name}` must be a number above 0, such as 2.5, not {shown(text)}")
         return float(text)
 
@@ -86,7 +94,7 @@ class InputRow:
     def _seconds(self, name: str) -> float | None:
         if name not in self:
             return None
-        text = self.text(name)
+        text = self.decimal(name)
         if clock := _CLOCK.fullmatch(text):
             return float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])
         if not NUMBER.fullmatch(text) or not 0 <= round(float(text), 6) < math.inf:
@@ -108,7 +116,7 @@ def plain(cell: Any, depth: int = 4) -> Any:
     """A value of NumPy, pandas, parquet or a spreadsheet, as JSON would hold it."""
     if cell is None or type(cell) in (str, int, float, bool) or not depth:
         return cell
-    if isinstance(cell, list | tuple):
+    if isinstance(cell, Sequence) and not isinstance(cell, str | bytes):
         return [plain(item, depth - 1) for item in cell]
     if type(cell).__name__ in ("NAType", "NaTType"):
         return None
@@ -150,9 +158,10 @@ def as_list(cell: Any) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        # Python would join NumPy's ['a' 'b'] into one text.
-        if len(text) > LONGEST_TEXT or re.search(r"""['"]\s+['"]""", text):
+        if len(text) > LONGEST_TEXT:
             return cell
+    # NumPy writes ['a' 'b'], which Python would join into one text.
+    text = _QUOTED.sub(lambda found: found[1] + ("," if found[2] else ""), text)
     try:
         with warnings.catch_warnings(action="ignore"):
             return plain(ast.literal_eval(text))

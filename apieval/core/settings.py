@@ -107,7 +107,7 @@ class ModelSettings(_Group):
 
 class QuestionSettings(_Group):
     benchmark: Annotated[str, BeforeValidator(str)] = "tvbench"
-    """tvbench, vector, demo, or the path of a question file."""
+    """The name of a built-in benchmark, a table of questions, or a TOML file that describes one."""
     data: Place | None = None
     """The benchmark's folder. Default: ./TVBench or ./kinetics-dataset, then where `apieval data fetch` puts it."""
     videos: Place | None = None

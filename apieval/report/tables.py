@@ -12,8 +12,10 @@ from apieval.scoring.score import Score, TaskScore
 from apieval.text import p_value, percent, plural, span, spent
 
 _NOT_A_CHOICE = ("unparsed", "truncated", "refused", "failed", "not_attempted")
-# So that all the probes fit into 80 columns.
-_SHORT_PROBE_NAMES = {"text-only": "text", "single-frame": "frame", "rotate-options": "rotate"}
+_SAME = "same if reversed"
+# For a table of probes that would not fit the terminal otherwise.
+_SHORT_NAMES = {"text-only": "text", "single-frame": "frame", "rotate-options": "rotate", _SAME: "same"}
+_TERMINAL_COLUMNS = 80
 
 
 def levels_of(score: Score, record: RunRecord) -> dict[str, list[TaskScore | None]]:
@@ -164,21 +166,14 @@ def probe_table(probes: Mapping[str, Comparison]) -> Table:
         same = [percent(reversed_.same_answer if reversed_ else None)] if "reverse" in probes else []
         return [name, percent(plain.a), *drops, *same]
 
-    return Table(
-        [
-            "task",
-            "score",
-            *(_SHORT_PROBE_NAMES.get(probe, probe) for probe in probes),
-            *(["same"] if "reverse" in probes else []),
-        ],
+    table = Table(
+        ["task", "score", *probes, *([_SAME] if "reverse" in probes else [])],
         [row(task, {probe: found.tasks.get(task) for probe, found in probes.items()}) for task in first.tasks],
         [row("macro", {probe: found.macro for probe, found in probes.items()})],
-        [
-            "Each probe's column is the drop in points; * marks p < 0.05.",
-            *filter(
-                None, ["; ".join(f"{short}: {name}" for name, short in _SHORT_PROBE_NAMES.items() if name in probes)]
-            ),
-            *(["same: the share of answers that stay the same if reversed"] if "reverse" in probes else []),
-            "A probed run is not a benchmark result.",
-        ],
+        ["Each probe's column is the drop in points; * marks p < 0.05.", "A probed run is not a benchmark result."],
     )
+    if sum(max(map(len, column)) + 2 for column in zip(*table.lines(), strict=True)) - 2 > _TERMINAL_COLUMNS:
+        legend = [f"{_SHORT_NAMES[name]}: {name}" for name in table.header if name in _SHORT_NAMES]
+        table.notes[1:1] = ["; ".join(legend)] if legend else []
+        table.header = [_SHORT_NAMES.get(name, name) for name in table.header]
+    return table

@@ -108,7 +108,7 @@ def test_any_value_in_any_field_is_read_or_named(tmp_path_factory, kind, data, v
     [
         (as_lines([CHOICE | {"answer": "B"}]), "not its letter or position"),
         (as_lines([CHOICE, CHOICE | {"answer": 1}]), 'line 2: `answer` "1" is not one of the candidates'),
-        (as_lines([CHOICE | {"start": "1,5"}]), "`start` must be seconds"),
+        (as_lines([CHOICE | {"start": "1,500"}]), "`start` must be seconds"),
         (as_lines([CHOICE | {"end": 0.5}]), "must come after `start`"),
         (as_lines([CHOICE | {"start": 5, "end": 6}]), "a.mp4 lasts 2.00 s"),
         (as_lines([CHOICE | {"id": 1}, CHOICE | {"id": "1"}]), 'the id "1" is used twice'),
