@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ _OPTIONAL = ("id", "task", "start", "end")
 # A published benchmark may use these names for something else, so there they count only if `columns` lists them.
 _ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate")
 _LOOKS_LIKE_OPTIONS = re.compile(r"options|choices|[a-h]|a\d|(option|opt|choice|candidate)[ _-]?[a-z\d]")
-LONGEST_TAG, MOST_TAG_VALUES = 80, 100
+LONGEST_TAG, MOST_TAG_VALUES, MOST_OTHER_COLUMNS = 80, 100, 100
 # With more values than this, a column that never repeats one identifies rows and does not group them.
 _MOST_UNREPEATED_VALUES = 8
 
@@ -43,10 +44,14 @@ def _split(names: str) -> list[str]:
     return [name.strip() for name in names.split(",") if name.strip()]
 
 
+def _spellings(rows: Sequence[tuple[str, Any]]) -> dict[str, None]:
+    return dict.fromkeys(chain.from_iterable(row for _, row in rows if isinstance(row, dict)))
+
+
 def header_of(rows: Sequence[tuple[str, Any]]) -> dict[str, str]:
     """Each column's folded name, and its first spelling."""
     header: dict[str, str] = {}
-    for name in dict.fromkeys(name for _, row in rows if isinstance(row, dict) for name in row):
+    for name in _spellings(rows):
         header.setdefault(folded(name.strip()), name.strip())
     return header
 
@@ -55,11 +60,13 @@ class Columns:
     def __init__(self, spec: Spec, source: Path | str, rows: Sequence[tuple[str, Any]]) -> None:
         self._spec, self._source, self._header = spec, source, header_of(rows)
         self._mapped = {ours: self._names(theirs) for ours, theirs in spec.columns.items()}
+        self._sources = {ours: list(map(folded, names)) for ours, names in self._mapped.items()}
         self._hidden = [name for name in _ONLY_IF_LISTED if spec.published and name not in self._mapped]
         # A task or a kind is worth a breakdown under its own column's name, too.
         used = {folded(n) for ours, names in self._mapped.items() if ours not in ("task", "kind") for n in names}
         taken = used | set(FIELDS) - {"kind"}
         others = {} if spec.published else {key: name for key, name in self._header.items() if key not in taken}
+        others = dict(islice(others.items(), MOST_OTHER_COLUMNS))
         texts = _texts_by_column(rows, others)
         if "kind" not in self._mapped and not KINDS.keys() & set(map(str.lower, texts.get("kind", KINDS))):
             # It names no kind of answer, so it is the user's own label.
@@ -67,13 +74,13 @@ class Columns:
         found = [others[key] for key in texts if _groups_rows(texts[key])]
         self._tags = {folded(name): name for name in (found if spec.tags is None else spec.tags)}
         self._tags |= {folded(name): name for name in spec.grouping_tags()}
-        self._fields = [*(texts if spec.fields is None else map(folded, spec.fields)), *self._tags]
+        self._fields = dict.fromkeys([*(texts if spec.fields is None else map(folded, spec.fields)), *self._tags])
         self._spellings: dict[tuple[str, str], str] = {}
 
     def _names(self, theirs: str | Sequence[str]) -> list[str]:
-        if not isinstance(theirs, str):
-            return list(theirs)
-        return [theirs] if folded(theirs) in self._header else _split(theirs)
+        if isinstance(theirs, str) and folded(theirs) in self._header:
+            return [theirs]
+        return (_split(theirs) if isinstance(theirs, str) else list(theirs)) or [str(theirs)]
 
     def check(self, required: Sequence[str] = REQUIRED) -> None:
         """What is wrong with the header is said once, and not for each row."""
@@ -102,19 +109,21 @@ class Columns:
         cells = row.fields
         fields = {key: _as_field(cells.get(key)) for key in self._fields}
         tags = {
-            name: self._spellings.setdefault((key, folded(fields[key])), fields[key])
+            name: self._spellings.setdefault((key, folded(text)), text)
             for key, name in self._tags.items()
-            if fields[key]
+            if (text := fields[key])
         }
-        ours = {field: [cells.get(folded(name)) for name in names] for field, names in self._mapped.items()}
-        for field in (*ours, *self._hidden):
+        ours = [
+            (field, _joined(field, list(map(cells.get, keys))) if keys[1:] else cells.get(keys[0]))
+            for field, keys in self._sources.items()
+        ]
+        for field in self._hidden:
             cells.pop(field, None)
-        for field, found in ours.items():
-            if filled := [cell for cell in found if cell is not None]:
-                # Several columns for an answer or a video give a list only where several are filled.
-                cells[field] = (
-                    found if field == "candidates" and len(found) > 1 else filled if filled[1:] else filled[0]
-                )
+        for field, cell in ours:
+            if cell is None:
+                cells.pop(field, None)
+            else:
+                cells[field] = cell
         return row, tags, fields
 
     def explained(self, error: RowError) -> str:
@@ -139,21 +148,30 @@ class Columns:
         return warnings
 
 
+def _joined(field: str, cells: list[Any]) -> Any:
+    """Several columns as one cell. Options keep their places; an answer is a list only if several are filled."""
+    if not (filled := [cell for cell in cells if cell is not None]):
+        return None
+    return cells if field == "candidates" else filled if filled[1:] else filled[0]
+
+
 def _texts_by_column(rows: Sequence[tuple[str, Any]], columns: dict[str, str]) -> dict[str, list[str]]:
     """The filled cells of each column, unless they are objects."""
     texts: dict[str, list[str]] = {key: [] for key in columns}
-    for _, row in rows if columns else ():
-        for name, cell in row.items() if isinstance(row, dict) else ():
-            if (key := folded(name.strip())) in texts:
-                if isinstance(cell, dict):
-                    del texts[key]
-                elif text := _as_field(plain(cell)):
-                    texts[key].append(text)
-    return texts
+    objects = set()
+    for name in _spellings(rows) if columns else ():
+        if (key := folded(name.strip())) in texts:
+            cells = [row[name] for _, row in rows if isinstance(row, dict) and name in row]
+            texts[key] += filter(None, map(_as_field, map(plain, cells)))
+            if dict in map(type, cells):
+                objects.add(key)
+    return {key: found for key, found in texts.items() if key not in objects}
 
 
 def _as_field(cell: Any) -> str:
     """A column that nothing may ever use must not make its row a bad one."""
+    if type(cell) is str and cell.isprintable():
+        return cell.strip()
     if is_empty(cell) or isinstance(cell, Unreadable):
         return ""
     if isinstance(cell, list | dict):

@@ -1,8 +1,10 @@
 """Finding a benchmark's data, and loading it by its description."""
 
+import gc
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +28,19 @@ from apieval.errors import ApievalError
 BUNDLED = Path(__file__).parent
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A large table is millions of objects without a cycle, which the collector would walk again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collection()
 def load(
     benchmark: str,
     data: Path | None = None,

@@ -1,7 +1,8 @@
 """A row's options, and the ways in which a table can name the right one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from apieval.answers.choice import letter_of
@@ -21,13 +22,16 @@ class Options:
         if not isinstance(cells := as_list(row.fields.get("candidates", [])), list):
             example = '["cup", "pen"], or a column for each option'
             raise RowError(f"`candidates` must be a list such as {example}, not {shown(cells)}")
-        self._places = [place for place, cell in enumerate(cells) if not is_empty(cell)]
-        self._written = [" ".join(as_text(cells[place], "candidates").splitlines()) for place in self._places]
-        if self._written and not fewest <= len(self._written) <= len(LETTERS):
-            raise RowError(f"`candidates` must have {fewest} to {len(LETTERS)} items, not {len(self._written)}")
-        self.texts = self._written
-        if self._written and _LABEL.match(self._written[0]):
-            places, texts = zip(*map(_without_label, self._written), strict=True)
+        self._places: list[int] = []
+        self.texts: list[str] = []
+        for place, cell in enumerate(cells):
+            if not is_empty(cell):
+                self._places.append(place)
+                self.texts.append(" ".join(as_text(cell, "candidates").splitlines()))
+        if self.texts and not fewest <= len(self.texts) <= len(LETTERS):
+            raise RowError(f"`candidates` must have {fewest} to {len(LETTERS)} items, not {len(self.texts)}")
+        if self.texts and _LABEL.match(self.texts[0]):
+            places, texts = zip(*map(_without_label, self.texts), strict=True)
             if all(texts) and list(places) in (self._places, list(range(len(texts)))):
                 self._places, self.texts = list(places), list(texts)
 
@@ -52,7 +56,7 @@ class Options:
         if place not in self._places:
             return None
         index = self._places.index(int(place))
-        return index if rest.casefold() in ("", self.texts[index].casefold()) else None
+        return index if not rest or _squeezed(rest) == _squeezed(self.texts[index]) else None
 
     def _by_text(self, text: str) -> int:
         if text not in self.texts and _without_label(text)[1] and (index := self.by_place(text, "letter")) is not None:
@@ -69,16 +73,17 @@ def _squeezed(text: str) -> list[str]:
     return text.casefold().split()
 
 
+@lru_cache(4096)
 def _without_label(text: str) -> tuple[int | None, str]:
     label = _LABEL.match(text)
     return (LETTERS.index(label[1].upper()), text[label.end() :]) if label else (None, text)
 
 
 class OtherReadings:
-    """The styles besides text that fit every answer of a table, and would make another option the right one."""
+    """Those of some styles that fit every answer of a table, and would make another option the right one."""
 
-    def __init__(self) -> None:
-        self._differs = dict.fromkeys(BY_PLACE, False)
+    def __init__(self, styles: Iterable[str] = ()) -> None:
+        self._differs = dict.fromkeys(styles, False)
 
     def note(self, options: Options, answers: Sequence[Any], indices: Sequence[int]) -> None:
         for style in list(self._differs):

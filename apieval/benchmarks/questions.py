@@ -36,7 +36,7 @@ class QuestionReader:
 
     def read(self, source: Path | str, rows: Sequence[tuple[str, Any]], task: str | None = None) -> None:
         """With no `task`, the rows name their own."""
-        columns, readings = Columns(self._spec, source, rows), OtherReadings()
+        columns, readings = Columns(self._spec, source, rows), OtherReadings(() if self._spec.answers else BY_PLACE)
         if not self._spec.published:
             columns.check()
         for index, (place, value) in enumerate(rows):
@@ -48,12 +48,10 @@ class QuestionReader:
                 self.problems.append(bad_row(source, place, columns.explained(error)))
         if task is None and not self._spec.published:
             self.warnings += [*columns.misspelt(), *_tasks_alike(list(self.questions.values()), source)]
-        if not self._spec.answers and not self.problems:
+        if readings.styles and not self.problems:
             self._say_if_ambiguous(source, readings.styles)
 
     def _say_if_ambiguous(self, source: Path | str, styles: Sequence[str]) -> None:
-        if not styles:
-            return
         doubt = f"The answers could be the options' texts, or {' or '.join(BY_PLACE[style] for style in styles)}"
         remedy = f"Say which with --answers text, or --answers {' or '.join(styles)}."
         # In our own JSON layout, an answer has always been the text.
@@ -76,7 +74,7 @@ class QuestionReader:
         about = spec.tasks.get(task, _ANY_TASK)
         own_id = "id" in row and not given_task
         question_id = row.text("id") if own_id else _filled(spec.id, row, task=task, index=str(index))
-        template = about.prompt or next((name for name in (task, EVERY_TASK) if name in spec.prompts), "")
+        template = about.prompt or (task if task in spec.prompts else EVERY_TASK if EVERY_TASK in spec.prompts else "")
         segments, tags = self._segments(row, task, about), {**about.tags, **tags}
         marking = {**spec.marking, **about.marking}
         draft = Question(question_id, task, "", "", (), None, segments, template, fields, (), tags, marking)
@@ -140,13 +138,26 @@ def completed(draft: Question, row: InputRow, spec: Spec, readings: OtherReading
         shown_options = options.texts if kind.lettered else []
     else:
         gold = kind.gold(answer, [])
-    marking |= {
-        option: row.decimal(option) for option in _ROW_MARKING if option in row and option in kind.marking_options
-    }
+    for option in _ROW_MARKING:
+        if option in kind.marking_options and option in row:
+            marking[option] = row.decimal(option)
     template = draft.template or name
     if not (kind.prompt or template in spec.prompts):
         raise RowError(f"the kind {name} has no prompt of its own; give one under `prompts` in a TOML file")
-    return replace(draft, kind=name, text=text, options=shown_options, gold=gold, template=template, marking=marking)
+    return Question(
+        draft.id,
+        draft.task,
+        name,
+        text,
+        shown_options,
+        gold,
+        draft.segments,
+        template,
+        draft.fields,
+        (),
+        draft.tags,
+        marking,
+    )
 
 
 def _named_kind(options: Sequence[str], row: InputRow, spec: Spec, task: str) -> str | None:
@@ -164,8 +175,9 @@ def _named_kind(options: Sequence[str], row: InputRow, spec: Spec, task: str) ->
 
 def _fitting_kind(name: str | None, answer: Any, options: Sequence[str]) -> str:
     if name is None:
-        if found := next((name for name, kind in KINDS.items() if kind.fits(answer, options)), None):
-            return found
+        for found, kind in KINDS.items():
+            if kind.fits(answer, options):
+                return found
         advice = "" if options else ". If it names an option, give `candidates`; if it is the text, set `kind` to text"
         raise RowError(f"`answer` holds {shown(answer)}, which fits no kind of answer{advice}")
     if KINDS[name].lettered and not KINDS[name].fits(answer, options):
@@ -174,6 +186,8 @@ def _fitting_kind(name: str | None, answer: Any, options: Sequence[str]) -> str:
 
 
 def _filled(pattern: str, row: InputRow, **values: str) -> str:
+    if pattern == "{video}" and "video" in values:
+        return values["video"]
     parts = _parts(pattern).copy()
     parts[1::2] = [values.get(name) or row.text(folded(name)) for name in parts[1::2]]
     return "".join(parts)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from apieval.benchmarks import parquet, xlsx
-from apieval.benchmarks.limits import require_within_limits
+from apieval.benchmarks.limits import MOST_CELLS, MOST_ROWS, require_within_limits
 from apieval.core.cells import folded
 from apieval.errors import ApievalError
 from apieval.files import parse_records, read_text
@@ -72,8 +72,7 @@ def _from_csv(path: Path, expected: set[str]) -> Rows:
     def lines() -> Iterator[tuple[str, list[str]]]:
         first = 1
         try:
-            for count, cells in enumerate(reader):
-                require_within_limits(path, rows=count)
+            for cells in reader:
                 yield f"line {first}", cells
                 first = reader.line_num + 1
         except csv.Error as error:
@@ -83,7 +82,10 @@ def _from_csv(path: Path, expected: set[str]) -> Rows:
 
 
 def _filled(cells: Sequence[Any]) -> bool:
-    return any(not isinstance(cell, str) or cell.strip() for cell in cells)
+    for cell in cells:  # noqa: SIM110 (it runs for every row, and `any` takes three times as long)
+        if not isinstance(cell, str) or cell.strip():
+            return True
+    return False
 
 
 def _fit(cells: Sequence[Any], expected: set[str]) -> tuple[int, int]:
@@ -107,6 +109,7 @@ def _under_header(path: Path, lines: Iterable[tuple[str, Sequence[Any]]], expect
     header_place, header = top[at]
     names = _column_names(header, expected, f"{path}, {header_place}")
     rows: Rows = []
+    empty, most_rows = dict.fromkeys(names), min(MOST_ROWS, MOST_CELLS // len(names))
     for place, cells in chain(top[at + 1 :], filled):
         if _filled(cells[len(names) :]):
             raise ApievalError(
@@ -114,10 +117,12 @@ def _under_header(path: Path, lines: Iterable[tuple[str, Sequence[Any]]], expect
             )
         # Tables that were joined end to end repeat their header.
         if cells != header:
-            row = dict.fromkeys(names) | dict(zip(names, cells, strict=False))
+            row = empty.copy()
+            row.update(zip(names, cells, strict=False))
             row.pop("", None)
             rows.append((place, row))
-            require_within_limits(path, cells=len(rows) * len(names))
+        if len(rows) > most_rows:
+            require_within_limits(path, rows=len(rows), cells=len(rows) * len(names))
     return rows
 
 

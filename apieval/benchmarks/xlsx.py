@@ -5,8 +5,10 @@ so the file's XML is first searched for its size, and afterwards for the cells t
 """
 
 import re
+import string
 import zipfile
 import zlib
+from collections.abc import Iterator
 from datetime import time, timedelta
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,18 +17,20 @@ from xml.etree import ElementTree
 from apieval.benchmarks.limits import require_within_limits
 from apieval.core.cells import Unreadable, folded
 from apieval.errors import ApievalError
+from apieval.files import LARGEST_INPUT_BYTES
 
 Grid = list[list[Any]]
-_FILLED_CELL = re.compile(rb"""\sr=["']([A-Z]+)(\d+)["'][^<>/]*>""")
+_FILLED_CELL = re.compile(rb"""r=["']([A-Za-z]+\d+)["'][^<>/]*>""")
 _SHARED_TEXT = re.compile(rb""" t=["']s["'][^<>]*>\s*<[\w:]+>\s*(\d+)""")
 _CELL = re.compile(rb"<(?:\w+:)?c( [^<>/]*)>(.*?)</(?:\w+:)?c>", re.DOTALL)
 _ATTRIBUTE = re.compile(rb""" (\w+)=["']([^"']*)""")
-_FORMULA, _VALUE = re.compile(rb"<(?:\w+:)?f[ >/]"), re.compile(rb"<(?:\w+:)?v>([^<]+)")
+_FORMULA, _VALUE = re.compile(rb"f(?<=[<:]f)[ >/]"), re.compile(rb"<(?:\w+:)?v>([^<]+)")
 _ERROR = re.compile(rb""" t=["']e["']""")
-_UNPLACED_CELL = re.compile(rb"[<:]c(?=[\s/>])(?![^<>]*\sr=)")
+_UNPLACED_CELL = re.compile(rb"c(?<=[<:]c)(?! r=)(?=[\s/>])(?![^<>]*\sr=)")
 _ROW_NUMBER = re.compile(rb"""row\s[^<>]*?\br=["'](\d+)""")
 # Of a part that is parsed into a tree, which takes many times its size.
 _LARGEST_INDEX_BYTES = 16 * 2**20
+_LETTERS, _DIGITS = string.ascii_uppercase.encode(), string.digits.encode()
 _STANDARD_FORMATS = {"9": "0%", "10": "0.00%", "20": "h:mm"}
 # Formats that change what a value says: 0.5 as 50%, 7 as 007, and a typed 1:30 as an hour and a half.
 _TELLING_FORMAT = re.compile(r"0(\.0+)?%|00+|\[?hh?\]?:mm")
@@ -89,16 +93,15 @@ def _check_size(archive: zipfile.ZipFile, path: Path, parts: list[str]) -> None:
         height, width = _extent(xml)
         cells += height * width
         # A text is stored once, and copied for each cell that holds it.
-        text_bytes += sum(lengths[int(found[1])] for found in _SHARED_TEXT.finditer(xml))
+        if max(lengths) * xml.count(b"c>") > LARGEST_INPUT_BYTES:
+            text_bytes += sum(lengths[int(found[1])] for found in _SHARED_TEXT.finditer(xml))
         require_within_limits(path, rows=height, cells=cells, size_bytes=text_bytes)
 
 
 def _extent(xml: bytes) -> tuple[int, int]:
     """The last row and column of a sheet that hold a value."""
-    columns, rows = set(), set()
-    for found in _FILLED_CELL.finditer(xml):
-        columns.add(found[1])
-        rows.add(found[2])
+    places = b" ".join(_FILLED_CELL.findall(xml)).upper()
+    columns, rows = set(places.translate(None, _DIGITS).split()), set(places.translate(None, _LETTERS).split())
     height, width = max(map(int, rows), default=0), max(map(_column_number, columns), default=0)
     if not _UNPLACED_CELL.search(xml):
         return height, width
@@ -139,17 +142,23 @@ def _telling_formats(archive: zipfile.ZipFile) -> dict[bytes, str]:
     return {b"%d" % style: code for style, code in enumerate(plain) if _TELLING_FORMAT.fullmatch(code)}
 
 
+def _telling_cells(xml: bytes, formats: dict[bytes, str]) -> Iterator[re.Match[bytes]]:
+    """Those with an error, a formula or one of these formats."""
+    styled = [re.compile(rb""" s=["'](?:%s)["']""" % b"|".join(formats))] if formats else []
+    starts = {xml.rfind(b"<", 0, found.start()) for pattern in (_ERROR, *styled) for found in pattern.finditer(xml)}
+    # A formula is the first element in its cell.
+    starts |= {xml.rfind(b"<", 0, xml.rfind(b"<", 0, found.start())) for found in _FORMULA.finditer(xml)}
+    return filter(None, (_CELL.match(xml, start) for start in starts))
+
+
 def _show_as_on_screen(grid: Grid, xml: bytes, formats: dict[bytes, str]) -> None:
-    if not (formats or _ERROR.search(xml) or _FORMULA.search(xml)):
-        return
-    for cell in _CELL.finditer(xml):
-        attributes, place = dict(_ATTRIBUTE.findall(cell[1])), _FILLED_CELL.search(cell[0])
-        if place is None:
+    for cell in _telling_cells(xml, formats):
+        attributes = dict(_ATTRIBUTE.findall(cell[1]))
+        place = attributes.get(b"r", b"A0").upper()
+        row, column = int(place.lstrip(_LETTERS)) - 1, _column_number(place.rstrip(_DIGITS)) - 1
+        if not (0 <= row < len(grid) and column < len(grid[row])):
             continue
-        row, column = int(place[2]) - 1, _column_number(place[1]) - 1
-        if row >= len(grid) or column >= len(grid[row]):
-            continue
-        name, kind = (place[1] + place[2]).decode(), attributes.get(b"t")
+        name, kind = place.decode(), attributes.get(b"t")
         if kind == b"e" and (error := _VALUE.search(cell[2])):
             grid[row][column] = Unreadable(f"the error {error[1].decode()} (cell {name})")
         elif kind != b"str" and _FORMULA.search(cell[2]) and not _VALUE.search(cell[2]):

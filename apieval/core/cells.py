@@ -49,7 +49,8 @@ class InputRow:
             raise RowError(f"expected an object with named fields, found {shown(value)}")
         self.fields: dict[str, Any] = {}
         for name, item in value.items():
-            if not is_empty(item := plain(item)) and self.fields.setdefault(folded(name.strip()), item) != item:
+            filled = item.strip() if type(item) is str else not is_empty(item := plain(item))
+            if filled and self.fields.setdefault(folded(name.strip()), item) != item:
                 raise RowError(f"`{name}` is given twice, in different spellings")
 
     def __contains__(self, name: str) -> bool:
@@ -58,9 +59,9 @@ class InputRow:
     def get(self, name: str) -> Any:
         if name not in self.fields:
             raise RowError(f"`{name}` is missing or empty (the row has {', '.join(self.fields)[:200] or 'nothing'})")
-        if isinstance(self.fields[name], Unreadable):
-            raise RowError(f"`{name}` holds {self.fields[name]}")
-        return self.fields[name]
+        if type(cell := self.fields[name]) is Unreadable:
+            raise RowError(f"`{name}` holds {cell}")
+        return cell
 
     def text(self, name: str) -> str:
         return as_text(self.get(name), name)
@@ -78,7 +79,7 @@ class InputRow:
 
     def decimal(self, name: str) -> str:
         """The text, with a point for a decimal comma."""
-        return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text := self.text(name)) else text
+        return _with_point(self.text(name))
 
     def positive_number(self, name: str) -> float:
         if not NUMBER.fullmatch(text := self.decimal(name)) or not 0 < float(text) < math.inf:
@@ -86,20 +87,23 @@ class InputRow:
         return float(text)
 
     def interval(self) -> tuple[float | None, float | None]:
-        start, end = self._seconds("start"), self._seconds("end")
+        start = _seconds(self.text("start"), "start") if "start" in self.fields else None
+        end = _seconds(self.text("end"), "end") if "end" in self.fields else None
         if end is not None and end <= (start or 0):
             raise RowError(f"`end` ({end:g}) must come after `start` ({start or 0:g})")
         return start or None, end
 
-    def _seconds(self, name: str) -> float | None:
-        if name not in self:
-            return None
-        text = self.decimal(name)
-        if clock := _CLOCK.fullmatch(text):
-            return float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])
-        if not NUMBER.fullmatch(text) or not 0 <= round(float(text), 6) < math.inf:
-            raise RowError(f"`{name}` must be seconds from the video's start, such as 4.5, not {shown(text)}")
-        return round(float(text), 6)
+
+def _with_point(text: str) -> str:
+    return text.replace(",", ".") if "," in text and _DECIMAL_COMMA.fullmatch(text) else text
+
+
+def _seconds(written: str, name: str) -> float:
+    if NUMBER.fullmatch(text := _with_point(written)) and 0 <= (seconds := round(float(text), 6)) < math.inf:
+        return seconds
+    if clock := _CLOCK.fullmatch(text):
+        return float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])
+    raise RowError(f"`{name}` must be seconds from the video's start, such as 4.5, not {shown(written)}")
 
 
 @lru_cache(4096)
@@ -176,14 +180,17 @@ def shown(value: Any) -> str:
 
 
 def as_text(value: Any, name: str) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if not isinstance(value, str | int | float) or value != value:
+    if isinstance(value, str):
+        text = value.strip().replace("\r\n", "\n")
+    elif isinstance(value, (int, float)) and value == value:
+        if isinstance(value, bool) or abs(value) == math.inf:
+            return json.dumps(value)
+        return str(value if value % 1 else int(value))
+    else:
         raise RowError(f"`{name}` holds {shown(value)} where text belongs")
-    text = value.strip().replace("\r\n", "\n") if isinstance(value, str) else json.dumps(value)
     if not text or len(text) > LONGEST_TEXT:
         raise RowError(f"`{name}` holds a text that is empty or over {LONGEST_TEXT:,} characters")
-    if BROKEN_CHARACTER.search(text):
+    if not text.isprintable() and BROKEN_CHARACTER.search(text):
         raise RowError(f"`{name}` holds a broken character")
     return text
 
