@@ -10,7 +10,7 @@ from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.benchmarks.spec import Spec
-from apieval.core.cells import FIELDS, InputRow, RowError, Unreadable, as_text, folded, is_empty, plain
+from apieval.core.cells import FIELDS, InputRow, RowError, Unreadable, as_text, folded, is_empty, loosely, plain
 from apieval.errors import ApievalError
 
 REQUIRED = ("video", "question", "answer")
@@ -109,7 +109,7 @@ class Columns:
         cells = row.fields
         fields = {key: _as_field(cells.get(key)) for key in self._fields}
         tags = {
-            name: self._spellings.setdefault((key, folded(text)), text)
+            name: self._spellings.setdefault((key, loosely(text)), text)
             for key, name in self._tags.items()
             if (text := fields[key])
         }

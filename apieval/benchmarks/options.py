@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from apieval.answers.choice import letter_of
-from apieval.core.cells import NUMBER, InputRow, RowError, as_list, as_text, is_empty, shown
+from apieval.core.cells import NUMBER, InputRow, RowError, as_list, as_text, is_empty, loosely, shown
 from apieval.core.question import LETTERS
 
 # The styles that name an option by its place, in words.
@@ -37,7 +37,7 @@ class Options:
 
     def has(self, answer: Any) -> bool:
         """Whether a cell is one option's text, even if it looks like a list."""
-        return isinstance(answer, str) and _squeezed(answer) in map(_squeezed, self.texts)
+        return isinstance(answer, str) and loosely(answer) in map(loosely, self.texts)
 
     def index_of(self, answer: Any, style: str) -> int:
         text = as_text(answer, "answer")
@@ -56,7 +56,7 @@ class Options:
         if place not in self._places:
             return None
         index = self._places.index(int(place))
-        return index if not rest or _squeezed(rest) == _squeezed(self.texts[index]) else None
+        return index if not rest or loosely(rest) == loosely(self.texts[index]) else None
 
     def _by_text(self, text: str) -> int:
         if text not in self.texts and _without_label(text)[1] and (index := self.by_place(text, "letter")) is not None:
@@ -67,10 +67,6 @@ class Options:
             if styles := [style for style in BY_PLACE if self.by_place(text, style) is not None]:
                 raise RowError(f"{error}, or add --answers {' or '.join(styles)}") from None
             raise
-
-
-def _squeezed(text: str) -> list[str]:
-    return text.casefold().split()
 
 
 @lru_cache(4096)

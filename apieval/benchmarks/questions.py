@@ -20,6 +20,7 @@ from apieval.core.question import LETTERS, Problem, Question, Segment
 
 MOST_CLIPS = 64
 _ANY_TASK = TaskSpec()
+_SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
 _ROW_MARKING = ("tolerance", "unit", "judge_question")
 
 
@@ -136,11 +137,13 @@ def completed(draft: Question, row: InputRow, spec: Spec, readings: OtherReading
         named = [symbols[index] for index in indices]
         gold = kind.gold(named if several else named[0], symbols if kind.lettered else [])
         shown_options = options.texts if kind.lettered else []
+    elif answer in _SPREADSHEET_ERRORS:
+        raise RowError(f"`answer` holds the error {answer}")
     else:
         gold = kind.gold(answer, [])
     for option in _ROW_MARKING:
         if option in kind.marking_options and option in row:
-            marking[option] = row.decimal(option)
+            marking[option] = row.decimal(option) if option == "tolerance" else row.text(option)
     template = draft.template or name
     if not (kind.prompt or template in spec.prompts):
         raise RowError(f"the kind {name} has no prompt of its own; give one under `prompts` in a TOML file")

@@ -95,6 +95,7 @@ class InputRow:
 
 
 def _with_point(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
     return text.replace(",", ".") if "," in text and _DECIMAL_COMMA.fullmatch(text) else text
 
 
@@ -109,6 +110,12 @@ def _seconds(written: str, name: str) -> float:
 @lru_cache(4096)
 def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+@lru_cache(4096)
+def loosely(label: str) -> str:
+    """Equal for two labels that differ only in letter case, spacing or the form of their characters."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
 def is_empty(cell: Any) -> bool:

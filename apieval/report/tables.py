@@ -173,7 +173,6 @@ def probe_table(probes: Mapping[str, Comparison]) -> Table:
         ["Each probe's column is the drop in points; * marks p < 0.05.", "A probed run is not a benchmark result."],
     )
     if sum(max(map(len, column)) + 2 for column in zip(*table.lines(), strict=True)) - 2 > _TERMINAL_COLUMNS:
-        legend = [f"{_SHORT_NAMES[name]}: {name}" for name in table.header if name in _SHORT_NAMES]
-        table.notes[1:1] = ["; ".join(legend)] if legend else []
+        table.notes[1:1] = [f"{_SHORT_NAMES[name]}: {name}" for name in table.header if name in _SHORT_NAMES]
         table.header = [_SHORT_NAMES.get(name, name) for name in table.header]
     return table

@@ -127,3 +127,14 @@ def test_fetch_leaves_corrected_annotations_alone(cli, hub):
     edited = clips.write_lines(Path("mine/json/action_count.json"), ["corrected"])
     assert "left alone" in cli("data", "fetch", "tvbench", "--source", hub.url, "--data", "mine", expect=2).err
     assert clips.read_lines(edited) == ["corrected"]
+
+
+def test_a_refusal_by_the_hubs_downloader_is_explained(cli, hub, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("Data processing error: 403 Forbidden\nmore detail")
+
+    monkeypatch.setattr(huggingface_hub.HfApi, "snapshot_download", refuse)
+    said = cli("data", "fetch", "tvbench", "--source", hub.url, expect=2).err.splitlines()
+    assert "rate" in said[-2]
+    assert "403 Forbidden" in said[-1]
+    assert "HF_HUB_DISABLE_XET=1" in said[-1]
