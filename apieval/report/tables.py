@@ -59,7 +59,8 @@ def _by_task(score: Score) -> Table:
             chance((score.chance or {}).get(name) or None),
         ]
         footer.append([name, f"{right}/{total}" if name == "micro" else "", *cells, *[""] * len(extra)])
-        numbers.append(_numbers(*((right, total) if name == "micro" else (None, None)), interval.low, interval.high))
+        counts = (right, total) if name == "micro" else (None, None)
+        numbers.append(_numbers(counts[0], counts[1], interval.low, interval.high))
     label = "score" if _has_partial_credit(score) else "EM" if sequences else "accuracy"
     header = ["task", "correct", label, "95% interval", "chance", *extra]
     return Table(header, rows, footer, numbers=_by_name(("right", "total", "low", "high"), numbers))
