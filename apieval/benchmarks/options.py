@@ -25,9 +25,10 @@ class Options:
         self._places: list[int] = []
         self.texts: list[str] = []
         for place, cell in enumerate(cells):
-            if not is_empty(cell):
+            if cell.strip() if type(cell) is str else not is_empty(cell):
                 self._places.append(place)
-                self.texts.append(" ".join(as_text(cell, "candidates").splitlines()))
+                text = as_text(cell, "candidates")
+                self.texts.append(text if text.isprintable() else " ".join(text.splitlines()))
         if self.texts and not fewest <= len(self.texts) <= len(LETTERS):
             raise RowError(f"`candidates` must have {fewest} to {len(LETTERS)} items, not {len(self.texts)}")
         if self.texts and _LABEL.match(self.texts[0]):

@@ -86,6 +86,7 @@ class QuestionReader:
 
     def _segments(self, row: InputRow, task: str, about: TaskSpec) -> tuple[Segment, ...]:
         names = row.texts("video") if isinstance(as_list(row.get("video")), list) else [row.text("video")]
+        pattern = about.video_name or self._spec.video_name
         interval = row.interval()
         if len(names) > MOST_CLIPS:
             raise RowError(f"`video` may join at most {MOST_CLIPS} clips")
@@ -93,7 +94,9 @@ class QuestionReader:
             raise RowError("`start` and `end` cannot go with several videos; cut the clips beforehand")
         segments = []
         for written in names:
-            name = _filled(about.video_name or self._spec.video_name, row, task=task, video=portable(written))
+            name = portable(written)
+            if pattern != "{video}":
+                name = _filled(pattern, row, task=task, video=name)
             path, is_folder = self._located(name)
             rate = self._rate(name, row, about) if is_folder else None
             segments.append(Segment(name, path, *interval, rate=rate))
@@ -189,8 +192,6 @@ def _fitting_kind(name: str | None, answer: Any, options: Sequence[str]) -> str:
 
 
 def _filled(pattern: str, row: InputRow, **values: str) -> str:
-    if pattern == "{video}" and "video" in values:
-        return values["video"]
     parts = _parts(pattern).copy()
     parts[1::2] = [values.get(name) or row.text(folded(name)) for name in parts[1::2]]
     return "".join(parts)

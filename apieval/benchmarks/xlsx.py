@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from datetime import time, timedelta
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
@@ -27,6 +28,8 @@ _ATTRIBUTE = re.compile(rb""" (\w+)=["']([^"']*)""")
 _FORMULA, _VALUE = re.compile(rb"f(?<=[<:]f)[ >/]"), re.compile(rb"<(?:\w+:)?v>([^<]+)")
 _ERROR = re.compile(rb""" t=["']e["']""")
 _UNPLACED_CELL = re.compile(rb"c(?<=[<:]c)(?! r=)(?=[\s/>])(?![^<>]*\sr=)")
+# Beyond Z299999. The cells up to there are within the limits.
+_FAR_CELL = re.compile(rb"""r=["'](?![A-Z][12]?\d{1,5}["'])[A-Za-z]""")
 _ROW_NUMBER = re.compile(rb"""row\s[^<>]*?\br=["'](\d+)""")
 # Of a part that is parsed into a tree, which takes many times its size.
 _LARGEST_INDEX_BYTES = 16 * 2**20
@@ -90,7 +93,9 @@ def _check_size(archive: zipfile.ZipFile, path: Path, parts: list[str]) -> None:
     for part in parts:
         xml = archive.read(part)
         require_within_limits(path, rows=xml.count(b"row>"), cells=cells + xml.count(b"c>"))
-        height, width = _extent(xml)
+        # The exact extent takes a second to find, and matters only if it could pass the limit.
+        small = len(parts) == 1 and not (_FAR_CELL.search(xml) or _UNPLACED_CELL.search(xml))
+        height, width = (0, 0) if small else _extent(xml)
         cells += height * width
         # A text is stored once, and copied for each cell that holds it.
         if max(lengths) * xml.count(b"c>") > LARGEST_INPUT_BYTES:
@@ -118,10 +123,7 @@ def _column_number(letters: bytes) -> int:
 def _grid(sheet: Any, path: Path) -> Grid:
     grid: Grid = sheet.to_python(skip_empty_area=False)
     for row in grid:
-        for column, value in enumerate(row):
-            # A spreadsheet keeps every number as a float, and shows 15 digits of it.
-            if type(value) is float:
-                row[column] = int(value) if value.is_integer() else float(f"{value:.15g}")
+        row[:] = [_rounded(value) if type(value) is float else value for value in row]
     # A cell that is merged downwards speaks for each of its rows.
     merged = sheet.merged_cell_ranges or ()
     require_within_limits(path, cells=sum(min(bottom - top, len(grid)) for (top, _), (bottom, _) in merged))
@@ -129,6 +131,12 @@ def _grid(sheet: Any, path: Path) -> Grid:
         for row in grid[top + 1 : bottom + 1]:
             row[left : left + 1] = grid[top][left : left + 1]
     return grid
+
+
+@lru_cache(4096)
+def _rounded(value: float) -> float:
+    """A spreadsheet keeps every number as a float, and shows 15 digits of it."""
+    return int(value) if value.is_integer() else float(f"{value:.15g}")
 
 
 def _telling_formats(archive: zipfile.ZipFile) -> dict[bytes, str]:

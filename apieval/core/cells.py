@@ -48,9 +48,9 @@ class InputRow:
         if not isinstance(value, dict):
             raise RowError(f"expected an object with named fields, found {shown(value)}")
         self.fields: dict[str, Any] = {}
-        for name, item in value.items():
+        for (name, key), item in zip(_keys(tuple(value)), value.values(), strict=True):
             filled = item.strip() if type(item) is str else not is_empty(item := plain(item))
-            if filled and self.fields.setdefault(folded(name.strip()), item) != item:
+            if filled and self.fields.setdefault(key, item) != item:
                 raise RowError(f"`{name}` is given twice, in different spellings")
 
     def __contains__(self, name: str) -> bool:
@@ -64,7 +64,7 @@ class InputRow:
         return cell
 
     def text(self, name: str) -> str:
-        return as_text(self.get(name), name)
+        return as_text(cell if type(cell := self.fields.get(name)) is str else self.get(name), name)
 
     def items(self, name: str) -> list[Any]:
         if not isinstance(items := as_list(self.get(name)), list) or not items:
@@ -94,11 +94,17 @@ class InputRow:
         return start or None, end
 
 
+@lru_cache(64)
+def _keys(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(name, folded(name.strip())) for name in names]
+
+
 def _with_point(text: str) -> str:
     text = unicodedata.normalize("NFKC", text)
     return text.replace(",", ".") if "," in text and _DECIMAL_COMMA.fullmatch(text) else text
 
 
+@lru_cache(4096)
 def _seconds(written: str, name: str) -> float:
     if NUMBER.fullmatch(text := _with_point(written)) and 0 <= (seconds := round(float(text), 6)) < math.inf:
         return seconds
@@ -187,6 +193,9 @@ def shown(value: Any) -> str:
 
 
 def as_text(value: Any, name: str) -> str:
+    # Nearly every cell of a large table ends here.
+    if type(value) is str and value.isprintable() and 0 < len(text := value.strip()) <= LONGEST_TEXT:
+        return text
     if isinstance(value, str):
         text = value.strip().replace("\r\n", "\n")
     elif isinstance(value, (int, float)) and value == value:
@@ -197,7 +206,7 @@ def as_text(value: Any, name: str) -> str:
         raise RowError(f"`{name}` holds {shown(value)} where text belongs")
     if not text or len(text) > LONGEST_TEXT:
         raise RowError(f"`{name}` holds a text that is empty or over {LONGEST_TEXT:,} characters")
-    if not text.isprintable() and BROKEN_CHARACTER.search(text):
+    if BROKEN_CHARACTER.search(text):
         raise RowError(f"`{name}` holds a broken character")
     return text
 
