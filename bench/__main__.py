@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import Rig
-from bench.rows import cpu, memory, pace, waits
+from bench.rows import cpu, memory, pace, studies, waits
 from bench.tools import Tools
 from bench.workloads import Workloads
 
@@ -22,6 +22,7 @@ ROWS = {
     "cached": waits.cached_run,
     "commands": waits.help_and_score,
     "report": waits.report,
+    "study": studies.ls_and_table,
     "memory": memory.ordinary_run,
     "large": memory.large_requests,
 }

@@ -160,7 +160,7 @@ def _upright(axes: Axes, chart: Chart, panel: Panel, styles: Styles, inches: flo
     if None in panel.chance:
         axes.axhline(panel.chance[None], **_CHANCE)
     axes.grid(axis="y")
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     low, high = axes.get_ylim()
     axes.set_ylim(max(0, low), min(100, high))
     _label_places(axes, chart, panel.labels, places, nearest / ((scaled[-1] - scaled[0]) or 1) * (inches - 0.7))
@@ -169,9 +169,10 @@ def _upright(axes: Axes, chart: Chart, panel: Panel, styles: Styles, inches: flo
 def _label_places(axes: Axes, chart: Chart, labels: Sequence[str], places: Sequence[float], room_in: float) -> None:
     """`room_in` is the distance between the two nearest places."""
     if chart.logarithmic:
+        ratio = places[-1] / places[0]
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if places[-1] / places[0] < 30 else (1,)))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if ratio < 10 else (1, 3) if ratio < 100 else (1,)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
     if labels:
         slanted = max(map(len, labels)) + 1 > room_in * _CHARACTERS_AN_INCH

@@ -8,12 +8,14 @@ from apieval.text import inert
 
 _COMMANDS = {
     "\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "|": "textbar", "<": "textless",
-    ">": "textgreater", "`": "textasciigrave", "†": "dag", "‡": "ddag", "§": "S", "¶": "P", "…": "dots",
+    ">": "textgreater", "`": "textasciigrave", "…": "dots",
     "–": "textendash", "—": "textemdash", "‘": "textquoteleft", "’": "textquoteright", "“": "textquotedblleft",
     "”": "textquotedblright", "ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ø": "o", "Ø": "O", "ł": "l",
     "Ł": "L", "ı": "i", "£": "pounds", "€": "texteuro", "°": "textdegree",
 }  # fmt: skip
 _MATHS = {"×": "times", "±": "pm", "≤": "le", "≥": "ge", "≈": "approx", "→": "to", "·": "cdot", "µ": "mu"}
+# As text, these come from a font that is often installed only as bitmaps.
+_MATHS |= {"†": "dagger", "‡": "ddagger", "§": "mathsection", "¶": "mathparagraph"}
 _MATHS |= {c: unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda") for c in "αβγδεζηθικλμνξπρστυφχψω"}
 _MATHS |= {c: unicodedata.name(c).split()[-1].title().replace("Lamda", "Lambda") for c in "ΓΔΘΛΞΠΣΦΨΩ"}
 _ACCENTS = dict(

@@ -11,11 +11,12 @@ from apieval.scoring.marked_run import metrics_of
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
+_API_NAMES = {name.lower(): name for name in ("Gemini", "OpenAI", "Anthropic", "OpenRouter", "Azure")}
 # For the words of a row's name that do not read well in a sentence.
 _IN_PROSE: dict[str, Callable[[str], str]] = {
     "model": "the model {}".format,
     "weights": "revision {}".format,
-    "provider": lambda name: "" if name in ("local", "python") else f"the {name} API",
+    "provider": lambda name: "" if name in ("local", "python") else f"the {_API_NAMES.get(name, name)} API",
     "server": lambda kind: "a Python function" if kind == "python" else f"a local server ({kind})",
     "endpoint": lambda _: "",
     "media": lambda words: "frames sent as images" if words == "images" else words,
@@ -72,7 +73,7 @@ def _phrases(run: Summarised, row_name: str) -> list[str]:
     phrases = [
         _IN_PROSE.get(name, str)(value.words) if value.words else _WHEN_UNSET.get(name, "")
         for name, value in values.items()
-        if name not in ("model", "weights") or not value.words or value.words not in row_name.split(", ")
+        if not value.words or value.words not in row_name.split(", ")
     ]
     selected, full = len(record["order"]), sum(record["full_counts"].values())
     phrases += [f"{selected:,} of the {full:,} questions"] * (selected < full)
@@ -85,8 +86,12 @@ def _phrases(run: Summarised, row_name: str) -> list[str]:
 
 
 def _settings(study: Study, runs: Sequence[Summarised]) -> Iterator[str]:
-    """Each setting is said once, of the widest group of runs that have it."""
-    left = {run: _phrases(run, row.name) for row in study.rows for run in row.source.runs.values()}
+    """Each setting is said once, of the widest group of runs that have it, unless a row's name says it."""
+    left = {
+        run: _phrases(run, row.name if len(study.rows) > 1 else "")
+        for row in study.rows
+        for run in row.source.runs.values()
+    }
 
     def shared(group: Sequence[Summarised]) -> str:
         common = [phrase for phrase in left[group[0]] if all(phrase in left[run] for run in group)]
@@ -104,8 +109,12 @@ def _settings(study: Study, runs: Sequence[Summarised]) -> Iterator[str]:
     subjects.clear()
     for row in study.rows:
         subjects[shared(list(row.source.runs.values()))].append(f"“{row.name}”")
-        for data, run in row.source.runs.items():
-            subjects[shared([run])].append(f"“{row.name}” on {study.benchmarks[data].title}")
+        places: dict[str, list[str]] = defaultdict(list)
+        for data, column in study.benchmarks.items():
+            if run := row.source.runs.get(data):
+                places[shared([run])].append(column.title)
+        for words, titles in places.items():
+            subjects[words and f"{words} on {_listed(titles)}"].append(f"“{row.name}”")
     yield from (f"{_listed(names)} used {words}." for words, names in subjects.items() if words)
 
 

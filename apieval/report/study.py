@@ -200,6 +200,9 @@ def _average(found: Sequence[Cell | None]) -> Cell | None:
 
 
 def _pooled(parts: Sequence[tuple[Metric, dict[str, Point]]]) -> tuple[list[Point], dict[str, float]]:
+    if len(parts) == 1:
+        metric, points = parts[0]
+        return list(points.values()), dict(metrics.weights_of(metric, metrics.sizes_of(points.values())))
     pooled: list[Point] = []
     pooled_weights: dict[str, float] = {}
     for place, (metric, points) in enumerate(parts):

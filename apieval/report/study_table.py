@@ -2,6 +2,7 @@
 
 import csv
 import io
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from apieval.text import inert
 MARKDOWN_OPENING, LATEX_OPENING = "<!-- Written by apieval table. -->", "% Written by apieval table."
 # In characters: what fits across a page at a size that can still be read.
 _PAGE_WIDTH = 105
-_CELL_WIDTH = len("100.0 ± 10.0")
+_CELL_WIDTH = len("50.0±5.0")
 
 
 class _Printed(NamedTuple):
@@ -122,6 +123,8 @@ def to_markdown(study: Study) -> str:
 def to_latex(study: Study) -> str:
     """For the inside of a `table`. The methods paragraph is a comment, as it belongs elsewhere in a paper."""
     blocks = _blocks(study, _PAGE_WIDTH, lambda printed: max(_CELL_WIDTH, len(printed.column.title)))
+    if stacked := len(blocks) > 1:
+        blocks = _blocks(study, _PAGE_WIDTH, lambda printed: max(_CELL_WIDTH, *map(len, _stack(printed.column))))
     notes = [f"{_latex_marks(mark)}{latex_text(note)}" for mark, note in _notes(study, "Bold")]
     lines = [
         rf"{LATEX_OPENING} It needs \usepackage{{booktabs}}. With graphicx, it shrinks to fit the line.",
@@ -130,7 +133,7 @@ def to_latex(study: Study) -> str:
     for block in blocks:
         lines += [
             r"\sbox0{%",
-            *_tabular(study, block),
+            *_tabular(study, block, stacked),
             r"}\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
             r"\usebox0\par\smallskip",
         ]
@@ -138,7 +141,16 @@ def to_latex(study: Study) -> str:
     return "\n".join([*lines, "% For the methods section:", f"% {latex_text(methods_paragraph(study))}"]) + "\n"
 
 
-def _tabular(study: Study, block: Sequence[_Printed]) -> Iterator[str]:
+def _stack(column: Column) -> list[str]:
+    """A long heading, as lines of a narrow column."""
+    return textwrap.wrap(column.title.replace("_", " "), _CELL_WIDTH + 2, break_long_words=False) or [""]
+
+
+def _tabular(study: Study, block: Sequence[_Printed], stacked: bool) -> Iterator[str]:
+    def heading(column: Column) -> str:
+        lines = r"\\".join(map(latex_text, _stack(column)))
+        return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{lines}\end{{tabular}}" if stacked else latex_text(column.title)
+
     yield rf"\begin{{tabular}}{{l{'r' * len(block)}}}"
     yield r"\toprule"
     groups = [(group, len(list(columns))) for group, columns in groupby(column.group for column, _ in block)]
@@ -151,7 +163,7 @@ def _tabular(study: Study, block: Sequence[_Printed]) -> Iterator[str]:
             yield rf"\cmidrule(lr){{{start}-{start + size - 1}}}"
             start += size
     names = ["Model", *(latex_text(row.name) for row in study.rows)]
-    columns = [[latex_text(column.title), *_latex_cells(study, cells)] for column, cells in block]
+    columns = [[heading(column), *_latex_cells(study, cells)] for column, cells in block]
     header, *rows = (" & ".join(line) + r" \\" for line in zip(names, *columns, strict=True))
     yield from (header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}%")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from apieval.answers.marking import KINDS
 from apieval.core.question import Metric
-from apieval.core.records import OUTCOMES
+from apieval.core.records import OUTCOMES, Row
 from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.statistics import Interval, Point
@@ -42,16 +42,16 @@ class Answer(NamedTuple):
 
 def answers_of(run: MarkedRun) -> list[Answer]:
     answers, measure = [], run.metrics[0].of
-    for task in run.tasks:
-        for question in run.finished(task):
-            repeats = run.marked[question]
-            row, first = repeats[0]
-            value = sum([mark.value for _, mark in repeats.values()]) / len(repeats)
-            headline = value if measure == "value" else None
-            if measure in first.extras:
-                headline = sum(mark.extras.get(measure, mark.value) for _, mark in repeats.values()) / len(repeats)
-            chance = KINDS[row["kind"]].chance(row)
-            answers.append(Answer(question, row["task"], row["video"], row.get("tags", {}), value, headline, chance))
+    for question in (question for task in run.tasks for question in run.finished(task)):
+        repeats = run.marked[question]
+        row, first = repeats[0]
+        value, extra = first.value, first.extras.get(measure)
+        if run.repeats > 1:
+            value = sum(mark.value for _, mark in repeats.values()) / run.repeats
+            total = sum(mark.extras.get(measure, mark.value) for _, mark in repeats.values())
+            extra = None if extra is None else total / run.repeats
+        headline, chance = value if measure == "value" else extra, KINDS[row["kind"]].chance(row)
+        answers.append(Answer(question, row["task"], row["video"], row.get("tags", {}), value, headline, chance))
     return answers
 
 
@@ -76,7 +76,7 @@ def summarise(run: MarkedRun, answers: list[Answer]) -> Summary:
         finished=finished,
         outcomes=len(rows) - failed,
         failed=failed,
-        cost_usd=answers_cost(run),
+        cost_usd=answers_cost(rows),
         judges=sorted({row["judge"]["model"] for row in rows if row.get("judge")}),
         warnings=list(
             {kind: text for row in rows if "warnings" in row for kind, text in row["warnings"].items()}.values()
@@ -84,10 +84,10 @@ def summarise(run: MarkedRun, answers: list[Answer]) -> Summary:
     )
 
 
-def answers_cost(run: MarkedRun) -> float | None:
+def answers_cost(rows: Iterable[Row]) -> float | None:
     """What the answers cost when they were first asked, whichever run paid. None if any had no price."""
     costs: dict[str, float | None] = {}
-    for row, _ in run.rows():
+    for row in rows:
         if row["status"] in OUTCOMES:
             costs[row["key"]] = row["cost_usd"]
         if "description_key" in row:

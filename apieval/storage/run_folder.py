@@ -111,7 +111,7 @@ def journal_of(run: Run) -> Journal:
 
 
 def answers_cost(run: Run) -> float | None:
-    return summary.answers_cost(marked(run))
+    return summary.answers_cost(row for row, _ in marked(run).rows())
 
 
 def score_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> Score:

@@ -16,7 +16,7 @@ def make_run(
 ):
     """Question `n` has its own video and the tasks in turn. It is answered correctly if `n` is in `right`.
 
-    `selected` and `answered` cut the run short, `usd` is each answer's cost, and `about` adds to the benchmark's record.
+    `selected` and `answered` cut the run short, `usd` is each answer's cost, and `about` describes the benchmark.
     """
     selected, usd, about = settings.pop("selected", size), settings.pop("usd", 0.001), settings.pop("about", {})
     answered = settings.pop("answered", selected)
