@@ -99,14 +99,17 @@ def _sections(marks: MarkedRun, row: Row, mark: Mark) -> Iterator[tuple[str, str
     yield "System prompt", marks.config.system
     for number, (prompt, reply) in enumerate(marks.config.examples or (), 1):
         yield f"Example {number}", f"{prompt}\n{reply}"
-    yield "Subtitles", dict(row.get("media") or {}).get("subtitles")  # type: ignore[misc]
+    yield "Subtitles", media.get("subtitles") if (media := row.get("media")) else None
     yield "Description", row.get("description")
     yield "Prompt", row.get("prompt")
     yield "Thoughts", row.get("thoughts") or None
     yield "Reply", row["reply"]
     yield "Error", row.get("error")
     if judge := row.get("judge"):
-        yield f"Judge ({judge['model']})", f"{judge['reply']}\nVerdict: {_plain(judge['verdict'] or 'unreadable')}"
+        yield (
+            f"Judge ({judge['model']})",
+            f"{judge['reply'] or '(no reply)'}\nVerdict: {_plain(judge['verdict'] or 'none')}",
+        )
     yield "Reading", "\n".join(_reading(row, mark))
     yield "Warnings", "\n".join(row.get("warnings", {}).values()) or None
     if usage := row.get("usage"):

@@ -65,7 +65,9 @@ def _run_folders(top: Path, seen: set[Path], skip: Callable[[str], None]) -> Ite
 def _opened(folder: Path) -> Summarised | str:
     """The run, or what is wrong with it."""
     try:
-        return Summarised(_checked(Run(folder)))
+        # Settings that cannot be put into words are damaged too.
+        values_of(run := Summarised(_checked(Run(folder))))
+        return run
     except (ApievalError, OSError) as error:
         return str(error)
     except _SHAPE_ERRORS as error:
@@ -98,7 +100,6 @@ def _checked(run: Run) -> Run:
     odd += sorted(_BENCHMARK_FIELDS - run.record["benchmark"].keys())
     texts = {"model": config.model, "weights": config.weights or "", "name": run.record.get("name") or ""}
     odd += [name for name, text in texts.items() if not isinstance(text, str)]
-    values_of(run.record)
     odd += [] if run.record["selected_counts"].keys() <= run.record["full_counts"].keys() else ["selected_counts"]
     if odd:
         raise ApievalError(f"`{odd[0]}` in {run.path / RECORD} is missing or damaged.")

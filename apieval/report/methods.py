@@ -69,7 +69,7 @@ def _metric(metric: Metric) -> str:
 
 
 def _phrases(run: Summarised, row_name: str) -> list[str]:
-    record, values = run.record, values_of(run.record)
+    record, values = run.record, values_of(run)
     phrases = [
         _IN_PROSE.get(name, str)(value.words) if value.words else _WHEN_UNSET.get(name, "")
         for name, value in values.items()

@@ -51,6 +51,7 @@ class RunRow:
         """Empty if each benchmark chose its own value."""
         values = self.values(name)
         words = {value.words for value in values if not value.by_benchmark} or {value.words for value in values}
+        words -= {""} if any(not value.by_benchmark for value in values) else set()
         return words.pop() if len(words) == 1 else ""
 
     @property
@@ -60,20 +61,20 @@ class RunRow:
 
 def rows_of(runs: Sequence[Summarised]) -> list[RunRow]:
     """Every run is in exactly one row, and no two rows have the same name."""
-    settings = {run: values_of(run.record) for run in runs}
+    settings = {run: values_of(run) for run in runs}
     names = list(dict.fromkeys(name for values in settings.values() for name in values))
     rows: list[RunRow] = []
-    # The fullest and newest run of a kind gets the plain row. A run that could join several rows chooses last.
+    # The fullest and newest run of a kind gets the plain row, and runs that keep to the defaults meet first.
     ordered = sorted(
         runs, key=lambda r: (r.summary.finished, len(r.record["order"]), r.record["created"]), reverse=True
     )
-    for run in sorted(ordered, key=lambda run: sum(value.by_benchmark for value in settings[run].values())):
+    for run in sorted(ordered, key=lambda run: _departures(settings[run].values())):
         given, values = run.record.get("name") or None, {name: settings[run].get(name, UNSET) for name in names}
         alike = [row for row in rows if row.given == given and all(row.agrees(n, [values[n]]) for n in names)]
         named = [row for row in rows if given and row.given == given and row.agrees("probe", [values["probe"]])]
         free = [row for row in alike or named if data_of(run) not in row.runs]
         if free:
-            row = min(free, key=lambda row: sum(not value.plain for name in names for value in row.values(name)))
+            row = min(free, key=lambda row: _departures(value for name in names for value in row.values(name)))
         else:
             rows.append(row := RunRow(given, is_extra=bool(alike)))
         row.runs[data_of(run)] = run
@@ -81,6 +82,10 @@ def rows_of(runs: Sequence[Summarised]) -> list[RunRow]:
             row.settings[name].add(value)
     _name(rows, names)
     return rows
+
+
+def _departures(values: Iterable[Value]) -> int:
+    return sum(not (value.plain or value.by_benchmark) for value in values)
 
 
 def _name(rows: Sequence[RunRow], names: Sequence[str]) -> None:

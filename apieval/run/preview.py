@@ -5,6 +5,7 @@ import mimetypes
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from apieval.core.config import RunConfig
 from apieval.core.question import Question, Segment
 from apieval.core.records import Row, RunRecord, SegmentRecord
 from apieval.core.settings import Settings
+from apieval.core.subtitles import SubtitleFile
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, is_own, read_own, write_whole
 from apieval.media.index import VideoIndex
@@ -25,10 +27,13 @@ from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
 from apieval.run.connect import provider_class
 from apieval.run.strategy import strategy_for
+from apieval.run.subtitles import with_subtitles
 from apieval.storage.cache import cache_folder
 from apieval_providers.contract import Frames, ModelOptions, Request, Unsupported, Video
 from apieval_providers.http_provider import HttpProvider
 
+# --data and --videos, if those have moved since the run.
+Folders = tuple[Path | None, Path | None]
 CONTENTS = "preview.json"
 _SIGNATURE = re.compile(rb'\{\s*"apieval_preview"')
 
@@ -59,7 +64,7 @@ class Preview:
 
 async def preview_question(question: Question, model: Model, videos: Videos, *, reused: bool = False) -> Preview:
     """The first request of a planned question, whose segments have their hashes."""
-    call = strategy_for(model.config, [model.config.max_output_tokens])(question, [])
+    call = strategy_for(model, [model.config.max_output_tokens])(question, [])
     assert call
     return await preview_call(call, model, videos, reused=reused)
 
@@ -69,8 +74,9 @@ async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool
     provider, notes = model.provider, []
     try:
         await videos.inspect(call.segments)
-        async with Preparer(model.media, videos.store, videos.pool).prepared(videos.clips(call.segments)) as media:
-            request = Request(call.text, media.load(), call.max_output_tokens, call.answer_format, reused)
+        preparer = Preparer(model.media, videos.store, videos.pool)
+        async with preparer.prepared(videos.clips(call.segments), call.subtitles) as media:
+            request = replace(model.request(call, media.preface, reused), media=media.load())
     except MediaError as error:
         raise ApievalError(f"The video of {call.question_id} cannot be shown: {error}") from None
     if media.video and provider.needs_upload(media.size_bytes):
@@ -80,17 +86,17 @@ async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool
     return Preview(call.question_id, request, media.record, provider.body(request) if speaks_http else None, notes)
 
 
-async def preview_row(
-    record: RunRecord, row: Row, folders: tuple[Path | None, Path | None], *, reused: bool = False
-) -> Preview:
-    """The request that a ledger row answers, made again. `folders` are --data and --videos, if those have moved."""
+async def preview_row(record: RunRecord, row: Row, folders: Folders, *, reused: bool = False) -> Preview:
+    """The request that a ledger row answers, made again."""
     model, cache, defaults = _recorded_model(record, row), cache_folder(None), Settings()
     async with DecoderPool(defaults.decode_timeout) as pool:
         videos = Videos(VideoIndex(cache / "videos"), FrameStore(cache / "frames", defaults.frame_store_gb * 1e9), pool)
         segments = tuple(_found(segment, record, folders, videos.index) for segment in row["segments"])
-        call = _recorded_call(row, model.config, segments)
+        call = _recorded_call(row, model, segments, _subtitle_file(row, record, folders))
         if model.key(call) != row["key"]:
-            raise ApievalError(f"The run's folder does not hold enough to make the request of {row['id']} again.")
+            raise ApievalError(
+                f"The request of {row['id']} cannot be made again: its subtitles or the run's files have changed."
+            )
         preview = await preview_call(call, model, videos, reused=reused)
     if (sent := row.get("media")) and dict(sent).get("sha256") != preview.media.get("sha256"):
         preview.notes.append("The media differs from what the run sent, as another version of a decoder made that.")
@@ -107,15 +113,16 @@ def _recorded_model(record: RunRecord, row: Row) -> Model:
         raise ApievalError(f"This run's requests cannot be made again: {error}") from None
 
 
-def _recorded_call(row: Row, config: RunConfig, segments: tuple[Segment, ...]) -> Call:
+def _recorded_call(row: Row, model: Model, segments: tuple[Segment, ...], subtitles: SubtitleFile | None) -> Call:
     """The row has the prompt as it was sent, so the benchmark's templates and an earlier step are not needed."""
+    config, segments = model.config, (segments[0]._replace(subtitle_file=subtitles), *segments[1:])
     question = Question(
         row["id"], row["task"], row["kind"], row["question"], row["options"], row["gold"], segments, template="",
         asked=row["asked"], marking=row.get("marking", {}),
     )  # fmt: skip
     limit = row["settings"]["max_output_tokens"]
     bare = replace(config, strategy=RunConfig.strategy, prompts={"": ""}, custom_prompts={}, max_output_tokens=limit)
-    call = strategy_for(bare, [limit])(question, [])
+    call = strategy_for(replace(model, config=bare), [limit])(with_subtitles({0: question}, {}, {})[0], [])
     assert call
     # A describe-first question that ended at its first step was asked for no form of answer.
     describing = config.strategy != bare.strategy and "description" not in row
@@ -124,11 +131,9 @@ def _recorded_call(row: Row, config: RunConfig, segments: tuple[Segment, ...]) -
     )
 
 
-def _found(
-    segment: SegmentRecord, record: RunRecord, folders: tuple[Path | None, Path | None], index: VideoIndex
-) -> Segment:
+def _found(segment: SegmentRecord, record: RunRecord, folders: Folders, index: VideoIndex) -> Segment:
     """By its hash, so that another cut of the video never passes for the one that the model saw."""
-    for path in _places(segment["name"], record, *folders):
+    for path in _places(segment["name"], record, folders):
         if index.hashes([path]).get(path) == segment["sha256"]:
             interval, corrections = (segment["start"], segment["end"]), tuple(segment.get("corrections", ()))
             return Segment(segment["name"], path, *interval, segment["sha256"], corrections, segment.get("rate"))
@@ -137,18 +142,36 @@ def _found(
     )
 
 
-def _places(name: str, record: RunRecord, data: Path | None, videos: Path | None) -> Iterator[Path]:
+def _candidates(record: RunRecord, folders: Folders) -> list[Folders]:
     source = record.get("source") or {}
-    old_data, old_videos = (Path(place) if (place := source.get(part)) else None for part in ("data", "videos"))
-    for folder in filter(None, [videos, data, old_videos, old_data]):
-        if path := Finder().file(folder.absolute(), name) or (os.path.isdir(folder / name) and folder / name):  # noqa: PTH112
+    data, videos = (Path(place) if (place := source.get(part)) else None for part in ("data", "videos"))
+    return list(dict.fromkeys([(folders[0] or data, folders[1] or videos), folders, (data, videos)]))
+
+
+def _questions(record: RunRecord, folders: Folders) -> Iterator[Question]:
+    benchmark = (record.get("source") or {}).get("benchmark") or record["benchmark"]["name"]
+    for places in _candidates(record, folders):
+        with suppress(ApievalError, OSError):
+            yield from load(benchmark, *places).questions
+
+
+def _places(name: str, record: RunRecord, folders: Folders) -> Iterator[Path]:
+    """The annotations may have gone, so they are read last."""
+    for folder in (folder.absolute() for places in _candidates(record, folders) for folder in places if folder):
+        if path := Finder().file(folder, name) or (os.path.isdir(folder / name) and folder / name):  # noqa: PTH112
             yield path
-    for places in dict.fromkeys([(data or old_data, videos or old_videos), (data, videos)]):
-        try:
-            questions = load(source.get("benchmark") or record["benchmark"]["name"], *places).questions
-        except (ApievalError, OSError):
-            continue
-        yield from {s.path for question in questions for s in question.segments if s.name == name and s.path}
+    yield from (
+        s.path for question in _questions(record, folders) for s in question.segments if s.name == name and s.path
+    )
+
+
+def _subtitle_file(row: Row, record: RunRecord, folders: Folders) -> SubtitleFile | None:
+    if "subtitles_sha256" not in row["segments"][0]:
+        return None
+    for question in _questions(record, folders):
+        if question.id == row["id"] and (file := question.segments[0].subtitle_file) and file.path:
+            return file
+    raise ApievalError(f"The subtitles of {row['id']} were not found. Give the benchmark's folder as --data.")
 
 
 def save(preview: Preview, folder: Path, flag: str = "--save") -> list[Path]:

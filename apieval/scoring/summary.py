@@ -23,6 +23,8 @@ class Summary:
     cost_usd: float | None
     # The models that graded replies.
     judges: list[str]
+    # Some question asks for times, so a run labels its frames unless it is told not to.
+    needs_times: bool
     # What replies showed to be amiss.
     warnings: list[str]
 
@@ -78,6 +80,7 @@ def summarise(run: MarkedRun, answers: list[Answer]) -> Summary:
         failed=failed,
         cost_usd=answers_cost(rows),
         judges=sorted({row["judge"]["model"] for row in rows if row.get("judge")}),
+        needs_times=any(KINDS[kind].needs_times for kind in {row["kind"] for row in rows}),
         warnings=list(
             {kind: text for row in rows if "warnings" in row for kind, text in row["warnings"].items()}.values()
         ),
@@ -92,5 +95,7 @@ def answers_cost(rows: Iterable[Row]) -> float | None:
             costs[row["key"]] = row["cost_usd"]
         if "description_key" in row:
             costs[row["description_key"]] = row["description_cost_usd"]
+        if "judge" in row and row["judge"]["reply"] is not None:
+            costs[row["judge"]["key"]] = row["judge"]["cost_usd"]
     known = [cost for cost in costs.values() if cost is not None]
     return round(sum(known), 9) if len(known) == len(costs) else None

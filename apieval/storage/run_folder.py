@@ -19,7 +19,8 @@ from apieval.scoring.score import Score, score
 from apieval.storage.journal import Journal
 from apieval.storage.jsonlog import JsonLog
 
-FORMAT = 1
+# The newest. A run that the first release can read is still written as 1.
+FORMAT = 2
 RECORD, LEDGER, SPEND = "run.json", "ledger.jsonl", "spend.jsonl"
 _RECORD_FIELDS = {"benchmark", "settings", "selected_counts", "full_counts", "repeats", "order", "outdated"}
 ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
