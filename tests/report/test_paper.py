@@ -43,7 +43,7 @@ def test_latex_compiles_whatever_the_names(cli, odd_runs):
         rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{body}\end{{document}}"
     )
     text = re.sub(r"\s", "", compiled("all.tex"))
-    for printed in ("&c%#1$x${y}", "=SUM(A1)80.0±", '[v2]*|<b>"q"--x', "α≤β[U+901A]", "$\\oops$", "†Partial"):
+    for printed in ("&c%#1$x${y}", "=SUM(A1)–80.0±12.8", '[v2]*|<b>"q"--x', "α≤β[U+901A]", "$\\oops$", "†Partial"):
         assert printed in text
 
 
@@ -169,7 +169,7 @@ def test_a_drop_is_paired_with_the_run_of_the_same_settings(cli, points):
 @pytest.mark.parametrize(
     ("runs", "places"),
     [
-        ([{"weights": f"step-{n}-v2"} for n in (1000, 200)], [("m, step-N-v2", 200), ("m, step-N-v2", 1000)]),
+        ([{"weights": f"step-{n}-v2"} for n in (1000, 200)], [("m", 200), ("m", 1000)]),
         ([{"weights": w} for w in ("base", "s2k", "s500", "end")], [("m", w) for w in ("base", "s500", "s2k", "end")]),
         (
             [{"model": f"/c/{kind}/c-{n}"} for kind in "ab" for n in (1, 2)],

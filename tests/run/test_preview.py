@@ -2,14 +2,16 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from apieval.benchmarks.load import load
+from apieval.core.subtitles import SubtitleFile
 from tests import clips
 from tests.conftest import PRICE
-from tests.fake.core import Said
 
 
 @pytest.mark.parametrize(
@@ -32,27 +34,35 @@ def test_the_saved_body_is_the_one_that_was_sent(run, cli, fake, monkeypatch, pr
 
 
 @pytest.fixture
-def moved(run):
+def finished(run, monkeypatch):
     """A run with subtitles, and its frames reversed."""
-    (row,) = clips.read_lines(path := clips.write_questions(Path("data"), 1))
-    clips.write_lines(path, [row | {"subtitles": "0.srt"}])
+
+    def subtitled(*given):
+        benchmark = load(*given)
+        (question,) = benchmark.questions
+        segment = question.segments[0]._replace(subtitle_file=SubtitleFile("0.srt", Path("data/0.srt")))
+        return replace(benchmark, questions=[replace(question, segments=(segment,))])
+
+    for module in ("evaluate", "preview"):
+        monkeypatch.setattr(f"apieval.run.{module}.load", subtitled)
+    path = clips.write_questions(Path("data"), 1)
     Path("data/0.srt").write_text("1\n00:00:00,000 --> 00:00:02,000\nHello there\n")
     return run("--frames", 3, "--probe", "reverse", "--subtitles", benchmark=path).folder
 
 
-def test_frames_are_saved_in_the_order_shown(cli, fake, moved):
-    assert "Hello there" in cli("show", moved, "q0", "--save", "saved").out
+def test_frames_are_saved_in_the_order_shown(cli, fake, finished):
+    assert "Hello there" in cli("show", finished, "q0", "--save", "saved").out
     assert [clips.read(Image.open(path)) for path in sorted(Path("saved").glob("*.jpg"))] == fake.served[-1].codes
     assert json.loads(Path("saved/request.json").read_bytes()) == fake.served[-1].body
     Path("data/0.srt").write_text("1\n00:00:00,000 --> 00:00:02,000\nGoodbye\n")
-    assert "cannot be made again" in cli("show", moved, "q0", "--save", "saved", expect=2).err
+    assert "cannot be made again" in cli("show", finished, "q0", "--save", "saved", expect=2).err
 
 
-def test_another_video_never_passes_for_the_one_shown(cli, moved):
+def test_another_video_never_passes_for_the_one_shown(cli, finished):
     shutil.copytree("data", "copy")
     clips.make(Path("data/0.mp4"), clip=7)
-    assert "not the file that the run used" in cli("show", moved, "q0", "--save", "saved", expect=2).err
-    assert len(cli("show", moved, "q0", "--save", "saved", "--videos", "copy", "--json").json["saved"]) == 5
+    assert "not the file that the run used" in cli("show", finished, "q0", "--save", "saved", expect=2).err
+    assert len(cli("show", finished, "q0", "--save", "saved", "--videos", "copy", "--json").json["saved"]) == 5
 
 
 def test_a_preview_replaces_only_an_earlier_one(cli, run):
@@ -70,7 +80,7 @@ def test_it_shows_the_thoughts_the_reading_and_the_judge(cli, run, fake):
     path = clips.write_lines(
         Path("q.jsonl"), [{"id": "seat", "video": "a.mp4", "question": "On what?", "answer": "sofa"}]
     )
-    fake.model = lambda seen: Said("a \x1b[31mcouch", thoughts="It looks soft.") if seen.pictures else "yes"
+    fake.model = lambda seen: "<think>It looks soft.</think>a \x1b[31mcouch" if seen.pictures else "yes"
     done = run("--judge", "local/fake/vlm", "--frames", 2, *PRICE, provider="local", benchmark=path)
     shown = cli("show", done.folder, "seat").out
     for said in (
