@@ -72,7 +72,7 @@ def _setting(runs: Sequence[Summarised], x: str | None) -> str:
         values = {(data_of(run), repr(value)) for run in runs if (value := _value(run, name)) is not None}
         return len(values) > len({data for data, _ in values})
 
-    names = dict.fromkeys(name for run in runs for name in [*values_of(run.record), "frames", "fps", "name"])
+    names = dict.fromkeys(name for run in runs for name in [*values_of(run), "frames", "fps", "name"])
     varied = [name for name in names if varies(name) and name not in ("endpoint", "probe_seed")]
     if not varied:
         raise ApievalError("A curve needs runs on one benchmark that differ in a checkpoint or a setting.")
@@ -128,8 +128,7 @@ def _places(runs: Sequence[Summarised], setting: str) -> tuple[dict[Summarised, 
         labels = [short[next(by_number) if name in numbered else name] for name in dict.fromkeys(values.values())]
         return {run: _Place(short[value]) for run, value in values.items()}, labels
     words = {
-        run: value if setting == "effort" else values_of(run.record)[setting].words or "none"
-        for run, value in values.items()
+        run: value if setting == "effort" else values_of(run)[setting].words or "none" for run, value in values.items()
     }
     labels = sorted(set(words.values()), key=natural_order)
     labels.sort(key=lambda label: _EFFORTS.index(label) if label in _EFFORTS else len(_EFFORTS))

@@ -6,11 +6,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from apieval.benchmarks.spec import described, spec_of
-from apieval.core.config import DEFAULT_FPS, RunConfig
-from apieval.core.records import RunRecord
+from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.errors import ApievalError
 from apieval.files import digest
 from apieval.report.privacy import bare_name, without_folders
+from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
 # These tell which questions were asked and in which words, so they belong to a column.
@@ -30,7 +30,8 @@ OF_THE_MODEL = (
 # A benchmark that chooses a setting also decides these.
 _FOLLOWS = {"max_frames": ("frames",), "sampling": ("frames", "fps")}
 _PLAIN = vars(RunConfig("", "", "")) | {"sampling": (None, DEFAULT_FPS)}
-_LOWEST_PROVIDER_LIMIT = 50
+# Some APIs take no more frames than these.
+_LOW_PROVIDER_LIMITS = (50, 100)
 _WORDS: dict[str, Callable[[Any], str]] = {
     "model": bare_name,
     "weights": bare_name,
@@ -78,32 +79,36 @@ class Value(NamedTuple):
 UNSET = Value("", "None", False, True)
 
 
-def values_of(record: RunRecord) -> dict[str, Value]:
+def values_of(run: Summarised) -> dict[str, Value]:
     """Every setting of a row, also those that this release does not know. One that is left out is `UNSET`."""
-    stored, defaults = vars(RunConfig.from_json(record["settings"])) | record["settings"], _defaults(record)
-    kept = {name for name, value in defaults.items() if name in stored and _same(stored[name], value)}
+    stored = vars(RunConfig.from_json(run.record["settings"])) | run.record["settings"]
+    defaults = _defaults(run)
+    kept = {name for name, value in defaults.items() if _is_kept(name, stored.get(name), value)}
     values = {}
     for name, value in stored.items():
         if name in (*OF_THE_BENCHMARK, "fps"):
             continue
         if name == "frames":
             name, value = "sampling", (value, stored["fps"])
-        unset = value is None or value is False or (value == _PLAIN.get(name) and name not in ("media", "sampling"))
         deciding = {name, *_FOLLOWS.get(name, ())}
         plain = _may_be_default(name, value) and deciding.isdisjoint(defaults)
-        words, identity = ("", UNSET.identity) if unset else (_words(name, value), repr(value))
-        values[name] = Value(words, identity, not deciding.isdisjoint(kept), plain)
+        if value is None or value is False or (value == _PLAIN.get(name) and name not in ("media", "sampling")):
+            words = f"no {_words(name, True)}" if value is False and defaults.get(name) else ""
+            values[name] = Value(words, UNSET.identity, not deciding.isdisjoint(kept), plain)
+        else:
+            values[name] = Value(_words(name, value), repr(value), not deciding.isdisjoint(kept), plain)
     return values
 
 
 def _may_be_default(name: str, value: Any) -> bool:
     if name == "max_frames":
-        return value is None or value >= _LOWEST_PROVIDER_LIMIT
+        return value is None or value in _LOW_PROVIDER_LIMITS or value == DEFAULT_MAX_FRAMES
     return name in OF_THE_MODEL or value is False or value == _PLAIN.get(name)
 
 
-def _same(stored: Any, default: Any) -> bool:
-    return bool(stored == default or str(stored) == str(default).lower())
+def _is_kept(name: str, stored: Any, default: Any) -> bool:
+    cut_to_fit = name in ("frames", "max_frames") and stored in _LOW_PROVIDER_LIMITS and stored < default
+    return bool(stored == default or str(stored) == str(default).lower() or cut_to_fit)
 
 
 def _words(name: str, value: Any) -> str:
@@ -114,9 +119,16 @@ def _words(name: str, value: Any) -> str:
     return label if value is True else f"{label} {text if len(text) <= 24 else digest(value)[:6]}"
 
 
-def _defaults(record: RunRecord) -> Mapping[str, Any]:
+def _defaults(run: Summarised) -> dict[str, Any]:
+    """The settings that the run's benchmark chooses unless it is told otherwise."""
+    record = run.record
     source = (record.get("source") or {}).get("benchmark")
-    return (_described_defaults(source) if source else None) or spec_of(record["benchmark"]).defaults
+    given = (_described_defaults(source) if source else None) or spec_of(record["benchmark"]).defaults
+    defaults = ({"timestamps": True} if run.summary.needs_times else {}) | dict(given)
+    # A sweep gave these itself, and a native video has its own clock.
+    varied = sweep["varied"] if (sweep := record.get("sweep")) else []
+    void = [*varied, *["timestamps"] * (record["settings"].get("media") == "video")]
+    return {name: value for name, value in defaults.items() if name not in void}
 
 
 @cache
