@@ -47,7 +47,7 @@ def recorded_model(settings: Settings, benchmark: Benchmark, tape: Cassette) -> 
     if settings.system:
         given["system"] = settings.system.strip() or None
     if settings.examples:
-        given["examples"] = read_examples(settings.examples, benchmark)
+        given["examples"] = read_examples(settings.examples, benchmark, custom_prompts(settings, benchmark))
     if settings.prompt:
         given["custom_prompts"] = custom_prompts(settings, benchmark)
     if settings.probe:

@@ -68,7 +68,9 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         | strategy.TEMPLATES.get(settings.strategy, {}),
         "timestamps": labels_times(settings, benchmark, provider.media),
         "system": (settings.system or "").strip() or None,
-        "examples": read_examples(settings.examples, benchmark) if settings.examples else None,
+        "examples": read_examples(settings.examples, benchmark, custom_prompts(settings, benchmark))
+        if settings.examples
+        else None,
         "custom_prompts": custom_prompts(settings, benchmark),
     }
     config = RunConfig(**same_named(settings, RunConfig) | resolved)
