@@ -19,6 +19,8 @@ ROWS = {
     "cores": pace.two_cores,
     "slots": pace.busy_slots,
     "limit": pace.untold_limit,
+    "refusals": pace.random_refusals,
+    "limits": pace.unseen_limits,
     "cached": waits.cached_run,
     "commands": waits.help_and_score,
     "report": waits.report,

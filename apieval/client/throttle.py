@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from apieval.client.noise import Noise
 from apieval_providers.contract import Headroom
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30.0
@@ -45,10 +46,11 @@ class Throttle:
         self._searching = True
         self._blind_pause = FIRST_PAUSE_S
         self._best_measured = self._share_refused = 0.0
+        self._noise = Noise()
 
     def rate(self, now: float) -> float | None:
         """Requests a second, or None before any refusal."""
-        if self._base is None:
+        if self._base is None or self._noise.is_assumed(now):
             return None
         if self._searching:
             least, most = QUICK_GROWTH
@@ -71,6 +73,7 @@ class Throttle:
         # Counting from when it was due keeps late wake-ups from lowering the rate.
         due = self.next_at(now)
         self._last_sent = due if 0 <= now - due < 0.02 else now
+        self._noise.sent()
         self._accepted += 1
         self._since_refusal += 1
         self._share_refused *= _MEMORY
@@ -85,6 +88,8 @@ class Throttle:
 
     def refused(self, sent_at: float, now: float, wait_s: float | None) -> None:
         self._accepted -= 1
+        if wait_s is None and self._noise.explains(now):
+            return
         rate = self.rate(now)
         # Neither says anything new about the rate: a request that left before the last refusal came back,
         # nor the first one after a pause, which shows only that the pause was too short.
@@ -102,6 +107,8 @@ class Throttle:
             self._searching = rate is None
             self._base = rate and self._lowered(rate, now)
             self._refusals.append(_Refusal(now, self._accepted))
+            if wait_s is None:
+                self._noise.slowed_in_vain(now)
         if self._searching:
             self._base = self._first_guess()
 

@@ -1,11 +1,15 @@
 """Whether the cores, the request slots and the provider's allowance are kept in use."""
 
+import math
 import os
+import random
 from collections.abc import Iterator
+from statistics import median
 
 from bench.clips import SD, TINY
 from bench.measure import Measure, Rig
 from bench.server import serving
+from bench.simulated_limits import simulate
 from bench.tools import APIEVAL, require_same_work
 from tests.fake import limits
 
@@ -43,7 +47,7 @@ def busy_slots(rig: Rig) -> Iterator[Measure]:
     span = max(seen.answered for seen in trial.log) - min(seen.arrived for seen in trial.log)
     busy = 100 * workload.count * REPLY_S / (SLOTS * span)
     detail = f"{span:.1f} s from first request to last reply, {trial.cost.wall_s:.1f} s in all"
-    yield Measure(f"{SLOTS} slots busy, {workload.count:,} questions", busy, "at least", 85, "%", detail)
+    yield Measure(f"{SLOTS} slots busy, {workload.count:,} questions", busy, "at least", 95, "%", detail)
 
 
 def untold_limit(rig: Rig) -> Iterator[Measure]:
@@ -61,3 +65,34 @@ def untold_limit(rig: Rig) -> Iterator[Measure]:
         detail = f"{rate:.1f} of {allowed:g} a second"
         yield Measure(f"Allowed rate used, {name}", 100 * rate / allowed, "at least", 85, "%", detail)
         yield Measure("  requests refused", 100 * refused / len(later), "under", 5, "%", f"{refused} of {len(later)}")
+
+
+def random_refusals(rig: Rig) -> Iterator[Measure]:
+    workload, spans = rig.workloads.whole(TINY, 10, each=16), []
+    for limit in (None, *(("AtRandom", 0.3, seed) for seed in range(5))):
+        with serving(latency_s=0.5, limit=limit, gives_retry_after=False) as server:
+            trial = rig.tools.apieval(server, workload)
+        require_same_work(workload, trial)
+        spans.append(max(seen.answered for seen in trial.log) - min(seen.arrived for seen in trial.log))
+    slowdowns = [span / spans[0] for span in spans[1:]]
+    detail = f"median of {', '.join(f'{slowdown:.1f}' for slowdown in slowdowns)}"
+    yield Measure("Slowdown with 30% refused at random", median(slowdowns), "at most", 3, detail=detail)
+
+
+def unseen_limits(_: Rig) -> Iterator[Measure]:
+    """Limits of any kind, rate and window, which the throttle's constants were not chosen on."""
+    dice, used, refused = random.Random(2026), [], []
+    for _ in range(150):
+        rate, seconds = 0.5 * 100 ** dice.random(), dice.choice([1, 2, 5, 10, 30, 60])
+        count = max(1, round(rate * seconds))
+        limit = dice.choice(
+            [limits.Bucket(rate, count), limits.SlidingWindow(count, seconds), limits.FixedWindow(count, seconds)]
+        )
+        beyond_the_first = int(limit.rate * max(60, 5 * seconds))
+        took_s, share = simulate(limit, count + beyond_the_first, dice.choice([lambda _: None, math.ceil]))
+        used.append(100 * beyond_the_first / limit.rate / took_s)
+        refused.append(100 * share)
+    detail = f"simulated; a tenth use under {sorted(used)[15]:.0f}%"
+    yield Measure("Allowed rate used, median of 150 random limits", median(used), "at least", 85, "%", detail)
+    detail = f"a tenth have over {sorted(refused)[135]:.0f}%"
+    yield Measure("  requests refused", median(refused), "under", 5, "%", detail)

@@ -9,8 +9,9 @@ from apieval.client.pacing import Pacer
 from apieval.client.throttle import Throttle
 from apieval_providers.contract import Failure
 from apieval_providers.http import headroom
+from bench import simulated_limits
 from tests.fake.core import error
-from tests.fake.limits import Bucket, FixedWindow, SlidingWindow
+from tests.fake.limits import AtRandom, Bucket, FixedWindow, SlidingWindow
 
 ADVICE = {"exact": lambda wait: wait, "whole seconds": lambda wait: -(-wait // 1), "none": lambda wait: None}
 LIMITS = {
@@ -73,6 +74,21 @@ def test_refusals_that_come_at_any_rate_do_not_slow_a_run_for_ever(seed):
     log = simulate(SimpleNamespace(wait=lambda now: dice.random() < 0.1), ADVICE["none"], 600)
     early, late = (sum(start <= time < start + 100 for time, _ in log) for start in (20, 500))
     assert late > max(300, 0.7 * early)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.1, 0.3])
+def test_refusals_at_random_cost_little_time(share):
+    unrefused, _ = simulated_limits.simulate(AtRandom(0), 160)
+    slowdowns = sorted(simulated_limits.simulate(AtRandom(share, seed), 160)[0] / unrefused for seed in range(40))
+    assert slowdowns[35] < 3
+
+
+def test_a_real_limit_is_found_again_after_a_spell_of_random_refusals():
+    throttle = Throttle()
+    simulate(AtRandom(0.3), ADVICE["none"], 20, throttle)
+    later = [wait for time, wait in simulate(Bucket(10, 10), ADVICE["none"], 200, throttle, now=20) if time > 60]
+    assert sum(not wait for wait in later) > 0.8 * 10 * 140
+    assert sum(map(bool, later)) < 0.1 * len(later)
 
 
 @pytest.mark.parametrize("advice", ADVICE)

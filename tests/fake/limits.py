@@ -1,5 +1,6 @@
 """Rate limits as servers keep them. `wait` admits a request and returns 0, or says how long until it would."""
 
+import random
 from collections import deque
 
 
@@ -36,3 +37,13 @@ class FixedWindow:
             self._window, self._used = now // self._seconds, 0
         self._used += 1
         return 0 if self._used <= self._count else self._seconds - now % self._seconds
+
+
+class AtRandom:
+    """No limit at all: a share of the requests is refused at any pace."""
+
+    def __init__(self, share, seed=0):
+        self._share, self._dice = share, random.Random(seed)
+
+    def wait(self, now):
+        return float(self._dice.random() < self._share)
