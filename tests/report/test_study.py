@@ -9,7 +9,7 @@ import pytest
 import apieval
 from apieval.scoring import summary
 from apieval.storage import summaries
-from apieval.storage.run_folder import Run
+from apieval.storage.run_folder import Run, sole_writer
 from tests.clips import read_lines, write_lines
 from tests.conftest import ROOT
 from tests.report.made_runs import make_run
@@ -214,6 +214,8 @@ def test_ls_tells_runs_apart(cli):
     assert first.items() >= (expected | {"cost_usd": 0.04, "path": "runs/b", "settings": "4 frames"}).items()
     assert (second["state"], second["score"], second["date"][:10]) == ("stopped", None, "2026-01-05")
     assert "stopped at 7/40" in cli("ls").out
+    with sole_writer(Path("runs/a")):
+        assert "running at 7/40" in cli("ls").out
 
 
 def test_the_first_releases_runs_are_listed_and_left_alone(cli):
