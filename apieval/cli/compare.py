@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, complain, say, show, show_json, show_table
 from apieval.errors import ApievalError
+from apieval.report.rows import natural_order
 from apieval.report.tables import comparison_table
 from apieval.scoring import compare as pairing
 from apieval.scoring.gate import Gate, gate
@@ -73,8 +74,9 @@ def _close_gate(verdict: Gate, a: MarkedRun, b: MarkedRun) -> int:
     lower, allowed = f"B is {verdict.drop:.2f} points lower than A", f"the {verdict.allowed:g} allowed"
     if verdict.failed:
         lines = [f"{lower} ({_p(verdict.p_value)}), which is more than {allowed}."]
+        worse = sorted(verdict.questions, key=natural_order)
         for task, drop in list(verdict.tasks.items())[:_TASKS_SHOWN]:
-            ids = [question for question in verdict.questions if a.marked[question][0].row["task"] == task]
+            ids = [question for question in worse if a.marked[question][0].row["task"] == task]
             lines.append(f"  {task}: down {drop:.2f} points. Worse on {plural(len(ids), 'question')}: {_some(ids)}")
         if (more := len(verdict.tasks) - _TASKS_SHOWN) > 0:
             lines.append(f"  And {plural(more, 'more task')}, which --json lists.")

@@ -142,7 +142,8 @@ def media_in_words(media: MediaRecord) -> str:
     size = f"{media['width']}×{media['height']}"
     if not (times := media["times"]):
         return f"Native video of {media['seconds']:g} s and {size}, which the server samples at {media['fps']:g} fps."
-    listed = ", ".join(f"{time:g}" for time in times[:_TIMES_SHOWN]) + " s" + " and so on" * (len(times) > _TIMES_SHOWN)
+    unit = " s of their clips" if media.get("clips") else " s"
+    listed = ", ".join(f"{time:g}" for time in times[:_TIMES_SHOWN]) + unit + " and so on" * (len(times) > _TIMES_SHOWN)
     return (
         f"{plural(len(times), 'frame')} of {size}{', joined into a video' * (media['kind'] == 'video')}, at {listed}."
     )
