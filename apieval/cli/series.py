@@ -6,7 +6,7 @@ from pathlib import Path
 
 from apieval.cli.display import Display
 from apieval.cli.main import INCOMPLETE, OK
-from apieval.cli.run import exit_status
+from apieval.cli.outcome import exit_status
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import complain, say, show_json, show_table
 from apieval.client.stop import StopSignal
@@ -26,7 +26,13 @@ class _Quiet(Observer):
 
 
 def carry_out(
-    every: Sequence[Settings], labels: Sequence[str], root: Path, yes: bool, json: bool, sweep: Sweep | None = None
+    every: Sequence[Settings],
+    labels: Sequence[str],
+    root: Path,
+    yes: bool,
+    json: bool,
+    sweep: Sweep | None = None,
+    row_names: Sequence[str | None] = (),
 ) -> list[Result]:
     """No results after a dry run. Every run's settings are checked before the first is paid for."""
 
@@ -40,7 +46,9 @@ def carry_out(
         return results
 
     async def ask(signal: StopSignal) -> list[Result]:
-        return [result async for result in run_in_turn(every, labels, root, Display(yes=True), signal, sweep)]
+        return [
+            result async for result in run_in_turn(every, labels, root, Display(yes=True), signal, sweep, row_names)
+        ]
 
     planned = run_interruptibly(forecast)
     if list(every) != (every := kept_apart(every, labels, [result.out for result in planned])):
@@ -67,7 +75,7 @@ def carry_out(
         Display(yes=yes).confirm(likely)
     results = run_interruptibly(ask)
     for result, name in zip(results, labels, strict=False):
-        if result.stopped and result.stopped.cause != "precision":
+        if result.stopped and not result.stopped.is_success:
             complain(f"{name}: {result.stopped.message}", "Stopped")
     if series_status(results, len(every)) != OK:
         capped = results[-1].stopped and results[-1].stopped.cause == "cap"

@@ -8,6 +8,7 @@ import re
 import struct
 import unicodedata
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -17,11 +18,14 @@ from typing import Any
 # What a row can say.
 FIELDS = (
     *("video", "question", "candidates", "answer", "id", "task", "start", "end"),
-    *("kind", "tolerance", "unit", "frame_rate"),
+    *("kind", "tolerance", "unit", "judge_question", "frame_rate"),
 )
 BROKEN_CHARACTER = re.compile("[\0\ud800-\udfff]")
 LONGEST_TEXT = 100_000
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# A decimal comma, unless it could set off thousands.
+_DECIMAL_COMMA = re.compile(r"(0,\d+|\d+,(\d\d?|\d{4,}))( ?%)?|[\d:]+:\d\d,\d+")
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)(\s+(?=['"]))?""")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
 
 
@@ -44,8 +48,9 @@ class InputRow:
         if not isinstance(value, dict):
             raise RowError(f"expected an object with named fields, found {shown(value)}")
         self.fields: dict[str, Any] = {}
-        for name, item in value.items():
-            if not is_empty(item := plain(item)) and self.fields.setdefault(folded(name.strip()), item) != item:
+        for (name, key), item in zip(_keys(tuple(value)), value.values(), strict=True):
+            filled = item.strip() if type(item) is str else not is_empty(item := plain(item))
+            if filled and self.fields.setdefault(key, item) != item:
                 raise RowError(f"`{name}` is given twice, in different spellings")
 
     def __contains__(self, name: str) -> bool:
@@ -54,12 +59,12 @@ class InputRow:
     def get(self, name: str) -> Any:
         if name not in self.fields:
             raise RowError(f"`{name}` is missing or empty (the row has {', '.join(self.fields)[:200] or 'nothing'})")
-        if isinstance(self.fields[name], Unreadable):
-            raise RowError(f"`{name}` holds {self.fields[name]}")
-        return self.fields[name]
+        if type(cell := self.fields[name]) is Unreadable:
+            raise RowError(f"`{name}` holds {cell}")
+        return cell
 
     def text(self, name: str) -> str:
-        return as_text(self.get(name), name)
+        return as_text(cell if type(cell := self.fields.get(name)) is str else self.get(name), name)
 
     def items(self, name: str) -> list[Any]:
         if not isinstance(items := as_list(self.get(name)), list) or not items:
@@ -72,31 +77,51 @@ class InputRow:
     def whole_number(self, name: str, low: int, high: int) -> int:
         return as_whole_number(self.get(name), name, low, high)
 
+    def decimal(self, name: str) -> str:
+        """The text, with a point for a decimal comma."""
+        return _with_point(self.text(name))
+
     def positive_number(self, name: str) -> float:
-        if not NUMBER.fullmatch(text := self.text(name)) or not 0 < float(text) < math.inf:
+        if not NUMBER.fullmatch(text := self.decimal(name)) or not 0 < float(text) < math.inf:
             raise RowError(f"`{name}` must be a number above 0, such as 2.5, not {shown(text)}")
         return float(text)
 
     def interval(self) -> tuple[float | None, float | None]:
-        start, end = self._seconds("start"), self._seconds("end")
+        start = _seconds(self.text("start"), "start") if "start" in self.fields else None
+        end = _seconds(self.text("end"), "end") if "end" in self.fields else None
         if end is not None and end <= (start or 0):
             raise RowError(f"`end` ({end:g}) must come after `start` ({start or 0:g})")
         return start or None, end
 
-    def _seconds(self, name: str) -> float | None:
-        if name not in self:
-            return None
-        text = self.text(name)
-        if clock := _CLOCK.fullmatch(text):
-            return float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])
-        if not NUMBER.fullmatch(text) or not 0 <= round(float(text), 6) < math.inf:
-            raise RowError(f"`{name}` must be seconds from the video's start, such as 4.5, not {shown(text)}")
-        return round(float(text), 6)
+
+@lru_cache(64)
+def _keys(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(name, folded(name.strip())) for name in names]
+
+
+def _with_point(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
+    return text.replace(",", ".") if "," in text and _DECIMAL_COMMA.fullmatch(text) else text
+
+
+@lru_cache(4096)
+def _seconds(written: str, name: str) -> float:
+    if NUMBER.fullmatch(text := _with_point(written)) and 0 <= (seconds := round(float(text), 6)) < math.inf:
+        return seconds
+    if clock := _CLOCK.fullmatch(text):
+        return float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])
+    raise RowError(f"`{name}` must be seconds from the video's start, such as 4.5, not {shown(written)}")
 
 
 @lru_cache(4096)
 def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+@lru_cache(4096)
+def loosely(label: str) -> str:
+    """Equal for two labels that differ only in letter case, spacing or the form of their characters."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
 def is_empty(cell: Any) -> bool:
@@ -108,7 +133,7 @@ def plain(cell: Any, depth: int = 4) -> Any:
     """A value of NumPy, pandas, parquet or a spreadsheet, as JSON would hold it."""
     if cell is None or type(cell) in (str, int, float, bool) or not depth:
         return cell
-    if isinstance(cell, list | tuple):
+    if isinstance(cell, Sequence) and not isinstance(cell, str | bytes):
         return [plain(item, depth - 1) for item in cell]
     if type(cell).__name__ in ("NAType", "NaTType"):
         return None
@@ -150,9 +175,10 @@ def as_list(cell: Any) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        # Python would join NumPy's ['a' 'b'] into one text.
-        if len(text) > LONGEST_TEXT or re.search(r"""['"]\s+['"]""", text):
+        if len(text) > LONGEST_TEXT:
             return cell
+    # NumPy writes ['a' 'b'], which Python would join into one text.
+    text = _QUOTED.sub(lambda found: found[1] + ("," if found[2] else ""), text)
     try:
         with warnings.catch_warnings(action="ignore"):
             return plain(ast.literal_eval(text))
@@ -167,11 +193,17 @@ def shown(value: Any) -> str:
 
 
 def as_text(value: Any, name: str) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if not isinstance(value, str | int | float) or value != value:
+    # Nearly every cell of a large table ends here.
+    if type(value) is str and value.isprintable() and 0 < len(text := value.strip()) <= LONGEST_TEXT:
+        return text
+    if isinstance(value, str):
+        text = value.strip().replace("\r\n", "\n")
+    elif isinstance(value, (int, float)) and value == value:
+        if isinstance(value, bool) or abs(value) == math.inf:
+            return json.dumps(value)
+        return str(value if value % 1 else int(value))
+    else:
         raise RowError(f"`{name}` holds {shown(value)} where text belongs")
-    text = value.strip().replace("\r\n", "\n") if isinstance(value, str) else json.dumps(value)
     if not text or len(text) > LONGEST_TEXT:
         raise RowError(f"`{name}` holds a text that is empty or over {LONGEST_TEXT:,} characters")
     if BROKEN_CHARACTER.search(text):
