@@ -125,10 +125,10 @@ def _defaults(run: Summarised) -> dict[str, Any]:
     source = (record.get("source") or {}).get("benchmark")
     given = (_described_defaults(source) if source else None) or spec_of(record["benchmark"]).defaults
     defaults = ({"timestamps": True} if run.summary.needs_times else {}) | dict(given)
-    # A sweep gave these itself, and a native video has its own clock.
-    varied = sweep["varied"] if (sweep := record.get("sweep")) else []
-    void = [*varied, *["timestamps"] * (record["settings"].get("media") == "video")]
-    return {name: value for name, value in defaults.items() if name not in void}
+    if record["settings"].get("media") == "video":
+        # It has its own clock.
+        defaults.pop("timestamps", None)
+    return defaults
 
 
 @cache
