@@ -37,6 +37,10 @@ class _Refusal(NamedTuple):
 
 class Throttle:
     def __init__(self) -> None:
+        self._noise = Noise()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self._base: float | None = None
         self._first_sent: float | None = None
         self._last_sent = self._paused_until = self._header_gap = 0.0
@@ -46,11 +50,10 @@ class Throttle:
         self._searching = True
         self._blind_pause = FIRST_PAUSE_S
         self._best_measured = self._share_refused = 0.0
-        self._noise = Noise()
 
     def rate(self, now: float) -> float | None:
         """Requests a second, or None before any refusal."""
-        if self._base is None or self._noise.is_assumed(now):
+        if self._base is None:
             return None
         if self._searching:
             least, most = QUICK_GROWTH
@@ -87,7 +90,7 @@ class Throttle:
                 self._header_gap = max(self._header_gap, min(LONGEST_PAUSE_S, cost * reset_s / (limit - remaining)))
 
     def refused(self, sent_at: float, now: float, wait_s: float | None) -> None:
-        self._accepted -= 1
+        self._accepted = max(0, self._accepted - 1)
         if wait_s is None and self._noise.explains(now):
             return
         rate = self.rate(now)
@@ -107,8 +110,9 @@ class Throttle:
             self._searching = rate is None
             self._base = rate and self._lowered(rate, now)
             self._refusals.append(_Refusal(now, self._accepted))
-            if wait_s is None:
-                self._noise.slowed_in_vain(now)
+            if wait_s is None and self._noise.slowed_in_vain(now):
+                self._start_afresh()
+                return
         if self._searching:
             self._base = self._first_guess()
 
