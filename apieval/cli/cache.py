@@ -10,7 +10,12 @@ from apieval.errors import ApievalError
 from apieval.report.table import Table
 from apieval.storage.cache import PARTS, cache_folder, files_of
 
-_WHAT = {"responses": "responses (paid for)", "frames": "prepared frames", "videos": "hashes and facts of videos"}
+_WHAT = {
+    "responses": "responses (paid for)",
+    "frames": "prepared frames",
+    "videos": "hashes and facts of videos",
+    "summaries": "summaries of runs",
+}
 
 
 def cache(

@@ -5,6 +5,7 @@ from pathlib import Path
 from cyclopts import App, Group, Parameter
 
 from apieval.benchmarks.spec import BUILT_IN, built_in, described
+from apieval.cli.counter import WorkCounter
 from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.score import AnswersFlag, ColumnFlag
 from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
@@ -70,7 +71,8 @@ def check(
 
     loaded = load(benchmark, data, videos, column or (), answers)
     say(f"Checking {len(loaded.questions):,} questions in {loaded.folder}")
-    tasks, problems = asyncio.run(take_inventory(loaded, cache_folder(cache_dir), Settings().decode_timeout))
+    checking = take_inventory(loaded, cache_folder(cache_dir), Settings().decode_timeout, WorkCounter())
+    tasks, problems = asyncio.run(checking)
     warnings = [*loaded.warnings, *filter(None, [loaded.count_warning()])]
     if json:
         inventory = {name: asdict(task) for name, task in tasks.items()}

@@ -6,6 +6,7 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from apieval.cli.counter import WorkCounter
 from apieval.cli.terminal import complain, say
 from apieval.core.observer import Forecast, Observer, Progress
 from apieval.errors import ApievalError
@@ -23,7 +24,10 @@ class Display(Observer):
     def __init__(self, *, yes: bool = False, dry_run: bool = False) -> None:
         self._yes, self._dry_run = yes, dry_run
         self._live: Live | None = None
-        self._over = threading.Event()
+        self._over, self._counter = threading.Event(), WorkCounter()
+
+    def counting(self, work: str, done: int, total: int) -> None:
+        self._counter(work, done, total)
 
     def note(self, message: str) -> None:
         say(message)
@@ -112,6 +116,11 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
     to_ask = forecast.questions - forecast.done - forecast.cached
     standing = f"{forecast.done:,} done, {forecast.cached:,} cached, {to_ask:,} to ask"
     lines = [f"{plural(forecast.questions, 'question')}: {standing}."]
+    if forecast.unhashed:
+        lines.append(
+            f"The videos of {plural(forecast.unhashed, 'question')} are new here, and are hashed as the run goes. "
+            "Answers that the cache has for them are not counted yet."
+        )
     if not forecast.requests:
         return lines
     basis = "from this run's usage" if forecast.from_real_usage else "a guess"

@@ -80,7 +80,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _spelt_out(words: list[str]) -> list[str]:
-    """`--serve vllm` is what people type for `--serve --server vllm`, and a bare `--fail-if-worse` allows 0 points."""
+    """The short forms that people type: `--serve vllm`, a bare `--fail-if-worse`, and `show ID --dry-run`."""
+    if words[:1] == ["show"] and "--dry-run" in words:
+        words = ["run", "--show", *words[1:]]
     spelt = []
     for word, following in zip(words, [*words[1:], "--"], strict=False):
         spelt.append(word)

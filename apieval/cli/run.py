@@ -1,4 +1,5 @@
 import os
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,14 +7,17 @@ from cyclopts import Parameter
 
 from apieval.cli.display import Display
 from apieval.cli.flags import with_settings
-from apieval.cli.main import WORSE
+from apieval.cli.main import OK, WORSE
 from apieval.cli.outcome import advise, exit_status, present
+from apieval.cli.request import sections_of, show_sections
 from apieval.cli.signals import run_interruptibly
-from apieval.cli.terminal import OUTPUT, JsonFlag
+from apieval.cli.terminal import OUTPUT, JsonFlag, complain, show_json
 from apieval.core.identity import study_folder_name
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.run.evaluate import evaluate
+from apieval.run.evaluate import Result, evaluate
+from apieval.run.preview import Preview
+from apieval.run.preview import save as save_preview
 from apieval.run.record import RUNS
 
 YesFlag = Annotated[
@@ -28,25 +32,58 @@ GateFlag = Annotated[
 ]
 
 
+ShowFlag = Annotated[
+    str | None,
+    Parameter(group=OUTPUT, metavar="ID", help="With --dry-run: show that question as the model would get it."),
+]
+SaveFlag = Annotated[
+    Path | None, Parameter(group=OUTPUT, metavar="DIR", help="With --show: write its frames and request there.")
+]
+
+
 @with_settings(several=("benchmark",))
-def run(*, given: dict[str, Any], fail_if_worse: GateFlag = None, yes: YesFlag = False, json: JsonFlag = False) -> int:
+def run(
+    *,
+    given: dict[str, Any],
+    show: ShowFlag = None,
+    save: SaveFlag = None,
+    fail_if_worse: GateFlag = None,
+    yes: YesFlag = False,
+    json: JsonFlag = False,
+) -> int:
     """Ask a model a benchmark's questions, and score it. The same command resumes."""
     if fail_if_worse is not None and not (given.get("against") and 0 <= fail_if_worse < 100):
         raise ApievalError("--fail-if-worse needs --against RUN, and the points that may be lost, from 0 to under 100.")
     benchmarks = _benchmarks(given.get("benchmark", []))
+    if (show or save) and not (show and given.get("dry_run") and len(benchmarks) <= 1):
+        raise ApievalError("--show ID and --save are for a --dry-run of one benchmark. For a run, use `apieval show`.")
     if len(benchmarks) > 1:
         return _run_each(benchmarks, given, yes, json)
     if benchmarks:
         given["benchmark"] = benchmarks[0]
-    settings = Settings(**given)
-    display = Display(yes=yes, dry_run=settings.dry_run)
-    result = run_interruptibly(lambda signal: evaluate(settings, display, signal))
+    settings, previews = Settings(**given), list[Preview]()
+    display, wanted = Display(yes=yes, dry_run=settings.dry_run), {show: previews.append} if show else {}
+    result = run_interruptibly(lambda signal: evaluate(settings, display, signal, previews=wanted))
+    if previews:
+        return _show_preview(result, previews[0], save, json)
     present(result, json)
     advise(result, settings, given | {"fail_if_worse": fail_if_worse})
     found, status = result.against, exit_status(result)
     if fail_if_worse is not None and found and found.verdict == "worse" and -found.difference > fail_if_worse:
         return status or WORSE
     return status
+
+
+def _show_preview(result: Result, preview: Preview, folder: Path | None, json: bool) -> int:
+    saved = save_preview(preview, folder.expanduser()) if folder else []
+    for note in preview.notes:
+        complain(note, "Warning")
+    if json:
+        show_json(asdict(result.forecast) | {"preview": preview.to_json() | {"saved": list(map(str, saved))}})
+    else:
+        present(result, json)
+        show_sections(sections_of(preview), saved)
+    return OK
 
 
 def _benchmarks(words: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from apieval.cli.counter import WorkCounter
 from apieval.cli.display import Display
 from apieval.cli.main import INCOMPLETE, OK
 from apieval.cli.outcome import exit_status
@@ -21,6 +22,12 @@ from apieval.text import usd
 
 
 class _Quiet(Observer):
+    def __init__(self) -> None:
+        self._counter = WorkCounter()
+
+    def counting(self, work: str, done: int, total: int) -> None:
+        self._counter(work, done, total)
+
     def warn(self, message: str) -> None:
         """Each run gives its own warnings when its turn comes."""
 

@@ -1,8 +1,5 @@
 import asyncio
-import json as json_module
-import textwrap
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,15 +9,14 @@ from apieval.answers.kind import Mark
 from apieval.answers.marking import KINDS, with_mark
 from apieval.cli import terminal
 from apieval.cli.main import OK
+from apieval.cli.request import media_in_words, pairs, plain, show_sections, turns
 from apieval.cli.terminal import JsonFlag
-from apieval.core.question import LETTERS
-from apieval.core.records import MediaRecord, Row
+from apieval.core.question import LETTERS, require_id
+from apieval.core.records import Row
 from apieval.errors import ApievalError
 from apieval.scoring.marked_run import Marked, MarkedRun
 from apieval.storage.run_folder import Run, marked
 from apieval.text import plural, usd
-
-_TIMES_SHOWN = 12
 
 
 def show(
@@ -58,22 +54,12 @@ def show(
         return OK
     repeats = f", repeat {repeat} of 0 to {marks.repeats - 1}" if marks.repeats > 1 else ""
     terminal.show(f"{row['id']}{repeats}: {marks.config.model} on {marks.config.benchmark}")
-    for title, text in _sections(marks, row, mark):
-        if text is not None:
-            terminal.show(f"\n{title}\n{textwrap.indent(text or '(empty)', '  ')}")
-    if saved:
-        names = [path.name for path in saved if path.suffix != ".jpg"]
-        frames = [plural(count, "frame")] if (count := len(saved) - len(names)) else []
-        terminal.show(f"\nSaved in {save}: {', '.join([*frames, *names])}")
+    show_sections(_sections(marks, row, mark), saved)
     return OK
 
 
 def _chosen(marks: MarkedRun, question: str, repeat: int) -> Marked:
-    ids = [entry[0] for entry in marks.record["order"]]
-    if question not in ids:
-        close = [one for one in ids if one.rpartition("/")[2] == question][:3] or get_close_matches(question, ids)
-        hint = f"Did you mean {' or '.join(close)}?" if close else f"Its ids look like {', '.join(ids[:3])}."
-        raise ApievalError(f"This run has no question {question}. {hint}")
+    require_id(question, [entry[0] for entry in marks.record["order"]])
     if not 0 <= repeat < marks.repeats:
         raise ApievalError(f"--repeat {repeat}: this run has {plural(marks.repeats, 'repeat')}, counted from 0.")
     if repeat not in marks.marked[question]:
@@ -92,13 +78,10 @@ def _save(marks: MarkedRun, row: Row, folder: Path, data: Path | None, videos: P
 
 
 def _sections(marks: MarkedRun, row: Row, mark: Mark) -> Iterator[tuple[str, str | None]]:
-    settings = {name: value for name, value in row["settings"].items() if name not in ("system", "examples")}
-    yield "Question", _pairs({"task": row["task"], **row.get("tags", {})})
-    yield "Settings", _pairs(settings)
+    yield "Question", pairs({"task": row["task"], **row.get("tags", {})})
+    yield "Settings", pairs(row["settings"])
     yield "Video", "\n".join(_video(row))
-    yield "System prompt", marks.config.system
-    for number, (prompt, reply) in enumerate(marks.config.examples or (), 1):
-        yield f"Example {number}", f"{prompt}\n{reply}"
+    yield from turns(marks.config.system, marks.config.examples or ())
     yield "Subtitles", media.get("subtitles") if (media := row.get("media")) else None
     yield "Description", row.get("description")
     yield "Prompt", row.get("prompt")
@@ -108,7 +91,7 @@ def _sections(marks: MarkedRun, row: Row, mark: Mark) -> Iterator[tuple[str, str
     if judge := row.get("judge"):
         yield (
             f"Judge ({judge['model']})",
-            f"{judge['reply'] or '(no reply)'}\nVerdict: {_plain(judge['verdict'] or 'none')}",
+            f"{judge['reply'] or '(no reply)'}\nVerdict: {plain(judge['verdict'] or 'none')}",
         )
     yield "Reading", "\n".join(_reading(row, mark))
     yield "Warnings", "\n".join(row.get("warnings", {}).values()) or None
@@ -116,15 +99,6 @@ def _sections(marks: MarkedRun, row: Row, mark: Mark) -> Iterator[tuple[str, str
         tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
         latency = f", {seconds:g} s" if (seconds := row.get("latency_s")) else ""
         yield "Cost", f"{usd(row['cost_usd'])} for {tokens}{latency}{', from the cache' * row['cached']}"
-
-
-def _plain(value: Any) -> str:
-    return value if isinstance(value, str) else json_module.dumps(value, ensure_ascii=False)
-
-
-def _pairs(values: dict[str, Any]) -> str:
-    given = {name: value for name, value in values.items() if value is not False and value not in (None, {})}
-    return "\n".join(f"{name}: {_plain(value)}" for name, value in given.items())
 
 
 def _video(row: Row) -> Iterator[str]:
@@ -136,23 +110,10 @@ def _video(row: Row) -> Iterator[str]:
         yield media_in_words(media)
 
 
-def media_in_words(media: MediaRecord) -> str:
-    if media["kind"] == "none":
-        return "The model is shown no video."
-    size = f"{media['width']}×{media['height']}"
-    if not (times := media["times"]):
-        return f"Native video of {media['seconds']:g} s and {size}, which the server samples at {media['fps']:g} fps."
-    unit = " s of their clips" if media.get("clips") else " s"
-    listed = ", ".join(f"{time:g}" for time in times[:_TIMES_SHOWN]) + unit + " and so on" * (len(times) > _TIMES_SHOWN)
-    return (
-        f"{plural(len(times), 'frame')} of {size}{', joined into a video' * (media['kind'] == 'video')}, at {listed}."
-    )
-
-
 def _reading(row: Row, mark: Mark) -> Iterator[str]:
     def answer(value: Any) -> str:
         lettered = KINDS[row["kind"]].lettered and value in list(LETTERS[: len(row["options"])])
-        return f"{value} ({row['options'][LETTERS.index(value)]})" if lettered else _plain(value)
+        return f"{value} ({row['options'][LETTERS.index(value)]})" if lettered else plain(value)
 
     if row["status"] != "answered":
         yield f"No answer: {row['status']}" + (f" ({reason})" if (reason := row.get("stop_reason")) else "")

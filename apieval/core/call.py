@@ -19,8 +19,8 @@ class Call(NamedTuple):
 
     @property
     def shown(self) -> tuple[object, ...]:
-        """Equal for calls that show the same media."""
-        return tuple((segment.sha256, segment.start, segment.end, segment.rate) for segment in self.segments)
+        """Equal for calls that show the same media. A file may not have been hashed yet."""
+        return tuple((segment.path, segment.start, segment.end, segment.rate) for segment in self.segments)
 
     @property
     def subtitles(self) -> Subtitles | None:

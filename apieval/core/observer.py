@@ -1,9 +1,12 @@
 """How a run tells of itself. The command line draws it; the library logs it."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 _log = logging.getLogger("apieval")
+# Told what long work is going on, how much of it is done, and how much there is.
+Counting = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Forecast:
     capped_requests: int = 0
     # At most this many of the requests go to the judge.
     judge_requests: int = 0
+    # Questions whose videos are not hashed yet. They count as to be asked, though the cache may have their answers.
+    unhashed: int = 0
 
 
 @dataclass
@@ -53,6 +58,9 @@ class Observer:
 
     def warn(self, message: str) -> None:
         _log.warning("%s", message)
+
+    def counting(self, work: str, done: int, total: int) -> None:
+        """Called as long work goes on, such as hashing videos."""
 
     def forecast(self, forecast: Forecast) -> None:
         """Called before anything is sent. Raising here ends the run."""

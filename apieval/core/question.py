@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple, cast
@@ -193,3 +194,10 @@ def describe(problems: Sequence[Problem]) -> str:
 def raise_problems(problems: Sequence[Problem], advice: str = "") -> None:
     if problems:
         raise ApievalError(f"The data has problems, so nothing was sent.\n{describe(problems)}\n{advice}".rstrip())
+
+
+def require_id(question_id: str, ids: Sequence[str]) -> None:
+    if question_id not in ids:
+        close = [one for one in ids if one.rpartition("/")[2] == question_id][:3] or get_close_matches(question_id, ids)
+        hint = f"Did you mean {' or '.join(close)}?" if close else f"Its ids look like {', '.join(ids[:3])}."
+        raise ApievalError(f"This run has no question {question_id}. {hint}")

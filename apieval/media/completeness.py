@@ -23,8 +23,8 @@ def require_whole(source: Source, timeline: Timeline, mp4: Header | None, indexe
     harmed = any(position >= len(entries) - 1 for position in timeline.read_errors)
     promised_s, found_s = 0.0, timeline.streams_end_s
     if mp4:
-        tracks = [track.index_entries for track in (stream, *container.streams.audio)]
-        if mp4.ends_within_fragment or any(entry.pos + entry.size > size for track in tracks for entry in track[-64:]):
+        require_listed_data(source)
+        if mp4.ends_within_fragment:
             raise _cut_off("its header lists data beyond the end of the file")
         if mp4.fragmented and entries and entries[-1].malformed:
             raise _cut_off("its last fragment breaks off")
@@ -46,6 +46,13 @@ def require_whole(source: Source, timeline: Timeline, mp4: Header | None, indexe
     leeway_s = 1.5 * timeline.usual_gap_s if harmed else max(_LEEWAY_S, 3 * longest_gap_s)
     if found_s < promised_s - leeway_s:
         raise _cut_off(f"its header promises {promised_s:.2f} s, and it holds {found_s:.2f} s")
+
+
+def require_listed_data(source: Source) -> None:
+    """Of an MP4, whose index shows a cut without any reading."""
+    size, tracks = source.path.stat().st_size, (source.stream, *source.container.streams.audio)
+    if any(entry.pos + entry.size > size for track in tracks for entry in track.index_entries[-64:]):
+        raise _cut_off("its header lists data beyond the end of the file")
 
 
 def _asf_size(source: Source) -> int:

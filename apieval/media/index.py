@@ -1,18 +1,24 @@
 """What we know of video files: their content hashes and their facts, both remembered between runs."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import anyio
 
 from apieval.core.identity import MEDIA_VERSION
+from apieval.core.observer import Counting
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, digest, json_line, read_own, write_whole
 from apieval.media.fingerprint import KNOWN, FileState, hash_of, state_of
 from apieval.media.layout import Crop, Shape, VideoInfo
 from apieval.media.pool import DecoderPool
 
+K = TypeVar("K")
+V = TypeVar("V")
 _HASHING_THREADS = 4
 # Raise this when inspection finds something new. It costs users one more reading of each file, and no answer.
 _INFO_VERSION = 2
@@ -22,13 +28,27 @@ class VideoIndex:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def hashes(self, paths: Iterable[Path]) -> dict[Path, str]:
+    def hashes(self, paths: Iterable[Path], counting: Counting = lambda *_: None) -> dict[Path, str]:
         """SHA-256 of each file or folder of frames that can be read."""
         known = {path: self._remembered_hash(path) for path in dict.fromkeys(paths)}
         unknown = [path for path, sha256 in known.items() if sha256 is None]
-        with ThreadPoolExecutor(_HASHING_THREADS) as threads:
-            known.update(zip(unknown, threads.map(self._hash, unknown), strict=True))
+        threads = ThreadPoolExecutor(_HASHING_THREADS)
+        try:
+            for done, (path, sha256) in enumerate(zip(unknown, threads.map(self._hash, unknown), strict=True), 1):
+                known[path] = sha256
+                counting("Hashing videos", done, len(unknown))
+        finally:
+            threads.shutdown(cancel_futures=True)
         return {path: sha256 for path, sha256 in known.items() if sha256}
+
+    def unseen(self, paths: Iterable[Path]) -> dict[Path, int]:
+        """The size of each file that has never been hashed as it is now."""
+        sizes = {}
+        for path in paths:
+            with suppress(OSError):
+                if path.is_file() and not self._hash_note(path, state := state_of(path)).exists():
+                    sizes[path] = state.size
+        return sizes
 
     def _hash_note(self, path: Path, state: FileState) -> Path:
         version = [state.frames] if state.frames else [state.size, state.modified_ns, state.changed_ns]
@@ -56,38 +76,63 @@ class VideoIndex:
         write_whole(self._hash_note(path, state), json_line({"sha256": sha256}))
         return sha256
 
-    async def info(self, files: dict[str, Path], pool: DecoderPool) -> dict[str, VideoInfo | MediaError]:
+    async def info(
+        self, files: Mapping[str, Path], pool: DecoderPool, counting: Counting
+    ) -> dict[str, VideoInfo | MediaError]:
         """For each content hash, its file's facts or why it has none."""
-        found: dict[str, VideoInfo | MediaError] = {}
-        waiting = iter(files.items())
+        return await _for_each(files, lambda sha256: self._info(sha256, files[sha256], pool), pool, counting)
 
-        async def work() -> None:
-            for sha256, path in waiting:
-                try:
-                    found[sha256] = await self._info(sha256, path, pool)
-                except MediaError as error:
-                    found[sha256] = error
+    async def headers(
+        self, paths: Collection[Path], pool: DecoderPool, counting: Counting
+    ) -> dict[Path, VideoInfo | MediaError | None]:
+        return await _for_each(paths, partial(self._header, pool), pool, counting)
 
+    async def _header(self, pool: DecoderPool, path: Path) -> VideoInfo | None:
         try:
-            async with anyio.create_task_group() as tasks:
-                for _ in range(pool.size):
-                    tasks.start_soon(work)
-        except* ApievalError as errors:
-            raise errors.exceptions[0] from None
-        return found
+            note = self._folder / f"{digest(['header', str(path), state_of(path)])}.json"
+        except OSError:
+            return None
+        if not (info := _from_note(note)) and (info := await pool.run("read_header", path)):
+            write_whole(note, json_line(vars(info)))
+        return info
 
     async def _info(self, sha256: str, path: Path, pool: DecoderPool) -> VideoInfo:
         note = self._folder / f"{sha256}-{MEDIA_VERSION}.{_INFO_VERSION}.json"
-        fields = read_own(note)
-        if fields and fields.keys() == VideoInfo.__dataclass_fields__.keys():
-            return _from_note(fields)
+        if known := _from_note(note):
+            return known
         info: VideoInfo = await pool.run("inspect", path, sha256)
         write_whole(note, json_line(vars(info)))
         return info
 
 
-def _from_note(fields: Json) -> VideoInfo:
-    """JSON has made lists of the tuples."""
+async def _for_each(
+    files: Collection[K], examine: Callable[[K], Awaitable[V]], pool: DecoderPool, counting: Counting
+) -> dict[K, V | MediaError]:
+    found: dict[K, V | MediaError] = {}
+    waiting = iter(files)
+
+    async def work() -> None:
+        for file in waiting:
+            try:
+                found[file] = await examine(file)
+            except MediaError as error:
+                found[file] = error
+            counting("Checking videos", len(found), len(files))
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            for _ in range(pool.size):
+                tasks.start_soon(work)
+    except* ApievalError as errors:
+        raise errors.exceptions[0] from None
+    return found
+
+
+def _from_note(note: Path) -> VideoInfo | None:
+    fields = read_own(note)
+    if not fields or fields.keys() != VideoInfo.__dataclass_fields__.keys():
+        return None
+    # JSON has made lists of the tuples.
     tuples: Json = {
         "size": tuple(fields["size"]),
         "crop": Crop(*fields["crop"]),

@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media import decode, fingerprint, images, inspection, store, strip, video
+from apieval.media.header import read_header
 from apieval.media.layout import Clip, Size, Spacing, VideoInfo
 from apieval.media.picture import Painter, letterboxed, to_jpeg
 from apieval.media.pool import READY, SAVE_MEMORY
@@ -63,7 +64,7 @@ def _store_video(entry: Path, made: video.Cut) -> Json:
 
 
 JOBS: dict[str, Callable[..., Any]] = {
-    job.__name__: job for job in (inspect, extract, cut, join, letterbox, draw_red_shape, strip.thumbnails)
+    job.__name__: job for job in (read_header, inspect, extract, cut, join, letterbox, draw_red_shape, strip.thumbnails)
 }
 
 

@@ -1,6 +1,7 @@
 """A run from start to end: plan it, forecast it, ask what is left, and score it."""
 
 import tempfile
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +30,8 @@ from apieval.run.defaults import with_defaults
 from apieval.run.forecast import forecast
 from apieval.run.judge import check_judge, open_judge, settings_of_judge
 from apieval.run.plan import make_plan
-from apieval.run.preflight import check_annotations, checked_plan
+from apieval.run.preflight import check_annotations, checked_plan, read_videos
+from apieval.run.preview import Preview, preview_planned
 from apieval.run.record import RUNS, default_folder, new_record, reconcile, warn_of_changes
 from apieval.run.recorder import Recorder
 from apieval.run.runner import Runner
@@ -42,6 +44,7 @@ from apieval.storage import cassette, run_folder
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.cache import ResponseCache, cache_folder
 from apieval.storage.jsonlog import JsonLog
+from apieval.storage.summaries import Summarised
 from apieval_providers.base import Provider
 
 
@@ -71,10 +74,11 @@ async def evaluate(
     sweep: Sweep | None = None,
     provider: type[Provider] | None = None,
     name: str | None = None,
+    previews: Mapping[str, Callable[[Preview], None]] = {},
 ) -> Result:
     """`root` holds the default folder, `sweep` says what the run is one of, and `provider` stands for --provider.
 
-    `name` is for its row in a table.
+    `name` is for its row in a table. A dry run gives each of `previews` the request of the question with that id.
     """
     observer, signal = observer or Observer(), signal or StopSignal()
     settings = like.applied(named_models.expanded(settings), observer)
@@ -124,9 +128,13 @@ async def evaluate(
         planner = partial(
             make_plan, repeats=settings.repeats, rows=rows, model=model, output_limits=limits, recall=stored
         )
+        # A batch job and a cassette hold every question's key, so they need all hashes first.
+        later = not (tape or settings.record or settings.tier == "batch" or BatchLog(out).unfinished())
+        recorded = tape.videos if tape else {}
         plan = await checked_plan(
-            benchmark, settings, model, videos, rows, tape.videos if tape else {}, planner, observer
+            benchmark, settings, model, videos, rows, recorded, planner, observer, may_read_later=later
         )
+        read = partial(read_videos, benchmark=benchmark, model=model, videos=videos)
 
         # What it will cost.
         has_work = bool(plan.pending or BatchLog(out).unfinished())
@@ -146,6 +154,8 @@ async def evaluate(
                 one.connect()
         observer.forecast(at_start)
         if settings.dry_run:
+            for question_id, show in previews.items():
+                show(await preview_planned(question_id, plan, read, model, videos))
             return Result(None, None, at_start, at_start, out=out)
 
         # Ask it.
@@ -166,7 +176,7 @@ async def evaluate(
                 ModelClient(one, own, tariff, budget, cache_of(one), videos, signal, recorder.progress)
                 for (one, own, _), tariff in zip(asked, tariffs, strict=True)
             ]
-            await Runner(clients, recorder, rules, observer).run(plan.pending, out)
+            await Runner(clients, recorder, rules, observer, read).run(plan.pending, out)
 
         # Write it up.
         record["stopped"] = signal.stopped and signal.stopped._asdict()
@@ -180,7 +190,10 @@ async def evaluate(
         except OSError as error:
             signal.disk_failed(error)
         left = [one for one in plan.pending if not recorder.has_outcome(one.question.id, one.repeat)]
+        # A video that proved damaged has nothing to estimate.
+        left = [one for one in left if all(map(videos.opens, one.question.segments))]
         run = run_folder.Run(out)
+        Summarised(run).store_in_folder()
         remaining = forecast(left, marked, 0, model, videos, tariffs, budget)
         return Result(
             run,

@@ -14,7 +14,7 @@ from apieval.core.records import CacheEntry, Row
 from apieval.errors import ApievalError
 from apieval.media.layout import Layout, lay_out
 from apieval.media.subtitles import nominal_text
-from apieval.media.videos import Videos
+from apieval.media.videos import Videos, is_unread
 from apieval.run.pending import PendingQuestion
 from apieval.scoring.marked_run import MarkedRun
 from apieval_providers.contract import Reply, Tier, Usage
@@ -84,6 +84,7 @@ def forecast(
         left_usd=budget.left,
         capped_requests=capped,
         judge_requests=sum(count for (each, _), count in likely.items() if each.role),
+        unhashed=sum(any(map(is_unread, one.question.segments)) for one in pending),
         priced_as=tariff.prices.record(tariff.tier).get("priced_as") if tariff.prices else None,
     )
 

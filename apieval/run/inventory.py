@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from apieval.core.observer import Counting
 from apieval.core.question import Benchmark, Problem
 from apieval.media.index import VideoIndex
 from apieval.media.pool import DecoderPool
@@ -22,12 +23,12 @@ class TaskInventory:
 
 
 async def take_inventory(
-    benchmark: Benchmark, cache: Path, deadline_s: float
+    benchmark: Benchmark, cache: Path, deadline_s: float, counting: Counting
 ) -> tuple[dict[str, TaskInventory], list[Problem]]:
     async with DecoderPool(deadline_s) as pool:
         videos = Videos(VideoIndex(cache / "videos"), FrameStore(cache / "frames", 0), pool)
         problems = await preflight.check_videos(
-            preflight.with_hashes(benchmark.questions, videos.index, {}), benchmark, videos, lambda _: None
+            preflight.with_hashes(benchmark.questions, videos.index, {}, counting), benchmark, videos, counting
         )
     tasks = {}
     for task, count in benchmark.counts.items():

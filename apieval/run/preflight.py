@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from apieval.client.model import Model
-from apieval.core.observer import Observer
+from apieval.core.observer import Counting, Observer
 from apieval.core.question import Benchmark, Problem, Question, Segment, raise_problems
 from apieval.core.records import Row
 from apieval.core.settings import Settings
@@ -12,12 +13,15 @@ from apieval.errors import ApievalError, MediaError
 from apieval.media.corrections import corrections
 from apieval.media.index import VideoIndex
 from apieval.media.layout import EPSILON_S
-from apieval.media.videos import Videos
+from apieval.media.videos import Videos, is_unread
+from apieval.run.pending import PendingQuestion
 from apieval.run.plan import Plan
 from apieval.run.selection import select
 from apieval.run.subtitles import with_subtitles
 
 UNDECODABLE = "Videos that do not open"
+# Up to this much new video is read whole before the first request, which takes seconds and finds all damage early.
+READ_AT_ONCE_BYTES = 2 * 10**9
 _SKIP_ADVICE = "To run the other questions as a partial result, add --skip-missing."
 
 
@@ -40,6 +44,8 @@ async def checked_plan(
     recorded_hashes: Mapping[str, str],
     make_plan: Callable[[dict[int, Question]], Plan],
     observer: Observer,
+    *,
+    may_read_later: bool,
 ) -> Plan:
     """A file that has gone keeps what the ledger or the cassette knows of it, so its finished questions stay so."""
     earlier = {(s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
@@ -50,16 +56,19 @@ async def checked_plan(
 
     def corrected(segment: Segment, alone: bool) -> Segment:
         if segment.path:
-            return segment._replace(corrections=corrections(videos.clip(segment), model.media, alone=alone))
+            return _corrected(segment, alone, model, videos)
         known = earlier.get((segment.name, segment.start, segment.end))
         return segment._replace(corrections=tuple(known.get("corrections", ()))) if known else segment
 
     chosen = select(benchmark, settings, lambda question: not settings.skip_missing or at_hand(question))
-    questions = dict(zip(chosen, with_hashes(chosen.values(), videos.index, hashes), strict=True))
+    later = _to_read_later(chosen.values(), rows, videos.index) if may_read_later else []
+    stand_ins = await videos.read_headers(later, observer.counting)
+    hashed = with_hashes(chosen.values(), videos.index, hashes, observer.counting, stand_ins)
+    questions = dict(zip(chosen, hashed, strict=True))
     problems: dict[str, list[Problem]] = {}
     if not settings.replay:
         # Also the videos of answered questions: an earlier release may have scored a damaged one.
-        problems = await check_videos(list(questions.values()), benchmark, videos, observer.note)
+        problems = await check_videos(list(questions.values()), benchmark, videos, observer.counting)
         for place, question in questions.items():
             if _only_missing(problems.get(question.id, [])):
                 segments = tuple(corrected(segment, len(question.segments) == 1) for segment in question.segments)
@@ -81,8 +90,40 @@ async def checked_plan(
     return plan
 
 
-def with_hashes(questions: Collection[Question], index: VideoIndex, remembered: Mapping[str, str]) -> list[Question]:
-    found = index.hashes(segment.path for question in questions for segment in question.segments if segment.path)
+def _to_read_later(questions: Collection[Question], rows: Sequence[Row], index: VideoIndex) -> list[Path]:
+    """A question with a ledger row needs its hashes now, to tell whether that row still counts."""
+    asked = {row["id"] for row in rows}
+    needed = {segment.path for question in questions if question.id in asked for segment in question.segments}
+    unseen = index.unseen({s.path: None for q in questions for s in q.segments if s.path and s.path not in needed})
+    return list(unseen) if sum(unseen.values()) > READ_AT_ONCE_BYTES else []
+
+
+async def read_videos(pending: PendingQuestion, benchmark: Benchmark, model: Model, videos: Videos) -> None:
+    """Gives a question the hashes that planning left for later. Raises `MediaError` for what a header did not show."""
+    question = pending.question
+    if not any(map(is_unread, question.segments)):
+        return
+    segments = tuple([await videos.read(segment) for segment in question.segments])
+    pending.question = replace(question, segments=segments)
+    if problem := next(filter(None, (_problem(question, segment, benchmark, videos) for segment in segments)), None):
+        raise MediaError(f"{problem.example}. {problem.remedy} {_SKIP_ADVICE}")
+    alone = len(segments) == 1
+    pending.question = replace(question, segments=tuple(_corrected(s, alone, model, videos) for s in segments))
+
+
+def _corrected(segment: Segment, alone: bool, model: Model, videos: Videos) -> Segment:
+    return segment._replace(corrections=corrections(videos.clip(segment), model.media, alone=alone))
+
+
+def with_hashes(
+    questions: Collection[Question],
+    index: VideoIndex,
+    remembered: Mapping[str, str],
+    counting: Counting,
+    stand_ins: Mapping[Path, str] = {},
+) -> list[Question]:
+    paths = (s.path for question in questions for s in question.segments if s.path and s.path not in stand_ins)
+    found = {**index.hashes(paths, counting), **stand_ins}
 
     def hashed(segment: Segment) -> Segment:
         return segment._replace(
@@ -93,12 +134,10 @@ def with_hashes(questions: Collection[Question], index: VideoIndex, remembered: 
 
 
 async def check_videos(
-    questions: Sequence[Question], benchmark: Benchmark, videos: Videos, note: Callable[[str], None]
+    questions: Sequence[Question], benchmark: Benchmark, videos: Videos, counting: Counting
 ) -> dict[str, list[Problem]]:
     """What is wrong, by question id."""
-    if len(questions) > 200:
-        note(f"Checking the videos of {len(questions):,} questions.")
-    await videos.inspect(segment for question in questions for segment in question.segments)
+    await videos.inspect((segment for question in questions for segment in question.segments), counting)
     found = {q.id: [p for s in q.segments if (p := _problem(q, s, benchmark, videos))] for q in questions}
     return {question_id: problems for question_id, problems in found.items() if problems}
 

@@ -14,7 +14,7 @@ from apieval.benchmarks.load import load
 from apieval.client.model import Model
 from apieval.core.call import Call
 from apieval.core.config import RunConfig
-from apieval.core.question import Question, Segment
+from apieval.core.question import Question, Segment, require_id
 from apieval.core.records import Row, RunRecord, SegmentRecord
 from apieval.core.settings import Settings
 from apieval.core.subtitles import SubtitleFile
@@ -26,6 +26,9 @@ from apieval.media.preparer import Preparer
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
 from apieval.run.connect import provider_class
+from apieval.run.pending import PendingQuestion
+from apieval.run.plan import Plan
+from apieval.run.runner import ReadVideos
 from apieval.run.strategy import strategy_for
 from apieval.run.subtitles import with_subtitles
 from apieval.storage.cache import cache_folder
@@ -47,6 +50,7 @@ class Preview:
     # None for a function or a plug-in, which gets Python objects.
     body: bytes | None
     notes: list[str]
+    settings: Json
 
     def to_json(self) -> Json:
         return {"id": self.question_id, "prompt": self.request.text, "media": self.media, "notes": self.notes}
@@ -62,11 +66,22 @@ class Preview:
         return files | ({"request.json": self.body} if self.body else {})
 
 
-async def preview_question(question: Question, model: Model, videos: Videos, *, reused: bool = False) -> Preview:
-    """The first request of a planned question, whose segments have their hashes."""
-    call = strategy_for(model, [model.config.max_output_tokens])(question, [])
+async def preview_planned(
+    question_id: str, plan: Plan, read_videos: ReadVideos, model: Model, videos: Videos
+) -> Preview:
+    """The first request of a planned question."""
+    questions = {question.id: question for question in plan.questions.values()}
+    require_id(question_id, list(questions))
+    strategy = strategy_for(model, [model.config.max_output_tokens])
+    pending = PendingQuestion(questions[question_id], 0, strategy)
+    sharing = sum(question.segments == pending.question.segments for question in questions.values())
+    try:
+        await read_videos(pending)
+    except MediaError as error:
+        raise ApievalError(str(error)) from None
+    call = pending.next_call()
     assert call
-    return await preview_call(call, model, videos, reused=reused)
+    return await preview_call(call, model, videos, reused=sharing > 1 or call.purpose == "description")
 
 
 async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool = False) -> Preview:
@@ -83,7 +98,14 @@ async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool
         notes.append("A run uploads a video of this size and sends its address. This body holds the video itself.")
     if not (speaks_http := isinstance(provider, HttpProvider)):
         notes.append("This model is called in Python, so its request has no body.")
-    return Preview(call.question_id, request, media.record, provider.body(request) if speaks_http else None, notes)
+    return Preview(
+        call.question_id,
+        request,
+        media.record,
+        provider.body(request) if speaks_http else None,
+        notes,
+        model.settings | model.sent,
+    )
 
 
 async def preview_row(record: RunRecord, row: Row, folders: Folders, *, reused: bool = False) -> Preview:

@@ -1,7 +1,7 @@
 """Taking each question through its calls, live or in batch jobs."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,16 +21,27 @@ from apieval.storage.batch_log import BatchLog
 from apieval_providers.contract import Failure, FailureKind
 
 # Questions are started this many times the concurrency ahead, so that their media waits on disk.
-LOOK_AHEAD = 2
+LOOK_AHEAD, LEAST_AHEAD = 2, 16
+ReadVideos = Callable[[PendingQuestion], Awaitable[None]]
+
+
+async def _already_read(_: PendingQuestion) -> None:
+    pass
 
 
 class Runner:
     def __init__(
-        self, clients: Sequence[ModelClient], recorder: Recorder, rules: StopRules, observer: Observer
+        self,
+        clients: Sequence[ModelClient],
+        recorder: Recorder,
+        rules: StopRules,
+        observer: Observer,
+        read_videos: ReadVideos = _already_read,
     ) -> None:
         """The first of `clients` asks the model under test, and the last asks its judge."""
         self._clients, self._client = clients, clients[0]
         self._recorder, self._rules, self._observer = recorder, rules, observer
+        self._read_videos = read_videos
         self._ended: set[PendingQuestion] = set()
 
     async def run(self, questions: Sequence[PendingQuestion], out: Path) -> None:
@@ -54,6 +65,7 @@ class Runner:
     async def _run_question(self, pending: PendingQuestion) -> None:
         """One question, from its first call to its ledger row."""
         try:
+            await self._read_videos(pending)
             while call := pending.next_call():
                 client = self._clients[-1 if call.purpose == "verdict" else 0]
                 pending.steps.append(await client.ask(call, pending.count_attempt))
@@ -65,7 +77,7 @@ class Runner:
             self._record_answer(pending)
 
     async def _run_live(self, questions: Sequence[PendingQuestion]) -> None:
-        client, ahead = self._client, anyio.Semaphore(max(16, self._client.slots.most * LOOK_AHEAD))
+        client, ahead = self._client, anyio.Semaphore(max(LEAST_AHEAD, self._client.slots.most * LOOK_AHEAD))
         first_calls = {pending: call for pending in questions if (call := pending.next_call())}
         client.expect(first_calls.values())
 

@@ -19,6 +19,7 @@ PARTS = {
     "responses": re.compile(rb'{"format":\d+,"checksum":'),
     "frames": ZIP_SIGNATURE,
     "videos": re.compile(rb'{"(sha256|seconds)":'),
+    "summaries": re.compile(rb"apieval summary "),
 }
 _HEX = "[0-9a-f]"
 

@@ -1,6 +1,5 @@
 """`show`: one question of a run, and its request made again."""
 
-import asyncio
 import json
 import shutil
 from dataclasses import replace
@@ -10,16 +9,7 @@ import pytest
 from PIL import Image
 
 from apieval.benchmarks.load import load
-from apieval.core.observer import Observer
-from apieval.core.settings import Settings
 from apieval.core.subtitles import SubtitleFile
-from apieval.media.index import VideoIndex
-from apieval.media.pool import DecoderPool
-from apieval.media.store import FrameStore
-from apieval.media.videos import Videos
-from apieval.run.connect import open_model
-from apieval.run.preflight import with_hashes
-from apieval.run.preview import preview_question
 from tests import clips
 from tests.conftest import PRICE
 
@@ -43,19 +33,17 @@ def test_the_saved_body_is_the_one_that_was_sent(run, cli, fake, monkeypatch, pr
     assert not shown.err and len(fake.paths) == requests
 
 
-def test_a_question_can_be_previewed_before_it_is_asked(run, fake):
-    benchmark = load(str(path := clips.write_questions(Path("data"), 1)))
-    settings = Settings(provider="openai", base_url=fake.base_url("openai"), frames=2, system="Be brief.")
-
-    async def previewed():
-        async with open_model(settings, benchmark, Observer()) as model, DecoderPool(60) as pool:
-            videos = Videos(VideoIndex(Path("cache/videos")), FrameStore(Path("cache/frames"), 1e9), pool)
-            return await preview_question(with_hashes(benchmark.questions, videos.index, {})[0], model, videos)
-
-    preview = asyncio.run(previewed())
-    assert not fake.paths
-    run("--frames", 2, "--system", "Be brief.", benchmark=path)
-    assert json.loads(preview.body) == fake.served[-1].body
+def test_a_question_can_be_previewed_before_it_is_asked(run, cli, aimed, fake):
+    path, flags = clips.write_questions(Path("data"), 1), ["--frames", 2, "--system", "Be brief."]
+    shown = cli("show", "one/0", "--dry-run", *aimed("openai", path), *flags).out
+    assert all(words in shown for words in ("Be brief.", "2 frames of 64×48", "Answer with the letter."))
+    preview = run(*flags, "--dry-run", "--show", "one/0", "--save", "saved", benchmark=path).json["preview"]
+    assert "one/0" in run("--dry-run", "--show", "0", benchmark=path, expect=2).err
+    assert "--dry-run" in run("--show", "one/0", benchmark=path, expect=2).err
+    assert not fake.paths and not Path("runs").exists()
+    run(*flags, benchmark=path)
+    assert json.loads(Path("saved/request.json").read_bytes()) == fake.served[-1].body
+    assert preview["prompt"] == fake.served[-1].text
 
 
 @pytest.fixture

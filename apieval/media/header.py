@@ -1,0 +1,31 @@
+"""What a video's header promises, found without reading the rest of the file."""
+
+from pathlib import Path
+
+import av
+
+from apieval.media.completeness import require_listed_data
+from apieval.media.layout import VideoInfo
+from apieval.media.timeline import SEEKABLE_FORMATS, Source
+
+
+def read_header(path: Path) -> VideoInfo | None:
+    """Good enough for an estimate. None if the header does not state the length and size."""
+    with Source(path) as source:
+        stream, container = source.stream, source.container
+        if container.format.name.startswith("mov,"):
+            require_listed_data(source)
+        seconds = float(stream.duration * source.tick) if stream.duration else (container.duration or 0) / av.time_base
+        frames = stream.frames or round(seconds * (stream.average_rate or stream.guessed_rate or 0))
+        if not (seconds > 0 and frames > 0 and stream.width and stream.height):
+            return None
+        return VideoInfo(
+            seconds=seconds,
+            frames=frames,
+            size=(max(1, round(stream.width * (stream.sample_aspect_ratio or 1))), stream.height),
+            rotation=0,
+            stretched=False,
+            codec=stream.codec_context.codec.canonical_name,
+            orderly=container.format.name.startswith(SEEKABLE_FORMATS),
+            has_sound=source.sound is not None,
+        )
