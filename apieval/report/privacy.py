@@ -1,10 +1,24 @@
-"""A report is passed on, so the names and messages in it lose their folders."""
+"""A report is passed on, so the names and messages in it lose their folders and network addresses."""
 
 import re
 from collections.abc import Collection, Iterable
 
 _ROOT = r"(?:~|\.\.?|[A-Za-z]:|\\)?[/\\]"
 _PATH_IN_TEXT = re.compile(rf"(?:file://|(?<![\w/\\:.…-])){_ROOT}(?:[^\s/\\'\"<>]+[/\\]+)+")
+# Nothing tells a company's host from a public one, so every address goes.
+_ADDRESSES = (
+    r"(?!file:)[a-z][a-z\d+]{1,15}://(?:[^\s'\"<>()]*[^\s'\"<>().,;:])",
+    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
+    r"\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?(?!\.?\d)",
+    r"\[[\da-f]*:[\da-f.]*:[\da-f:.]*\](?::\d+)?",
+    r"(?:[\da-f]{1,4}:){7}[\da-f]{1,4}|(?:[\da-f]{1,4}:){1,6}(?::[\da-f]{1,4}){1,6}(?!\w)",
+    r"(?:[a-z\d-]{1,63}\.){1,8}(?:internal|local|localdomain|lan|corp|intranet|svc|com|net|org|edu|gov|io|ai|cloud)"
+    r"(?:\.[a-z]{2})?(?::\d+)?(?![\w-])",
+    r"[a-z][a-z\d.-]{0,250}(?<!\.py):\d{4,5}(?!\w)",
+    r"(?<=host=['\"])[^'\"]+",
+)
+_ADDRESS = re.compile(rf"(?<![\w.-])(?:{'|'.join(_ADDRESSES)})", re.IGNORECASE)
+_HIDDEN = "[address]"
 
 
 def bare_name(name: str) -> str:
@@ -31,3 +45,11 @@ def without_folders(message: str, known: Iterable[str] = ()) -> str:
     for folder in sorted(known, key=len, reverse=True):
         message = message.replace(folder, "/…")
     return _PATH_IN_TEXT.sub("…/", message)
+
+
+def without_addresses(message: str, hosts: Iterable[str] = ()) -> str:
+    """Known `hosts` are found even as bare words."""
+    message = _ADDRESS.sub(_HIDDEN, message)
+    for host in hosts:
+        message = re.sub(rf"(?<![\w-]){re.escape(host)}(?::\d+)?(?![\w-])", _HIDDEN, message, flags=re.IGNORECASE)
+    return message

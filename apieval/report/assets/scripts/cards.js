@@ -1,0 +1,124 @@
+// One card a question. Text from a run enters the page only as text nodes.
+
+const LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+const ANSWERS_ON_SHOW = 4;
+const FOLDED = {
+  prompt: "Prompt",
+  description: "The model's description",
+  thoughts: "Thoughts",
+  judgePrompt: "The judge's prompt",
+  judgeReply: "The judge's reply",
+};
+const PATTERNS = { "same-mistake": "same wrong answer in every run", shortcut: "shortcut" };
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+// Its content is made when it is first opened, as a card may have hundreds of folds.
+function fold(className, summary, content) {
+  const made = element("details", className, element("summary", "", summary));
+  made.addEventListener("toggle", () => made.append(...[content()].flat()), { once: true });
+  return made;
+}
+
+const runName = (run) => byId(`run-${run}`).content.cloneNode(true);
+const runChip = (run) => runName(run).querySelector(".chip");
+
+function stripOf({ frames }, [caption, shown], run) {
+  const figures = shown.map(([picture, label]) => {
+    const image = Object.assign(new Image(), { alt: `Frame ${label}` });
+    image.src = `data:image/webp;base64,${frames.pictures[picture]}`;
+    return element("figure", "", image, element("figcaption", "", label));
+  });
+  const footnote = element("p", "footnote", run && runChip(run), " ", frames.captions[caption]);
+  return element("div", "seen", figures.length && element("div", "strip", ...figures), footnote);
+}
+
+// Beside each option stand the runs that chose it.
+function optionsOf({ texts }, question) {
+  const lines = question.options.map((text, index) => {
+    const choosers = question.answers.filter((answer) => answer.chose === index).map((answer) => answer.run);
+    const chips = element("span", "choosers", ...[...new Set(choosers)].map(runChip));
+    const right = index === question.right;
+    const tick = right && element("span", "tick", " ✓ right answer");
+    return element("li", right && "right", element("b", "", LETTERS[index]), element("span", "", texts[text], tick, chips));
+  });
+  return element("ul", "options", ...lines);
+}
+
+function sequenceOf({ texts }, steps) {
+  const cell = (tag, text, className) => element(tag, className, text);
+  const head = element("tr", "", ...["Place", "Right answer", "Read as"].map((text) => cell("th", text)));
+  const rows = steps.map(([place, gold, read]) => {
+    const [className, sign] = gold === read ? ["right", "✓"] : ["mistaken", "✗"];
+    return element("tr", "", cell("th", texts[place]), cell("td", texts[gold]), cell("td", `${sign} ${texts[read]}`, className));
+  });
+  return element("table", "sequence", element("thead", "", head), element("tbody", "", ...rows));
+}
+
+function readingOf({ texts }, answer) {
+  const read = "read" in answer ? ["Read as ", element("b", "", texts[answer.read])] : ["No answer read"];
+  const rule = answer.rule && element("span", "", " by the rule ", element("code", "", answer.rule));
+  const remarks = "remarks" in answer && texts[answer.remarks];
+  return element("p", "reading", ...read, rule, ". ", remarks);
+}
+
+function answerOf(data, answer, stripOnShow) {
+  const { texts } = data;
+  const failed = answer.outcome === "failed";
+  const folds = Object.entries(FOLDED)
+    .filter(([field]) => field in answer)
+    .map(([field, name]) => fold(field, name, () => element("pre", "", texts[answer[field]])));
+  if (answer.strip !== stripOnShow) folds.unshift(fold("frames", "Its frames", () => stripOf(data, answer.strip)));
+  const outcome = element("span", `outcome ${answer.outcome}`, answer.outcome);
+  return element(
+    "div",
+    "answer",
+    element("div", "meta", outcome, runName(answer.run), answer.repeat && element("span", "quiet", `repeat ${answer.repeat}`)),
+    (!failed || "reply" in answer) && element("pre", "reply", texts[answer.reply]),
+    failed ? element("p", "label", "Error, not the model's reply") : readingOf(data, answer),
+    failed && element("pre", "error", texts[answer.error]),
+    answer.steps && sequenceOf(data, answer.steps),
+    element("div", "folded", ...folds),
+  );
+}
+
+function headOf(question) {
+  const link = element("a", "id", question.id);
+  link.href = addressOf({ benchmark: question.benchmark, id: question.id });
+  const facts = [question.benchmark, !question.id.startsWith(`${question.task}/`) && question.task, ...question.tags];
+  const flags = question.patterns.map((pattern) => PATTERNS[pattern] && element("span", "caveat", PATTERNS[pattern]));
+  return element("div", "meta", link, element("span", "quiet", facts.filter(Boolean).join(" · ")), ...flags);
+}
+
+function cardOf(data, { question, answers, others }) {
+  const { texts } = data;
+  // The answers that the filters are about come first, with one of the second run's among them.
+  const ordered = [...new Set([answers[0], ...others.slice(0, 1), ...answers, ...others, ...question.answers])];
+  const cut = ordered.length > ANSWERS_ON_SHOW + 1 ? ANSWERS_ON_SHOW : ordered.length;
+  const pictured = ordered.find((answer) => answer.strip?.[1].length) ?? ordered[0];
+  const whose = ordered.some((answer) => answer.strip !== pictured.strip) && pictured.run;
+  const listed = (some) => element("div", "answers", ...some.map((answer) => answerOf(data, answer, pictured.strip)));
+  const gold = "gold" in question ? ["The right answer is ", element("b", "", texts[question.gold]), "."] : [];
+  const correct = ordered.filter((answer) => answer.outcome === "correct").length;
+  const tally = question.unscored ? "" : `. Of all ${ordered.length}, ${correct} correct`;
+  const card = element(
+    "article",
+    "card question",
+    headOf(question),
+    element("h3", "", texts[question.text]),
+    pictured.strip && stripOf(data, pictured.strip, whose),
+    element("p", "footnote video", texts[question.video]),
+    "judgeQuestion" in question && element("p", "gold", "The judge answers from the caption: ", texts[question.judgeQuestion]),
+    question.options && optionsOf(data, question),
+    element("p", "gold", ...gold, question.unscored && "This question has no label, so it is not scored."),
+    listed(ordered.slice(0, cut)),
+    cut < ordered.length && fold("rest", `${ordered.length - cut} more answers${tally}`, () => listed(ordered.slice(cut))),
+  );
+  card.tabIndex = -1;
+  return card;
+}

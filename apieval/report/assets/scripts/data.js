@@ -1,0 +1,20 @@
+// Reading the data that the page carries. Large data is gzipped, and long texts are places in one list.
+
+const byId = (id) => document.getElementById(id);
+
+async function unpacked(id) {
+  const holder = byId(id);
+  if (holder.type === "application/json") return JSON.parse(holder.textContent);
+  const binary = atob(holder.textContent);
+  const bytes = new Uint8Array(binary.length);
+  for (let place = 0; place < bytes.length; place++) bytes[place] = binary.charCodeAt(place);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+async function loadData() {
+  const { texts, questions } = await unpacked("question-data");
+  const frames = await unpacked("frame-data");
+  const answers = questions.flatMap((question) => question.answers);
+  if (frames) answers.forEach((answer, place) => (answer.strip = frames.strips[frames.of[place]]));
+  return { texts, questions, frames };
+}
