@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from apieval.cli.main import OK
-from apieval.cli.terminal import JsonFlag, say, show, show_json
+from apieval.cli.terminal import JsonFlag, complain, say, show, show_json
 from apieval.errors import ApievalError
 from apieval.files import require_replaceable, write_whole
 from apieval.text import plural
@@ -24,13 +24,14 @@ def report(
     """Write runs up as one HTML file that opens offline. It needs no key or network.
 
     Args:
-        runs: Runs' folders, or folders that hold runs, as probe and sweep leave them.
+        runs: Runs' folders, or folders that hold runs at any depth.
         out: The file to write.
         data: The benchmark's folder, if it has moved since the run.
         videos: Where the videos are, if they have moved since the run.
         no_frames: Leave out the pictures of what the model saw.
     """
-    from apieval.report.entries import find_runs
+    from apieval.report.entries import read_in_full
+    from apieval.report.finding import require_runs
     from apieval.report.page import FrameSearch, build_page
 
     out, data, videos = out.expanduser(), data and data.expanduser(), videos and videos.expanduser()
@@ -45,14 +46,21 @@ def report(
             raise ApievalError(f"{flag} is for finding frames, and --no-frames leaves them out. Give only one.")
         if folder and not folder.is_dir():
             raise ApievalError(f"{flag} {folder} is not a folder. Check the path.")
-    found = find_runs(runs)
-    page = build_page(found, None if no_frames else FrameSearch(data, videos), say).encode()
+    skipped: list[str] = []
+
+    def skip(message: str) -> None:
+        skipped.append(message)
+        complain(message, "Warning")
+
+    if not (found := read_in_full(require_runs(runs, skip), skip)):
+        raise ApievalError("Every run is damaged, so there is nothing to report.")
+    page = build_page(found, skipped, None if no_frames else FrameSearch(data, videos), say).encode()
     try:
         write_whole(out, page)
     except OSError as error:
         raise ApievalError(f"Cannot write {out}: {error.strerror}. Give another --out.") from None
     if json:
-        show_json({"out": str(out), "bytes": len(page), "runs": [str(run.path) for run in found]})
+        show_json({"out": str(out), "bytes": len(page), "runs": [str(run.path) for run in found], "skipped": skipped})
     else:
         show(f"Wrote {out}: {plural(len(found), 'run')}, {max(0.1, len(page) / 1e6):.1f} MB.")
     return OK

@@ -1,4 +1,4 @@
-"""Scores taken apart: by task and level, by order, and by the letter chosen."""
+"""Scores taken apart: by task, level and tag, by order, and by the letter chosen."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from apieval.answers.marking import KINDS
 from apieval.report.entries import Entry
-from apieval.report.tables import levels_of
-from apieval.scoring.score import TaskScore
+from apieval.report.rows import natural_order
+from apieval.scoring.score import TagScore, TaskScore
 
-# For each task, its result in each run that has it.
-ByTask = dict[str, list[tuple[Entry, TaskScore]]]
+# A tag with more values is a label for each question, and no way to group them.
+MOST_TAG_VALUES = 40
+
+# For each task, by the name that the page gives it, its result in each run that has it.
+ByTask = dict[str, dict[Entry, TaskScore]]
 
 
 class Letter(NamedTuple):
@@ -28,36 +31,57 @@ class Bias(NamedTuple):
 
 
 def by_task(entries: Sequence[Entry]) -> ByTask:
-    tasks: ByTask = defaultdict(list)
+    tasks: ByTask = defaultdict(dict)
     for entry in entries:
         for name, task in entry.score.tasks.items():
-            tasks[name].append((entry, task))
+            if _has_labels(entry, name):
+                tasks[entry.task_name(name)][entry] = task
     return dict(tasks)
 
 
-def by_level(entries: Sequence[Entry]) -> dict[str, list[list[tuple[Entry, TaskScore]]]]:
-    """For each task, its results at L1 and at L2. Empty unless every run has levels."""
-    tasks: dict[str, list[list[tuple[Entry, TaskScore]]]] = {}
+def _has_labels(entry: Entry, task: str) -> bool:
+    golds = {row["gold"] is not None for row, _ in entry.marked.rows(task)}
+    return golds != {False}
+
+
+def by_level(entries: Sequence[Entry]) -> list[list[str]]:
+    """The names of each family's tasks, the easiest first. Empty unless every task has a level."""
+    families: dict[str, set[str]] = defaultdict(set)
     for entry in entries:
-        if not (levels := levels_of(entry.score, entry.run.record)):
-            return {}
-        for name, pair in levels.items():
-            for level, task in zip(tasks.setdefault(name, [[], []]), pair, strict=True):
-                level += [(entry, task)] if task else []
-    return tasks
+        for task in entry.score.tasks:
+            if task not in entry.levels:
+                return []
+            families[entry.levels[task][0]].add(entry.task_name(task))
+    return [sorted(names) for names in families.values()]
+
+
+def by_tag(entries: Sequence[Entry]) -> dict[str, ByTask]:
+    """For each tag, its values as if they were tasks."""
+    tags: dict[str, ByTask] = defaultdict(lambda: defaultdict(dict))
+    for entry in entries:
+        for tag, values in entry.score.by_tag.items():
+            if 1 < len(values) <= MOST_TAG_VALUES:
+                for value, found in values.items():
+                    tags[tag][value][entry] = _as_task(found)
+    return {tag: {value: values[value] for value in sorted(values, key=natural_order)} for tag, values in tags.items()}
+
+
+def _as_task(found: TagScore) -> TaskScore:
+    return TaskScore(0, found.total, found.total, found.value, low=found.low, high=found.high)
 
 
 def sequence_tasks(entries: Sequence[Entry]) -> ByTask:
-    tasks = {name: [one for one in results if one[1].om is not None] for name, results in by_task(entries).items()}
+    tasks = {name: {e: t for e, t in results.items() if t.om is not None} for name, results in by_task(entries).items()}
     return {name: results for name, results in tasks.items() if results}
 
 
 def letter_bias(entry: Entry) -> Bias | None:
-    """Over the choices that were read, so that both shares have one denominator."""
+    """Over the choices that the model itself made and that were read, so that both shares have one denominator."""
     read = [
         (row, mark)
         for row, mark in entry.marked.rows()
-        if KINDS[row["kind"]].lettered and isinstance(mark.prediction, str)
+        if (kind := KINDS[row["kind"]]).lettered and not kind.needs_judge
+        if isinstance(mark.prediction, str) and row["gold"] is not None
     ]
     if not read:
         return None

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from apieval.core.records import OUTCOMES
 from apieval.report.entries import Entry
 
 
@@ -32,24 +31,24 @@ class CostChart(NamedTuple):
 def cost_chart(entries: Sequence[Entry]) -> CostChart | None:
     """None unless two unprobed runs have a score and a price."""
     priced = [
-        (entry, 1000 * entry.cost_usd / sum(entry.score.counts[status] for status in OUTCOMES), found["macro"])
+        (entry, 1000 * entry.cost_usd / entry.answered, entry.cell.score)
         for entry in entries
-        if entry.cost_usd and (found := entry.score.intervals) and not entry.settings.probe
+        if entry.cost_usd and entry.answered and entry.cell.score and not entry.settings.probe
     ]
     if len(priced) < 2:
         return None
     # A margin this wide always holds two round prices.
     cheapest, dearest = min(usd for _, usd, _ in priced) / 2.3, max(usd for _, usd, _ in priced) * 2.3
-    bottom = 10 * math.floor(min(macro.low for *_, macro in priced) / 10)
-    top = max(bottom + 10, 10 * math.ceil(max(macro.high for *_, macro in priced) / 10))
+    bottom = 10 * math.floor(min(score.low for *_, score in priced) / 10)
+    top = max(bottom + 10, 10 * math.ceil(max(score.high for *_, score in priced) / 10))
     across, down = _scale(math.log(cheapest), math.log(dearest)), _scale(top, bottom)
     return CostChart(
         dots=[
-            Dot(entry, usd, across(math.log(usd)), down(macro.value), down(macro.low), down(macro.high))
-            for entry, usd, macro in sorted(priced, key=lambda one: one[1])
+            Dot(entry, usd, across(math.log(usd)), down(score.value), down(score.low), down(score.high))
+            for entry, usd, score in sorted(priced, key=lambda one: one[1])
         ],
         x_ticks=[Tick(f"${usd:,g}", across(math.log(usd))) for usd in _round_prices(cheapest, dearest)],
-        y_ticks=[Tick(str(score), down(score)) for score in range(bottom, top + 1, 5 if top - bottom <= 30 else 10)],
+        y_ticks=[Tick(str(tick), down(tick)) for tick in range(bottom, top + 1, 5 if top - bottom <= 30 else 10)],
     )
 
 
@@ -58,6 +57,7 @@ def _scale(start: float, end: float) -> Callable[[float], float]:
 
 
 def _round_prices(low: float, high: float) -> list[float]:
-    steps = (1, 2, 5) if high / low < 100 else (1,)
+    # A phone has room for about four.
+    steps = (1, 2, 5) if high / low < 15 else (1, 3) if high / low < 100 else (1,)
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     return [price for power in powers for step in steps if low <= (price := step * 10.0**power) <= high]

@@ -1,150 +1,176 @@
-"""The runs of a report: finding them, and the words that go wherever one is named."""
+"""A run as the page shows it: with its rows, its score, and the words that go wherever it is named."""
 
-import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from apieval.benchmarks.spec import spec_of
 from apieval.core.config import RunConfig
-from apieval.core.settings import PROBES
-from apieval.files import digest
-from apieval.report.privacy import bare_name, distinct_names, without_folders
-from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.score import Score
-from apieval.storage.run_folder import RECORD, Run, answers_cost, marked, score_with_cost
-from apieval.text import plural
+from apieval.core.records import Row, RunRecord
+from apieval.errors import ApievalError
+from apieval.report.privacy import bare_name, without_addresses, without_folders
+from apieval.report.run_settings import values_of
+from apieval.report.study import UNPINNED, WARNED, Cell, Column, Study
+from apieval.scoring.marked_run import Marked, MarkedRun
+from apieval.scoring.score import Score, score
+from apieval.storage.run_folder import LEDGER, RECORD, Run, marked
+from apieval.storage.summaries import Summarised
+
+OUTCOMES = ("correct", "wrong", "unparsed", "truncated", "refused", "failed", "unscored")
+_TEXTS = ("id", "task", "question", "prompt", "reply", "thoughts", "description", "error", "model")
+
+Readings = Mapping[Summarised, tuple[MarkedRun, Score]]
+
+
+def outcome_of(answer: Marked) -> str:
+    row, mark = answer
+    if row["status"] != "answered":
+        return str(row["status"])
+    if row["gold"] is None:
+        return "unscored"
+    return "correct" if mark.correct else "unparsed" if mark.prediction is None else "wrong"
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
+    # Of its row in the study. A model has one number and one name on all benchmarks.
     number: int
-    run: Run
+    name: str
+    benchmark: Column
+    cell: Cell
     marked: MarkedRun
     score: Score
-    cost_usd: float | None
-    model: str
-    # The settings that tell it from other runs of its model.
-    variant: str
+
+    @property
+    def record(self) -> RunRecord:
+        return self.marked.record
 
     @property
     def settings(self) -> RunConfig:
         return self.marked.config
 
     @property
-    def data(self) -> tuple[str, str]:
-        """Equal for runs on the same questions."""
-        return self.score.benchmark, self.run.record["benchmark"]["annotations_sha256"]
+    def cost_usd(self) -> float | None:
+        return self.cell.runs[0].summary.cost_usd
 
     @property
+    def answered(self) -> int:
+        """The answers that `cost_usd` paid for."""
+        return self.cell.runs[0].summary.outcomes
+
+    @property
+    def selected(self) -> int:
+        return len(self.record["order"]) * self.marked.repeats
+
+    @cached_property
+    def tally(self) -> dict[str, int]:
+        counts = Counter(map(outcome_of, self.marked.rows()))
+        tally = {name: counts[name] for name in OUTCOMES} | {"not asked": self.selected - counts.total()}
+        return {name: count for name, count in tally.items() if count}
+
+    @cached_property
     def caveats(self) -> list[str]:
         """Why its numbers are no benchmark result. Empty if they are one."""
-        record, counts = self.run.record, self.score.counts
-        reasons = {
-            "unfinished": self.score.macro is None,
-            "partial": record["selected_counts"] != record["full_counts"],
-            f"probe: {self.settings.probe}": self.settings.probe,
-            "replay": record.get("replay"),
-            "failed counted as wrong": self.score.failed_as_wrong and counts["failed"],
-            "unofficial data": not record["benchmark"]["official_counts"],
-        }
-        return [reason for reason, applies in reasons.items() if applies]
+        capped = (self.record.get("stopped") or {}).get("cause") == "cap"
+        words = {"failed": "failed counted as wrong", "unfinished": "stopped by its cap" if capped else "unfinished"}
+        return [words.get(one.name, one.name) for one in self.cell.caveats if one not in (UNPINNED, WARNED)]
 
     @property
     def title(self) -> str:
-        return " · ".join(filter(None, [self.model, self.variant, *self.caveats]))
+        return " · ".join([self.name, *self.caveats])
 
-    @property
+    @cached_property
     def notes(self) -> list[str]:
-        return [self.discreet(note) for note in self.score.notes]
+        public = self.record["benchmark"]["notes"]
+        notes = [note if note in public else self.discreet(note) for note in self.score.notes]
+        if (stop := self.record.get("stopped")) and self.answered < self.selected:
+            notes.insert(0, f"Stopped after {self.answered:,} of {self.selected:,} answers. {self._why(stop)}")
+        return notes
+
+    def _why(self, stop: Mapping[str, str]) -> str:
+        return self.discreet(stop["message"]) + (" Raise --max-cost to finish it." * (stop["cause"] == "cap"))
 
     @property
     def phrases(self) -> list[str]:
-        return list(_phrases(self.run).values())
+        values = values_of(self.record)
+        return [self.discreet(value.words) for name, value in values.items() if value.words and name != "model"]
 
     @property
     def provenance(self) -> dict[str, str]:
-        record, benchmark = self.run.record, self.run.record["benchmark"]
+        record, benchmark = self.record, self.record["benchmark"]
         named = {bare_name(name) for row, _ in self.marked.rows() if (name := row.get("model"))}
         facts = {
+            "Model": bare_name(self.settings.model),
             "Model, as the server named it": ", ".join(sorted(named)),
+            "Settings": " · ".join(self.phrases),
+            "Judge": ", ".join(map(bare_name, self.cell.runs[0].summary.judges)),
             "Annotations": f"revision {benchmark['revision']}, content {benchmark['annotations_sha256'][:12]}",
-            "Started": f"{record['created'][:10]}, with apieval {record['apieval']} and seed {record['seed']}",
+            "Started": f"{record['created'][:10]}, with apieval {record.get('apieval')} and seed {record['seed']}",
             "Answers read by": f"the {self.score.parser} parser, version {self.score.reader_version}",
             "Sweep": (sweep := record.get("sweep")) and f"one of {sweep['runs']} settings tried",
         }
         return {name: fact for name, fact in facts.items() if fact}
 
+    @cached_property
+    def levels(self) -> dict[str, tuple[str, str]]:
+        """The family and level of each task that the benchmark's description gives both."""
+        tags = {name: task.tags for name, task in spec_of(self.record["benchmark"]).tasks.items()}
+        return {name: (t["family"], t["level"]) for name, t in tags.items() if {"family", "level"} <= t.keys()}
+
+    def task_name(self, task: str) -> str:
+        """The one name that a task has all over the page."""
+        return "{}_L{}".format(*self.levels[task]) if task in self.levels else task
+
     def discreet(self, message: str) -> str:
-        source = self.run.record.get("source") or {}
-        places = [*source.values(), self.score.model, self.run.path.absolute(), Path.cwd(), Path.home()]
-        return without_folders(message, [str(p) for p in places if p and Path(p).is_absolute() and Path(p).name])
+        folders, hosts = self._private
+        return without_folders(without_addresses(message, hosts), folders)
 
-
-def find_runs(paths: Sequence[Path]) -> list[Run]:
-    """Each path is a run, or a folder that holds runs at any depth."""
-    runs: dict[Path, Run] = {}
-    for path in paths:
-        inside = [] if (path / RECORD).exists() else [Run(record) for record in sorted(path.rglob(RECORD))]
-        for run in sorted(inside, key=_plain_first) or [Run(path)]:
-            runs.setdefault(run.path.resolve(), run)
-    return list(runs.values())
-
-
-def _plain_first(run: Run) -> tuple[int, str]:
-    return [None, *PROBES].index(run.record["settings"]["probe"]), run.record["created"]
-
-
-def entries_of(runs: Sequence[Run]) -> list[Entry]:
-    entries, names = [], distinct_names({run.record["settings"]["model"] for run in runs})
-    for number, run in enumerate(runs, 1):
-        marks = marked(run)
-        entries.append(
-            Entry(
-                number,
-                run,
-                marks,
-                score_with_cost(run, marks),
-                answers_cost(run),
-                names[marks.config.model],
-                _variant(run, runs),
-            )
+    @cached_property
+    def _private(self) -> tuple[list[str], list[str]]:
+        source, server = self.record.get("source") or {}, self.record.get("server") or {}
+        places = [*source.values(), self.settings.model, self.cell.runs[0].path.absolute(), Path.cwd(), Path.home()]
+        addresses = filter(None, [self.settings.endpoint, server.get("address")])
+        return (
+            [str(place) for place in places if place and Path(place).is_absolute() and Path(place).name],
+            [host for address in addresses if (host := urlsplit(f"//{address.rpartition('//')[2]}").hostname)],
         )
-    return entries
 
 
-def _variant(run: Run, runs: Sequence[Run]) -> str:
-    def subject(one: Run) -> list[str]:
-        return [one.record["settings"][name] for name in ("benchmark", "model")]
+def read_in_full(runs: Sequence[Summarised], skip: Callable[[str], None]) -> Readings:
+    """The page uses more of a run than a table does, so it can find damage that a table would not."""
+    readings = {}
+    for run in runs:
+        try:
+            marks = marked(Run(run.path))
+            if field := next((field for row, _ in marks.rows() for field in _odd_fields(row)), None):
+                raise ApievalError(f"`{field}` in a row of its {LEDGER} is missing or damaged.")
+            if (stop := run.record.get("stopped")) and not isinstance(stop["message"] + stop["cause"], str):
+                raise ApievalError(f"`stopped` in its {RECORD} is damaged.")
+            readings[run] = marks, score(marks)
+        except (ApievalError, OSError) as error:
+            skip(f"Skipped {run.path}: {error}")
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            skip(f"Skipped {run.path}: its {RECORD} or {LEDGER} is damaged ({type(error).__name__}: {error}).")
+    return readings
 
-    others = [_phrases(other) for other in runs if subject(other) == subject(run)]
-    ours = _phrases(run)
-    # The default output limit follows the effort, and then tells nothing more.
-    peers = {"limit": [other for other in others if other["effort"] == ours["effort"]]}
-    return ", ".join(text for name, text in ours.items() if any(text != o.get(name) for o in peers.get(name, others)))
+
+def _odd_fields(row: Row) -> Iterator[str]:
+    yield from (name for name in _TEXTS if not isinstance(row.get(name) or "", str))
+    yield from (name for name in ("question", "segments") if name not in row)
+    if not all(segment.keys() >= {"name", "sha256", "start", "end"} for segment in row["segments"]):
+        yield "segments"
+    if (media := row.get("media")) and media["kind"] != "none" and not media.keys() >= {"times", "frames", "fps"}:
+        yield "media"
 
 
-def _phrases(run: Run) -> dict[str, str]:
-    """Each setting in words. The server's address is left out, as it may be a private one."""
-    settings, repeats = RunConfig.from_json(run.record["settings"]), run.record["repeats"]
-    frames, own_prompts, extra = settings.frames, settings.custom_prompts, settings.extra_body
-    phrases = {
-        "provider": f"local ({settings.server})" if settings.server else settings.provider,
-        "weights": settings.weights and f"weights {bare_name(settings.weights)}",
-        "media": "native video" if settings.media == "video" else "images",
-        "sampling": plural(frames, "frame") if frames else f"{settings.fps:g} fps",
-        "cap": settings.max_frames and f"at most {plural(settings.max_frames, 'frame')}",
-        "size": settings.size and settings.size.replace("x", "×"),
-        "pixels": settings.max_pixels and f"at most {settings.max_pixels:,} pixels",
-        "resolution": settings.resolution and f"{settings.resolution} resolution",
-        "timestamps": settings.timestamps and "time labels",
-        "audio": settings.audio and "sound",
-        "effort": f"effort {settings.effort}" if settings.effort else "default effort",
-        "temperature": settings.temperature is not None and f"temperature {settings.temperature:g}",
-        "limit": f"output limit {settings.max_output_tokens:,}",
-        "constrain": settings.constrain and "constrained decoding",
-        "strategy": settings.strategy != RunConfig.strategy and settings.strategy,
-        "prompt": own_prompts and f"own prompt {digest(own_prompts)[:6]}",
-        "extra": extra and without_folders(json.dumps(extra, ensure_ascii=False)),
-        "repeats": repeats > 1 and f"{repeats} repeats",
-    }
-    return {name: phrase for name, phrase in phrases.items() if isinstance(phrase, str) and phrase}
+def entries_of(study: Study, readings: Readings) -> list[Entry]:
+    """In the study's order, which is the best first."""
+    return [
+        Entry(number, row.name, column, row.cells[column.name], *readings[row.source.runs[data]])
+        for number, row in enumerate(study.rows, 1)
+        for data, column in study.benchmarks.items()
+        if data in row.source.runs
+    ]

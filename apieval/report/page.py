@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote, urlencode
 
 import anyio
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -13,24 +14,32 @@ from markupsafe import Markup
 
 from apieval import text
 from apieval.benchmarks import leaderboard
-from apieval.benchmarks.spec import spec_of
-from apieval.core.records import Row
 from apieval.files import Json, now
 from apieval.media.index import VideoIndex
-from apieval.report import breakdown, questions, strips, tables
+from apieval.report import breakdown, packing, patterns, strips, tables
 from apieval.report.cost import cost_chart
-from apieval.report.entries import Entry, entries_of
-from apieval.report.probes import pair_probes
+from apieval.report.entries import Entry, Readings, entries_of
+from apieval.report.groups import Group, groups_of, notes_of
+from apieval.report.menus import menus
+from apieval.report.patterns import Answered
+from apieval.report.pictures import make_pictures
+from apieval.report.privacy import distinct_names, without_folders
 from apieval.report.ranking import ranking
+from apieval.report.study import study_of
 from apieval.report.videos import find_videos
 from apieval.storage.cache import cache_folder
-from apieval.storage.run_folder import Run
 from apieval.version import __version__
 
 ASSETS = Path(__file__).with_name("assets")
-PAGE_BYTES = 23_500_000
-# What pictures get however many runs there are, and about what an answer's strip takes without them.
-LEAST_PICTURE_BYTES, _STRIP_BYTES = 3_000_000, 200
+STYLES = ("page", "tables", "charts", "questions")
+SCRIPTS = ("data", "address", "filters", "cards", "browser")
+PAGE_BYTES = 24_500_000
+# The share of the room for data that texts must leave to pictures.
+_PICTURE_SHARE = 0.4
+# What naming an answer's strip takes.
+_ANSWER_BYTES = 7
+# With more runs than this, charts become tables or are folded.
+_MOST_CHARTED = 4
 
 
 class FrameSearch(NamedTuple):
@@ -40,39 +49,97 @@ class FrameSearch(NamedTuple):
     videos: Path | None = None
 
 
-def build_page(runs: Sequence[Run], search: FrameSearch | None, note: Callable[[str], None]) -> str:
+def build_page(
+    readings: Readings, skipped: Sequence[str], search: FrameSearch | None, note: Callable[[str], None]
+) -> str:
     """With no `search`, the page has no frames."""
-    entries = entries_of(runs)
-    answers = questions.listed(entries)
-    question_json = questions.script_json(questions.question_data(answers))
-    frames = None
-    if search:
-        spare = PAGE_BYTES - len(question_json.encode()) - _STRIP_BYTES * len(answers)
-        # Base64 writes three bytes as four.
-        room = max(LEAST_PICTURE_BYTES, spare * 3 // 4)
-        frames = questions.strip_data(_strips(entries, [row for _, (row, _) in answers], search, room, note))
-    style, script = ((ASSETS / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
-    template = _environment().get_template("page.html")
-    return template.render(
+    study = study_of(list(readings))
+    entries = entries_of(study, readings)
+    questions, environment = patterns.answered(entries), _environment()
+    style = "\n".join(_asset(f"styles/{name}.css") for name in STYLES)
+    script = "\n".join(['"use strict";', *(_asset(f"scripts/{name}.js") for name in SCRIPTS)])
+    body = environment.get_template("body.html").render(
+        study=study,
         entries=entries,
-        groups=[_findings([e for e in entries if e.data == data]) for data in dict.fromkeys(e.data for e in entries)],
-        answers=len(answers),
+        title=(title := _title(entries)),
+        skipped=[without_folders(message, [str(Path.cwd()), str(Path.home())]) for message in skipped],
+        groups=[_findings(group, questions) for group in groups_of(entries)],
+        menus=questions and menus(entries, questions),
         written=now()[:10],
+    )
+    room = PAGE_BYTES - len((body + style + script).encode())
+    fitted = packing.fitted(questions, int(room * (1 - _PICTURE_SHARE)) if search else room)
+    omissions = _omissions(fitted, len(questions))
+    for omission in omissions:
+        note(omission)
+    frames = _frames(entries, fitted.questions, search, room - fitted.data.size_bytes, note) if search else None
+    return environment.get_template("page.html").render(
+        title=title,
         policy=f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
         "base-uri 'none'; form-action 'none'",
         style=Markup(style),
+        body=Markup(body),
+        omissions=omissions,
+        data=questions and {"question": fitted.data, "frame": packing.plain(frames)},
         script=Markup(script),
-        question_json=Markup(question_json),
-        frame_json=Markup(questions.script_json(frames)),
     )
 
 
-def _strips(
-    entries: Sequence[Entry], rows: Sequence[Row], search: FrameSearch, room: int, note: Callable[[str], None]
-) -> strips.Strips:
-    index = VideoIndex(cache_folder(None) / "videos")
-    files = find_videos(entries, search.data, search.videos, index)
-    made = anyio.run(partial(strips.make_strips, rows, files, index, room, note))
+def _title(entries: Sequence[Entry]) -> str:
+    models = sorted(distinct_names({entry.settings.model for entry in entries}).values())
+    benchmarks = list(dict.fromkeys(entry.benchmark.title for entry in entries))
+    who = " and ".join(models) if len(models) <= 2 else text.plural(len(models), "model")
+    return f"{who} on {', '.join(benchmarks) if len(benchmarks) <= 3 else text.plural(len(benchmarks), 'benchmark')}"
+
+
+def _findings(group: Group, questions: Sequence[Answered]) -> Json:
+    """All that can be said of the runs on one set of questions."""
+    charted, (ranked, unranked) = group.charted, group.standings()
+    return vars(group) | {
+        "charted": charted,
+        "many": len(charted) > _MOST_CHARTED,
+        "ranked": ranked,
+        "unranked": unranked,
+        "other_metrics": group.other_metrics,
+        "tasks": breakdown.by_task(charted),
+        "levels": breakdown.by_level(charted),
+        "tags": breakdown.by_tag(charted),
+        "sequences": breakdown.sequence_tasks(charted),
+        "suspects": patterns.suspects(group.entries, questions),
+        "cost": cost_chart(group.entries),
+        "biases": list(filter(None, map(breakdown.letter_bias, group.entries))),
+        "ranking": ranking(group.entries),
+    }
+
+
+def _omissions(fitted: packing.Fitted, questions: int) -> list[str]:
+    omissions = []
+    if fitted.cut_to:
+        omissions.append(f"Texts of over {fitted.cut_to:,} characters lose their middle. The runs' ledgers have it.")
+    if len(fitted.questions) < questions:
+        listed = f"{len(fitted.questions):,} of the {questions:,} questions"
+        omissions.append(f"Only {listed} are listed, though the scores cover all. Report fewer runs to list them all.")
+    return omissions
+
+
+def _frames(
+    entries: Sequence[Entry], questions: Sequence[Answered], search: FrameSearch, room: int, note: Callable[[str], None]
+) -> Json:
+    answers = [(place, *answer) for question in questions for place, answer in enumerate(question.answers)]
+    mistaken = {q.row["id"] for q in questions if not all(mark.correct for _, (_, mark) in q.answers)}
+
+    def urgency(index: int) -> tuple[bool, bool]:
+        """Every card should have one strip before any has two, and mistakes are what a reader looks into."""
+        place, _, (row, _) = answers[index]
+        return place > 0, row["id"] not in mistaken
+
+    order = sorted(range(len(answers)), key=urgency)
+    showings = [strips.Showing(answers[index][2].row, answers[index][1].settings) for index in order]
+    cache = cache_folder(None)
+    files = find_videos(entries, search.data, search.videos, VideoIndex(cache / "videos"))
+    # Base64 writes three bytes as four.
+    room = (room - _ANSWER_BYTES * len(answers)) * 3 // 4
+    made = anyio.run(partial(make_pictures, showings, files, cache, room, note))
     reasons = {
         strips.NOT_AT_HAND: "their videos were not found, or have changed. If they have moved, give --data or --videos",
         strips.UNDECODABLE: "their videos could not be decoded",
@@ -80,32 +147,21 @@ def _strips(
     }
     for strip, reason in reasons.items():
         if count := made.strips.count(strip):
-            note(f"No frames for {count:,} of {text.plural(len(rows), 'answer')}: {reason}.")
-    return made
+            note(f"No frames for {count:,} of {text.plural(len(answers), 'answer')}: {reason}.")
+    return made.to_json(sorted(range(len(order)), key=order.__getitem__))
 
 
-def _findings(entries: Sequence[Entry]) -> Json:
-    """All that can be said of the runs on one set of questions."""
-    probes = pair_probes(entries)
-    paired = {entry for probed in probes for entry in probed.runs.values()}
-    charted = [entry for entry in entries if entry not in paired]
-    return {
-        "name": spec_of(entries[0].run.record["benchmark"]).title,
-        "entries": entries,
-        "paired": paired,
-        "charted": charted,
-        "tasks": breakdown.by_task(charted),
-        "levels": breakdown.by_level(charted),
-        "sequences": breakdown.sequence_tasks(charted),
-        "probes": probes,
-        "cost": cost_chart(entries),
-        "biases": list(filter(None, map(breakdown.letter_bias, entries))),
-        "ranking": ranking(entries),
-    }
+def _asset(name: str) -> str:
+    return (ASSETS / name).read_text(encoding="utf-8")
 
 
 def _hash(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+
+
+def _view(**filters: object) -> str:
+    """The address of the question browser with these filters set."""
+    return "#questions?" + urlencode({name: text.inert(str(value)) for name, value in filters.items()}, quote_via=quote)
 
 
 def _environment() -> Environment:
@@ -118,11 +174,7 @@ def _environment() -> Environment:
         finalize=lambda value: text.inert(value) if type(value) is str else value,
     )
     environment.filters |= {"percent": text.percent, "usd": text.usd, "plural": text.plural, "chance": tables.chance}
-    environment.filters["p_value"] = text.p_value
-    environment.globals |= {
-        "span": text.span,
-        "probe_table": tables.probe_table,
-        "leaderboard": leaderboard,
-        "version": __version__,
-    }
+    environment.filters |= {"p_value": text.p_value, "grouped": "{:,}".format}
+    environment.globals |= {"span": text.span, "view": _view, "notes_of": notes_of}
+    environment.globals |= {"leaderboard": leaderboard, "version": __version__}
     return environment

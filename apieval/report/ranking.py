@@ -38,7 +38,7 @@ def ranking(entries: Sequence[Entry]) -> Ranking | None:
     ours = [
         entry
         for entry in entries
-        if leaderboard.is_for(entry.run.record["benchmark"]) and entry.score.complete and not entry.caveats
+        if leaderboard.is_for(entry.record["benchmark"]) and entry.score.complete and not entry.caveats
     ]
     if not ours:
         return None

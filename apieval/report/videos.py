@@ -15,18 +15,18 @@ def find_videos(entries: Sequence[Entry], data: Path | None, videos: Path | None
     """By SHA-256, so that another cut of a video never passes for the one that a model saw."""
     found: dict[str, Path] = {}
     for entry in entries:
-        shown = {(s["name"], s["sha256"]) for row, _ in entry.marked.rows() for s in row.get("segments", ())}
+        shown = {(s["name"], s["sha256"]) for row, _ in entry.marked.rows() for s in row["segments"]}
         places = _places(entry, {name for name, _ in shown}, data, videos)
         while (lacking := {name for name, sha256 in shown if sha256 not in found}) and (paths := next(places, None)):
             hashes = index.hashes(paths[name] for name in lacking if name in paths)
             found |= {sha256: path for path, sha256 in hashes.items()}
-    wanted = {s["sha256"] for entry in entries for row, _ in entry.marked.rows() for s in row.get("segments", ())}
+    wanted = {s["sha256"] for entry in entries for row, _ in entry.marked.rows() for s in row["segments"]}
     return {sha256: path for sha256, path in found.items() if sha256 in wanted}
 
 
 def _places(entry: Entry, names: set[str], data: Path | None, videos: Path | None) -> Iterator[dict[str, Path]]:
     """Videos by name, for each place that has any: first what the flags say, then what the run recorded."""
-    source = entry.run.record.get("source") or {}
+    source = entry.record.get("source") or {}
     old_data, old_videos = (Path(place) if (place := source.get(name)) else None for name in ("data", "videos"))
     benchmark = source.get("benchmark") or entry.score.benchmark
     pairs = [(data or old_data, videos)] if data or videos else []

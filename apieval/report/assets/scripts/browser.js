@@ -7,6 +7,7 @@ const VISITED = "visited";
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 function startBrowser(data) {
+  byId("found").before(byId("omissions").content);
   const list = byId("cards");
   const controls = [...byId("filters").querySelectorAll("[name]")];
   let matches = [];

@@ -25,24 +25,24 @@ function fold(className, summary, content) {
   return made;
 }
 
-const runName = (run) => byId(`run-${run}`).content.cloneNode(true);
-const runChip = (run) => runName(run).querySelector(".chip");
+const runName = (answer) => answer.name.content.cloneNode(true);
+const runChip = (answer) => runName(answer).querySelector(".chip");
 
-function stripOf({ frames }, [caption, shown], run) {
+function stripOf({ frames }, [caption, shown], whose) {
   const figures = shown.map(([picture, label]) => {
     const image = Object.assign(new Image(), { alt: `Frame ${label}` });
     image.src = `data:image/webp;base64,${frames.pictures[picture]}`;
     return element("figure", "", image, element("figcaption", "", label));
   });
-  const footnote = element("p", "footnote", run && runChip(run), " ", frames.captions[caption]);
+  const footnote = element("p", "footnote", whose && runChip(whose), " ", frames.captions[caption]);
   return element("div", "seen", figures.length && element("div", "strip", ...figures), footnote);
 }
 
 // Beside each option stand the runs that chose it.
 function optionsOf({ texts }, question) {
   const lines = question.options.map((text, index) => {
-    const choosers = question.answers.filter((answer) => answer.chose === index).map((answer) => answer.run);
-    const chips = element("span", "choosers", ...[...new Set(choosers)].map(runChip));
+    const choosers = question.answers.filter((answer) => answer.chose === index);
+    const chips = element("span", "choosers", ...choosers.map(runChip));
     const right = index === question.right;
     const tick = right && element("span", "tick", " ✓ right answer");
     return element("li", right && "right", element("b", "", LETTERS[index]), element("span", "", texts[text], tick, chips));
@@ -78,7 +78,7 @@ function answerOf(data, answer, stripOnShow) {
   return element(
     "div",
     "answer",
-    element("div", "meta", outcome, runName(answer.run), answer.repeat && element("span", "quiet", `repeat ${answer.repeat}`)),
+    element("div", "meta", outcome, runName(answer), answer.repeat && element("span", "quiet", `repeat ${answer.repeat}`)),
     (!failed || "reply" in answer) && element("pre", "reply", texts[answer.reply]),
     failed ? element("p", "label", "Error, not the model's reply") : readingOf(data, answer),
     failed && element("pre", "error", texts[answer.error]),
@@ -90,7 +90,7 @@ function answerOf(data, answer, stripOnShow) {
 function headOf(question) {
   const link = element("a", "id", question.id);
   link.href = addressOf({ benchmark: question.benchmark, id: question.id });
-  const facts = [question.benchmark, !question.id.startsWith(`${question.task}/`) && question.task, ...question.tags];
+  const facts = [!byId("benchmark").parentNode.hidden && question.benchmark, !question.id.startsWith(`${question.task}/`) && question.task, ...question.tags];
   const flags = question.patterns.map((pattern) => PATTERNS[pattern] && element("span", "caveat", PATTERNS[pattern]));
   return element("div", "meta", link, element("span", "quiet", facts.filter(Boolean).join(" · ")), ...flags);
 }
@@ -101,7 +101,7 @@ function cardOf(data, { question, answers, others }) {
   const ordered = [...new Set([answers[0], ...others.slice(0, 1), ...answers, ...others, ...question.answers])];
   const cut = ordered.length > ANSWERS_ON_SHOW + 1 ? ANSWERS_ON_SHOW : ordered.length;
   const pictured = ordered.find((answer) => answer.strip?.[1].length) ?? ordered[0];
-  const whose = ordered.some((answer) => answer.strip !== pictured.strip) && pictured.run;
+  const whose = ordered.some((answer) => answer.strip !== pictured.strip) && pictured;
   const listed = (some) => element("div", "answers", ...some.map((answer) => answerOf(data, answer, pictured.strip)));
   const gold = "gold" in question ? ["The right answer is ", element("b", "", texts[question.gold]), "."] : [];
   const correct = ordered.filter((answer) => answer.outcome === "correct").length;

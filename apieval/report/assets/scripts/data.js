@@ -14,6 +14,10 @@ async function unpacked(id) {
 async function loadData() {
   const { texts, questions } = await unpacked("question-data");
   const frames = await unpacked("frame-data");
+  const names = new Map([...document.querySelectorAll("template[data-run]")].map((name) => [name.dataset.run, name]));
+  for (const { benchmark, answers } of questions) {
+    for (const answer of answers) answer.name = names.get(`${answer.run} ${benchmark}`);
+  }
   const answers = questions.flatMap((question) => question.answers);
   if (frames) answers.forEach((answer, place) => (answer.strip = frames.strips[frames.of[place]]));
   return { texts, questions, frames };

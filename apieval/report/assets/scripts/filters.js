@@ -2,8 +2,8 @@
 
 const SEARCHED = ["prompt", "reply", "thoughts", "description", "error", "judgeReply"];
 
-// A failed answer is nobody's mistake, unless its run counts it as one.
-const isMissed = (answer) => !["correct", "unscored"].includes(answer.outcome) && !answer.uncounted;
+// As in the scores, a failed or unlabelled question is no mistake of the model's.
+const isMissed = (answer) => answer.outcome !== "correct" && !answer.uncounted;
 
 function answersWith(question, run, outcome) {
   const fits = (answer) => (outcome === "not-correct" ? isMissed(answer) : !outcome || answer.outcome === outcome);
