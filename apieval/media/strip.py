@@ -16,7 +16,7 @@ _QUALITY = 40
 # WebP's default effort takes twice as long, for files a twentieth smaller.
 _EFFORT = 2
 # About what that quality gives on real footage, so that the first or second try fits.
-_PIXELS_A_BYTE = 8
+_PIXELS_A_BYTE = 7
 _FEWEST_PIXELS = 64
 # A JPEG is far quicker to read at a half, quarter or eighth of its size, which is worth this much of a side.
 _DRAFT_SHARE = 0.85
@@ -55,4 +55,4 @@ class _Shrinker:
             small.save(buffer, "WEBP", quality=_QUALITY, method=_EFFORT)
             if buffer.tell() <= self._most_bytes or pixels <= _FEWEST_PIXELS:
                 return buffer.getvalue()
-            self._pixels = max(_FEWEST_PIXELS, int(0.9 * pixels * self._most_bytes / buffer.tell()))
+            self._pixels = max(_FEWEST_PIXELS, int(0.85 * pixels * self._most_bytes / buffer.tell()))

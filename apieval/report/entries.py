@@ -166,10 +166,16 @@ def _odd_fields(row: Row) -> Iterator[str]:
         yield "media"
 
 
+def _public(name: str) -> str:
+    """A name may quote --extra-body, which may hold an address."""
+    start, brace, body = name.partition("{")
+    return start + brace + without_addresses(body)
+
+
 def entries_of(study: Study, readings: Readings) -> list[Entry]:
     """In the study's order, which is the best first."""
     return [
-        Entry(number, row.name, column, row.cells[column.name], *readings[row.source.runs[data]])
+        Entry(number, _public(row.name), column, row.cells[column.name], *readings[row.source.runs[data]])
         for number, row in enumerate(study.rows, 1)
         for data, column in study.benchmarks.items()
         if data in row.source.runs

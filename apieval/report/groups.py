@@ -34,6 +34,8 @@ class Group:
     title: str
     entries: list[Entry]
     probes: Probes
+    # Of its benchmark's groups. What concerns the whole benchmark is shown with this one.
+    is_largest: bool
 
     @property
     def charted(self) -> list[Entry]:
@@ -69,8 +71,8 @@ def groups_of(entries: Sequence[Entry]) -> list[Group]:
         by_selection: dict[frozenset[str], list[Entry]] = defaultdict(list)
         for entry in own:
             by_selection[frozenset(question for question, *_ in entry.record["order"])].append(entry)
-        for _, members in sorted(by_selection.items(), key=lambda item: -len(item[0])):
-            groups.append(Group(benchmark, _title(members[0]), members, probes.of(members)))
+        for place, (_, members) in enumerate(sorted(by_selection.items(), key=lambda item: -len(item[0]))):
+            groups.append(Group(benchmark, _title(members[0]), members, probes.of(members), place == 0))
     return groups
 
 

@@ -13,7 +13,7 @@ _MOST_TAG_VALUES = 200
 _PATTERNS = {
     DISAGREEMENT: "Runs disagree",
     SAME_MISTAKE: "Same wrong answer in every run",
-    SHORTCUT: "Shortcut: right without the video",
+    SHORTCUT: "Shortcut: right from text or one frame",
 }
 
 

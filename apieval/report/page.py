@@ -105,7 +105,7 @@ def _findings(group: Group, questions: Sequence[Answered]) -> Json:
         "levels": breakdown.by_level(charted),
         "tags": breakdown.by_tag(charted),
         "sequences": breakdown.sequence_tasks(charted),
-        "suspects": patterns.suspects(group.entries, questions),
+        "suspects": patterns.suspects(group.benchmark, questions) if group.is_largest else None,
         "cost": cost_chart(group.entries),
         "biases": list(filter(None, map(breakdown.letter_bias, group.entries))),
         "ranking": ranking(group.entries),

@@ -10,6 +10,7 @@ from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import Reading
 from apieval.core.records import Row
 from apieval.report.entries import Entry, outcome_of
+from apieval.report.study import Column
 from apieval.scoring import metrics
 from apieval.scoring.marked_run import Marked
 from apieval.scoring.statistics import Interval
@@ -93,13 +94,17 @@ class Blind(NamedTuple):
 
 class Rescored(NamedTuple):
     entry: Entry
+    # Those of the probed questions that this run was asked, and those of them that are no shortcuts.
+    questions: int
+    remaining: int
     before: Interval
     # None if every question is a shortcut.
     after: Interval | None
 
 
 class Suspects(NamedTuple):
-    same_mistakes: int
+    # None with fewer than two plain runs.
+    same_mistakes: int | None
     shortcuts: int
     # The questions that a blind run has answered. Nothing is known of the others.
     probed: int
@@ -107,23 +112,22 @@ class Suspects(NamedTuple):
     rescored: list[Rescored]
 
 
-def suspects(members: Sequence[Entry], questions: Sequence[Answered]) -> Suspects | None:
-    """For runs that were asked the same questions. None if nothing can be told of those."""
-    asked, benchmark = {question for question, *_ in members[0].record["order"]}, members[0].benchmark
-    own = [q for q in questions if q.first.benchmark == benchmark and q.row["id"] in asked]
-    own = [question for question in own if question.row["gold"] is not None]
+def suspects(benchmark: Column, questions: Sequence[Answered]) -> Suspects | None:
+    """None if the runs can tell nothing of the benchmark's questions."""
+    own = [q for q in questions if q.first.benchmark == benchmark and q.row["gold"] is not None]
     seen: dict[Entry, dict[str, Row]] = defaultdict(dict)
     for question in own:
         for entry, (row, _) in question.answers:
             if _is_blind(entry) and entry.marked.is_finished(row["id"]):
                 seen[entry][row["id"]] = row
-    plain = [entry for entry in members if not entry.settings.probe]
-    if not own or not plain or (len(plain) < 2 and not seen):
+    entries = {entry for question in own for entry, _ in question.answers}
+    plain = sorted((entry for entry in entries if not entry.settings.probe), key=lambda entry: entry.number)
+    if len(plain) < 2 and not seen:
         return None
     probed = [q.row["id"] for q in own if any(q.row["id"] in rows for rows in seen.values())]
     shortcuts = {q.row["id"] for q in own if SHORTCUT in q.patterns}
     return Suspects(
-        same_mistakes=sum(SAME_MISTAKE in question.patterns for question in own),
+        same_mistakes=sum(SAME_MISTAKE in question.patterns for question in own) if len(plain) > 1 else None,
         shortcuts=len(shortcuts),
         probed=len(probed),
         blind=[_blind(entry, rows) for entry, rows in seen.items()],
@@ -138,9 +142,9 @@ def _blind(entry: Entry, rows: dict[str, Row]) -> Blind:
 
 
 def _rescored(entries: Sequence[Entry], probed: Sequence[str], shortcuts: set[str]) -> Iterator[Rescored]:
-    hard = [question for question in probed if question not in shortcuts]
-    for entry in entries:
-        if entry.cell.score:
-            headline = entry.cell.parts[0][0]
-            if before := metrics.measure(entry.marked, headline, probed):
-                yield Rescored(entry, before, metrics.measure(entry.marked, headline, hard))
+    for entry in (entry for entry in entries if entry.cell.score):
+        [(headline, _)] = entry.cell.parts
+        asked = [question for question in probed if entry.marked.is_finished(question)]
+        hard = [question for question in asked if question not in shortcuts]
+        if before := metrics.measure(entry.marked, headline, asked):
+            yield Rescored(entry, len(asked), len(hard), before, metrics.measure(entry.marked, headline, hard))
