@@ -20,7 +20,8 @@ def screenshots(report: Path) -> list[bytes]:
         laptop, phone = (browser.new_page(viewport={"width": width, "height": HEIGHT}) for width in (LAPTOP, PHONE))
         for page in (laptop, phone):
             page.goto(report.as_uri())
-        phone.select_option("#outcome", "wrong")
+            page.wait_for_selector(".question")
+        phone.select_option("#outcome", "not-correct")
         phone.evaluate("scrollTo(0, document.getElementById('questions').offsetTop - 24)")
         return [laptop.screenshot(), phone.screenshot()]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from apieval.report.entries import Entry
 from apieval.report.probes import Probes, pair_probes
-from apieval.report.study import FAILED, SIGNIFICANCE, Column, difference
-from apieval.scoring.statistics import Difference
+from apieval.report.study import FAILED, Column, difference
+from apieval.scoring.statistics import SIGNIFICANCE, Difference
 from apieval.text import plural
 
 _MOST_OTHER_METRICS = 3

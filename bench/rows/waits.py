@@ -52,5 +52,7 @@ def report(rig: Rig) -> Iterator[Measure]:
         trial = rig.tools.apieval(server, workload, cache=cache)
     page = trial.folder / "report.html"
     command = [*APIEVAL, "report", trial.folder / "run", "--out", page]
-    detail = f"written in {cost_of(command, os.environ | {'APIEVAL_CACHE_DIR': str(cache)}).wall_s:.0f} s"
-    yield Measure(f"Report, {workload.count:,} questions", page.stat().st_size / 1e6, "under", 25, " MB", detail)
+    costs = [cost_of(command, os.environ | {"APIEVAL_CACHE_DIR": str(cache)}) for _ in range(rig.rounds)]
+    yield Measure(f"Report, {workload.count:,} questions", page.stat().st_size / 1e6, "under", 25, " MB")
+    wall_s, cpu_s = min(cost.wall_s for cost in costs), min(cost.cpu_s for cost in costs)
+    yield Measure("  written from the frame store in", wall_s, "at most", 25, " s", f"{cpu_s:.0f} s of CPU")

@@ -1,7 +1,9 @@
 import base64
+import gzip
 import html
 import io
 import json
+import random
 import re
 import shutil
 from pathlib import Path
@@ -9,10 +11,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from apieval.answers.kind import Mark
 from apieval.benchmarks import leaderboard
 from apieval.report import page as page_module
-from apieval.report import questions as question_data
-from apieval.report.privacy import bare_name, without_folders
+from apieval.report import pictures
+from apieval.report.privacy import bare_name, without_addresses, without_folders
 from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import PRICE
@@ -23,19 +26,26 @@ from tests.specs import TVBENCH_COUNTS
 class Page:
     def __init__(self, path, err=""):
         self.source, self.err = Path(path).read_text(encoding="utf-8"), err
-        self.sections = dict(re.findall(r'(?s)<section id="(\w+)">(.*?)</section>', self.source))
-        self.data = dict(re.findall(r'(?s)<script type="application/json" id="(\w+)-data">(.*?)</script>', self.source))
+        self.sections = dict(re.findall(r'(?s)<section id="(\w+)".*?>(.*?)</section>', self.source))
+        found = re.findall(r'(?s)<script type="application/(\w+)" id="(\w+)-data">(.*?)</script>', self.source)
+        self.data = {
+            name: json.loads(content if form == "json" else gzip.decompress(base64.b64decode(content)))
+            for form, name, content in found
+        }
 
     def text(self, section):
-        without_charts = re.sub(r"(?s)<svg.*?</svg>", "", self.sections[section])
+        without_charts = re.sub(r"(?s)<svg.*?</svg>", "", self.sections[section].replace("<wbr>", ""))
         return " ".join(html.unescape(re.sub(r"<.*?>", " ", without_charts)).split())
 
     @property
     def answers(self):
         """As the page's script puts them together."""
-        questions, frames = (json.loads(self.data[name]) for name in ("question", "frame"))
-        for index, item in enumerate(questions["items"]):
-            texts = {name: questions["texts"][item[name]] for name in ("id", "reply", "error") if name in item}
+        questions, frames = self.data["question"], self.data["frame"]
+        items = [question | answer for question in questions["questions"] for answer in question["answers"]]
+        for index, item in enumerate(items):
+            texts = {
+                name: questions["texts"][item[name]] for name in ("reply", "error", "read", "remarks") if name in item
+            }
             caption, shown = frames["strips"][frames["of"][index]] if frames else (None, [])
             pictures = [Image.open(io.BytesIO(base64.b64decode(frames["pictures"][place]))) for place, _ in shown]
             seen = {"caption": frames and frames["captions"][caption], "labels": [label for _, label in shown]}
@@ -67,11 +77,11 @@ def test_a_run_is_shown_with_its_scores_and_what_the_model_saw(run, report, fake
     page = report(result.folder)
     assert list(page.sections) == ["scores", "tasks", "letters", "questions"]
     macro = result.json["intervals"]["macro"]
-    shown = re.search(r"Macro 66.67 (\S+) to (\S+) · chance 25.00", page.text("scores")).groups()
+    shown = re.search(r"macro · chance 25.00 .*? 66.67 (\S+) to (\S+) ", page.text("scores")).groups()
     assert list(map(float, shown)) == pytest.approx([macro["low"], macro["high"]], abs=0.06)
     assert "effort low" in page.text("scores")
-    assert "8 correct 4 wrong" in page.text("scores")
-    assert re.search(r"one 66.67 [\d. to]+ 4/6", page.text("tasks"))
+    assert "8 correct, 4 wrong" in page.text("scores")
+    assert re.search(r"one chance 25.00 66.67 [\d. to]+ 4/6", page.text("tasks"))
     sent = {f"q{seen.codes[0].clip}": seen.codes for seen in fake.served}
     assert {answer["id"]: codes(answer) for answer in page.answers} == sent
     assert {(a["caption"], a["rule"]) for a in page.answers} == {("The 4 frames sent, in the order shown.", "whole")}
@@ -88,18 +98,18 @@ def test_what_is_no_result_says_so(run, cli, report, fake):
     fake.fault = lambda seen: error(400) if seen.codes[0].clip == 5 else None
     unfinished = run("--out", "unfinished", "--no-cache", expect=3)
     page = report("unfinished", "--no-frames")
-    estimate = unfinished.json["estimate"]["macro"]["value"]
-    assert f"Estimated macro ≈ {estimate:.1f}" in page.text("scores")
+    estimate = unfinished.json["estimate"]["macro"]
+    assert f"between {int(estimate['low'])} and {int(estimate['high']) + 1}." in page.text("scores")
     assert "Estimate, not a result" in page.text("scores")
-    assert "Macro" not in page.sections["scores"].partition("<article")[2]
-    assert "two unfinished, 5 of 6" in page.text("tasks")
+    assert 'class="score"' not in page.sections["scores"]
+    assert "two chance 25.00 unfinished, 5 of 6" in page.text("tasks")
     assert [answer["id"] for answer in page.answers if answer["outcome"] == "failed"] == ["q5"]
 
     results = {"unfinished": unfinished}
     results["failed counted as wrong"] = run("--out", "closed", "--failed-as-wrong", expect=None)
     fake.fault = lambda seen: None
     results["partial"] = run("--out", "sample", "--limit", 4)
-    results["probe: text-only"] = run("--probe", "text-only")
+    results["probed"] = run("--probe", "text-only")
     results["replay"] = cli("demo", "--replay", "--out", "demo", "--json")
     for caveat, result in results.items():
         page = report(result.folder, "--no-frames")
@@ -124,22 +134,27 @@ def test_probes_are_paired_and_keep_their_order_of_frames(cli, aimed, run, repor
     page = report(other, "probes")
     plain = probed["plain"]["macro"]
     assert plain > 0
-    assert re.search(r"interval\. 2 \S+ default effort", page.text("probes"))
-    assert f"reverse 0.00 {-plain:+.1f}" in page.text("probes")
-    assert "probe:" not in page.text("tasks")
-    runs = dict(enumerate(["plain", *probed["probes"]], 2))
-    for answer in (answer for answer in page.answers if answer["run"] > 1):
+    assert "effort high" not in page.text("probes")
+    assert f"reverse 0.00 change {-plain:+.1f}" in page.text("probes")
+    assert re.search(r"change with \d reverse", page.text("probes"))
+    assert not re.search(r" [1-9][\d.]*\*|\+", page.text("probes").partition("task plain score")[2])
+    assert "probed" not in page.text("tasks")
+    folders = dict(zip(["plain", *probed["probes"]], probed["runs"], strict=True))
+    names = re.findall(r'<option value="(\d)">\d · (.*?)<', page.sections["questions"])
+    runs = {int(n): next((probe for probe in probed["probes"] if probe in name), "plain") for n, name in names}
+    assert set(runs.values()) == folders.keys()
+    for answer in page.answers:
         if runs[answer["run"]] == "text-only":
             assert (answer["caption"], answer["pictures"]) == ("The model was shown no video.", [])
             continue
-        rows = clips.read_lines(Path(probed["runs"][answer["run"] - 2]) / "ledger.jsonl")
+        rows = clips.read_lines(Path(folders[runs[answer["run"]]]) / "ledger.jsonl")
         times = next(row["media"]["times"] for row in rows if row["id"] == answer["id"])
         sent = [clips.Code(int(answer["id"][1:]), time) for time in times]
         assert sent in [seen.codes for seen in fake.served]
         assert codes(answer) == [sent[int(label.split()[0]) - 1] for label in answer["labels"]]
         assert answer["caption"].startswith("12 of the 16 frames" if len(sent) > 1 else "The one frame")
     # Twelve for each clip serve all runs, but for a single frame that is not among them.
-    assert len(json.loads(page.data["frame"])["pictures"]) <= 4 * 13
+    assert len(page.data["frame"]["pictures"]) <= 4 * 13
 
 
 def test_native_video_does_not_claim_to_know_the_frames(run, report, tmp_path):
@@ -169,7 +184,7 @@ def test_vector_has_levels_side_by_side_and_a_frame_of_each_clip(run, report, fa
     kinetics = Kinetics(tmp_path / "kinetics", files)
     fake.model = lambda seen: kinetics.answer(seen, reverse=len({code.clip for code in seen.codes}) > 4)
     page = report(run("--data", kinetics.folder, benchmark="vector").folder)
-    assert re.search(r"full_sequence_ordering 100.00 [\d. to]+ 1/1 0.00", page.text("tasks"))
+    assert re.search(r"ordering_L1 chance <0.01 100.00 [\d. to]+ 1/1 \w+_L2 chance <0.01 0.00", page.text("tasks"))
     assert "full_sequence_ordering_L2 EM 0.00 OM 100.00" in page.text("order")
     assert "letters" not in page.sections
     shown, sent = [codes(answer) for answer in page.answers], [seen.codes for seen in fake.served]
@@ -215,19 +230,144 @@ def test_videos_that_moved_changed_or_went(run, report, questions, tmp_path):
 
 def test_too_much_is_cut_and_says_so(run, report, fake, monkeypatch):
     def model(seen):
-        words = f"clip {seen.codes[0].clip} goes on and " * 500
+        words = " ".join(map(str, random.Random(seen.codes[0].clip).sample(range(10**6), 1500)))
         return f"First, {words}. The answer is {reads_the_clip(seen)}."
 
+    folder = run("--limit", 1, "--out", "small").folder
+    bare = len(report(folder, "--no-frames").source.encode())
     fake.model = model
-    monkeypatch.setattr(question_data, "TEXT_BYTES", 20_000)
-    monkeypatch.setattr(page_module, "PAGE_BYTES", 0)
-    monkeypatch.setattr(page_module, "LEAST_PICTURE_BYTES", 16 * 700)
-    page = report(run().folder)
-    assert len(page.data["question"]) < 24_000
+    folder = run("--no-cache").folder
+    monkeypatch.setattr(page_module, "PAGE_BYTES", limit := bare + 36_000)
+    page = report(folder)
+    assert len(page.source.encode()) < limit
+    assert "lose their middle" in page.err
+    assert "lose their middle" in page.source
     for answer in page.answers:
         assert re.fullmatch(r"(?s)First, .*characters left out.*The answer is [A-D]\.", answer["reply"])
-        assert ("left out" in answer["caption"]) == (answer["outcome"] == "correct") == (not answer["pictures"])
-    assert "No frames for 8 of 12 answers" in page.err
+        assert ("left out" in answer["caption"]) == (not answer["pictures"])
+        assert answer["pictures"] or answer["outcome"] == "correct"
+    assert re.search("No frames for [5-8] of 12 answers", page.err)
+
+    monkeypatch.setattr(page_module, "PAGE_BYTES", len(page.source.partition("<template id")[0].encode()) + 16_000)
+    monkeypatch.setattr(page_module, "SCRIPTS", ())
+    monkeypatch.setattr(page_module, "_PICTURE_SHARE", 0.92)
+    page = report(folder)
+    assert f"Only {len(list(page.answers))} of the 12 questions are listed" in page.err
+
+
+def test_stored_frames_spare_the_decoding(run, report, fake, tmp_path, monkeypatch):
+    file = clips.write_questions(tmp_path / "own", 2, seconds=3)
+    rows = clips.read_lines(file)
+    folder = run(benchmark=clips.write_lines(file, [rows[0] | {"start": 1, "end": 2.5}, rows[1]])).folder
+    sent, sources, shrink = sorted(seen.codes for seen in fake.served), [], pictures._Painter._shrink
+
+    async def watched(self, video, shots, stored=()):
+        sources.extend(["store" if stored else "video"] * len(shots))
+        await shrink(self, video, shots, stored)
+
+    monkeypatch.setattr(pictures._Painter, "_shrink", watched)
+    assert (sorted(map(codes, report(folder).answers)), sources) == (sent, ["store"] * 9)
+    sources.clear()
+    (tmp_path / "cache/frames").unlink()
+    assert (sorted(map(codes, report(folder).answers)), sources) == (sent, ["video"] * 9)
+    assert not list((tmp_path / "cache").glob("frames/*"))
+
+
+def test_runs_are_ranked_with_the_differences_that_compare_gives(run, cli, report, fake):
+    run("--out", "runs/best", "--frames", 3)
+    fake.model = lambda seen: reads_the_clip(seen) if seen.codes[0].clip > 1 else "D"
+    run("--out", "runs/a", "--frames", 2)
+    fake.model = lambda seen: "?"
+    run("--out", "runs/b", "--frames", 1)
+    run("--out", "runs/one-task", "--frames", 1, "--task", "one")
+    page = report("runs", "--no-frames")
+    whole, apart = page.text("scores").split("Scores on questions, 6 of 12 questions (one)")
+    assert re.findall(r"\d (\d) frames? (\d+\.\d\d) ", whole) == [("3", "66.67"), ("2", "50.00"), ("1", "0.00")]
+    assert ("1 frame (one only) partial" in apart, "one only" in whole) == (True, False)
+    for other in ("runs/a", "runs/b"):
+        gap = cli("compare", "runs/best", other, "--json").json["macro"]
+        shown = re.search(rf"{gap['difference']:.1f} \((\S+) to (\S+)\), p = (\S+)", whole).groups()
+        assert list(map(float, shown)) == pytest.approx([gap["low"], gap["high"], gap["p_value"]], abs=0.06)
+    assert next(iter(page.sections)) == "overview"
+    assert re.findall(r'(?s)class="best">.*?class="score">(.*?)<', page.sections["overview"]) == ["66.7", "50.0"]
+
+
+def test_a_run_that_its_cap_stopped_has_the_cause_and_no_score(run, report):
+    flags = [*PRICE, "--max-output-tokens", 20, "--concurrency", 1, "--no-cache"]
+    whole = run(*flags, "--out", "whole").folder
+    lines = clips.read_lines(whole / "spend.jsonl")
+    worst, paid = (max(line["usd"] for line in lines if line["event"] == event) for event in ("reserve", "settle"))
+    done = run(*flags, "--max-cost", worst + 3 * paid, "--out", "capped", expect=3).json["counts"]["answered"]
+    page = report("capped", "whole", "--no-frames")
+    assert 0 < done < 12
+    assert re.search(rf"Not ranked .* stopped by its cap no score {done} of 12 answers", page.text("scores"))
+    assert f"Stopped after {done} of 12 answers. The cap of $" in page.text("scores")
+    assert page.sections["scores"].count('class="dot"') == 1
+
+
+def test_a_probe_that_has_no_twin_says_why(run, report, fake):
+    run("--out", "runs/probed", "--probe", "reverse", "--limit", 2)
+    assert "no run without a probe" in report("runs", "--no-frames").text("probes")
+    record = run("--out", "runs/plain", "--limit", 2).folder / "run.json"
+    record.write_text(record.read_text().replace(fake.url, "https://llm.secret.example"))
+    page = report("runs", "--no-frames")
+    assert "They differ in more than the probe: --base-url (endpoint " in page.text("probes")
+    assert "secret" not in page.source
+
+
+def test_a_note_that_runs_share_is_given_once(run, report):
+    notes = [run("--limit", 2, "--frames", 2, *flags).json["notes"] for flags in ([], ["--probe", "reverse"])]
+    scores = report("runs", "--no-frames").text("scores")
+    assert f"2 {notes[1][1]} All runs: {notes[0][0]}" in scores
+    assert scores.count(notes[0][0]) == 1
+
+
+def test_damaged_runs_are_named_and_the_rest_shown(run, cli, report):
+    good = run("--out", "runs/a/b/good", "--limit", 2).folder
+    damage = {
+        "record": ("run.json", '"order"', "order"),
+        "line": ("ledger.jsonl", '{"id"', "{id"),
+        "segments": ("ledger.jsonl", '"segments"', '"x"'),
+        "times": ("ledger.jsonl", '"times"', '"x"'),
+    }
+    for name, (file, old, new) in damage.items():
+        path = shutil.copytree(good, Path("runs", name)) / file
+        path.write_text(path.read_text().replace(old, new))
+    outcome = cli("report", "runs", "--json")
+    assert (outcome.json["runs"], len(outcome.json["skipped"])) == ([str(good)], 4)
+    for told in (outcome.err, Path("report.html").read_text()):
+        assert all(f"Skipped runs/{name}: " in told for name in damage)
+    assert "Every run is damaged" in cli("report", "runs/times", expect=2).err
+
+
+def test_the_headline_is_the_first_metric_and_tags_break_it_down(run, report, fake, questions, tmp_path):
+    rows = [{"video": str(questions.with_name(f"{n}.mp4")), "question": "When?", "answer": "0-1"} for n in range(4)]
+    clips.write_lines(tmp_path / "spans.jsonl", [row | {"room": "ab"[n // 2]} for n, row in enumerate(rows)])
+    metrics = 'metrics = [{ name = "recall", of = "r@0.7" }, { name = "mIoU", of = "iou" }]'
+    (tmp_path / "moments.toml").write_text(f'annotations = "spans.jsonl"\ntags = ["room"]\n{metrics}\n')
+    for frames, miss in ((1, "1.5 - 2"), (2, "1.4 - 2")):
+        fake.model = lambda seen, miss=miss: ["0 - 1", "0 - 0.8", "0 - 0.6", miss][seen.codes[0].clip]
+        run("--frames", frames, benchmark=tmp_path / "moments.toml")
+    page = report("runs", "--no-frames")
+    assert re.search(r"moments recall .* mIoU .* 1 frame 50.00 .*? mIoU 60.00", page.text("scores"))
+    assert re.search(r"By room .* a 1 100.00 .* of 2 b 1 0.00", page.text("tags"))
+    assert "1 question got the same wrong answer" in page.text("suspects")
+
+
+def test_a_question_without_a_label_is_shown_and_not_marked(run, report, fake, questions, tmp_path, monkeypatch):
+    row = {"video": str(questions.with_name("0.mp4")), "question": "What?", "answer": "red"}
+    fake.model = lambda seen: "blue"
+    for frames in (1, 2):
+        ledger = (
+            run("--frames", frames, benchmark=clips.write_lines(tmp_path / "q.jsonl", [row])).folder / "ledger.jsonl"
+        )
+        clips.write_lines(ledger, [line | {"gold": None} for line in clips.read_lines(ledger)])
+    monkeypatch.setattr("apieval.scoring.marked_run.mark", lambda row, parser: Mark(row["reply"], "whole", 0))
+    page = report("runs", "--no-frames")
+    assert [(a["outcome"], a["read"], a["patterns"], a["unscored"]) for a in page.answers] == [
+        ("unscored", "blue", [], True)
+    ] * 2
+    assert page.sections.keys().isdisjoint(["tasks", "letters", "suspects"])
 
 
 def test_paths_in_names_and_errors_stay_private(run, report, fake, tmp_path):
@@ -257,6 +397,30 @@ def test_bare_names(given, shown):
     assert bare_name(given) == shown
 
 
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://me:pw@llm.example.org/v1?key=1",
+        "10.0.0.7",
+        "10.0.0.7:80",
+        "gpu-07:8000",
+        "[fd00::7]:80",
+        "fd00:1::7",
+        "vllm.team.svc.cluster.local",
+        "llm.example.co.uk:8443",
+        "me@example.org",
+        "GATEWAY",
+    ],
+)
+def test_addresses_are_hidden(address):
+    assert without_addresses(f"No route to {address}. Try later", ["gateway"]) == "No route to [address]. Try later"
+
+
+def test_messages_keep_what_is_no_address():
+    message = "At 12:30:45, vLLM 0.11.2 (engine.py:1204) refused qwen3:8b on a.mp4: 4096 > 2048, std::bad_alloc"
+    assert without_addresses(message) == message
+
+
 def test_messages_keep_what_is_no_path():
     message = "3/4 of image/jpeg and/or https://example.org/docs/errors"
     assert without_folders(rf"{message} in 'C:\Users\me\a.mp4', file:///home/me/b") == f"{message} in '…/a.mp4', …/b"
@@ -266,7 +430,7 @@ def test_messages_keep_what_is_no_path():
     ("words", "complaint"),
     [
         ([], "Name a run's folder"),
-        (["nowhere"], "nowhere is not a run's folder"),
+        (["nowhere"], "nowhere does not exist"),
         ([".", "--out", "ledger.jsonl"], "--out ledger.jsonl must be a file whose name ends in .html"),
         ([".", "--videos", "nowhere"], "--videos nowhere is not a folder"),
         ([".", "--data", ".", "--no-frames"], "Give only one"),

@@ -1,78 +1,303 @@
 """The report in a real browser."""
 
+import json
+import re
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from apieval.cli.main import main
+from apieval.report import packing
 from tests import clips
-from tests.conftest import PRICE
-from tests.fake.core import reads_the_clip
+from tests.benchmarks.test_vector import Kinetics, synthetic_rows
+from tests.conftest import KEYS, PRICE
+from tests.fake.core import KEY, error, reads_the_clip
+from tests.run.test_judge import JUDGE, answers_and_judges, write_mixed
 
-LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 320, "height": 640}
 MARKUP = "=1+1</script><script>window.hit=1</script><!--<img id=planted src=planted.png onerror='window.hit=1'>"
 ESCAPES, SPELT_OUT = "\x1b[2J\u202e", r"\x1b[2J\u202e"
+ODD_TASK = MARKUP + "&a=b#" + SPELT_OUT
 
 
-@contextmanager
-def opened(path):
-    """Not a fixture: playwright keeps an event loop running, beside which no command can start its own."""
-    playwright = pytest.importorskip("playwright.sync_api", reason="pip install playwright to drive the report")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("put chromium on PATH to drive the report")
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page(viewport=LAPTOP)
-        requests, complaints = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.goto(address := Path(path).absolute().as_uri())
-        yield page
-        assert [url for url in requests if not url.startswith("data:")] == [address]
-        assert complaints == []
+def second_model(seen):
+    """Unlike the first, it is right on clip 2, wrong in another way on clip 5, and unreadable on clip 0."""
+    return {0: f"{MARKUP}{ESCAPES} Heron", 2: "C", 5: "A", 4: "D"}.get(seen.codes[0].clip) or reads_the_clip(seen)
 
 
-def test_filters_work_and_other_peoples_text_stays_text(run, cli, fake, questions, tmp_path):
-    rows = clips.read_lines(questions)
-    for row in rows:
-        row["video"] = str(questions.with_name(row["video"]))
-        row["task"] = row["task"].replace("two", MARKUP + ESCAPES)
+def write_study(run, fake):
+    """Two questions on each of twelve clips. Run 1 has 16 right and run 2 has 14; run 3 always says A."""
+    rows = clips.read_lines(file := clips.write_questions(Path("study"), 24, clips=12))
+    for number, row in enumerate(rows):
+        row |= {"task": row["task"].replace("two", MARKUP + "&a=b#" + ESCAPES), "half": ["early", "late"][number // 12]}
     rows[0] |= {"question": MARKUP + ESCAPES + "w" * 200, "candidates": ["0", MARKUP, "2", "3"]}
-    file = clips.write_lines(tmp_path / "odd.jsonl", rows)
-    fake.model = lambda seen: f"{MARKUP}{ESCAPES} Heron" if seen.codes[0].clip == 0 else reads_the_clip(seen)
-    fake.flags["model"] = MARKUP + ESCAPES
-    for flags in ([], ["--frames", 2], ["--probe", "reverse"]):
-        run(*PRICE, *flags, provider="local", benchmark=file)
-    cli("report", "runs")
+    flags = ["--benchmark", clips.write_lines(file, rows), "--frames", 2]
+    run("study/runs/a", *flags)
+    fake.model = second_model
+    run("study/runs/deep/er/b", *flags, "--extra-body", json.dumps({"user": MARKUP + ESCAPES}))
+    fake.model = lambda seen: "A"
+    run("study/runs/blind", *flags, "--probe", "text-only")
 
-    with opened("report.html") as page:
-        answers, found = page.locator(".answer"), page.locator("#found")
-        assert (answers.count(), found.inner_text()) == (20, "36 of 36 answers")
-        page.click("#more")
-        assert (answers.count(), page.is_visible("#more")) == (36, False)
-        page.select_option("#run", "2")
-        assert answers.locator(".chip").all_inner_texts() == ["2"] * 12
-        page.select_option("#task", label=MARKUP + SPELT_OUT)
-        assert found.inner_text() == "6 of 36 answers"
-        page.select_option("#outcome", "wrong")
-        assert sorted(text.split()[-1] for text in answers.locator(".where").all_inner_texts()) == ["q11", "q5"]
-        page.select_option("#task", "")
-        page.select_option("#outcome", "")
-        page.fill("#words", "hERON")
-        assert answers.locator(".reply").all_inner_texts() == [f"{MARKUP}{SPELT_OUT} Heron"]
-        assert answers.locator("h3").inner_text().startswith(MARKUP + SPELT_OUT)
-        answers.get_by_text("Prompt", exact=True).click()
-        assert f"(B) {MARKUP}" in answers.locator(".prompt pre").inner_text()
-        widths = "images => Promise.all(images.map(image => image.decode().then(() => image.naturalWidth)))"
-        assert answers.locator("img").evaluate_all(widths) == [64, 64]
 
-        assert page.inner_text("h1") == page.title() == f"{MARKUP}{SPELT_OUT} on odd"
-        assert MARKUP + SPELT_OUT in page.locator("#tasks .name").all_inner_texts()
-        assert (page.evaluate("window.hit"), page.locator("#planted").count()) == (None, 0)
-        assert not set(ESCAPES[0] + ESCAPES[-1]) & set(page.content())
+def write_kinds(run, fake):
+    """Every kind of answer, on three benchmarks."""
+    fake.model = answers_and_judges
+    Path("apieval.toml").write_text(
+        f'[models.grader]\nprovider = "openai"\nmodel = "{JUDGE}"\nbase_url = "{fake.base_url("openai")}"\n'
+    )
+    run("kinds/runs/mixed", "--benchmark", write_mixed(Path("kinds")), "--judge", "grader")
+    files = [(f, rows[:1]) for f, rows in synthetic_rows() if f.stem.endswith("L1") and f.parent.name[-1] in "15"]
+    kinetics = Kinetics(Path("kinds/kinetics"), files[:2])
+    fake.model = lambda seen: kinetics.answer(seen, reverse=True)
+    run("kinds/runs/vector", "--benchmark", "vector", "--data", kinetics.folder)
+    clips.make_folder(Path("kinds/frames"), 1, seconds=1, rate=4)
+    clips.draw(2, 0, (64, 48)).save("kinds/still.png")
+    rows = [{"id": "folder", "video": "frames", "frame_rate": 4}, {"id": "image", "video": "still.png"}]
+    rows = [*rows, {"id": "failed", "video": "3.mp4"}]
+    file = clips.write_lines(Path("kinds/stills.jsonl"), [{"question": "What?", "answer": 1, **row} for row in rows])
+    fake.model = lambda seen: "1"
+    fake.fault = lambda seen: error(400, "No route to http://10.1.2.3:8000/v1") if seen.codes[0].clip == 3 else None
+    run("kinds/runs/stills", "--benchmark", file)
 
-        page.set_viewport_size(PHONE)
-        page.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
-        assert page.locator("section").count() == 6
-        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+@pytest.fixture(scope="module")
+def chromium():
+    pytest.importorskip("playwright.sync_api", reason="pip install playwright to drive the report")
+    return shutil.which("chromium") or pytest.skip("put chromium on PATH to drive the report")
+
+
+@pytest.fixture(scope="module")
+def reports(chromium, _fake_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+
+    def run(out, *words):
+        aim = ["--provider", "openai", "--base-url", _fake_server.base_url("openai"), *PRICE]
+        assert main(["run", *map(str, [*aim, "--out", out, *words])]) in (0, 3)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for name, value in {"APIEVAL_CACHE_DIR": str(folder / "cache"), **dict.fromkeys(KEYS, KEY)}.items():
+            patch.setenv(name, value)
+        for name, write in {"study": write_study, "kinds": write_kinds}.items():
+            _fake_server.reset()
+            write(run, _fake_server)
+            assert main(["report", f"{name}/runs", "--out", f"{name}.html"]) == 0
+        for step in range(27):
+            record = shutil.copytree("study/runs/a", f"study/more/{step}") + "/run.json"
+            Path(record).write_text(json.dumps(json.loads(Path(record).read_text()) | {"name": f"step-{step}"}))
+        patch.setattr(packing, "PLAIN_BYTES", 0)
+        assert main(["report", "study", "--no-frames", "--out", "thirty.html"]) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tab(chromium, reports):
+    """After `reports`, since playwright keeps an event loop running, beside which no command can start its own."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page()
+
+
+@pytest.fixture
+def opened(tab, reports):
+    requests, complaints = [], []
+    listeners = {
+        "request": lambda request: requests.append(request.url),
+        "console": lambda message: complaints.append(message.text),
+        "pageerror": lambda problem: complaints.append(problem),
+    }
+
+    def open_(name, address="", viewport=LAPTOP):
+        tab.goto("about:blank")
+        tab.set_viewport_size(viewport)
+        tab.goto((reports / f"{name}.html").as_uri() + address)
+        return ready(tab)
+
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield open_
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert [url for url in requests if not re.match(r"data:|file:.*/reports\d*/\w+\.html", url)] == []
+    assert complaints == []
+
+
+def ready(page):
+    page.wait_for_selector("#found:not(:empty)")
+    return page
+
+
+def listed(page):
+    return sorted(int(text[1:]) for text in page.locator(".question .id").all_inner_texts())
+
+
+def on_clips(*numbers):
+    return sorted([*numbers, *(number + 12 for number in numbers)])
+
+
+def words(locator):
+    return " ".join(locator.inner_text().split())
+
+
+def test_the_address_holds_the_view_through_reload_links_and_back(opened):
+    page = opened("study")
+    page.select_option("#task", label=ODD_TASK)
+    page.select_option("#run", "1")
+    page.select_option("#outcome", "wrong")
+    page.select_option("#tag", "half: late")
+
+    def view():
+        return [page.input_value(menu) for menu in ("#task", "#run", "#outcome", "#tag")], listed(page)
+
+    filtered = ([ODD_TASK, "1", "wrong", "half: late"], [17, 23])
+    assert view() == filtered
+    page.click("nav >> text=Tasks")
+    page.reload()
+    assert (ready(page).evaluate("document.activeElement.id"), view()) == ("tasks", filtered)
+    page.goto("about:blank")
+    page.go_back()
+    assert ready(page) and view() == filtered
+
+    page.click(".id >> text=q17")
+    assert view() == (["", "", "", ""], [17])
+    link = page.url[page.url.index("#") :]
+    page.go_back()
+    page.wait_for_selector("text=2 of 24 questions")
+    assert view() == filtered
+    assert listed(opened("study", link)) == [17]
+    page.click("#clear")
+    assert page.inner_text("#found") == "24 of 24 questions"
+
+
+def test_a_card_has_every_run_and_filters_find_where_they_differ(opened):
+    page = opened("study")
+    page.fill("#words", "q2")
+    assert listed(page) == [2]
+    assert page.locator(".outcome").all_inner_texts() == ["Wrong", "Correct", "Wrong"]
+    assert page.locator(".reply").all_inner_texts() == ["D", "C", "A"]
+    assert words(page.locator(".options .right")) == "C 2 ✓ right answer2"
+    page.fill("#words", "")
+    page.select_option("#pattern", "disagreement")
+    assert listed(page) == on_clips(0, 2, 4)
+
+    page.click(".gap a")
+    assert listed(page) == on_clips(0, 4)
+    page.select_option("#outcome", "correct")
+    page.select_option("#other-outcome", "not-correct")
+    assert listed(page) == on_clips(2)
+
+
+def test_not_correct_matches_the_count_in_the_chart(opened):
+    page = opened("study")
+    page.locator("#tasks .row", has_text="one chance").locator(".lane").nth(1).get_by_text("6/12").click()
+    assert listed(page) == on_clips(0, 4, 8)
+    page.select_option("#outcome", "wrong")
+    assert listed(page) == on_clips(4, 8)
+
+
+def test_likely_bad_labels_and_shortcuts_are_listed(opened):
+    page = opened("study")
+    page.click("#suspects >> text=4 questions")
+    assert listed(page) == on_clips(8, 11)
+    page.click("#suspects >> text=6 questions")
+    assert listed(page) == on_clips(0, 4, 8)
+    assert "got 6 of 24, where guessing gets about 6." in words(page.locator("#suspects"))
+    rows = [re.findall(r"\d+\.\d\d|of \d+", text) for text in page.locator("#suspects tbody tr").all_inner_texts()]
+    assert rows == [["66.67", "of 24", "66.67", "of 18"], ["58.33", "of 24", "83.33", "of 18"]]
+
+
+def test_the_keyboard_alone_reaches_filters_and_new_cards(opened):
+    page = opened("study")
+    keys = page.keyboard
+
+    def tab_to(selector):
+        for _ in range(40):
+            keys.press("Tab")
+            if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+                return
+        pytest.fail(f"Tab does not reach {selector}")
+
+    tab_to("nav a:last-child")
+    keys.press("Enter")
+    keys.press("Tab")
+    keys.press("End")
+    assert (page.evaluate("document.activeElement.id"), len(listed(page))) == ("task", 12)
+    keys.press("Home")
+    tab_to(".prompt summary")
+    keys.press("Enter")
+    page.wait_for_selector(".prompt pre")
+    page.focus("#more")
+    keys.press("Enter")
+    first_new = page.locator(".question").nth(20)
+    assert first_new.evaluate("card => card === document.activeElement")
+    assert 0 <= first_new.bounding_box()["y"] < 50
+    assert (len(listed(page)), page.is_visible("#more")) == (24, False)
+
+
+def test_other_peoples_text_stays_text(opened):
+    page = opened("study", "#questions?words=hERON&tag=half:+early")
+    assert page.locator(".reply").all_inner_texts() == [f"{MARKUP}{SPELT_OUT} Heron", "A", "A"]
+    assert page.inner_text(".question h3").startswith(MARKUP + SPELT_OUT)
+    page.locator(".prompt summary").first.click()
+    assert f"(B) {MARKUP}" in page.inner_text(".prompt pre")
+    widths = "images => Promise.all(images.map(image => image.decode().then(() => image.naturalWidth)))"
+    assert page.locator(".question img").evaluate_all(widths) == [64, 64]
+    assert ODD_TASK in page.inner_text("#tasks")
+    assert "<img id=planted" in page.inner_text("#scores")
+    assert (page.evaluate("window.hit"), page.locator("#planted").count()) == (None, 0)
+    assert not set(ESCAPES[0] + ESCAPES[-1]) & set(page.content())
+
+
+def test_each_kind_of_answer_is_shown_in_its_own_terms(opened):
+    page = opened("kinds")
+    cards = {card.locator(".id").inner_text(): card for card in page.locator(".question").all()}
+    shown = {
+        "number": "The right answer is 3. Correct .* Read as 3 ",
+        "span": r"The right answer is 0.5 to 1.5 s. Correct .* Read as 0.5 to 1.3 s .* IoU 0.80\.",
+        "sofa": f"The right answer is sofa. Correct .* The judge {JUDGE} said yes.",
+        "colour": f"Wrong .* The judge {JUDGE} said no.",
+        "folder": r"1 · 0.25 s 2 · 0.75 s The 2 frames sent",
+        "image": "The image sent.",
+        "failed": r"The request failed, .* Error, not the model's reply .*No route to \[address\]",
+    }
+    for name, pattern in shown.items():
+        assert re.search(pattern, words(cards[name]), re.IGNORECASE), words(cards[name])
+    assert [cards[name].locator("img").count() for name in ("folder", "image", "failed")] == [2, 1, 4]
+    steps = page.locator(".sequence tbody tr").all_inner_texts()
+    assert (len(steps), " ".join(steps[0].split())) == (4, "1 A (action aaa) ✗ J (action jjj)")
+    assert page.locator("#overview thead th").all_inner_texts()[1:] == [
+        "mixed\nmacro",
+        "stills\nmacro",
+        "VECTOR\nmacro",
+        "Average",
+    ]
+
+    charted = page.locator("#tasks .levels .name").evaluate_all("all => all.map(one => one.innerText.split(' ')[0])")
+    assert "broken_pattern_AB_L1" in charted
+    assert set(charted) <= set(page.locator("#task option").all_inner_texts())
+
+
+def test_thirty_runs_are_ranked_and_folded(opened):
+    page = opened("thirty", "#questions?id=q2&outcome=correct")
+    assert page.locator("#question-data").get_attribute("type") == "application/gzip"
+    assert page.locator(".answer").count() == 4
+    assert page.locator(".reply").first.inner_text() == "C"
+    page.click("text=26 more answers. Of all 30, 1 correct")
+    page.wait_for_selector(".rest .answer")
+    assert page.locator(".answer").count() == 30
+    assert page.locator("#scores").bounding_box()["height"] < 2400
+
+
+@pytest.mark.parametrize("name", ["study", "kinds", "thirty"])
+def test_a_phone_shows_counts_and_chance_and_needs_no_sideways_scrolling(opened, name):
+    page = opened(name, viewport=PHONE)
+    assert re.search(r"chance [\d.<]+ .* \d+/\d+", words(page.locator("#tasks")))
+    page.locator("section:not(#questions) details").evaluate_all("all => all.forEach(one => one.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    gaps = """axes => axes.flatMap(axis => {
+        const boxes = [...axis.querySelectorAll('text')].map(one => one.getBoundingClientRect()).filter(box => box.width);
+        return boxes.slice(1).map((box, place) => box.left - boxes[place].right);
+    })"""
+    assert min(page.locator(".axis").evaluate_all(gaps)) > 10
