@@ -45,14 +45,15 @@ def _has_labels(entry: Entry, task: str) -> bool:
 
 
 def by_level(entries: Sequence[Entry]) -> list[list[str]]:
-    """The names of each family's tasks, the easiest first. Empty unless every task has a level."""
+    """The names of each family's tasks, the easiest first. Empty unless all have levels, and some several."""
     families: dict[str, set[str]] = defaultdict(set)
     for entry in entries:
         for task in entry.score.tasks:
             if task not in entry.levels:
                 return []
             families[entry.levels[task][0]].add(entry.task_name(task))
-    return [sorted(names) for names in families.values()]
+    several = any(len(names) > 1 for names in families.values())
+    return [sorted(names) for names in families.values()] if several else []
 
 
 def by_tag(entries: Sequence[Entry]) -> dict[str, ByTask]:

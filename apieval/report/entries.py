@@ -95,8 +95,8 @@ class Entry:
 
     @property
     def phrases(self) -> list[str]:
-        values = values_of(self.record)
-        return [self.discreet(value.words) for name, value in values.items() if value.words and name != "model"]
+        words = {name: value.words for name, value in values_of(self.record).items() if value.words and name != "model"}
+        return [f"weights {text}" if name == "weights" else self.discreet(text) for name, text in words.items()]
 
     @property
     def provenance(self) -> dict[str, str]:

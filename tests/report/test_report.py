@@ -18,7 +18,7 @@ from apieval.report import pictures
 from apieval.report.privacy import bare_name, without_addresses, without_folders
 from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
-from tests.conftest import PRICE
+from tests.conftest import PRICE, ROOT
 from tests.fake.core import error, reads_the_clip
 from tests.specs import TVBENCH_COUNTS
 
@@ -352,6 +352,42 @@ def test_the_headline_is_the_first_metric_and_tags_break_it_down(run, report, fa
     assert re.search(r"moments recall .* mIoU .* 1 frame 50.00 .*? mIoU 60.00", page.text("scores"))
     assert re.search(r"By room .* a 1 100.00 .* of 2 b 1 0.00", page.text("tags"))
     assert "1 question got the same wrong answer" in page.text("suspects")
+
+
+def test_rotated_options_and_repeats_meet_on_one_card(run, report, fake):
+    fake.model = lambda seen: re.search(r"\((\w)\) 1\b", seen.text)[1]
+    run("--repeats", 2)
+    run("--probe", "rotate-options")
+    page = report("runs", "--no-frames")
+    assert len(page.data["question"]["questions"]) == 12
+    answers = [answer for answer in page.answers if answer["id"] == "q1"]
+    assert [(a.get("repeat"), a["chose"], a["right"], a["read"] == "B (1)") for a in answers] == [
+        (1, 1, 1, True),
+        (2, 1, 1, True),
+        (None, 1, 1, False),
+    ]
+    assert "another order" in answers[2]["remarks"]
+
+
+def test_a_caption_is_shown_with_the_judges_question_and_pick(run, report, fake, questions, tmp_path):
+    row = {"video": str(questions.with_name("0.mp4")), "question": "Describe it.", "candidates": ["up", "down"]}
+    clips.write_lines(tmp_path / "captions.jsonl", [row | {"answer": "up"}])
+    marking = 'marking = { judge_question = "Which way?" }'
+    Path("captions.toml").write_text(f'annotations = "captions.jsonl"\nkind = "caption"\n{marking}\n')
+    Path("apieval.toml").write_text(
+        f'[models.grader]\nprovider = "openai"\nmodel = "gpt-6-sol"\nbase_url = "{fake.base_url("openai")}"\n'
+    )
+    fake.model = lambda seen: "It sinks." if seen.pictures else "B"
+    page = report(run("--judge", "grader", benchmark="captions.toml").folder, "--no-frames")
+    [answer] = page.answers
+    assert (answer["outcome"], answer["chose"], answer["remarks"]) == ("wrong", 1, "The judge gpt-6-sol said B.")
+    assert page.data["question"]["texts"][answer["judgeQuestion"]] == "Which way?"
+    assert "letters" not in page.sections
+
+
+def test_a_run_of_the_first_release_is_shown(report):
+    page = report(ROOT / "tests/formats/1/run")
+    assert [bool(answer["pictures"]) for answer in page.answers] == [True] * 6
 
 
 def test_a_question_without_a_label_is_shown_and_not_marked(run, report, fake, questions, tmp_path, monkeypatch):

@@ -274,9 +274,9 @@ def test_each_kind_of_answer_is_shown_in_its_own_terms(opened):
         "Average",
     ]
 
-    charted = page.locator("#tasks .levels .name").evaluate_all("all => all.map(one => one.innerText.split(' ')[0])")
+    charted = page.locator("#tasks .name").evaluate_all("all => all.map(one => one.innerText.split(/\\s/)[0])")
     assert "broken_pattern_AB_L1" in charted
-    assert set(charted) <= set(page.locator("#task option").all_inner_texts())
+    assert sorted(charted) == sorted(page.locator("#task option").all_inner_texts()[1:])
 
 
 def test_thirty_runs_are_ranked_and_folded(opened):
@@ -297,7 +297,8 @@ def test_a_phone_shows_counts_and_chance_and_needs_no_sideways_scrolling(opened,
     page.locator("section:not(#questions) details").evaluate_all("all => all.forEach(one => one.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
     gaps = """axes => axes.flatMap(axis => {
-        const boxes = [...axis.querySelectorAll('text')].map(one => one.getBoundingClientRect()).filter(box => box.width);
+        const labels = [...axis.querySelectorAll('text')];
+        const boxes = labels.map(label => label.getBoundingClientRect()).filter(box => box.width);
         return boxes.slice(1).map((box, place) => box.left - boxes[place].right);
     })"""
     assert min(page.locator(".axis").evaluate_all(gaps)) > 10

@@ -92,7 +92,7 @@ function headOf(question) {
   link.href = addressOf({ benchmark: question.benchmark, id: question.id });
   const facts = [!byId("benchmark").parentNode.hidden && question.benchmark, !question.id.startsWith(`${question.task}/`) && question.task, ...question.tags];
   const flags = question.patterns.map((pattern) => PATTERNS[pattern] && element("span", "caveat", PATTERNS[pattern]));
-  return element("div", "meta", link, element("span", "quiet", facts.filter(Boolean).join(" · ")), ...flags);
+  return element("div", "meta", link, element("span", "quiet", [...new Set(facts)].filter(Boolean).join(" · ")), ...flags);
 }
 
 function cardOf(data, { question, answers, others }) {
