@@ -77,7 +77,7 @@ class VideoIndex:
         return sha256
 
     async def info(
-        self, files: Mapping[str, Path], pool: DecoderPool, counting: Counting
+        self, files: Mapping[str, Path], pool: DecoderPool, counting: Counting = lambda *_: None
     ) -> dict[str, VideoInfo | MediaError]:
         """For each content hash, its file's facts or why it has none."""
         return await _for_each(files, lambda sha256: self._info(sha256, files[sha256], pool), pool, counting)
