@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import Rig
-from bench.rows import cpu, memory, pace, studies, waits
+from bench.rows import cpu, memory, pace, scale, studies, waits
 from bench.tools import Tools
 from bench.workloads import Workloads
 
@@ -21,6 +21,9 @@ ROWS = {
     "limit": pace.untold_limit,
     "refusals": pace.random_refusals,
     "limits": pace.unseen_limits,
+    "small": scale.small_requests,
+    "many": scale.many_questions,
+    "first": scale.first_request,
     "cached": waits.cached_run,
     "commands": waits.help_and_score,
     "report": waits.report,

@@ -20,9 +20,12 @@ class Cost(NamedTuple):
     # The sum of each process's own peak RSS. Shared pages count in each, so the true peak is lower.
     peak_mb: float
     output: str
+    largest_mb: float
 
 
-def cost_of(command: Sequence[object], environment: Mapping[str, str] | None = None) -> Cost:
+def cost_of(
+    command: Sequence[object], environment: Mapping[str, str] | None = None, statuses: Sequence[int] = (0,)
+) -> Cost:
     words = [str(word) for word in command]
     peaks_kb: dict[int, int] = {}
     ended = threading.Event()
@@ -44,9 +47,15 @@ def cost_of(command: Sequence[object], environment: Mapping[str, str] | None = N
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         said = output.read()
-    if process.returncode:
+    if process.returncode not in statuses:
         raise SystemExit(f"{' '.join(words)} ended with {process.returncode}:\n{said[-3000:]}")
-    return Cost(usage.ru_utime + usage.ru_stime, wall_s, sum(peaks_kb.values()) * 1024 / 1e6, said)
+    return Cost(
+        usage.ru_utime + usage.ru_stime,
+        wall_s,
+        sum(peaks_kb.values()) * 1024 / 1e6,
+        said,
+        max(peaks_kb.values(), default=0) * 1024 / 1e6,
+    )
 
 
 def _note_peaks(pid: int, peaks_kb: dict[int, int]) -> None:

@@ -17,7 +17,7 @@ APIEVAL = [sys.executable, "-m", "apieval"]
 INSPECT_AI = "inspect-ai==0.3.298"
 _BASELINES = Path(__file__).with_name("baselines")
 # Nothing of the user's keys, addresses or proxies reaches a tool.
-_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "LD_LIBRARY_PATH")
+_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONPATH")
 _KEY = "not-a-real-key"
 
 
@@ -47,17 +47,21 @@ class Tools:
         effort: str = "low",
         cache: Path | None = None,
         launcher: Sequence[str] = APIEVAL,
+        statuses: Sequence[int] = (0,),
     ) -> Trial:
         """Without a `cache`, nothing is cached at the start."""
         folder = self.new_folder()
         aim = ["--provider", provider, "--base-url", server.url, "--effort", effort]
         places = ["--out", folder / "run", "--cache-dir", cache or folder / "cache"]
-        trial = _trial([*launcher, "run", *aim, *places, *workload.flags, *flags], server, folder)
+        trial = _trial([*launcher, "run", *aim, *places, *workload.flags, *flags], server, folder, statuses)
         shutil.rmtree(folder / "cache", ignore_errors=True)
         return trial
 
     def plain(self, server: Server, workload: Workload) -> Trial:
         return _trial([sys.executable, _BASELINES / "plain.py", workload.questions, "low"], server, self.new_folder())
+
+    def bare_loop(self, server: Server, workload: Workload, way: str) -> Trial:
+        return _trial([sys.executable, _BASELINES / "bare_loop.py", workload.count, way], server, self.new_folder())
 
     def inspect_ai(self, server: Server, workload: Workload, effort: str = "low") -> Trial:
         folder = self.new_folder()
@@ -77,11 +81,11 @@ class Tools:
         return python
 
 
-def _trial(command: Sequence[object], server: Server, folder: Path) -> Trial:
+def _trial(command: Sequence[object], server: Server, folder: Path, statuses: Sequence[int] = (0,)) -> Trial:
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     environment |= {"OPENAI_API_KEY": _KEY, "GEMINI_API_KEY": _KEY, "OPENAI_BASE_URL": server.url}
     environment |= {"XDG_DATA_HOME": str(folder), "XDG_CACHE_HOME": str(folder)}
-    return Trial(cost_of(command, environment), server.take_log(), folder)
+    return Trial(cost_of(command, environment, statuses), server.take_log(), folder)
 
 
 def require_same_work(workload: Workload, *trials: Trial) -> None:

@@ -95,7 +95,9 @@ class Entry:
 
     @property
     def phrases(self) -> list[str]:
-        words = {name: value.words for name, value in values_of(self.record).items() if value.words and name != "model"}
+        words = {
+            name: value.words for name, value in values_of(self.cell.runs[0]).items() if value.words and name != "model"
+        }
         return [f"weights {text}" if name == "weights" else self.discreet(text) for name, text in words.items()]
 
     @property

@@ -96,6 +96,6 @@ def _distance(plain: Entry, probed: Entry) -> tuple[int, ...]:
 
 def _in_words(setting: str, plain: Entry, probed: Entry) -> str:
     key = "sampling" if setting in ("frames", "fps") else setting
-    here, there = (e.discreet(v.words) if (v := values_of(e.record).get(key)) else "" for e in (probed, plain))
+    here, there = (e.discreet(v.words) if (v := values_of(e.cell.runs[0]).get(key)) else "" for e in (probed, plain))
     values = f" ({here or 'unset'} against {there or 'unset'})" if here != there else ""
     return _FLAGS.get(setting, flag(setting)) + values

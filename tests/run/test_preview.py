@@ -35,11 +35,11 @@ def test_the_saved_body_is_the_one_that_was_sent(run, cli, fake, monkeypatch, pr
 
 def test_a_question_can_be_previewed_before_it_is_asked(run, cli, aimed, fake):
     path, flags = clips.write_questions(Path("data"), 1), ["--frames", 2, "--system", "Be brief."]
-    shown = cli("show", "one/0", "--dry-run", *aimed("openai", path), *flags).out
+    shown = cli("show", "q0", "--dry-run", *aimed("openai", path), *flags).out
     assert all(words in shown for words in ("Be brief.", "2 frames of 64×48", "Answer with the letter."))
-    preview = run(*flags, "--dry-run", "--show", "one/0", "--save", "saved", benchmark=path).json["preview"]
-    assert "one/0" in run("--dry-run", "--show", "0", benchmark=path, expect=2).err
-    assert "--dry-run" in run("--show", "one/0", benchmark=path, expect=2).err
+    preview = run(*flags, "--dry-run", "--show", "q0", "--save", "saved", benchmark=path).json["preview"]
+    assert "q0" in run("--dry-run", "--show", "0", benchmark=path, expect=2).err
+    assert "--dry-run" in run("--show", "q0", benchmark=path, expect=2).err
     assert not fake.paths and not Path("runs").exists()
     run(*flags, benchmark=path)
     assert json.loads(Path("saved/request.json").read_bytes()) == fake.served[-1].body
