@@ -46,7 +46,7 @@ class Budget:
         # The role of each live attempt.
         self._in_flight: dict[str, str] = {}
         self._changed = anyio.Event()
-        for line in self.own.lines:
+        for line in self.own.lines():
             self._learn(line)
 
     @property
@@ -61,8 +61,8 @@ class Budget:
         try:
             with Lock(sign).holding():
                 with self._exclusive():
-                    known = {(line["id"], line["event"]) for line in self.capped.lines}
-                    self.capped.write(*(line for line in self.own.lines if (line["id"], line["event"]) not in known))
+                    known = {(line["id"], line["event"]) for line in self.capped.lines()}
+                    self.capped.write(*(line for line in self.own.lines() if (line["id"], line["event"]) not in known))
                 yield
         finally:
             sign.unlink(missing_ok=True)
@@ -131,9 +131,9 @@ class Budget:
     def _committed(self) -> float:
         """An unknown price is not zero: what was used before the run had a price counts at today's."""
         return self.capped.committed + sum(
-            tariff.prices.cost(Usage(**(line.get("usage") or line["bound"])))
-            for line in self.capped.unpriced.values()
-            if (tariff := self._tariffs.get(line.get("role", ""))) and tariff.prices
+            tariff.prices.cost(usage)
+            for role, usage in self.capped.unpriced.values()
+            if (tariff := self._tariffs.get(role)) and tariff.prices
         )
 
     @contextlib.contextmanager

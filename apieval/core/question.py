@@ -35,7 +35,7 @@ class Segment(NamedTuple):
     subtitles: Subtitles | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Question:
     id: str
     task: str

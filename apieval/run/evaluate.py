@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from apieval.answers.marking import with_mark
 from apieval.benchmarks.load import load
 from apieval.client.budget import Budget
 from apieval.client.client import ModelClient, recall
@@ -167,7 +168,7 @@ async def evaluate(
             if tariff.prices and (rates := tariff.record()) not in record["prices"]:
                 record["prices"] = [*record["prices"], rates]
         run_folder.write_record(out, record)
-        ledger.append(*plan.free)
+        ledger.append(*(with_mark(*marked.marked[row["id"]][row["repeat"]]) for row in plan.free))
         recorder = Recorder(marked, ledger, observer)
         rules = StopRules(signal, marked, recorder.progress, settings.precision, against)
         rules.after_answer()
@@ -192,12 +193,15 @@ async def evaluate(
         left = [one for one in plan.pending if not recorder.has_outcome(one.question.id, one.repeat)]
         # A video that proved damaged has nothing to estimate.
         left = [one for one in left if all(map(videos.opens, one.question.segments))]
-        run = run_folder.Run(out)
-        Summarised(run).store_in_folder()
         remaining = forecast(left, marked, 0, model, videos, tariffs, budget)
+        for row in plan.superseded:
+            if row["repeat"] not in marked.marked[row["id"]]:
+                marked.add(row)
+        run = run_folder.Run(out)
+        Summarised(run, marked).store_in_folder()
         return Result(
             run,
-            run_folder.score_of(run),
+            run_folder.score_with_cost(run, marked),
             at_start,
             remaining,
             signal.stopped,

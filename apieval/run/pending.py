@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
-from apieval.answers.marking import mark, with_mark
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.question import Question, question_fields
@@ -41,7 +40,7 @@ _BLANK: Row = dict.fromkeys(  # type: ignore[assignment]
 )
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class PendingQuestion:
     question: Question
     repeat: int
@@ -87,7 +86,7 @@ class PendingQuestion:
             if verdict is None:
                 why = "cannot be read" if reply.outcome == "answered" else f"was {reply.outcome}"
                 row |= {"status": "failed", "error": f"the judge's verdict {why}"}
-        return marked_row(row, self.question)
+        return about(self.question, row)
 
     def failed_row(self, model: Model, error: str) -> Row:
         call = self.next_call()
@@ -96,7 +95,7 @@ class PendingQuestion:
             row = self._answered(model, by_model(self.steps)[0][-1]) | {"judge": _judgement(model, call)}
         else:
             row = self._row(model, call, model.key(call))
-        return marked_row(row | {"status": "failed", "error": error}, self.question)
+        return about(self.question, row | {"status": "failed", "error": error})
 
     def _answered(self, model: Model, step: Step) -> Row:
         call, key, entry, reply, cached = step
@@ -173,7 +172,6 @@ def is_about(row: Row, question: Question) -> bool:
     return question_fields(question).items() <= {"tags": {}, "marking": {}, **row}.items()
 
 
-def marked_row(row: Row, question: Question) -> Row:
-    """`row`, marked against the question as it now stands."""
-    row = cast(Row, {**row, **question_fields(question), "time": now()})
-    return with_mark(row, mark(row))
+def about(question: Question, row: Row) -> Row:
+    """`row` with the question as it now stands. It gets its mark when it is written."""
+    return cast(Row, {**row, **question_fields(question), "time": now()})

@@ -9,7 +9,7 @@ from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.question import Question
 from apieval.core.records import CacheEntry, Row, key_of
-from apieval.run.pending import PendingQuestion, is_about, marked_row, stored_in
+from apieval.run.pending import PendingQuestion, about, is_about, stored_in
 from apieval.run.strategy import strategy_for
 from apieval_providers.contract import Reply
 
@@ -21,13 +21,16 @@ class Plan:
     # Outcomes that the ledger has, and those that it is about to get at no cost.
     kept: list[Row] = field(default_factory=list)
     free: list[Row] = field(default_factory=list)
+    # The last rows of pending questions, such as failures, which count until they are replaced.
+    superseded: list[Row] = field(default_factory=list)
     pending: list[PendingQuestion] = field(default_factory=list)
     # The id and outcome key of ledger rows that answer a request which is no longer the question's.
     outdated: list[tuple[str, str]] = field(default_factory=list)
 
     def drop(self, ids: Collection[str]) -> None:
         self.questions = {place: question for place, question in self.questions.items() if question.id not in ids}
-        self.kept, self.free = ([row for row in rows if row["id"] not in ids] for rows in (self.kept, self.free))
+        for rows in (self.kept, self.free, self.superseded):
+            rows[:] = [row for row in rows if row["id"] not in ids]
         self.pending = [pending for pending in self.pending if pending.question.id not in ids]
 
 
@@ -55,11 +58,13 @@ def make_plan(
     failed_before: list[PendingQuestion] = []
     for question in questions.values():
         for repeat in range(repeats):
-            pending, earlier = PendingQuestion(question, repeat, strategy), history[question.id, repeat]
+            pending, earlier = PendingQuestion(question, repeat, strategy), history.get((question.id, repeat), [])
             call = pending.follow(partial(recall_from, dict(pair for row in earlier for pair in stored_in(row))))
             last, keys = (earlier[-1], pending.outcome_keys(model)) if earlier else (None, [])
             if last and key_of(last) not in keys:
                 plan.outdated.append((question.id, key_of(last)))
+            elif last and call:
+                plan.superseded.append(last)
             if call:
                 (failed_before if last and last["status"] == "failed" else plan.pending).append(pending)
             elif not last or last["status"] == "failed" or (key_of(last), last["reply"]) != (keys[-1], pending.reply):
@@ -68,7 +73,7 @@ def make_plan(
                 plan.kept.append(last)
             else:
                 # A corrected gold answer changes no request, only the mark.
-                plan.free.append(marked_row(last, question))
+                plan.free.append(about(question, last))
     # Questions that fail for good must not stand in the way of the others.
     plan.pending += failed_before
     return plan

@@ -139,6 +139,8 @@ class Runner:
         if row["status"] == "failed":
             self._rules.after_failure(Failure(FailureKind.BAD_REQUEST, row["error"] or ""))
         else:
+            # They hold the raw responses.
+            pending.steps.clear()
             self._rules.after_answer()
 
     def _record_failure(self, pending: PendingQuestion, error: Failure | MediaError) -> None:

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -21,12 +22,16 @@ class JsonLog(Generic[Line]):
         self._lines = 0
 
     def read_new(self) -> list[Line]:
+        return list(self.new_lines())
+
+    def new_lines(self) -> Iterator[Line]:
         """The lines since the last call. A torn last line is not one yet."""
-        rows = []
         try:
+            if self.path.stat().st_size == self._offset:
+                return
             file = self.path.open("rb")
         except FileNotFoundError:
-            return []
+            return
         with file:
             file.seek(self._offset)
             for line in file:
@@ -36,13 +41,12 @@ class JsonLog(Generic[Line]):
                 self._offset += len(line)
                 self._lines += line.endswith(b"\n")
                 if row is not None:
-                    rows.append(row)
+                    yield row
                 elif line.strip():
                     raise ApievalError(
                         f"{self.path}, line {self._lines + (not line.endswith(_NEWLINE))}, is damaged, or apieval did "
                         "not write this file. Fix or delete that line, or give another path."
                     )
-        return rows
 
     def _is_torn(self, tail: bytes) -> bool:
         # A crash can leave zeros where a line was to go.

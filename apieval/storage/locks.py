@@ -1,14 +1,17 @@
 """Locks between processes, also on cluster storage that has none of its own."""
 
 import errno
-from collections.abc import Iterator
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-
-from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from apieval.errors import ApievalError
 
+_POLL_S = 0.005
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 
 
@@ -17,31 +20,54 @@ class Held(ApievalError):
 
 
 class Lock:
+    """It is taken twice for each request, and filelock's own takes as long as the rest of a small one."""
+
     def __init__(self, path: Path, when_held: str = "") -> None:
         self._path, self._when_held = path, when_held
-        self._lock: BaseFileLock = FileLock(path, fallback_to_soft=False)
-
-    @property
-    def outlives_a_kill(self) -> bool:
-        """A marker file stands in for a lock, and nothing shows that its maker on another machine has died."""
-        return isinstance(self._lock, SoftFileLock)
+        # A marker file stands in for the lock, and nothing shows that its maker on another machine has died.
+        self.outlives_a_kill = False
 
     @contextmanager
     def holding(self, wait_s: float = 0) -> Iterator[None]:
-        self._acquire(wait_s)
+        release = self._acquire(wait_s)
         try:
             yield
         finally:
-            self._lock.release()
+            release()
 
-    def _acquire(self, wait_s: float) -> None:
+    def _acquire(self, wait_s: float) -> Callable[[], None]:
+        deadline = time.monotonic() + wait_s
+        while not self.outlives_a_kill:
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                os.close(descriptor)
+                self.outlives_a_kill = error.errno in _NO_LOCKS
+                if not (self.outlives_a_kill or isinstance(error, BlockingIOError)):
+                    raise
+                if not self.outlives_a_kill and time.monotonic() >= deadline:
+                    raise Held(self._when_held) from None
+                time.sleep(_POLL_S)
+                continue
+            # Its last holder may have deleted it, and then this lock would keep nobody out.
+            if os.fstat(descriptor).st_nlink:
+                return partial(_release, descriptor)
+            os.close(descriptor)
+        return self._mark(wait_s)
+
+    def _mark(self, wait_s: float) -> Callable[[], None]:
+        from filelock import SoftFileLock, Timeout
+
+        marker = SoftFileLock(f"{self._path}.apieval-marker")
         try:
-            self._lock.acquire(wait_s, poll_interval=0.005)
+            marker.acquire(wait_s, poll_interval=_POLL_S)
         except Timeout:
-            remedy = f" If it has ended, delete {self._lock.lock_file}." if self.outlives_a_kill else ""
-            raise Held(self._when_held + remedy) from None
-        except OSError as error:
-            if error.errno not in _NO_LOCKS or self.outlives_a_kill:
-                raise
-            self._lock = SoftFileLock(f"{self._path}.apieval-marker")
-            self._acquire(wait_s)
+            raise Held(f"{self._when_held} If it has ended, delete {marker.lock_file}.") from None
+        return marker.release
+
+
+def _release(descriptor: int) -> None:
+    # Closing is not enough if a forked process, such as a data loader's, has a copy.
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    os.close(descriptor)

@@ -2,17 +2,19 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from sys import intern
+from typing import Any, cast
 
 from apieval.answers.kind import Parser
 from apieval.answers.marking import with_mark
 from apieval.core.records import Row, RunRecord
 from apieval.errors import ApievalError
-from apieval.files import read_own, require_format, write_whole
+from apieval.files import Json, read_own, require_format, write_whole
 from apieval.scoring import summary
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score, score
@@ -24,6 +26,7 @@ FORMAT = 2
 RECORD, LEDGER, SPEND = "run.json", "ledger.jsonl", "spend.jsonl"
 _RECORD_FIELDS = {"benchmark", "settings", "selected_counts", "full_counts", "repeats", "order", "outdated"}
 ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
+_SHARED = {"settings", "media", "segments", "options", "tags", "marking", "asked", "status", "kind", "model", "tier"}
 
 
 def read_record(path: Path) -> RunRecord | None:
@@ -47,11 +50,21 @@ def write_record(path: Path, record: RunRecord) -> None:
 
 
 def read_rows(ledger: JsonLog[Row]) -> list[Row]:
-    rows = ledger.read_new()
-    for number, row in enumerate(rows, 1):
+    rows: list[Row] = []
+    for row in ledger.new_lines():
         if lacking := ROW_FIELDS - row.keys():
-            raise ApievalError(f"{ledger.path}: row {number} lacks {', '.join(sorted(lacking))}. Delete that row.")
+            names = ", ".join(sorted(lacking))
+            raise ApievalError(f"{ledger.path}: row {len(rows) + 1} lacks {names}. Delete that row.")
+        rows.append(cast(Row, _compact(row, rows[-1] if rows else {})))
     return rows
+
+
+def _compact(row: Mapping[str, Any], before: Mapping[str, Any]) -> Json:
+    """Each line is parsed with its own copy of every name and setting, which would triple the memory."""
+    return {
+        intern(name): before[name] if name in _SHARED and before.get(name, ()) == value else value
+        for name, value in row.items()
+    }
 
 
 @contextmanager
@@ -98,7 +111,8 @@ class Run:
     @property
     def rows(self) -> list[Row]:
         """The ledger rows that count: the last for each selected question and repeat, with today's reading."""
-        return [with_mark(row, mark) for row, mark in marked(self).rows()]
+        # Copied, since rows that were read together share their equal parts.
+        return [deepcopy(with_mark(row, mark)) for row, mark in marked(self).rows()]
 
 
 def marked(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> MarkedRun:

@@ -34,10 +34,12 @@ _UNREAD |= {"model", "tier", "latency_s", "stop_reason", "cached", "attempts", "
 class Summarised:
     """Reading one writes nothing into the run's folder."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, marks: MarkedRun | None = None) -> None:
+        """The run's writer has its `marks` already."""
         self.run, self.record, self.path = run, run.record, run.path
         self._key = _key_of(run)
-        self._body = _read(run.path / SUMMARY, self._key) or _read(_cached_at(run.path), self._key) or self._made()
+        stored = _read(run.path / SUMMARY, self._key) or _read(_cached_at(run.path), self._key)
+        self._body = stored or (_body_of(marks) if marks else self._made())
         values = json.loads(self._body[: self._body.index(b"\n")])
         self.summary = Summary(**values | {"headline": values["headline"] and Interval(**values["headline"])})
 
@@ -55,13 +57,16 @@ class Summarised:
 
     def _made(self) -> bytes:
         size = _size(ledger := self.path / LEDGER)
-        marks = MarkedRun(self.record, _rows(ledger))
-        answers = answers_of(marks)
-        body = json_line(asdict(summarise(marks, answers))) + json_line(list(zip(*answers, strict=True)))
+        body = _body_of(MarkedRun(self.record, _rows(ledger)))
         # A live run may have added rows since the key was made.
         if self._key.startswith(f"{size}-") and size == _size(ledger):
             _write(_cached_at(self.path), self._key, body)
         return body
+
+
+def _body_of(marks: MarkedRun) -> bytes:
+    answers = answers_of(marks)
+    return json_line(asdict(summarise(marks, answers))) + json_line(list(zip(*answers, strict=True)))
 
 
 def unsummarised_bytes(folder: Path) -> int:

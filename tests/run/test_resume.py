@@ -120,8 +120,8 @@ def test_the_cache_shows_its_size_and_is_pruned(run, cli, fake, tmp_path):
             for part, size in cli("cache", "--cache-dir", "own", "--json", *flags).json["parts"].items()
         }
 
-    assert sizes() == {"responses": 12, "frames": 12, "videos": 24}
-    assert sizes("prune") == {"responses": 12, "frames": 0, "videos": 0}
+    assert sizes() == {"responses": 12, "frames": 12, "videos": 24, "summaries": 0}
+    assert sizes("prune") == {"responses": 12, "frames": 0, "videos": 0, "summaries": 0}
     assert sizes("prune", "--responses", "--older-than", 1)["responses"] == 12
     assert sizes("prune", "--responses")["responses"] == 0
     assert (tmp_path / "own/responses/notes.txt").exists()
