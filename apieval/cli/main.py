@@ -30,7 +30,7 @@ COMMANDS = {
         "compare": "Test the difference between two runs.",
         "probe": "See whether a score rests on time.",
         "sweep": "Run a list or grid of settings under one cap.",
-        "table": "Make a table of models and benchmarks, for a paper or a spreadsheet.",
+        "table": "Make a paper's table of models and benchmarks.",
         "plot": "Draw tasks, cost, probes or a curve over checkpoints.",
         "report": "Write runs up as one HTML file.",
         "submission": "Write what TVBench's authors ask of a result.",
@@ -42,6 +42,7 @@ COMMANDS = {
         "cancel": "Cancel a run's batch jobs.",
         "merge": "Join the shards of a run.",
         "cache": "Show the cache's size, or prune it.",
+        "completion": "Print the Tab completion script for a shell.",
     },
 }
 

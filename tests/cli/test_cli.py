@@ -30,3 +30,10 @@ def test_a_mistake_is_named(cli, words, said):
 @pytest.mark.parametrize("cap", ["1.5", "$1.50", " 1.5 "])
 def test_a_cap_may_be_written_as_money(cli, cap):
     assert cli(*DEMO.split(), "--max-cost", cap, "--dry-run", "--json").json["cap_usd"] == 1.5
+
+
+def test_bash_completes_commands_and_flags(cli):
+    Path("completion.bash").write_text(cli("completion", "bash").out)
+    script = 'source completion.bash; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _apieval; echo "${COMPREPLY[@]}"'
+    for words, completed in ((["ta"], "table"), (["run", "--max-c"], "--max-cost")):
+        assert subprocess.check_output(["bash", "-c", script, "-", "apieval", *words], text=True).split() == [completed]
