@@ -1,5 +1,8 @@
 """What a slip of the hand gets."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 
 DEMO = "run --benchmark demo --provider gemini"
