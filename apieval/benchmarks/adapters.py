@@ -1,5 +1,6 @@
 """The row conversions that need code. Each completes a question that has its id, task, tags and videos."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,29 @@ from apieval.core.cells import InputRow, RowError, as_text, as_whole_number
 from apieval.core.question import LETTERS, Question
 
 Adapter = Callable[[Question, InputRow], Question]
+# "B. down", "Option 1: a dog runs" and "Sentence A: a dog runs".
+_OPTION_LINE = re.compile(r"\s*([A-Z](?=\.)|[A-Z][a-z]+ \w(?=:))[.:]\s*(\S.*?)\s*")
+
+
+def tempcompass(question: Question, row: InputRow) -> Question:
+    """Options are lines of the question, and the answer is one of those lines."""
+    text = row.text("question")
+    if question.task == "yes_no":
+        return replace(question, kind="text", text=text, gold=row.text("answer").lower())
+    asks, answers = ("mc_question", "mc_answer") if question.task == "captioning" else ("question", "answer")
+    stem, *lines = filter(str.strip, row.text(asks).splitlines())
+    found = [match for line in lines if (match := _OPTION_LINE.fullmatch(line))]
+    labels, options = [match[1] for match in found], [match[2] for match in found]
+    if not 2 <= len(found) == len(lines) <= len(LETTERS):
+        raise RowError(f"`{asks}` must be a question, and then a line such as `A. up` for each option")
+    if not (answer := _OPTION_LINE.match(row.text(answers))) or answer[1] not in labels:
+        raise RowError(f"`{answers}` must be one of the option lines of `{asks}`")
+    question = replace(question, options=options, gold=LETTERS[labels.index(answer[1])])
+    if question.task == "captioning":
+        marking = {**question.marking, "judge_question": stem}
+        return replace(question, kind="caption", template="caption", text=text, marking=marking)
+    marking = {**question.marking, **({"labels": labels} if len(labels[0]) > 1 else {})}
+    return replace(question, kind="choice", template=question.template or "choice", text=stem, marking=marking)
 
 
 def vector(question: Question, row: InputRow) -> Question:
@@ -74,4 +98,4 @@ _VECTOR_TASKS: dict[str, Adapter] = {
     "task4": partial(_odd_clip, "Which clip is of another category than the rest?"),
     "task5": partial(_odd_clip, "Which clip interrupts the pattern?"),
 }
-ADAPTERS: dict[str, Adapter] = {"vector": vector}
+ADAPTERS: dict[str, Adapter] = {"tempcompass": tempcompass, "vector": vector}

@@ -16,7 +16,7 @@ from apieval.errors import ApievalError
 REQUIRED = ("video", "question", "answer")
 _OPTIONAL = ("id", "task", "start", "end")
 # A published benchmark may use these names for something else, so there they count only if `columns` lists them.
-_ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate")
+_ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate", "subtitles")
 _LOOKS_LIKE_OPTIONS = re.compile(r"options|choices|[a-h]|a\d|(option|opt|choice|candidate)[ _-]?[a-z\d]")
 LONGEST_TAG, MOST_TAG_VALUES, MOST_OTHER_COLUMNS = 80, 100, 100
 # With more values than this, a column that never repeats one identifies rows and does not group them.

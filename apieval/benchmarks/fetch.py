@@ -61,7 +61,7 @@ def _from_hub(source: Source, folder: Path, mirror: str | None, say: Say) -> Non
 def _from_github(spec: Spec, source: Source, folder: Path, mirror: str | None, say: Say) -> None:
     root = f"{(mirror or _GITHUB).rstrip('/')}/{source.repository}/{source.revision}/{source.path}".rstrip("/")
     with httpx2.Client(follow_redirects=True, timeout=60) as http:
-        for name, sha256 in {spec.annotation_file(name): task.sha256 for name, task in spec.tasks.items()}.items():
+        for name, sha256 in {spec.annotation_files(name)[0]: task.sha256 for name, task in spec.tasks.items()}.items():
             if (path := folder / name).exists():
                 if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
                     raise _in_the_way(path)

@@ -45,12 +45,18 @@ class Finder:
             return self._search(twin, parts, doubled=True)
         return None
 
-    def _child(self, folder: Path, name: str) -> Path | None:
+    def has_entries(self, folder: Path) -> bool:
+        return bool(self._listing(folder))
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
             self._listings[folder] = {}
             for entry in os.listdir(folder) if os.access(folder, os.R_OK) and folder.is_dir() else []:  # noqa: PTH208
                 self._listings[folder].setdefault(folded(entry), []).append(entry)
-        spellings = self._listings[folder].get(folded(name), [])
+        return self._listings[folder]
+
+    def _child(self, folder: Path, name: str) -> Path | None:
+        spellings = self._listing(folder).get(folded(name), [])
         if name in spellings or len(spellings) == 1:
             return folder / (name if name in spellings else spellings[0])
         return None

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import platformdirs
 
@@ -17,6 +18,7 @@ from apieval.answers.reading.text import Reading
 from apieval.benchmarks import plugins
 from apieval.benchmarks.columns import expected_names, from_flags
 from apieval.benchmarks.finder import Finder
+from apieval.benchmarks.layouts import LAYOUTS
 from apieval.benchmarks.questions import QuestionReader
 from apieval.benchmarks.spec import BUILT_IN, EVERY_TASK, Spec, described
 from apieval.benchmarks.tables import Rows, read_table
@@ -47,6 +49,7 @@ def load(
     videos: Path | None = None,
     column: Sequence[str] = (),
     answers: str | None = None,
+    split: str | None = None,
 ) -> Benchmark:
     for flag, folder in (("--data", data), ("--videos", videos)):
         if folder and not folder.is_dir():
@@ -56,12 +59,14 @@ def load(
     if not ((spec := described(benchmark)) or os.path.isfile(path)):  # noqa: PTH113
         names = ", ".join([*BUILT_IN, *plugins.names()])
         raise ApievalError(f"--benchmark {benchmark} is not {names} or an existing question file.")
+    split = (spec or Spec(path.stem)).split_named(split)
     if spec is None:
         spec = _as_flags_say(Spec(path.stem), column, answers)
         return from_rows(spec, path, read_table(path, expected_names(spec)), (videos or data or path.parent).absolute())
     if benchmark.lower() in BUILT_IN and not spec.source and (data or videos):
         raise ApievalError(f"{spec.name} comes with its own questions and videos. Leave out --data and --videos.")
-    return _from_folder(_as_flags_say(spec, column, answers), (data or _usual_folder(spec)).absolute(), videos)
+    spec = _as_flags_say(spec.of_split(split), column, answers)
+    return replace(_from_folder(spec, (data or usual_folder(spec)).absolute(), videos), split=split)
 
 
 def _as_flags_say(spec: Spec, column: Sequence[str], answers: Any) -> Spec:
@@ -83,7 +88,7 @@ def fetch_folder(spec: Spec) -> Path:
     return root / (spec.folder or spec.name) if spec.published else spec.home / spec.folder
 
 
-def _usual_folder(spec: Spec) -> Path:
+def usual_folder(spec: Spec) -> Path:
     if not (spec.source and spec.published):
         return Path(os.path.normpath(spec.home / spec.folder))
     places = [Path(spec.folder or spec.name), fetch_folder(spec)]
@@ -95,35 +100,60 @@ def _usual_folder(spec: Spec) -> Path:
     )
 
 
+class TableFile(NamedTuple):
+    path: Path
+    # The data's own folder, which may lie within the one that the user named.
+    root: Path
+
+
+def _table_tasks(spec: Spec) -> list[str]:
+    return list(spec.tasks) if spec.has_a_table_for_each_task else [""]
+
+
+def find_tables(spec: Spec, folder: Path) -> dict[str, TableFile]:
+    """By task. A table of all tasks has the name ""."""
+    finder, tables = Finder(), {}
+    for task in _table_tasks(spec):
+        # The user may have named the folder that holds the data's own.
+        for place, name in product((folder, folder / spec.folder), spec.annotation_files(task)):
+            if path := finder.file(place, name):
+                tables[task] = TableFile(path, path.parents[min(name.count("/"), len(path.parents) - 1)])
+                break
+    return tables
+
+
+def _rows(spec: Spec, path: Path) -> Rows:
+    if not spec.layout:
+        return read_table(path, expected_names(spec), spec.sheet)
+    return LAYOUTS[spec.layout](path, spec.split.labelled)
+
+
 def _from_folder(spec: Spec, folder: Path, videos: Path | None) -> Benchmark:
-    finder = Finder()
-    wanted = {task: spec.annotation_file(task) for task in (spec.tasks if spec.has_a_table_for_each_task else [""])}
-    # The user may have named the folder that holds the data's own.
-    found = {t: finder.file(folder, name) or finder.file(folder / spec.folder, name) for t, name in wanted.items()}
-    if not (files := {task: path for task, path in found.items() if path}):
+    if not (tables := find_tables(spec, folder)):
         name = spec.name if spec.published else spec.home / f"{spec.name}.toml"
+        wanted = " or ".join([spec.annotations, *spec.other_annotations]).replace("{", "<").replace("}", ">")
         raise ApievalError(
-            f"{folder} has no {spec.annotations.replace('{', '<').replace('}', '>')}. Give --data the benchmark's "
-            f"{spec.folder or 'own'} folder, or "
+            f"{folder} has no {wanted}. Give --data the benchmark's {spec.folder or 'own'} folder, or "
             + (f"get it: apieval data fetch {name}" if spec.source else f"correct `annotations` in {name}.")
         )
-    reader = QuestionReader(spec, (videos or folder / spec.video_folder).absolute())
-    for task, name in wanted.items():
+    root = next(iter(tables.values())).root
+    home = root if spec.published and not (spec.video_folder and (folder / spec.video_folder).is_dir()) else folder
+    reader = QuestionReader(spec, (videos or home / spec.video_folder).absolute(), home)
+    for task in _table_tasks(spec):
         try:
-            if path := files.get(task):
-                if not (rows := read_table(path, expected_names(spec), spec.sheet)):
-                    raise ApievalError(f"{path} holds no questions.")
-                reader.read(path, rows, task or None)
+            if table := tables.get(task):
+                if not (rows := _rows(spec, table.path)):
+                    raise ApievalError(f"{table.path} holds no questions.")
+                reader.read(table.path, rows, task or None)
             elif not spec.tasks[task].count:
                 # With a count, the task's absence only makes the result a partial one.
-                raise ApievalError(f"{folder} has no {name}.")
+                raise ApievalError(f"{folder} has no {spec.annotation_files(task)[0]}.")
         except ApievalError as error:
             remedy = "Correct them, or fetch them again." if spec.source else "Correct them."
             reader.problems.append(Problem("Unreadable annotation files", remedy, str(error)))
     if not (spec.published or reader.problems):
         reader.problems += _names_without_questions(spec, list(reader.questions.values()))
-    # Each file lies as deep in the data's own folder as its name says, also where that folder is doubled.
-    revisions = {_revision(spec, task, path, wanted[task].count("/")) for task, path in files.items()}
+    revisions = {_revision(spec, task, table) for task, table in tables.items()}
     return _benchmark(spec, reader, folder, revisions.pop() if len(revisions) == 1 else None)
 
 
@@ -167,21 +197,22 @@ def _benchmark(spec: Spec, reader: QuestionReader, folder: Path, revision: str |
         video_remedy=partial(spec.remedy, reader.videos),
         metrics=spec.metrics,
         revision=revision or UNVERIFIED,
-        pinned_revision=spec.source.revision if spec.source else None,
+        pinned_revision=spec.pinned_revision,
         official_counts={name: task.count for name, task in spec.tasks.items() if task.count},
         defaults=spec.defaults,
         aliases={name: task.aliases for name, task in spec.tasks.items()},
         notes=spec.notes,
         problems=reader.problems,
         warnings=reader.warnings,
+        labelled=spec.split.labelled,
     )
 
 
-def _revision(spec: Spec, task: str, path: Path, depth: int) -> str | None:
+def _revision(spec: Spec, task: str, table: TableFile) -> str | None:
     if task and spec.source and (pinned := spec.tasks[task].sha256):
-        content = path.read_text(encoding="utf-8-sig", errors="replace").encode()
+        content = table.path.read_text(encoding="utf-8-sig", errors="replace").encode()
         return spec.source.revision if hashlib.sha256(content).hexdigest() == pinned else None
-    return _downloaded_from(path, path.parents[min(depth, len(path.parents) - 1)])
+    return _downloaded_from(*table)
 
 
 def download_note(path: Path, root: Path) -> Path:

@@ -13,6 +13,7 @@ from apieval.files import parse_records, read_text
 
 LARGEST_FILE_BYTES = 2**20
 _PLACEHOLDER = re.compile(r"(?<![\\\w])\{([^{}\n]+)\}|\{(question|options)\}")
+_BRACKETED = [f"({letter})" for letter in LETTERS]
 _PLAIN_NAME = re.compile(r"[A-Za-z_]+")
 
 
@@ -51,9 +52,11 @@ def template_for(question: Question, defaults: Mapping[str, str], custom: Mappin
 
 
 def render(template: str, question: Question) -> str:
+    own = [f"{label}:" for label in question.marking.get("labels", ())]
+    labels = [*own, *_BRACKETED[len(own) :]]
     values = {
         "question": question.text,
-        "options": "\n".join(f"({letter}) {text}" for letter, text in zip(LETTERS, question.options, strict=False)),
+        "options": "\n".join(f"{label} {text}" for label, text in zip(labels, question.options, strict=False)),
         "count": str(len(question.gold) if isinstance(question.gold, list) else 1),
         "clips": str(len(question.segments)),
     }

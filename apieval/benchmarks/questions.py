@@ -1,7 +1,6 @@
 """From a description and annotation rows to questions."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -10,12 +9,13 @@ from typing import Any
 
 from apieval.answers.marking import KINDS, marking_for
 from apieval.benchmarks.adapters import ADAPTERS
-from apieval.benchmarks.columns import Columns
+from apieval.benchmarks.columns import REQUIRED, Columns
 from apieval.benchmarks.finder import Finder, portable
 from apieval.benchmarks.options import BY_PLACE, Options, OtherReadings
 from apieval.benchmarks.spec import EVERY_TASK, Spec, TaskSpec
+from apieval.benchmarks.subtitle_finder import SubtitleFinder
 from apieval.benchmarks.tables import is_json
-from apieval.core.cells import InputRow, RowError, as_list, folded, shown
+from apieval.core.cells import InputRow, RowError, as_list, filled, folded, shown
 from apieval.core.question import LETTERS, Problem, Question, Segment
 
 MOST_CLIPS = 64
@@ -27,8 +27,10 @@ _ROW_MARKING = ("tolerance", "unit", "judge_question")
 class QuestionReader:
     """Bad rows are gathered in `problems`, so that all are reported at once."""
 
-    def __init__(self, spec: Spec, videos: Path) -> None:
+    def __init__(self, spec: Spec, videos: Path, data: Path | None = None) -> None:
         self._spec, self.videos, finder = spec, videos, Finder()
+        self._subtitles = SubtitleFinder(spec.subtitles, data or videos, videos, finder)
+        self._only_task = next(iter(spec.tasks)) if spec.published and len(spec.tasks) == 1 else spec.name
         self._find = finder.anywhere if spec.find_videos_by_name else finder.file
         self._located = cache(self._locate)
         self.questions: dict[str, Question] = {}
@@ -39,7 +41,7 @@ class QuestionReader:
         """With no `task`, the rows name their own."""
         columns, readings = Columns(self._spec, source, rows), OtherReadings(() if self._spec.answers else BY_PLACE)
         if not self._spec.published:
-            columns.check()
+            columns.check(REQUIRED if self._spec.split.labelled else ("video", "question"))
         for index, (place, value) in enumerate(rows):
             try:
                 question = self._question(*columns.row(value), index, task, readings)
@@ -71,10 +73,10 @@ class QuestionReader:
         readings: OtherReadings,
     ) -> Question:
         spec = self._spec
-        task = given_task or (row.text("task") if "task" in row else spec.name)
+        task = given_task or (row.text("task") if "task" in row else self._only_task)
         about = spec.tasks.get(task, _ANY_TASK)
         own_id = "id" in row and not given_task
-        question_id = row.text("id") if own_id else _filled(spec.id, row, task=task, index=str(index))
+        question_id = row.text("id") if own_id else filled(spec.id, row, task=task, index=str(index))
         template = about.prompt or (task if task in spec.prompts else EVERY_TASK if EVERY_TASK in spec.prompts else "")
         segments, tags = self._segments(row, task, about), {**about.tags, **tags}
         marking = {**spec.marking, **about.marking}
@@ -92,18 +94,20 @@ class QuestionReader:
             raise RowError(f"`video` may join at most {MOST_CLIPS} clips")
         if len(names) > 1 and interval != (None, None):
             raise RowError("`start` and `end` cannot go with several videos; cut the clips beforehand")
-        segments = []
+        segments, subtitle_file = [], self._subtitles.of(row)
         for written in names:
             name = portable(written)
             if pattern != "{video}":
-                name = _filled(pattern, row, task=task, video=name)
+                name = filled(pattern, row, task=task, video=name)
             path, is_folder = self._located(name)
             rate = self._rate(name, row, about) if is_folder else None
-            segments.append(Segment(name, path, *interval, rate=rate))
+            segments.append(Segment(name, path, *interval, rate=rate, subtitle_file=subtitle_file))
         return tuple(segments)
 
     def _locate(self, name: str) -> tuple[Path | None, bool]:
-        path = self._find(self.videos, name)
+        path, stem = self._find(self.videos, name), name.rpartition(".")[0] or name
+        for pattern in self._spec.other_video_names:
+            path = path or self._find(self.videos, pattern.replace("{name}", name).replace("{stem}", stem))
         return path, path is not None and os.path.isdir(path)  # noqa: PTH112
 
     def _rate(self, name: str, row: InputRow, about: TaskSpec) -> float:
@@ -126,6 +130,11 @@ def completed(draft: Question, row: InputRow, spec: Spec, readings: OtherReading
     """With the text, options, kind and right answer of a row that needs no adapter."""
     options = Options(row, spec.fewest_options)
     name = _named_kind(options.texts, row, spec, draft.task)
+    if not spec.split.labelled:
+        if not options.texts:
+            raise RowError("`candidates` is missing or empty, and a question without an answer needs them")
+        template = draft.template or "choice"
+        return replace(draft, kind="choice", text=row.text("question"), options=options.texts, template=template)
     text, cell = row.text("question"), row.get("answer")
     answer = listed if (listed := as_list(cell)) is not cell and not options.has(cell) else cell
     name = _fitting_kind(name, answer, options.texts)
@@ -189,18 +198,6 @@ def _fitting_kind(name: str | None, answer: Any, options: Sequence[str]) -> str:
     if KINDS[name].lettered and not KINDS[name].fits(answer, options):
         raise RowError(f"the row's kind is {name}, so `answer` cannot be {shown(answer)}")
     return name
-
-
-def _filled(pattern: str, row: InputRow, **values: str) -> str:
-    parts = _parts(pattern).copy()
-    parts[1::2] = [values.get(name) or row.text(folded(name)) for name in parts[1::2]]
-    return "".join(parts)
-
-
-@cache
-def _parts(pattern: str) -> list[str]:
-    """Plain text and names, in turn."""
-    return re.split(r"{([^{}]+)}", pattern)
 
 
 def _tasks_alike(questions: Sequence[Question], source: Path | str) -> list[str]:

@@ -2,14 +2,15 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from apieval.benchmarks import plugins
-from apieval.core.question import MACRO, MICRO, Metric
+from apieval.core.question import MACRO, MICRO, NO_PIN, Metric
 from apieval.core.records import BenchmarkRecord
+from apieval.core.subtitles import SubtitleRule
 from apieval.errors import ApievalError
 from apieval.files import read_text
 
@@ -25,10 +26,51 @@ class Source:
     host: Literal["huggingface", "github"]
     # As owner/name.
     repository: str
-    # The commit that published scores use.
-    revision: str
+    # The commit that published scores use. Without one, the newest is fetched, and it stays unverified.
+    revision: str = NO_PIN
     # The data's folder within a GitHub repository.
     path: str = ""
+    # The size of the download, where it is known.
+    gigabytes: float | None = None
+    # The hub gives it only to users who have accepted its terms.
+    gated: bool = False
+    # Glob patterns of files that no task needs.
+    unused: Sequence[str] = ()
+    # Each archive is unpacked beside itself as it is. Default: those among the videos, into a folder of their name.
+    unpack_in_place: bool = False
+
+
+@dataclass(frozen=True)
+class SubtitleSpec:
+    # Within the data's folder, or beside the videos' folder.
+    folder: str = ""
+    # A file's path within that folder, made from the row's columns.
+    name: str = "{subtitles}"
+    rule: SubtitleRule = "block"
+    # A video without a file is asked without subtitles.
+    optional: bool = False
+    # The columns that hold the seconds to subtract from each time, and the time at which an open cue ends.
+    shift: str = ""
+    duration: str = ""
+
+
+@dataclass(frozen=True)
+class SplitSpec:
+    # These take the place of the benchmark's own.
+    annotations: str
+    other_annotations: Sequence[str] = ()
+    # The official number of questions of each of its tasks.
+    counts: Mapping[str, int] = field(default_factory=dict)
+    # If not, its questions are asked and not scored. They must be choices.
+    labelled: bool = True
+    # The name of a format in report/answer_files.py, which `submission` writes.
+    submission: str = ""
+    # Other names for `--split`, in lower case.
+    aliases: Sequence[str] = ()
+    # The commit of its annotations, if they come from `annotation_source`.
+    revision: str = ""
+    # Added to the benchmark's own.
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -43,6 +85,8 @@ class TaskSpec:
     tags: Mapping[str, str] = field(default_factory=dict)
     # Of its annotation file at the pinned revision.
     sha256: str | None = None
+    # Glob patterns of the source's files that hold its videos. A file that no task names is fetched for every task.
+    files: Sequence[str] = ()
     # These take the place of the benchmark's own.
     kind: str | None = None
     frame_rate: float | None = None
@@ -66,8 +110,19 @@ class Spec:
     folder: str = ""
     # Without one there is nothing to fetch, and no pinned revision.
     source: Source | None = None
+    # The GitHub repository that has the annotations which `source` lacks.
+    annotation_source: Source | None = None
+    # The data's licence or terms of use, and the real replies whose published figures the scorer reproduces.
+    terms: str = ""
+    checked_against: str = ""
     # The table within the folder. With {task} or {prompt} in its name, each of `tasks` has its own.
     annotations: str = ""
+    # Where other copies of the data have that table. The first that exists is read.
+    other_annotations: Sequence[str] = ()
+    # The name of a function in layouts.py, for files that are not a plain table or whose copies differ.
+    layout: str | None = None
+    # Sets of questions, each with its own table. The first is the default.
+    splits: dict[str, SplitSpec] = field(default_factory=dict)
     # The sheet of an XLSX table. Default: the visible one that has the columns.
     sheet: str | None = None
     # What is particular to each task.
@@ -82,6 +137,8 @@ class Spec:
     id: str = "{task}/{index}"
     # A video's path within `video_folder`, made from {task}, {video} and the row's columns.
     video_name: str = "{video}"
+    # Where to look if that path does not exist, made from {name}, which is the path, and {stem}, without its ending.
+    other_video_names: Sequence[str] = ()
     # Within the data's folder. --videos takes its place.
     video_folder: str = ""
     # Whether to look in all sub-folders, for data whose copies differ in their layout.
@@ -90,6 +147,8 @@ class Spec:
     video_remedy: str = "A `video` is looked for in {videos}. Correct the path, or give --videos."
     # Frames a second, for videos that are folders of frames. A row's own `frame_rate` wins.
     frame_rate: float | None = None
+    # Default, unless published: the file that a row's `subtitles` names, from the videos' folder.
+    subtitles: SubtitleSpec | None = None
     # The columns that become tags. Default, unless published: the other columns with few, short values.
     tags: Sequence[str] | None = None
     # The columns that a prompt may use, besides the tags. Default, unless published: all the other columns.
@@ -113,8 +172,44 @@ class Spec:
     def has_a_table_for_each_task(self) -> bool:
         return "{task}" in self.annotations or "{prompt}" in self.annotations
 
-    def annotation_file(self, task: str) -> str:
-        return self.annotations.replace("{task}", task).replace("{prompt}", self.tasks.get(task, TaskSpec()).prompt)
+    @property
+    def split(self) -> SplitSpec:
+        """The default one, which `of_split` makes the only one."""
+        return next(iter(self.splits.values()), None) or SplitSpec(self.annotations)
+
+    def split_named(self, name: str | None) -> str | None:
+        """The split's own name, from any spelling. None for the default one."""
+        if name is None:
+            return None
+        for place, (own, split) in enumerate(self.splits.items()):
+            if name.strip().lower() in (own.lower(), *split.aliases):
+                return own if place else None
+        advice = f"Its splits are {', '.join(self.splits)}." if self.splits else "Leave out --split."
+        raise ApievalError(f"{self.name} has no split {name}. {advice}")
+
+    def of_split(self, name: str | None) -> "Spec":
+        if not self.splits:
+            return self
+        split = self.splits[name := self.split_named(name) or next(iter(self.splits))]
+        tasks = {task: replace(self.tasks.get(task, TaskSpec()), count=count) for task, count in split.counts.items()}
+        return replace(
+            self,
+            splits={name: split},
+            annotations=split.annotations,
+            other_annotations=split.other_annotations,
+            tasks=tasks or self.tasks,
+            notes=[*split.notes, *self.notes],
+        )
+
+    @property
+    def pinned_revision(self) -> str | None:
+        return self.split.revision or self.source.revision if self.source else None
+
+    def annotation_files(self, task: str) -> list[str]:
+        """The names that a task's table may have."""
+        prompt = self.tasks.get(task, TaskSpec()).prompt
+        names = (self.annotations, *self.other_annotations)
+        return [name.replace("{task}", task).replace("{prompt}", prompt) for name in names]
 
     def remedy(self, videos: Path, task: str) -> str:
         words = self.tasks.get(task, TaskSpec()).video_remedy or self.video_remedy
@@ -145,7 +240,9 @@ def described(benchmark: str) -> Spec | None:
 def _ours(name: str) -> Spec:
     """The tests check these files, so that no command waits for it."""
     values = _values(BUILT_IN[name], name, published=True)
-    values["source"] = Source(**values["source"]) if "source" in values else None
+    for key, shape in (("source", Source), ("annotation_source", Source), ("subtitles", SubtitleSpec)):
+        values[key] = shape(**values[key]) if key in values else None
+    values["splits"] = {split: SplitSpec(**keys) for split, keys in values.get("splits", {}).items()}
     values["tasks"] = {task: TaskSpec(**keys) for task, keys in values.get("tasks", {}).items()}
     values["metrics"] = [Metric(**keys) for keys in values.get("metrics", [])] or Spec.metrics
     return Spec(**values)
@@ -154,7 +251,7 @@ def _ours(name: str) -> Spec:
 def _checked(path: Path, name: str, *, published: bool) -> Spec:
     from apieval.benchmarks.spec_check import checked
 
-    keys = [key for shape in (Spec, TaskSpec, Source, Metric) for key in shape.__annotations__]
+    keys = [key for shape in (Spec, TaskSpec, SplitSpec, SubtitleSpec, Source, Metric) for key in shape.__annotations__]
     spec: Spec = checked(Spec, _values(path, name, published=published), path, keys)
     return spec
 
@@ -181,6 +278,8 @@ def defaults_of(benchmark: str) -> Mapping[str, Any]:
 def spec_of(record: BenchmarkRecord) -> Spec:
     """A user's own file may have a benchmark's name, but has not its pinned revision."""
     spec = _ours(record["name"]) if record["name"] in BUILT_IN else None
-    if spec and spec.source and spec.source.revision == record["pinned_revision"]:
-        return spec
+    if spec and spec.source:
+        pins = [spec.source.revision, *(split.revision for split in spec.splits.values())]
+        if record["pinned_revision"] in pins:
+            return spec
     return Spec(record["name"], title=record["name"])

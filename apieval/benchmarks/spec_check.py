@@ -11,8 +11,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from apieval.answers.marking import KINDS
 from apieval.benchmarks.adapters import ADAPTERS
+from apieval.benchmarks.layouts import LAYOUTS
 from apieval.core.cells import BROKEN_CHARACTER, FIELDS
-from apieval.core.question import MACRO, MICRO
+from apieval.core.question import MACRO, MICRO, NO_PIN
 from apieval.core.settings import MediaSettings, Settings
 from apieval.errors import ApievalError
 
@@ -59,7 +60,7 @@ def _suggestion(name: str, known: list[str]) -> str:
 
 
 def _faults(spec: Any) -> Iterator[str]:
-    if not spec.annotations:
+    if not (spec.annotations or spec.splits):
         yield '`annotations` is missing. Name the table, as in annotations = "questions.csv"'
     if spec.has_a_table_for_each_task and not spec.tasks:
         yield "`annotations` names a table for each task, so `tasks` must list them"
@@ -67,6 +68,12 @@ def _faults(spec: Any) -> Iterator[str]:
         yield "a `source` on github needs `tasks`, each with its table's `sha256`"
     if spec.adapter not in (None, *ADAPTERS):
         yield f"`adapter` must be one of {', '.join(ADAPTERS)}"
+    if spec.layout not in (None, *LAYOUTS):
+        yield f"`layout` must be one of {', '.join(LAYOUTS)}"
+    if spec.annotation_source and not (spec.source and spec.annotation_source.host == "github"):
+        yield "`annotation_source` must be on github, and it needs a `source`"
+    if any(one and one.host == "github" and one.revision == NO_PIN for one in (spec.source, spec.annotation_source)):
+        yield "a source on github needs a `revision`"
     for name in spec.columns.keys() - set(FIELDS):
         yield f"`columns.{name}` is not a field. The fields are {', '.join(FIELDS)}"
     for name in spec.defaults.keys() - set(_DEFAULTS):

@@ -18,7 +18,7 @@ from typing import Any
 # What a row can say.
 FIELDS = (
     *("video", "question", "candidates", "answer", "id", "task", "start", "end"),
-    *("kind", "tolerance", "unit", "judge_question", "frame_rate"),
+    *("kind", "tolerance", "unit", "judge_question", "frame_rate", "subtitles"),
 )
 BROKEN_CHARACTER = re.compile("[\0\ud800-\udfff]")
 LONGEST_TEXT = 100_000
@@ -49,8 +49,8 @@ class InputRow:
             raise RowError(f"expected an object with named fields, found {shown(value)}")
         self.fields: dict[str, Any] = {}
         for (name, key), item in zip(_keys(tuple(value)), value.values(), strict=True):
-            filled = item.strip() if type(item) is str else not is_empty(item := plain(item))
-            if filled and self.fields.setdefault(key, item) != item:
+            has_value = item.strip() if type(item) is str else not is_empty(item := plain(item))
+            if has_value and self.fields.setdefault(key, item) != item:
                 raise RowError(f"`{name}` is given twice, in different spellings")
 
     def __contains__(self, name: str) -> bool:
@@ -86,12 +86,27 @@ class InputRow:
             raise RowError(f"`{name}` must be a number above 0, such as 2.5, not {shown(text)}")
         return float(text)
 
+    def seconds(self, name: str) -> float | None:
+        return _seconds(self.text(name), name) if name in self.fields else None
+
     def interval(self) -> tuple[float | None, float | None]:
-        start = _seconds(self.text("start"), "start") if "start" in self.fields else None
-        end = _seconds(self.text("end"), "end") if "end" in self.fields else None
+        start, end = self.seconds("start"), self.seconds("end")
         if end is not None and end <= (start or 0):
             raise RowError(f"`end` ({end:g}) must come after `start` ({start or 0:g})")
         return start or None, end
+
+
+def filled(pattern: str, row: InputRow, **values: str) -> str:
+    """With each {name} replaced by that value, or else by the row's cell."""
+    parts = _parts(pattern).copy()
+    parts[1::2] = [values.get(name) or row.text(folded(name)) for name in parts[1::2]]
+    return "".join(parts)
+
+
+@lru_cache(256)
+def _parts(pattern: str) -> list[str]:
+    """Plain text and names, in turn."""
+    return re.split(r"{([^{}]+)}", pattern)
 
 
 @lru_cache(64)

@@ -46,6 +46,8 @@ class RunConfig:
     # Each is a prompt and its reply.
     examples: list[list[str]] | None = None
     subtitles: bool = False
+    # None for the benchmark's default one.
+    split: str | None = None
 
     @classmethod
     def from_json(cls, values: Json) -> "RunConfig":

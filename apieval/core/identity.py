@@ -37,7 +37,7 @@ _FIRST_FIELDS = _names("""
     prompts custom_prompts
 """)
 # These shape the prompt, and the prompt itself is in the key.
-_NOT_IN_KEY = _names("benchmark strategy prompts custom_prompts")
+_NOT_IN_KEY = _names("benchmark split strategy prompts custom_prompts")
 # These may change with an upgrade or a move, or need the downloaded files. Neither may break a user's test.
 NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections cues")
 # A set of probes that was started by the first release has these in its folder's name, if they were given.

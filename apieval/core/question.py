@@ -13,6 +13,8 @@ from apieval.errors import ApievalError
 
 LETTERS = ascii_uppercase
 UNVERIFIED = "unverified"
+# The pinned revision of a benchmark for which nobody knows the commit that published scores use.
+NO_PIN = "unknown"
 _EXAMPLES_A_GROUP = 5
 
 
@@ -139,6 +141,10 @@ class Benchmark:
     notes: Sequence[str] = ()
     problems: Sequence[Problem] = ()
     warnings: Sequence[str] = ()
+    # None for the default one.
+    split: str | None = None
+    # If not, every question's `gold` is None.
+    labelled: bool = True
 
     @property
     def counts(self) -> dict[str, int]:
@@ -146,7 +152,7 @@ class Benchmark:
 
     def record(self) -> BenchmarkRecord:
         """What a run keeps of it."""
-        return {
+        record: BenchmarkRecord = {
             "name": self.name,
             "revision": self.revision,
             "pinned_revision": self.pinned_revision,
@@ -155,6 +161,9 @@ class Benchmark:
             "notes": list(self.notes),
             "metrics": [self._metric_record(metric) for metric in self.metrics],
         }
+        if not self.labelled:
+            record["labelled"] = False
+        return record
 
     def _metric_record(self, metric: Metric) -> MetricRecord:
         counts: dict[str, dict[str, int]] = {}

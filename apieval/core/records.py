@@ -190,6 +190,8 @@ class BenchmarkRecord(TypedDict):
     notes: list[str]
     # The first is the headline.
     metrics: NotRequired[list[MetricRecord]]
+    # False if the right answers are withheld, so that the run has no score.
+    labelled: NotRequired[bool]
 
 
 class Redo(TypedDict):

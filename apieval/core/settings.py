@@ -109,6 +109,8 @@ class ModelSettings(_Group):
 class QuestionSettings(_Group):
     benchmark: Annotated[str, BeforeValidator(str)] = "tvbench"
     """The name of a built-in benchmark, a table of questions, or a TOML file that describes one."""
+    split: Annotated[str | None, Lower] = None
+    """Which set of questions, for a benchmark that has several. `apieval benchmarks NAME` lists them."""
     data: Place | None = None
     """The benchmark's folder. Default: ./TVBench or ./kinetics-dataset, then where `apieval data fetch` puts it."""
     videos: Place | None = None

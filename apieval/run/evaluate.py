@@ -80,7 +80,9 @@ async def evaluate(
     settings = like.applied(named_models.expanded(settings), observer)
     if tape := cassette.Cassette(settings.replay) if settings.replay else None:
         settings = replay.as_recorded(settings, tape)
-    benchmark = benchmark or load(settings.benchmark, settings.data, settings.videos, settings.column, settings.answers)
+    benchmark = benchmark or load(
+        settings.benchmark, settings.data, settings.videos, settings.column, settings.answers, settings.split
+    )
     settings = settings if tape else with_defaults(settings, benchmark)
     check_annotations(benchmark, settings, observer)
     async with AsyncExitStack() as stack:

@@ -26,7 +26,7 @@ from apieval_providers.contract import ModelOptions
 
 def as_recorded(settings: Settings, tape: Cassette) -> Settings:
     """`settings`, choosing the recorded questions wherever it does not say."""
-    recorded = tape.selection | {"benchmark": tape.config.benchmark, "probe": tape.config.probe}
+    recorded = tape.selection | {name: getattr(tape.config, name) for name in ("benchmark", "split", "probe")}
     return settings.changed(
         **{name: value for name, value in recorded.items() if name not in settings.model_fields_set}
     )
@@ -38,6 +38,7 @@ def recorded_model(settings: Settings, benchmark: Benchmark, tape: Cassette) -> 
     given = {
         name: value for name, value in same_named(settings, RunConfig).items() if name in said and value is not None
     }
+    given["split"] = benchmark.split
     if settings.fps or settings.frames:
         given = {"fps": None, "frames": None} | given
     if settings.revision:

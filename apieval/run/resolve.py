@@ -49,6 +49,7 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
     used = {question.template for question in benchmark.questions}
     resolved = {
         "benchmark": benchmark.name,
+        "split": benchmark.split,
         "model": provider.model,
         "endpoint": None if provider.server else provider.endpoint,
         "server": provider.server,
