@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from apieval.benchmarks.tables import Rows, read_table
 from apieval.errors import ApievalError
@@ -27,6 +26,15 @@ def _object(path: Path) -> Json:
     if len(rows) != 1 or not isinstance(found := rows[0][1], dict) or rows[0][0].startswith("row"):
         raise ApievalError(f"{path} must hold one JSON object, as the benchmark's authors publish it.")
     return found
+
+
+def mlvu(path: Path, labelled: bool) -> Rows:
+    """A few candidates are empty, and two of those are right. They keep their letters."""
+
+    def visible(cell: object) -> object:
+        return list(map(visible, cell)) if isinstance(cell, list) else "(blank)" if cell == "" else cell
+
+    return _changed(_table(path), lambda row: {name: visible(row.get(name)) for name in ("candidates", "answer")})
 
 
 def tomato(path: Path, labelled: bool) -> Rows:
@@ -69,16 +77,13 @@ def egoschema(path: Path, labelled: bool) -> Rows:
 def activitynet_qa(path: Path, labelled: bool) -> Rows:
     rows = _table(path)
     if path.suffix.lower() == ".json":
-        answers: dict[str, Any] = {
-            str(row.get("question_id")): row
-            for _, row in _table(path.with_name("test_a.json"))
-            if isinstance(row, dict)
-        }
+        listed = _table(path.with_name("test_a.json"))
+        answers = {str(row.get("question_id")): row for _, row in listed if isinstance(row, dict)}
         rows = _changed(rows, lambda row: answers.get(str(row.get("question_id")), {}))
     names = {str(number): name for number, name in enumerate(_ACTIVITYNET_TYPES)}
     return _changed(rows, lambda row: {"task": names.get(str(row.get("type")), row.get("type"))})
 
 
 LAYOUTS: dict[str, Layout] = {
-    layout.__name__: layout for layout in (activitynet_qa, charades_sta, egoschema, longvideobench, tomato)
+    layout.__name__: layout for layout in (activitynet_qa, charades_sta, egoschema, longvideobench, mlvu, tomato)
 }

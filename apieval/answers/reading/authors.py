@@ -36,6 +36,20 @@ def _videomme(reply: str, row: Row) -> str | None:
     return _option(found[0], row) if found else None
 
 
+def _mlvu(reply: str, row: Row) -> str | None:
+    """Their prompt ends with the opening bracket, and of two equal options they accept only the later."""
+    if (letter := _option(reply.removeprefix("(").partition(")")[0], row)) is None:
+        return None
+    text, *later = row["options"][LETTERS.index(letter) :]
+    return None if text in later else letter
+
+
+def _longvideobench(reply: str, row: Row) -> str | None:
+    """Papers score it through lmms-eval, so this follows that tool's task."""
+    found = re.search("[A-E]", re.sub("Best (?:answer|option):", "", reply))
+    return _option(found[0], row) if found else None
+
+
 def _tempcompass_choice(reply: str, row: Row) -> str | None:
     reply = reply.replace("</s>", "")
     if not (labels := row.get("marking", {}).get("labels")):
@@ -88,6 +102,8 @@ def _charades_sta(reply: str, row: Row) -> list[float] | None:
 CHOICE: Readers = {
     "mvbench": _mvbench,
     "videomme": _videomme,
+    "mlvu": _mlvu,
+    "longvideobench": _longvideobench,
     "tempcompass": _tempcompass_choice,
     "tomato": _tomato,
     "vsibench": lambda reply, row: _option(_first_word(reply).upper(), row),
