@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from apieval.client.noise import Noise
 from apieval_providers.contract import Headroom
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30.0
@@ -36,6 +37,10 @@ class _Refusal(NamedTuple):
 
 class Throttle:
     def __init__(self) -> None:
+        self._noise = Noise()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self._base: float | None = None
         self._first_sent: float | None = None
         self._last_sent = self._paused_until = self._header_gap = 0.0
@@ -71,6 +76,7 @@ class Throttle:
         # Counting from when it was due keeps late wake-ups from lowering the rate.
         due = self.next_at(now)
         self._last_sent = due if 0 <= now - due < 0.02 else now
+        self._noise.sent()
         self._accepted += 1
         self._since_refusal += 1
         self._share_refused *= _MEMORY
@@ -84,7 +90,9 @@ class Throttle:
                 self._header_gap = max(self._header_gap, min(LONGEST_PAUSE_S, cost * reset_s / (limit - remaining)))
 
     def refused(self, sent_at: float, now: float, wait_s: float | None) -> None:
-        self._accepted -= 1
+        self._accepted = max(0, self._accepted - 1)
+        if wait_s is None and self._noise.explains(now):
+            return
         rate = self.rate(now)
         # Neither says anything new about the rate: a request that left before the last refusal came back,
         # nor the first one after a pause, which shows only that the pause was too short.
@@ -102,6 +110,9 @@ class Throttle:
             self._searching = rate is None
             self._base = rate and self._lowered(rate, now)
             self._refusals.append(_Refusal(now, self._accepted))
+            if wait_s is None and self._noise.slowed_in_vain(now):
+                self._start_afresh()
+                return
         if self._searching:
             self._base = self._first_guess()
 
