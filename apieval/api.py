@@ -46,8 +46,6 @@ class Question:
     judge_question: str | None = None
     # Frames a second, if `video` is a folder of frames.
     frame_rate: float | None = None
-    # An SRT or WebVTT file, which `Settings.subtitles` shows.
-    subtitles: Place | None = None
     # Labels that the score is broken down by.
     tags: Mapping[str, str] = field(default_factory=dict, hash=False)
 

@@ -94,6 +94,8 @@ def lettered_lines(options: Sequence[str]) -> str:
 
 
 def _right_letters(row: Row) -> list[str]:
+    if row["gold"] is None:
+        return []
     if not row.get("marking", {}).get("twins", True):
         return [row["gold"]]
     texts = dict(zip(LETTERS, row["options"], strict=False))

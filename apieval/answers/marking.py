@@ -50,7 +50,7 @@ def mark(row: Row, parser: Parser = "standard") -> Mark:
 
 
 def with_mark(row: Row, marked: Mark) -> Row:
-    correct = marked.correct if row["status"] in OUTCOMES else None
+    correct = marked.correct if row["status"] in OUTCOMES and row["gold"] is not None else None
     marked_row: Row = row | {
         "prediction": marked.prediction,
         "correct": correct,

@@ -10,7 +10,7 @@ from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.benchmarks.spec import Spec
-from apieval.core.cells import FIELDS, InputRow, RowError, Unreadable, as_text, folded, is_empty, loosely, plain
+from apieval.core.cells import TABLE_FIELDS, InputRow, RowError, Unreadable, as_text, folded, is_empty, loosely, plain
 from apieval.errors import ApievalError
 
 REQUIRED = ("video", "question", "answer")
@@ -23,7 +23,7 @@ LONGEST_TAG, MOST_TAG_VALUES, MOST_OTHER_COLUMNS = 80, 100, 100
 _MOST_UNREPEATED_VALUES = 8
 
 
-def from_flags(flags: Sequence[str], fields: Sequence[str] = FIELDS) -> dict[str, str]:
+def from_flags(flags: Sequence[str], fields: Sequence[str] = TABLE_FIELDS) -> dict[str, str]:
     columns: dict[str, str] = {}
     for flag in flags:
         ours, _, theirs = (part.strip() for part in flag.partition("="))
@@ -64,7 +64,7 @@ class Columns:
         self._hidden = [name for name in _ONLY_IF_LISTED if spec.published and name not in self._mapped]
         # A task or a kind is worth a breakdown under its own column's name, too.
         used = {folded(n) for ours, names in self._mapped.items() if ours not in ("task", "kind") for n in names}
-        taken = used | set(FIELDS) - {"kind"}
+        taken = used | set(TABLE_FIELDS) - {"kind"}
         others = {} if spec.published else {key: name for key, name in self._header.items() if key not in taken}
         others = dict(islice(others.items(), MOST_OTHER_COLUMNS))
         texts = _texts_by_column(rows, others)
@@ -138,7 +138,7 @@ class Columns:
         known = {*self._header, *self._mapped}
         used = {folded(name) for names in self._mapped.values() for name in names}
         warnings = []
-        for name in sorted(self._header.keys() - {*FIELDS, *used})[:1000]:
+        for name in sorted(self._header.keys() - {*TABLE_FIELDS, *used})[:1000]:
             meant = [n for n in _OPTIONAL[1:] if name.startswith(n)] or get_close_matches(name, _OPTIONAL, 1, 0.75)
             if meant and meant[0] not in known:
                 warnings.append(

@@ -106,14 +106,10 @@ class TableFile(NamedTuple):
     root: Path
 
 
-def _table_tasks(spec: Spec) -> list[str]:
-    return list(spec.tasks) if spec.has_a_table_for_each_task else [""]
-
-
 def find_tables(spec: Spec, folder: Path) -> dict[str, TableFile]:
     """By task. A table of all tasks has the name ""."""
     finder, tables = Finder(), {}
-    for task in _table_tasks(spec):
+    for task in spec.table_tasks:
         # The user may have named the folder that holds the data's own.
         for place, name in product((folder, folder / spec.folder), spec.annotation_files(task)):
             if path := finder.file(place, name):
@@ -139,7 +135,7 @@ def _from_folder(spec: Spec, folder: Path, videos: Path | None) -> Benchmark:
     root = next(iter(tables.values())).root
     home = root if spec.published and not (spec.video_folder and (folder / spec.video_folder).is_dir()) else folder
     reader = QuestionReader(spec, (videos or home / spec.video_folder).absolute(), home)
-    for task in _table_tasks(spec):
+    for task in spec.table_tasks:
         try:
             if table := tables.get(task):
                 if not (rows := _rows(spec, table.path)):

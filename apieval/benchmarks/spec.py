@@ -39,6 +39,11 @@ class Source:
     # Each archive is unpacked beside itself as it is. Default: those among the videos, into a folder of their name.
     unpack_in_place: bool = False
 
+    @property
+    def page(self) -> str:
+        site = "github.com" if self.host == "github" else "huggingface.co/datasets"
+        return f"https://{site}/{self.repository}"
+
 
 @dataclass(frozen=True)
 class SubtitleSpec:
@@ -171,6 +176,11 @@ class Spec:
     @property
     def has_a_table_for_each_task(self) -> bool:
         return "{task}" in self.annotations or "{prompt}" in self.annotations
+
+    @property
+    def table_tasks(self) -> list[str]:
+        """The tasks that have a table of their own, or "" for the table of all tasks."""
+        return list(self.tasks) if self.has_a_table_for_each_task else [""]
 
     @property
     def split(self) -> SplitSpec:

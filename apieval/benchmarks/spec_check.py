@@ -12,7 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from apieval.answers.marking import KINDS
 from apieval.benchmarks.adapters import ADAPTERS
 from apieval.benchmarks.layouts import LAYOUTS
-from apieval.core.cells import BROKEN_CHARACTER, FIELDS
+from apieval.core.cells import BROKEN_CHARACTER, TABLE_FIELDS
 from apieval.core.question import MACRO, MICRO, NO_PIN
 from apieval.core.settings import MediaSettings, Settings
 from apieval.errors import ApievalError
@@ -74,8 +74,8 @@ def _faults(spec: Any) -> Iterator[str]:
         yield "`annotation_source` must be on github, and it needs a `source`"
     if any(one and one.host == "github" and one.revision == NO_PIN for one in (spec.source, spec.annotation_source)):
         yield "a source on github needs a `revision`"
-    for name in spec.columns.keys() - set(FIELDS):
-        yield f"`columns.{name}` is not a field. The fields are {', '.join(FIELDS)}"
+    for name in spec.columns.keys() - set(TABLE_FIELDS):
+        yield f"`columns.{name}` is not a field. The fields are {', '.join(TABLE_FIELDS)}"
     for name in spec.defaults.keys() - set(_DEFAULTS):
         yield f"`defaults.{name}` is not one of the settings that a benchmark can give: {', '.join(_DEFAULTS)}"
     if spec.defaults.get("spacing") not in (None, "middles", "ends"):

@@ -1,15 +1,19 @@
 import asyncio
-from dataclasses import asdict
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Annotated
 
 from cyclopts import App, Group, Parameter
 
 from apieval.benchmarks.spec import BUILT_IN, built_in, described
+from apieval.benchmarks.task_names import tasks_named
 from apieval.cli.counter import WorkCounter
 from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.score import AnswersFlag, ColumnFlag
 from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
-from apieval.core.question import UNVERIFIED, describe
+from apieval.core.question import NO_PIN, UNVERIFIED, describe
 from apieval.errors import ApievalError
 from apieval.report.table import Table
 
@@ -21,13 +25,30 @@ data = App(
 )
 
 
+TaskFlag = Annotated[list[str] | None, Parameter(metavar="NAME", consume_multiple=True)]
+
+
+def _chosen(patterns: list[str], aliases: Mapping[str, Sequence[str]]) -> set[str]:
+    return tasks_named([name.strip() for word in patterns for name in word.split(",") if name.strip()], aliases)
+
+
 @data.command
-def fetch(benchmark: str, /, *, data: Path | None = None, source: str | None = None) -> int:
+def fetch(
+    benchmark: str,
+    /,
+    *,
+    data: Path | None = None,
+    task: TaskFlag = None,
+    annotations_only: Annotated[bool, Parameter(show_default=False)] = False,
+    source: str | None = None,
+) -> int:
     """Download a benchmark at its pinned revision. The same command resumes.
 
     Args:
         benchmark: The name of a built-in one, or a TOML file with a source.
         data: Where to put it. Default: APIEVAL_DATA_DIR, or the user's data folder, where `run` looks.
+        task: Get only the videos of these tasks, where they come apart from the others.
+        annotations_only: Get the questions of every split, and no videos. They are enough for `score --predictions`.
         source: The address of a mirror, in place of huggingface.co or raw.githubusercontent.com.
     """
     from apieval.benchmarks.fetch import fetch as download
@@ -36,10 +57,16 @@ def fetch(benchmark: str, /, *, data: Path | None = None, source: str | None = N
     if not ((spec := described(benchmark)) and spec.source):
         names = [name for name in BUILT_IN if (found := built_in(name)) and found.source]
         raise ApievalError(f"There is no download for {benchmark}. Choose from {', '.join(names)}.")
+    if task and annotations_only:
+        raise ApievalError("--task chooses videos, and --annotations-only gets none. Leave one out.")
+    aliases = {name: own.aliases for name, own in spec.of_split(None).tasks.items()}
+    tasks = _chosen(task, aliases) if task else set[str]() if annotations_only else None
     folder = (data or fetch_folder(spec)).expanduser().absolute()
     say(f"Fetching {benchmark} into {folder}")
-    left_to_do = download(spec, folder, source, say)
-    show(f"{folder}\n{left_to_do}\nThen: apieval data check {benchmark}{f' --data {data}' if data else ''}")
+    left_to_do = download(spec, folder, source, say, tasks)
+    then = ["apieval", "data", "check", benchmark, *(["--data", str(data)] if data else [])]
+    then += ["--task", ",".join(task)] if task else []
+    show("\n".join(filter(None, [str(folder), left_to_do, "" if annotations_only else f"Then: {shlex.join(then)}"])))
     return OK
 
 
@@ -49,6 +76,8 @@ def check(
     *,
     data: Path | None = None,
     videos: Path | None = None,
+    split: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    task: TaskFlag = None,
     column: ColumnFlag = None,
     answers: AnswersFlag = None,
     cache_dir: Path | None = None,
@@ -60,20 +89,28 @@ def check(
         benchmark: The name of a built-in one, a table of questions, or a TOML file.
         data: The benchmark's folder.
         videos: Where the videos are, if they are kept elsewhere.
+        split: Which set of questions, for a benchmark that has several.
+        task: Check only these tasks.
         column: Which column holds a field, as in question=Prompt or candidates=A,B,C,D. Repeat it for each field.
         answers: How the table writes the right option. Default: as its text.
         cache_dir: Default: APIEVAL_CACHE_DIR, or the user's cache folder.
     """
     from apieval.benchmarks.load import load
     from apieval.core.settings import Settings
-    from apieval.run.inventory import take_inventory
+    from apieval.run.inventory import check_subtitles, take_inventory
     from apieval.storage.cache import cache_folder
 
-    loaded = load(benchmark, data, videos, column or (), answers)
-    say(f"Checking {len(loaded.questions):,} questions in {loaded.folder}")
-    checking = take_inventory(loaded, cache_folder(cache_dir), Settings().decode_timeout, WorkCounter())
+    loaded = load(benchmark, data, videos, column or (), answers, split)
+    names = _chosen(task or [], {name: loaded.aliases.get(name, ()) for name in loaded.counts})
+    chosen = replace(loaded, questions=[question for question in loaded.questions if question.task in names])
+    say(f"Checking {len(chosen.questions):,} questions in {loaded.folder}")
+    checking = take_inventory(chosen, cache_folder(cache_dir), Settings().decode_timeout, WorkCounter())
     tasks, problems = asyncio.run(checking)
-    warnings = [*loaded.warnings, *filter(None, [loaded.count_warning()])]
+    of_subtitles, remarks = check_subtitles(chosen)
+    problems, warnings = (
+        [*problems, *of_subtitles],
+        [*loaded.warnings, *filter(None, [loaded.count_warning()]), *remarks],
+    )
     if json:
         inventory = {name: asdict(task) for name, task in tasks.items()}
         facts = {"pinned": loaded.revision == loaded.pinned_revision, "tasks": inventory, "warnings": warnings}
@@ -83,6 +120,8 @@ def check(
             UNVERIFIED: "unverified: nothing here shows which revision they are",
             loaded.pinned_revision: f"the pinned revision, {loaded.revision}",
         }.get(loaded.revision, f"revision {loaded.revision}, which is not the pinned {loaded.pinned_revision}")
+        if loaded.pinned_revision == NO_PIN and loaded.revision != UNVERIFIED:
+            standing = f"unverified: they are from commit {loaded.revision}, and no revision is pinned"
         notes = [f"Annotations: {standing}."] if loaded.pinned_revision else []
         notes += [
             f"SHA-256 of their content: {loaded.annotations_sha256}",

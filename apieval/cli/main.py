@@ -23,6 +23,7 @@ COMMANDS = {
         "demo": "Run a small real model on the bundled questions. It needs no key.",
         "run": "Ask a model a benchmark's questions, and score it.",
         "score": "Score a run again from its folder.",
+        "benchmarks": "List the benchmarks, and whether their data is here.",
         "data": "Fetch or check a benchmark's data.",
         "doctor": "Check that a model gets what a run would send.",
     },
@@ -33,7 +34,7 @@ COMMANDS = {
         "table": "Make a table of models and benchmarks, for a paper or a spreadsheet.",
         "plot": "Draw tasks, cost, probes or a curve over checkpoints.",
         "report": "Write runs up as one HTML file.",
-        "submission": "Write what TVBench's authors ask of a result.",
+        "submission": "Write the file that a benchmark's authors or server take.",
     },
     "Upkeep": {
         "ls": "List runs.",

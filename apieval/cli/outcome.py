@@ -59,7 +59,7 @@ def exit_status(result: Result) -> int:
     cause = result.stopped.cause if result.stopped else None
     if cause in ("interrupted", "setup"):
         return INTERRUPTED if cause == "interrupted" else BAD_INPUT
-    finished = result.score is None or result.score.macro is not None
+    finished = result.score is None or result.score.finished
     finished |= bool(result.stopped and result.stopped.is_success) or bool(result.against and result.against.verdict)
     # A shard may have got no video.
     finished |= not result.forecast.questions
@@ -97,6 +97,8 @@ def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
         example = next(row for row in result.run.rows if row["status"] == "failed")
         say(f"{plural(counts['failed'], 'question')} failed, such as {example['id']}: {example['error']}")
         say("The same command asks them again. If they fail for good, add --failed-as-wrong.")
+    if result.score.finished and not result.score.labelled and not settings.shard:
+        say(f"To write the file for the benchmark's server:\n  apieval submission {shlex.quote(str(result.run.path))}")
     if stop is None:
         return
     complain(stop.message, "Error" if stop.cause == "setup" else "Stopped")

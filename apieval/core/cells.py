@@ -18,8 +18,10 @@ from typing import Any
 # What a row can say.
 FIELDS = (
     *("video", "question", "candidates", "answer", "id", "task", "start", "end"),
-    *("kind", "tolerance", "unit", "judge_question", "frame_rate", "subtitles"),
+    *("kind", "tolerance", "unit", "judge_question", "frame_rate"),
 )
+# A table can also name a file of subtitles.
+TABLE_FIELDS = (*FIELDS, "subtitles")
 BROKEN_CHARACTER = re.compile("[\0\ud800-\udfff]")
 LONGEST_TEXT = 100_000
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")

@@ -9,6 +9,7 @@ from pathlib import Path
 from apieval.core.config import RunConfig
 from apieval.errors import ApievalError
 from apieval.report.run_settings import values_of
+from apieval.scoring.marked_run import is_labelled
 from apieval.storage.run_folder import LEDGER, RECORD, Run
 from apieval.storage.summaries import Summarised, unsummarised_bytes
 
@@ -39,9 +40,14 @@ def find_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summar
 
 
 def require_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summarised]:
-    if not (runs := find_runs(paths, skip)):
+    """Those that can have a score."""
+    found = find_runs(paths, skip)
+    for run in (run for run in found if not is_labelled(run.record)):
+        skip(f"Skipped {run.path}: its questions have no public answers, so it has no score.")
+    if not (runs := [run for run in found if is_labelled(run.record)]):
+        kind = "scored" if found else "readable"
         raise ApievalError(
-            f"There is no readable run in {', '.join(map(str, paths))}. Name a run's folder, or one above it."
+            f"There is no {kind} run in {', '.join(map(str, paths))}. Name a run's folder, or one above it."
         )
     return runs
 

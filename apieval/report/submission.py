@@ -39,7 +39,10 @@ def submission(run: Run, link: str | None, allow_unverified: bool) -> Json:
     record, result = run.record, score_of(run)
     benchmark, settings, rows = record["benchmark"], RunConfig.from_json(record["settings"]), run.rows
     if not leaderboard.is_for(benchmark):
-        raise ApievalError(f"A submission is for TVBench, and {run.path} is a run of {benchmark['name']}.")
+        raise ApievalError(
+            f"A submission is for TVBench, and {run.path} is a run of {benchmark['name']}. Other benchmarks need one "
+            "only for a --split without labels."
+        )
     if not result.complete:
         raise ApievalError(
             "\n  ".join([f"{run.path} is not a complete result, so it cannot be submitted:", *result.notes])

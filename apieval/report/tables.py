@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 
 from apieval.benchmarks.spec import spec_of
 from apieval.core.cells import NUMBER
+from apieval.core.question import MACRO, MICRO
 from apieval.core.records import RunRecord
 from apieval.report.table import Table
 from apieval.scoring.compare import Comparison, Paired
+from apieval.scoring.marked_run import metrics_of
 from apieval.scoring.score import Score, TaskScore
 from apieval.text import p_value, percent, plural, span, spent
 
@@ -33,33 +37,56 @@ def chance(value: float | None) -> str:
 
 def score_table(score: Score, record: RunRecord, *, flat: bool = False) -> Table:
     levels = levels_of(score, record)
-    table = _by_level(score, levels) if levels and not flat else _by_task(score)
+    if not score.labelled:
+        tasks = _in_described_order(score, record)
+        rows = [[name, str(task.scored), str(task.total)] for name, task in tasks.items()]
+        table = Table(["task", "done", "questions"], rows)
+    else:
+        table = _by_level(score, levels) if levels and not flat else _by_task(score, record, flat)
     table.notes = [*_summary_lines(score, bool(levels)), *score.notes]
     return table
 
 
-def _by_task(score: Score) -> Table:
+def _in_described_order(score: Score, record: RunRecord) -> dict[str, TaskScore]:
+    spec = spec_of(record["benchmark"])
+    names = dict.fromkeys([*spec.tasks, *(name for split in spec.splits.values() for name in split.counts)])
+    return {name: score.tasks[name] for name in names if name in score.tasks} | score.tasks
+
+
+def _own_names(record: RunRecord) -> dict[str, str]:
+    """A benchmark's own names for the macro and the micro mean, each with the usual name."""
+    pairs = product(metrics_of(record), (MACRO, MICRO))
+    return {own.name: usual.name for own, usual in pairs if own != usual == replace(own, name=usual.name)}
+
+
+def _by_task(score: Score, record: RunRecord, flat: bool) -> Table:
+    """Unless `flat`, a mean that has two names is shown once."""
+    usual, by_name = _own_names(record), _in_described_order(score, record)
+    repeated = {*usual.values(), *(["macro", "micro"] if usual and len(record["full_counts"]) == 1 else [])}
     sequences = any(task.om is not None for task in score.tasks.values())
     extra = ["PM", "LM", "OM"] if sequences else []
     rows = []
-    for name, task in score.tasks.items():
+    for name, task in by_name.items():
         count = f"{task.correct}/{task.total}"
         if task.scored < task.total:
             count = f"{task.correct}/{task.scored} of {task.total}"
         partial = [percent(task.pm), percent(task.lm), percent(task.om)] if sequences else []
         rows.append([name, count, percent(task.accuracy), span(task.low, task.high), chance(task.chance), *partial])
-    tasks = list(score.tasks.values())
+    tasks = list(by_name.values())
     right, total = sum(task.correct for task in tasks), sum(task.total for task in tasks)
     numbers = [_numbers(task.correct, task.total, task.low, task.high) for task in tasks]
     footer = []
     for name, interval in score.metrics.items():
+        if name in repeated and not flat:
+            continue
+        is_micro = usual.get(name, name) == "micro"
         cells = [
             percent(interval.value),
             span(interval.low, interval.high),
-            chance((score.chance or {}).get(name) or None),
+            chance((score.chance or {}).get(usual.get(name, name)) or None),
         ]
-        footer.append([name, f"{right}/{total}" if name == "micro" else "", *cells, *[""] * len(extra)])
-        counts = (right, total) if name == "micro" else (None, None)
+        footer.append([name, f"{right}/{total}" if is_micro else "", *cells, *[""] * len(extra)])
+        counts = (right, total) if is_micro else (None, None)
         numbers.append(_numbers(counts[0], counts[1], interval.low, interval.high))
     label = "score" if _has_partial_credit(score) else "EM" if sequences else "accuracy"
     header = ["task", "correct", label, "95% interval", "chance", *extra]

@@ -32,7 +32,7 @@ def _places(entry: Entry, names: set[str], data: Path | None, videos: Path | Non
     pairs = [(data or old_data, videos)] if data or videos else []
     for folders in dict.fromkeys([*pairs, (data or old_data, old_videos), (old_data, old_videos)]):
         try:
-            questions = load(benchmark, *folders).questions
+            questions = load(benchmark, *folders, split=entry.marked.config.split).questions
         except (ApievalError, OSError):
             continue
         if paths := {s.name: s.path for question in questions for s in question.segments if s.path}:

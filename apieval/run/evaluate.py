@@ -37,6 +37,7 @@ from apieval.run.recorder import Recorder
 from apieval.run.runner import Runner
 from apieval.run.stopping import StopRules
 from apieval.run.strategy import strategy_for
+from apieval.run.unlabelled import check_labels
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
 from apieval.scoring.sequential import Verdict
@@ -88,6 +89,7 @@ async def evaluate(
         settings.benchmark, settings.data, settings.videos, settings.column, settings.answers, settings.split
     )
     settings = settings if tape else with_defaults(settings, benchmark)
+    check_labels(benchmark, settings)
     check_annotations(benchmark, settings, observer)
     async with AsyncExitStack() as stack:
         # Whom to ask, and where the run lives.

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from apieval.core.observer import Counting
-from apieval.core.question import Benchmark, Problem
+from apieval.core.question import Benchmark, Problem, describe
 from apieval.media.index import VideoIndex
 from apieval.media.pool import DecoderPool
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
 from apieval.run import preflight
+from apieval.run.subtitles import with_subtitles
+from apieval.text import plural
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,19 @@ class TaskInventory:
     present: int
     missing: int
     undecodable: int
+
+
+def check_subtitles(benchmark: Benchmark) -> tuple[list[Problem], list[str]]:
+    """What is wrong with them, which is a problem only if the plain command shows them, and what else to say."""
+    if not (named := {s.name for question in benchmark.questions for s in question.segments if s.subtitle_file}):
+        return [], []
+    found: dict[str, list[Problem]] = {}
+    with_subtitles(dict(enumerate(benchmark.questions)), {}, found)
+    problems = [problem for own in found.values() for problem in own]
+    if problems and not benchmark.defaults.get("subtitles"):
+        return [], [f"--subtitles will not work yet.\n{describe(problems)}"]
+    without = {segment.name for question in benchmark.questions for segment in question.segments} - named
+    return problems, [f"No subtitle file goes with {plural(len(without), 'video')}."] if without else []
 
 
 async def take_inventory(

@@ -9,6 +9,7 @@ from apieval.answers.marking import mark
 from apieval.core.config import RunConfig
 from apieval.core.question import MACRO, MICRO, Metric
 from apieval.core.records import OUTCOMES, Row, RunRecord, key_of
+from apieval.errors import ApievalError
 from apieval.scoring.statistics import Point
 
 
@@ -23,6 +24,10 @@ def metrics_of(record: RunRecord) -> list[Metric]:
     return [Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"]) for m in recorded] or [MACRO, MICRO]
 
 
+def is_labelled(record: RunRecord) -> bool:
+    return record["benchmark"].get("labelled", True)
+
+
 class MarkedRun:
     def __init__(
         self, record: RunRecord, rows: Iterable[Row], parser: Parser = "standard", failed_as_wrong: bool = False
@@ -30,7 +35,7 @@ class MarkedRun:
         self.record, self.parser, self.repeats = record, parser, record["repeats"]
         self.config = RunConfig.from_json(record["settings"])
         self.failed_as_wrong = failed_as_wrong or record.get("failed_as_wrong", False)
-        self.metrics = metrics_of(record)
+        self.metrics, self.labelled = metrics_of(record), is_labelled(record)
         # Each task's questions, in the order in which they are asked.
         self.tasks: dict[str, list[str]] = {task: [] for task in record["selected_counts"]}
         for question_id, task, _ in record["order"]:
@@ -74,6 +79,11 @@ class MarkedRun:
 
     def points(self, questions: Iterable[str], metric: Metric = MICRO) -> dict[str, Point]:
         """For each finished question that the metric counts, its group and its mean over the repeats."""
+        if not self.labelled:
+            raise ApievalError(
+                f"These questions of {self.config.benchmark} have no public answers, so there is no score to compare. "
+                "Use runs of a --split that has labels."
+            )
         points = {}
         for question in questions:
             repeats = self.marked[question]

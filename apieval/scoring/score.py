@@ -8,7 +8,7 @@ from typing import Any
 from apieval.answers.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
-from apieval.core.question import MACRO, MICRO
+from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED
 from apieval.core.records import OUTCOMES
 from apieval.scoring import metrics
 from apieval.scoring.marked_run import MarkedRun
@@ -57,7 +57,7 @@ class TagScore(Interval):
 
 @dataclass(frozen=True)
 class Score:
-    """`macro` and `micro` are None while a selected question lacks the model's outcome."""
+    """`macro` and `micro` are None while a selected question lacks the model's outcome, and without labels."""
 
     benchmark: str
     model: str
@@ -83,6 +83,10 @@ class Score:
     headline: Headline | None = None
     metrics: dict[str, Interval] = field(default_factory=dict)
     by_tag: dict[str, dict[str, TagScore]] = field(default_factory=dict)
+    # Every selected question has the model's outcome.
+    finished: bool = False
+    # If not, the right answers are withheld, and nothing counts as correct or wrong.
+    labelled: bool = True
 
     def to_json(self) -> dict[str, Any]:
         """With percentages rounded, once, to two decimals."""
@@ -103,11 +107,13 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
     record, sizes = run.record, run.record["selected_counts"]
     tasks = {task: _task_score(run, task) for task in run.tasks}
     counts = _counts(run)
-    finished = bool(tasks) and all(task.accuracy is not None for task in tasks.values())
+    finished = bool(tasks) and all(0 < task.scored == task.total for task in tasks.values())
     whole = sizes == record["full_counts"] and record["benchmark"]["official_counts"]
-    questions = [question for ids in run.tasks.values() for question in ids] if finished else []
+    questions = [question for ids in run.tasks.values() for question in ids] if finished and run.labelled else []
     every = {metric.name: metric for metric in (*run.metrics, MACRO, MICRO)}
-    found = {name: value for name, metric in every.items() if (value := metrics.measure(run, metric, questions))}
+    found = {
+        n: value for n, metric in every.items() if questions and (value := metrics.measure(run, metric, questions))
+    }
     chances = {name: task.chance for name, task in tasks.items() if task.chance is not None}
     partial = not finished or any(size < record["full_counts"][task] for task, size in sizes.items())
     headline = run.metrics[0].name
@@ -124,7 +130,7 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
         }
         if chances
         else None,
-        estimate=estimate(run) if partial else None,
+        estimate=estimate(run) if partial and run.labelled else None,
         counts=counts,
         tasks=tasks,
         cost_usd=cost_usd,
@@ -137,12 +143,16 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
         headline=Headline(**vars(found[headline]), name=headline) if headline in found else None,
         metrics=found,
         by_tag=_by_tag(run, questions),
+        finished=finished,
+        labelled=run.labelled,
     )
 
 
 def _task_score(run: MarkedRun, task: str) -> TaskScore:
     scored = [marked for marked in run.rows(task) if run.counts(marked.row)]
     total, correct = len(run.tasks[task]) * run.repeats, sum(marked.mark.correct for marked in scored)
+    if not run.labelled:
+        return TaskScore(0, total, len(scored))
     by_chance = _mean([KINDS[row["kind"]].chance(row) for row, _ in scored])
     result = TaskScore(correct, total, len(scored), chance=by_chance)
     if len(scored) < total or not (interval := metrics.measure(run, MICRO, run.tasks[task])):
@@ -181,7 +191,7 @@ def _counts(run: MarkedRun) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for row, mark in run.rows():
         counts[row["status"]] += 1
-        if row["status"] == "answered":
+        if row["status"] == "answered" and (run.labelled or mark.prediction is None):
             counts["correct" if mark.correct else "unparsed" if mark.prediction is None else "wrong"] += 1
     asked = sum(counts[status] for status in (*OUTCOMES, "failed"))
     counts["not_attempted"] = len(run.record["order"]) * run.repeats - asked
@@ -213,7 +223,10 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     lacking = counts["not_attempted"] + (0 if run.failed_as_wrong else counts["failed"])
     notes = []
     if not finished:
-        notes.append(f"Unfinished: {lacking} of the selected questions lack the model's outcome, so there is no score.")
+        so = ", so there is no score" * run.labelled
+        notes.append(f"Unfinished: {lacking} of the selected questions lack the model's outcome{so}.")
+    if not run.labelled:
+        notes.append("No score: these questions have no public answers. `apieval submission RUN` writes the model's.")
     if selected < full:
         notes.append(f"Partial: {selected:,} of {full:,} questions were selected. This is not a benchmark result.")
     if not benchmark["official_counts"]:
@@ -225,7 +238,12 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     if limits := [str(redo["max_output_tokens"]) for redo in record["redo"]]:
         first = run.config.max_output_tokens
         notes.append(f"Questions truncated at {first} output tokens were asked again with {', then '.join(limits)}.")
-    if benchmark["pinned_revision"] not in (None, benchmark["revision"]):
+    if run.config.subtitles:
+        notes.append("The model was shown subtitles.")
+    if benchmark["pinned_revision"] == NO_PIN:
+        commit = "" if benchmark["revision"] == UNVERIFIED else f" They are from commit {benchmark['revision']}."
+        notes.append(f"The annotations are unverified, since no revision of this benchmark is pinned.{commit}")
+    elif benchmark["pinned_revision"] not in (None, benchmark["revision"]):
         notes.append(f"The annotations are not known to be the pinned revision ({benchmark['revision']}).")
     if judge := record.get("judge"):
         judged = sum(marked.rule == "judge" for _, marked in run.rows())

@@ -70,7 +70,7 @@ def points_of(answers: Iterable[Answer], metric: Metric) -> dict[str, Point]:
 
 def summarise(run: MarkedRun, answers: list[Answer]) -> Summary:
     finished, rows = 0 < len(answers) == len(run.record["order"]), [row for row, _ in run.rows()]
-    points = points_of(answers, run.metrics[0]).values() if finished else None
+    points = points_of(answers, run.metrics[0]).values() if finished and run.labelled else None
     weights = metrics.weights_of(run.metrics[0], metrics.sizes_of(points or ()))
     failed = sum(row["status"] == "failed" for row in rows)
     return Summary(

@@ -1,0 +1,79 @@
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from apieval.benchmarks import plugins
+from apieval.benchmarks.catalogue import Listed, listed
+from apieval.benchmarks.spec import BUILT_IN, described
+from apieval.cli.main import OK
+from apieval.cli.terminal import JsonFlag, complain, show, show_json
+from apieval.errors import ApievalError
+from apieval.report.study_table import aligned
+
+_UNKNOWN, _UNCHECKED = "unknown", "no published replies"
+
+
+def benchmarks(name: str | None = None, /, *, json: JsonFlag = False) -> int:
+    """List the benchmarks, with their size, terms and headline, and whether their data is here.
+
+    Args:
+        name: Show this one's tasks, splits and default settings.
+    """
+    names, found = list(dict.fromkeys([*BUILT_IN, *plugins.names()])), []
+    for one in [name] if name else names:
+        try:
+            if (spec := described(one)) is None:
+                raise ApievalError(f"There is no benchmark {one}. Choose from {', '.join(names)}.")
+            found.append(listed(spec, one))
+        except ApievalError as error:
+            if name:
+                raise
+            complain(str(error), "Warning")
+    if json:
+        show_json({"benchmarks": list(map(asdict, found))})
+    else:
+        show("\n".join(_details(found[0]) if name else _overview(found)))
+    return OK
+
+
+def _count(questions: int | None) -> str:
+    return f"{questions:,}" if questions else _UNKNOWN
+
+
+def _size(one: Listed) -> str:
+    return f"{one.gigabytes:g} GB" if one.gigabytes else _UNKNOWN if one.source else "none"
+
+
+def _terms(one: Listed) -> str:
+    return (one.terms or _UNKNOWN) + "; gated" * one.gated
+
+
+def _overview(found: Sequence[Listed]) -> Iterator[str]:
+    rows = [[one.name, _count(one.questions), _size(one), one.headline, one.data] for one in found]
+    yield from aligned([["benchmark", "questions", "download", "headline", "data here"], *rows], [1, 2])
+    yield ""
+    rows = [[one.name, _terms(one), one.checked_against or _UNCHECKED] for one in found]
+    yield from aligned([["benchmark", "terms", "scorer checked against"], *rows])
+    yield "\nTasks and splits: apieval benchmarks NAME. Download: apieval data fetch NAME."
+
+
+def _details(one: Listed) -> Iterator[str]:
+    splits = [
+        f"{name} ({_count(split['questions'])}{', the default' * (not place)}{', no labels' * (not split['labelled'])})"
+        for place, (name, split) in enumerate(one.splits.items())
+    ]
+    facts = {
+        "Questions": _count(one.questions),
+        "Splits": ", ".join(splits),
+        "Headline": one.headline,
+        "Scorer checked against": one.checked_against or _UNCHECKED,
+        "Default settings": ", ".join(f"{name} = {str(value).lower()}" for name, value in one.defaults.items()),
+        "Subtitles": "with --subtitles" if one.has_subtitles and not one.defaults.get("subtitles") else "",
+        "Terms": _terms(one),
+        "Download": one.source and f"{_size(one)}, from {one.source}",
+        "Pinned revision": one.revision,
+        "Data here": f"{one.data}, in {one.folder}" if one.folder else one.data,
+    }
+    yield f"{one.title} (--benchmark {one.name})"
+    yield from (f"  {name}: {value}" for name, value in facts.items() if value)
+    yield ""
+    yield from aligned([["task", "questions"], *([name, _count(count)] for name, count in one.tasks.items())], [1])
