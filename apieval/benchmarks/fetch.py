@@ -4,7 +4,7 @@ import glob
 import hashlib
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -37,8 +37,8 @@ def fetch(spec: Spec, folder: Path, mirror: str | None, say: Say, tasks: Collect
     if spec.source.host == "github":
         _from_github(spec, spec.source, folder, mirror, say)
         return spec.remedy(videos, "")
-    commit = _from_hub(spec, spec.source, folder, mirror, say, tasks)
-    left = list(_lacking_annotations(spec, folder, mirror, commit, say))
+    commit, on_hub = _from_hub(spec, spec.source, folder, mirror, say, tasks)
+    left = list(_lacking_annotations(spec, folder, mirror, say, commit, on_hub))
     if spec.source.revision == NO_PIN:
         left.append(f"No commit is pinned for {spec.name}. This is commit {commit}, and runs record it as unverified.")
     own = [name for name, task in spec.tasks.items() if task.video_remedy and (tasks is None or name in tasks)]
@@ -51,8 +51,8 @@ def size_in_words(size_bytes: float) -> str:
 
 def _from_hub(
     spec: Spec, source: Source, folder: Path, mirror: str | None, say: Say, tasks: Collection[str] | None
-) -> str:
-    """Returns the commit."""
+) -> tuple[str, Collection[str]]:
+    """Returns the commit, and the names of all its files."""
     from huggingface_hub import HfApi, RepoFile
 
     hub = HfApi(endpoint=mirror)
@@ -94,7 +94,7 @@ def _from_hub(
         unpack(folder, name, parts, commit, in_place=source.unpack_in_place)
     if packed:
         say("You can delete the archives now. They are fetched again only if something from them goes missing.")
-    return commit
+    return commit, sizes
 
 
 def _commit(hub: "HfApi", source: Source, folder: Path) -> str:
@@ -105,13 +105,20 @@ def _commit(hub: "HfApi", source: Source, folder: Path) -> str:
     return str(earlier or hub.dataset_info(source.repository, revision="main").sha)
 
 
+def _splits(spec: Spec) -> list[Spec]:
+    return [spec.of_split(name) for name in spec.splits] or [spec]
+
+
+def _table_names(split: Spec) -> set[str]:
+    return {name for task in split.table_tasks for name in split.annotation_files(task)}
+
+
 def _needed(spec: Spec, source: Source, names: Collection[str], tasks: Collection[str] | None) -> list[str]:
     def matching(patterns: Iterable[str]) -> set[str]:
         return {name for pattern in patterns for name in names if fnmatchcase(name, pattern)}
 
     if tasks is not None and not tasks:
-        splits = [spec.of_split(name) for name in spec.splits] or [spec]
-        wanted = {name for one in splits for task in one.table_tasks for name in one.annotation_files(task)}
+        wanted = {name for split in _splits(spec) for name in _table_names(split)}
         return [name for name in names if name in wanted]
     theirs = matching(pattern for task in spec.tasks.values() for pattern in task.files)
     ours = matching(p for name, task in spec.tasks.items() if tasks is None or name in tasks for p in task.files)
@@ -153,11 +160,15 @@ def _explained(source: Source) -> Iterator[None]:
         raise ApievalError(f"The download stopped ({reason}). The same command goes on from there.{advice}") from None
 
 
-def _lacking_annotations(spec: Spec, folder: Path, mirror: str | None, commit: str, say: Say) -> Iterator[str]:
+def _lacking_annotations(
+    spec: Spec, folder: Path, mirror: str | None, say: Say, commit: str, on_hub: Collection[str]
+) -> Iterator[str]:
     """Gets the tables that only the authors' repository has. Yields why a split other than the default has none."""
     if not (source := spec.annotation_source):
         return
-    for place, split in enumerate([spec.of_split(name) for name in spec.splits] or [spec]):
+    for place, split in enumerate(_splits(spec)):
+        if _table_names(split).intersection(on_hub):
+            continue
         at_hand = find_tables(split, folder)
         for name in (split.annotation_files(task)[0] for task in split.table_tasks if task not in at_hand):
             try:
@@ -174,7 +185,7 @@ def _lacking_annotations(spec: Spec, folder: Path, mirror: str | None, commit: s
 
 
 def _from_github(spec: Spec, source: Source, folder: Path, mirror: str | None, say: Say) -> None:
-    hashes: Mapping[str, str | None] = {spec.annotation_files(name)[0]: t.sha256 for name, t in spec.tasks.items()}
+    hashes = {spec.annotation_files(name)[0]: t.sha256 for name, t in spec.tasks.items()}
     for name, sha256 in hashes.items():
         if (path := folder / name).exists():
             if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:

@@ -127,7 +127,7 @@ SAMPLES = {
             "subtitles/x_en.json": [
                 {"timestamp": [50, 60], "text": "before the clip"},
                 {"timestamp": [101.5, 102.5], "text": "early words"},
-                {"timestamp": [107, None], "text": "last words"},
+                {"timestamp": [107, 108], "text": "last words"},
             ],
         },
         {"x_0": ("Who enters?", "B")},

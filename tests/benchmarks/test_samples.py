@@ -25,7 +25,7 @@ def ask(run, fake):
 
 
 def seen_with(fake, words):
-    (seen,) = [seen for seen in fake.seen if words in seen.text]
+    (seen,) = [seen for seen in fake.served if words in seen.text]
     return seen
 
 
@@ -59,9 +59,9 @@ def test_a_folder_of_frames_is_cut_and_its_subtitle_hidden(run, fake):
     write({"json/episodic_reasoning.json": [row]})
     clips.make_folder(Path("data/video/tvqa/frames_fps3_hq/show"), seconds=12, rate=3)
     run("--data", "data", benchmark="mvbench")
-    times = [code.time for code in fake.seen[0].codes]
+    times = [code.time for code in fake.served[0].codes]
     assert times == pytest.approx([2.25 + index / 2 for index in range(16)], abs=0.34)
-    assert SECRET not in fake.seen[0].text
+    assert SECRET not in fake.served[0].text
 
 
 @pytest.mark.parametrize("provider", ["openai", "gemini"])
@@ -77,18 +77,18 @@ def test_videomme_shows_the_cues_on_screen_where_a_video_has_a_file(ask, fake, p
 def test_videomme_without_its_subtitle_folder_is_refused(ask, cli, fake):
     shutil.rmtree(write(SAMPLES["videomme"].files) / "subtitle")
     assert "subtitle/-abc.srt" in ask("videomme", "--subtitles", expect=2).err
-    assert not fake.seen
+    assert not fake.served
     assert "--subtitles will not work yet" in cli("data", "check", "videomme", "--data", "data").out
 
 
 def test_longvideobench_puts_shifted_cues_among_the_frames(ask, cli, fake):
     ask("longvideobench")
-    parts = [part.get("text", "frame") for part in fake.seen[0].body["input"][-1]["content"]]
+    parts = [part.get("text", "frame") for part in fake.served[0].body["input"][-1]["content"]]
     assert (parts.index("early words"), parts.index("last words"), len(parts)) == (8, 31, 35)
     Path("data/subtitles/x_en.json").unlink()
     assert "Missing subtitles" in cli("data", "check", "longvideobench", "--data", "data", expect=2).out
     ask("longvideobench", "--no-subtitles")
-    assert len(fake.seen[1].texts) == 1
+    assert len(fake.served[1].texts) == 1
 
 
 def test_a_users_table_names_subtitle_files(run, fake):
@@ -151,7 +151,7 @@ def test_a_split_has_its_own_folder_and_shares_the_cache_and_replays(ask, cli, f
     test, validation = ask("nextqa", "--split", "TEST"), ask("nextqa", "--split", "val", "--record", "tape.jsonl")
     settings = [json.loads((one.folder / "run.json").read_text())["settings"] for one in (test, validation)]
     assert [one.get("split") for one in settings] == [None, "validation"]
-    assert (test.folder, len(fake.seen)) == (ask("nextqa").folder, 1)
+    assert (test.folder, len(fake.served)) == (ask("nextqa").folder, 1)
     assert validation.folder != test.folder
     assert [row["id"] for row in cli("run", "--replay", "tape.jsonl", "--data", "data", "--json").rows] == ["123_5"]
     assert "Its splits are test, validation" in ask("nextqa", "--split", "train", expect=2).err
@@ -191,7 +191,7 @@ def test_a_reply_without_a_choice_is_not_guessed_for(run, cli, fake):
     written = cli("submission", folder)
     assert written.json == {"t_0": "C", "t_1": ""}
     assert "no option for 1 question" in written.err
-    assert "(D)" not in fake.seen[0].text
+    assert "(D)" not in fake.served[0].text
 
 
 def test_the_list_says_whose_data_is_here(cli):
