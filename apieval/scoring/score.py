@@ -226,7 +226,7 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
         so = ", so there is no score" * run.labelled
         notes.append(f"Unfinished: {lacking} of the selected questions lack the model's outcome{so}.")
     if not run.labelled:
-        notes.append("No score: these questions have no public answers. `apieval submission RUN` writes the model's.")
+        notes.append("No score: these questions have no public answers. `apieval submission` exports the replies.")
     if selected < full:
         notes.append(f"Partial: {selected:,} of {full:,} questions were selected. This is not a benchmark result.")
     if not benchmark["official_counts"]:

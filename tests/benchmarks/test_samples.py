@@ -48,7 +48,7 @@ def test_a_sample_is_shown_and_scored(ask, fake, name, provider):
         shown = "\n".join(seen.texts)
         assert SECRET not in shown
         assert ("early words" in shown) == (name == "longvideobench")
-        if provider == "gemini":
+        if provider == "gemini" and name != "charades_sta":
             assert seen.video.seconds == pytest.approx(4 if question == "action_sequence/0" else SECONDS, abs=0.3)
         elif name != "longvideobench":
             assert len(seen.texts) == 1 + sample.frames * (name == "charades_sta")
@@ -203,3 +203,13 @@ def test_the_list_says_whose_data_is_here(cli):
     assert [found["mlvu"][fact] for fact in ("questions", "gigabytes", "headline")] == [2174, 291, "M-Avg"]
     assert "no redistribution" in cli("benchmarks").out
     assert "full (5,031, no labels)" in cli("benchmarks", "egoschema").out
+
+
+def test_a_users_description_may_have_splits(run, cli):
+    splits = 'splits.Dev.annotations = "dev.csv"\nsplits.hidden = { annotations = "hidden.csv", labelled = false }'
+    tables = {"dev.csv": "video,question,answer\na.mp4,How many?,3", "hidden.csv": "video,question,candidates\n"}
+    tables["hidden.csv"] += "a.mp4,Which?,\"['x', 'y']\""
+    write({"lab.toml": splits, "a.mp4": None} | tables)
+    assert run("--split", "dev", "--frames", "1", benchmark="data/lab.toml").json["labelled"]
+    hidden = run("--split", "hidden", "--frames", "1", benchmark="data/lab.toml")
+    assert cli("submission", hidden.folder).out == "id,answer\nlab/0,B\n"
