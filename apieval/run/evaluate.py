@@ -38,6 +38,7 @@ from apieval.run.recorder import Recorder
 from apieval.run.runner import Runner
 from apieval.run.stopping import StopRules
 from apieval.run.strategy import strategy_for
+from apieval.run.unlabelled import check_labels
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
 from apieval.scoring.sequential import Verdict
@@ -85,8 +86,11 @@ async def evaluate(
     settings = like.applied(named_models.expanded(settings), observer)
     if tape := cassette.Cassette(settings.replay) if settings.replay else None:
         settings = replay.as_recorded(settings, tape)
-    benchmark = benchmark or load(settings.benchmark, settings.data, settings.videos, settings.column, settings.answers)
+    benchmark = benchmark or load(
+        settings.benchmark, settings.data, settings.videos, settings.column, settings.answers, settings.split
+    )
     settings = settings if tape else with_defaults(settings, benchmark)
+    check_labels(benchmark, settings)
     check_annotations(benchmark, settings, observer)
     async with AsyncExitStack() as stack:
         # Whom to ask, and where the run lives.
