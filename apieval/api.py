@@ -46,6 +46,8 @@ class Question:
     judge_question: str | None = None
     # Frames a second, if `video` is a folder of frames.
     frame_rate: float | None = None
+    # An SRT or WebVTT file, which `Settings.subtitles` shows.
+    subtitles: Place | None = None
     # Labels that the score is broken down by.
     tags: Mapping[str, str] = field(default_factory=dict, hash=False)
 
@@ -166,7 +168,7 @@ async def _evaluate(
 def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmark:
     from apieval.benchmarks.load import from_rows
     from apieval.benchmarks.spec import Spec
-    from apieval.core.cells import FIELDS, folded
+    from apieval.core.cells import TABLE_FIELDS, folded
 
     if settings.column:
         raise ApievalError("`column` is for a table, and `questions` have no columns. Leave it out.")
@@ -175,11 +177,11 @@ def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmar
         if not isinstance(question, Question):
             raise ApievalError(f"questions[{index}] is a {type(question).__name__}. Make it an apieval.Question.")
         if not isinstance(question.tags, Mapping) or not all(
-            isinstance(tag, str) and folded(tag.strip()) not in FIELDS for tag in question.tags
+            isinstance(tag, str) and folded(tag.strip()) not in TABLE_FIELDS for tag in question.tags
         ):
             raise ApievalError(f'questions[{index}].tags must be like {{"level": "hard"}}, and use no field\'s name.')
         tags |= dict.fromkeys(tag.strip() for tag in question.tags)
-        rows.append((f"row {index}", {**question.tags, **{name: getattr(question, name) for name in FIELDS}}))
+        rows.append((f"row {index}", {**question.tags, **{name: getattr(question, name) for name in TABLE_FIELDS}}))
     folder = settings.videos or settings.data or Path()
     spec = Spec("questions", columns={"kind": "kind"}, answers=settings.answers or "text", tags=list(tags))
     return from_rows(spec, "`questions`", rows, folder.absolute())

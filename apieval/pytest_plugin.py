@@ -37,7 +37,7 @@ def apieval_replay(
         result = apieval.evaluate_sync(
             (settings or apieval.Settings()).changed(**tape), questions=questions, model=model
         )
-        if result.score and result.score.macro is None:
+        if result.score and not result.score.finished:
             reason = result.stopped.message if result.stopped else " ".join(result.score.notes)
             pytest.fail(f"{cassette} is not whole. {reason}", pytrace=False)
         return result

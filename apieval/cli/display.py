@@ -95,7 +95,7 @@ class Display(Observer):
     def _line(self) -> str:
         progress = self._progress
         parts = [f"{progress.done:,}/{progress.total:,}"]
-        if progress.scored:
+        if progress.scored and progress.labelled:
             parts.append(f"{100 * progress.points / progress.scored:.1f}% right")
         if progress.spent_usd is not None:
             parts.append(f"{usd(progress.spent_usd)} spent")

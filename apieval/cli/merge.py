@@ -22,6 +22,6 @@ def merge(*shards: Path, out: Path, json: JsonFlag = False) -> int:
         show_json(result.to_json() | {"out": str(out)})
     else:
         show_table(score_table(result, whole.record))
-    if result.macro is None:
+    if not result.finished:
         say("Some shards are unfinished. Run their commands again, then merge again.")
-    return INCOMPLETE if result.macro is None else OK
+    return OK if result.finished else INCOMPLETE

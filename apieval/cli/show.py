@@ -121,6 +121,9 @@ def _reading(row: Row, mark: Mark) -> Iterator[str]:
         yield "No answer could be read from the reply."
     else:
         yield f"Read as: {answer(mark.prediction)}" + (f", by the rule `{mark.rule}`" if mark.rule else "")
+    if row["gold"] is None:
+        yield "Not scored: the right answer is not public."
+        return
     yield f"Right answer: {answer(row['gold'])}"
     credit = f", with a credit of {mark.value:.2f}" if 0 < mark.value < 1 else ""
     yield "Not scored" if row["status"] == "failed" else f"Marked {'right' if mark.correct else 'wrong'}{credit}"

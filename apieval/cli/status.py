@@ -37,7 +37,7 @@ def status(
         except ApievalError as error:
             complain(f"The provider could not be asked about the jobs: {error}", "Warning")
     stop = found.record["stopped"]
-    idle = "waiting for batch jobs" if jobs else "finished" if result.macro is not None else "stopped"
+    idle = "waiting for batch jobs" if jobs else "finished" if result.finished else "stopped"
     state = "running" if run_folder.is_being_written(found.path) else idle
     money = {
         "spent_usd": None if journal.unpriced else journal.settled,

@@ -47,7 +47,12 @@ def _table(done: Sequence[tuple[str, Score, float | None]], not_started: Sequenc
         found = score.headline
         figures = [found.name, percent(found.value), span(found.low, found.high)] if found else ["--"] * 3
         rows.append(
-            [label, *figures, usd(cost), "complete" if score.complete else "partial" if found else "unfinished"]
+            [
+                label,
+                *figures,
+                usd(cost),
+                "complete" if score.complete else "partial" if score.finished else "unfinished",
+            ]
         )
     rows += [[label, "--", "--", "--", "--", "not started"] for label in not_started]
     return Table(["run", "metric", "score", "95% interval", "cost", ""], rows, notes=[_COST_NOTE])

@@ -46,6 +46,8 @@ class Progress:
     free: int = 0
     scored: int = 0
     points: float = 0
+    # If not, no answer is right or wrong.
+    labelled: bool = True
     failed: int = 0
     retries: int = 0
     spent_usd: float | None = None

@@ -174,7 +174,7 @@ def _questions(record: RunRecord, folders: Folders) -> Iterator[Question]:
     benchmark = (record.get("source") or {}).get("benchmark") or record["benchmark"]["name"]
     for places in _candidates(record, folders):
         with suppress(ApievalError, OSError):
-            yield from load(benchmark, *places).questions
+            yield from load(benchmark, *places, split=record["settings"].get("split")).questions
 
 
 def _places(name: str, record: RunRecord, folders: Folders) -> Iterator[Path]:

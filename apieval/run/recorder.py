@@ -28,7 +28,7 @@ class Recorder:
     def __init__(self, run: MarkedRun, ledger: JsonLog[Row], observer: Observer) -> None:
         """`run` has the rows that need no request."""
         self.run, self._ledger, self._observer = run, ledger, observer
-        self.progress = Progress(total=len(run.record["order"]) * run.repeats)
+        self.progress = Progress(total=len(run.record["order"]) * run.repeats, labelled=run.labelled)
         self._models: set[str] = set()
         self._said: set[str] = set()
         for row, marked in run.rows():

@@ -16,6 +16,7 @@ from apieval.errors import ApievalError
 from apieval.media.layout import JPEG_QUALITY
 from apieval.run import strategy
 from apieval.run.defaults import labels_times
+from apieval.run.selection import chosen_tasks
 from apieval_providers.base import Provider
 from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request
 
@@ -75,7 +76,7 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         "custom_prompts": custom_prompts(settings, benchmark),
     }
     config = RunConfig(**same_named(settings, RunConfig) | resolved)
-    if refusals := [*_refusals(settings, config, provider), *_unfit_for_the_questions(config, benchmark)]:
+    if refusals := [*_refusals(settings, config, provider), *_unfit_for_the_questions(settings, config, benchmark)]:
         raise ApievalError("\n".join(refusals))
     # These raise now, and not half-way through, if --extra-body clashes with a field that some request of ours has.
     for form in [None, *([AnswerFormat("AB"), AnswerFormat("AB", 2)] if config.constrain else [])]:
@@ -119,11 +120,12 @@ def _refusals(settings: Settings, config: RunConfig, provider: Provider) -> Iter
         yield "This server reads video frames in pairs. Give an even --frames."
 
 
-def _unfit_for_the_questions(config: RunConfig, benchmark: Benchmark) -> Iterator[str]:
-    examples = {question.kind: question for question in benchmark.questions}.items()
-    if config.constrain and (free := [name for name, question in examples if not KINDS[name].constraint(question)]):
-        yield f"--constrain cannot hold a {free[0]} answer to a form. Leave it out."
+def _unfit_for_the_questions(settings: Settings, config: RunConfig, benchmark: Benchmark) -> Iterator[str]:
+    examples = {(question.kind, question.task): question for question in benchmark.questions}.values()
+    unfit = [question for question in examples if config.constrain and not KINDS[question.kind].constraint(question)]
+    if free := [question.kind for question in unfit if question.task in chosen_tasks(benchmark, settings)]:
+        yield f"--constrain cannot hold a {free[0]} answer to a form. Leave it out, or choose tasks with --task."
     if config.subtitles and not any(s.subtitle_file for question in benchmark.questions for s in question.segments):
         yield f"{benchmark.name} has no subtitles. Leave out --subtitles, or name their files in a column `subtitles`."
-    if config.probe == "rotate-options" and not any(KINDS[name].lettered for name, _ in examples):
+    if config.probe == "rotate-options" and not any(KINDS[question.kind].lettered for question in examples):
         yield "--probe rotate-options needs questions with lettered options, and there are none."

@@ -3,10 +3,10 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
 from itertools import chain, zip_longest
 
 from apieval.answers.marking import KINDS
+from apieval.benchmarks.task_names import tasks_named
 from apieval.core.question import MACRO, MICRO, Benchmark, Question
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
@@ -73,15 +73,7 @@ def _spread_sample(questions: list[Question], limit: int) -> list[Question]:
 
 
 def chosen_tasks(benchmark: Benchmark, settings: Settings) -> set[str]:
-    names = {task: {task.casefold(), *benchmark.aliases.get(task, ())} for task in benchmark.counts}
-    chosen = set() if settings.task else set(names)
-    for pattern in settings.task:
-        wanted = pattern.casefold()
-        matched = {task for task in names if any(n == wanted or fnmatchcase(n, wanted) for n in names[task])}
-        if not matched:
-            raise ApievalError(f"--task {pattern} matches no task. The tasks are {', '.join(names)}.")
-        chosen |= matched
-    return chosen
+    return tasks_named(settings.task, {task: benchmark.aliases.get(task, ()) for task in benchmark.counts})
 
 
 def _rotated(question: Question, seed: int) -> Question:

@@ -213,3 +213,16 @@ def test_a_users_description_may_have_splits(run, cli):
     assert run("--split", "dev", "--frames", "1", benchmark="data/lab.toml").json["labelled"]
     hidden = run("--split", "hidden", "--frames", "1", benchmark="data/lab.toml")
     assert cli("submission", hidden.folder).out == "id,answer\nlab/0,B\n"
+
+
+def test_shards_without_labels_finish_and_nothing_is_called_wrong(ask, cli):
+    shards = [ask("egoschema", "--split", "full", "--shard", f"{index}/2") for index in range(2)]
+    assert "% right" not in shards[0].err
+    cli("merge", *(shard.folder for shard in shards), "--out", "whole")
+    assert cli("status", "whole", "--json").json["state"] == "finished"
+    assert "Not scored" in cli("show", "whole", "u2", "--save", "frames").out
+
+
+def test_only_the_chosen_tasks_must_suit_constrain(ask):
+    assert "cannot hold a text answer" in ask("tempcompass", "--constrain", expect=2).err
+    assert ask("tempcompass", "--constrain", "--task", "multi-choice").json["counts"]["answered"] == 1
