@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, complain, say, show, show_json, show_table
+from apieval.core.records import REPLIES_FROM
 from apieval.errors import ApievalError
 from apieval.report.tables import comparison_table
 from apieval.scoring import compare as pairing
@@ -45,14 +46,14 @@ def compare(
         show_json(comparison.to_json() | ({"gate": rounded(asdict(verdict))} if verdict else {}))
     else:
         show(f"A: {a}\nB: {b}")
-        _show_comparison(comparison, runs[0].metrics[0].name)
+        _show_comparison(comparison, runs[0].metrics[0].name, REPLIES_FROM not in runs[0].record["settings"])
     return _close_gate(verdict, *runs) if verdict else OK
 
 
-def _show_comparison(comparison: pairing.Comparison, headline: str) -> None:
+def _show_comparison(comparison: pairing.Comparison, headline: str, settings_known: bool) -> None:
     for name, (first, second) in comparison.settings.items():
         show(f"  {name}: {'differs' if 'prompts' in name else f'{first} in A, {second} in B'}")
-    show("" if comparison.settings else "  The settings are the same.\n")
+    show("" if comparison.settings or not settings_known else "  The settings are the same.\n")
     show_table(comparison_table(comparison))
     if headline not in ("macro", "micro") and (found := comparison.headline):
         figures = f"{found.a:.2f} in A and {found.b:.2f} in B, {found.difference:+.2f} ({span(found.low, found.high)})"

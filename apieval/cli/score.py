@@ -1,13 +1,18 @@
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from apieval.answers.kind import Parser
+from apieval.answers.marking import KINDS
 from apieval.cli.main import OK
-from apieval.cli.terminal import JsonFlag, show_json, show_table
+from apieval.cli.terminal import JsonFlag, complain, say, show_json, show_table
 from apieval.core.cells import folded
+from apieval.core.config import flag
+from apieval.core.records import Row
 from apieval.errors import ApievalError
+from apieval.files import Json
 from apieval.report.table import FORMATS
 from apieval.report.tables import score_table, tag_table
 from apieval.scoring import score as scoring
@@ -16,6 +21,7 @@ from apieval.storage.run_folder import Run, marked, score_with_cost
 
 ColumnFlag = Annotated[list[str] | None, Parameter(metavar="FIELD=COLUMN")]
 AnswersFlag = Literal["text", "letter", "index0", "index1"] | None
+Switch = Annotated[bool, Parameter(show_default=False)]
 
 
 def score(
@@ -24,16 +30,24 @@ def score(
     *,
     by: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
     parser: Parser = "standard",
-    failed_as_wrong: Annotated[bool, Parameter(show_default=False)] = False,
+    failed_as_wrong: Switch = False,
     format: Literal["table", "csv", "markdown", "latex"] = "table",
     predictions: Path | None = None,
     benchmark: str | None = None,
     data: Path | None = None,
     column: ColumnFlag = None,
     answers: AnswersFlag = None,
+    out: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    model: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    judge: Annotated[str | None, Parameter(metavar="MODEL")] = None,
+    judge_unparsed: Switch = False,
+    max_cost: Annotated[str | None, Parameter(metavar="USD")] = None,
+    config: Annotated[Path | None, Parameter(metavar="FILE")] = None,
+    dry_run: Switch = False,
+    yes: Switch = False,
     json: JsonFlag = False,
 ) -> int:
-    """Score a run again from its folder. It needs no key, network or videos.
+    """Score a run again from its folder, or another tool's replies. Only a judge needs a key or the network.
 
     Args:
         run: The run's folder.
@@ -46,53 +60,103 @@ def score(
         data: With --predictions: the benchmark's folder. The videos are not needed.
         column: With --predictions: which column holds a field, as in answer=Gold or reply=Output.
         answers: With --predictions: how the questions' table writes the right option.
+        out: With --predictions: save the replies as a run in this folder, for compare, table and report.
+        model: With --predictions: the name of the model that replied. Default: the file's name.
+        judge: With --predictions: the model that grades free-text answers, as PROVIDER/MODEL or a named model.
+        judge_unparsed: Also let the judge read the replies in which --parser finds no answer.
+        max_cost: What the judge may spend: in this command, or with --out in all commands on that folder.
+        config: The file of named models. Default: apieval.toml in the working folder.
+        dry_run: Show what the judge would cost, and stop.
+        yes: Do not ask before an uncapped judge that will likely cost over $5.
     """
     if json and format != "table":
         raise ApievalError("--json and --format do not go together. Leave one out.")
-    if predictions and not run:
-        from apieval.run.predictions import mark_predictions
-
-        marks = mark_predictions(
-            predictions,
-            benchmark or "tvbench",
-            data,
-            parser,
-            failed_as_wrong=failed_as_wrong,
-            column=column or (),
-            answers=answers,
-        )
-        result = scoring.score(marks)
-    elif run and not predictions:
-        about_questions = {"--benchmark": benchmark, "--data": data, "--column": column, "--answers": answers}
-        if given := [flag for flag, value in about_questions.items() if value is not None]:
+    if bool(run) == bool(predictions):
+        raise ApievalError("Give a run's folder, or --predictions FILE, but not both.")
+    of_judge = _given(judge_unparsed=judge_unparsed, max_cost=max_cost, config=config, dry_run=dry_run, yes=yes)
+    if run:
+        if given := _given(benchmark=benchmark, data=data, column=column, answers=answers):
             raise ApievalError(
-                f"{given[0]} goes only with --predictions: a run is scored against the questions in its own folder. "
-                "To use corrected answers, repeat the `apieval run` command, which asks nothing twice."
+                f"{flag(given[0])} goes only with --predictions: a run is scored against the questions in its own "
+                "folder. To use corrected answers, repeat the `apieval run` command, which asks nothing twice."
+            )
+        if given := [*_given(judge=judge, out=out, model=model), *of_judge]:
+            raise ApievalError(
+                f"{flag(given[0])} goes only with --predictions. To judge a run, repeat its command with --judge."
             )
         marks = marked(found := Run(run), parser, failed_as_wrong)
         result = score_with_cost(found, marks)
+        _check_parser(parser, (row for row, _ in marks.rows()))
+        _present(result, marks, _tag_named(by, (row for row, _ in marks.rows())), by, format, json)
+        return OK
+
+    from apieval.run.imported_run import save
+    from apieval.run.predictions import read_predictions
+
+    if of_judge and judge is None:
+        raise ApievalError(f"{flag(of_judge[0])} needs --judge.")
+    assert predictions
+    replies = read_predictions(
+        predictions, benchmark or "tvbench", data, column=column or (), answers=answers, model=model
+    )
+    replies.record["failed_as_wrong"] = failed_as_wrong
+    # Before anything is paid for or saved.
+    _check_parser(parser, replies.rows.values())
+    tag, out, status = _tag_named(by, replies.rows.values()), out and out.expanduser(), OK
+    if judge is None:
+        replies = replies.without_a_judge()
+        marks = replies.marked(parser)
+        result = scoring.score(marks)
+        if out:
+            save(replies, out, lambda warning: complain(warning, "Warning"))
+        _present(result, marks, tag, by, format, json, {"out": str(out)} if out else {})
     else:
-        raise ApievalError("Give a run's folder, or --predictions FILE, but not both.")
-    if parser == "strict" and result.parser_disagreements is None:
+        from apieval.cli.grading import advise, grade_interruptibly, show_estimate
+
+        flags = {"judge_unparsed": judge_unparsed, "max_cost": max_cost, "config": config, "dry_run": dry_run}
+        graded = grade_interruptibly(replies, {"judge": judge, "out": out, **flags}, parser, yes)
+        if not (graded.marks and graded.score):
+            return show_estimate(graded, json)
+        facts = {"out": out and str(out), "stopped": graded.stopped and graded.stopped._asdict()}
+        _present(graded.score, graded.marks, tag, by, format, json, facts)
+        status = advise(graded, saved=bool(out))
+    if out:
+        say(f"Run: {out}")
+    return status
+
+
+def _given(**flags: object) -> list[str]:
+    return [name for name, value in flags.items() if value is not None and value is not False]
+
+
+def _check_parser(parser: Parser, rows: Iterable[Row]) -> None:
+    if parser == "strict" and not any(KINDS[row["kind"]].has_strict_parser(row) for row in rows):
         raise ApievalError(
             "--parser strict follows a benchmark's own rule, and these questions have none. Leave it out."
         )
-    tag = None if by is None else _tag_named(by, marks)
+
+
+def _present(
+    result: scoring.Score,
+    marks: MarkedRun,
+    tag: str | None,
+    by: str | None,
+    format: str,
+    json: bool,
+    facts: Json | None = None,
+) -> None:
     if json:
-        show_json(result.to_json())
-        return OK
+        return show_json(result.to_json() | (facts or {}))
     flat = format == "csv" or by is not None
     table = tag_table(result, marks.record, tag) if tag else score_table(result, marks.record, flat=flat)
-    if format == "table":
-        show_table(table)
-    else:
-        print(FORMATS[format](table), end="")
-    return OK
+    return show_table(table) if format == "table" else print(FORMATS[format](table), end="")
 
 
-def _tag_named(name: str, marks: MarkedRun) -> str | None:
+def _tag_named(name: str | None, rows: Iterable[Row]) -> str | None:
     """The tag's own spelling. None for the task, which the ordinary table goes by."""
-    tags = {folded(tag): tag for row, _ in marks.rows() for tag in row.get("tags", {})}
+    if name is None:
+        return None
+    tags = {folded(tag): tag for row in rows for tag in row.get("tags", {})}
     if (wanted := folded(name.strip())) in tags or wanted == "task":
         return tags.get(wanted)
     raise ApievalError(

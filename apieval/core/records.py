@@ -8,6 +8,8 @@ from apieval_providers.contract import Outcome, Usage
 
 # The statuses that are the model's own. The other one is `failed`.
 OUTCOMES = ("answered", "truncated", "refused")
+# Only a run that holds another tool's replies has this among its settings. It names the tool.
+REPLIES_FROM = "replies_from"
 
 
 class UsageRecord(TypedDict):

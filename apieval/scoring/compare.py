@@ -6,7 +6,7 @@ from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.core.question import MICRO, Metric
-from apieval.core.records import Row
+from apieval.core.records import REPLIES_FROM, Row
 from apieval.errors import ApievalError
 from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import Marked, MarkedRun
@@ -58,6 +58,8 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
     gains = _gains(a, b, shared, MICRO)
     means = {name: _paired(a, b, shared, m) for name, m in metrics.leading(a).items() if _gains(a, b, shared, m)}
     settings_a, settings_b = a.record["settings"], b.record["settings"]
+    # Little is known of another tool's settings.
+    names = ["benchmark", "model", REPLIES_FROM] if _any_from_another_tool(a, b) else list(settings_a | settings_b)
     return Comparison(
         macro=means["macro"],
         micro=means["micro"],
@@ -65,7 +67,7 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
         tasks={task: _paired(a, b, questions, MICRO) for task, questions in by_task.items()},
         settings={
             name: [settings_a.get(name), settings_b.get(name)]
-            for name in settings_a | settings_b
+            for name in names
             if settings_a.get(name) != settings_b.get(name)
         },
         flipped={
@@ -78,6 +80,10 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
 
 def _first(run: MarkedRun, question: str) -> Marked:
     return run.marked[question][0]
+
+
+def _any_from_another_tool(*runs: MarkedRun) -> bool:
+    return any(REPLIES_FROM in run.record["settings"] for run in runs)
 
 
 def content_of(row: Row) -> Any:
@@ -112,7 +118,9 @@ def _warnings(a: MarkedRun, b: MarkedRun, shared: list[str], changed: int) -> li
     warnings = []
     if a.record["benchmark"]["annotations_sha256"] != b.record["benchmark"]["annotations_sha256"]:
         warnings.append(f"The data differ: the runs used other annotations. {changed} changed questions are left out.")
-    if other := sum(_first(a, q).row["segments"] != _first(b, q).row["segments"] for q in shared):
+    if _any_from_another_tool(a, b):
+        warnings.append("Some replies come from another tool, whose prompts, frames and settings are not known.")
+    elif other := sum(_first(a, q).row["segments"] != _first(b, q).row["segments"] for q in shared):
         warnings.append(f"The data differ: {other} shared questions showed other video files or intervals.")
     sizes = [len(run.record["order"]) for run in (a, b)]
     if max(sizes) > len(shared):

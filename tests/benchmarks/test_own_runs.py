@@ -10,7 +10,7 @@ import pytest
 import apieval
 from apieval.core.settings import PROBES
 from apieval.report.tables import probe_table
-from apieval.run.predictions import mark_predictions
+from apieval.run.predictions import read_predictions
 from apieval.scoring.compare import compare
 from tests import clips
 from tests.benchmarks.sheets import SUFFIXES, save
@@ -157,7 +157,7 @@ def test_questions_may_hold_what_pandas_gives():
 def test_the_table_of_all_probes_fits_80_columns():
     save("q.csv", ["task", "id", "video", "question", "answer"], [[t, t, "a.mp4", "?", 1] for t in TVBENCH_COUNTS])
     right, wrong = (
-        mark_predictions(
+        read_predictions(
             save("p.csv", ["id", "reply"], [[t, reply] for t in TVBENCH_COUNTS]), "q.csv", None, "standard"
         )
         for reply in "12"
