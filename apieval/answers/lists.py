@@ -1,8 +1,10 @@
 """Answers that are lists: lettered options in order, or the positions of clips."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from random import Random
 from typing import Any
 
 from apieval.answers.choice import letter_of, rotation
@@ -16,7 +18,15 @@ from apieval.core.records import Row
 from apieval_providers.contract import AnswerFormat
 
 
-class Order(AnswerKind):
+class AboutClips(AnswerKind):
+    """A kind whose right answer follows from the order of a question's clips."""
+
+    @abstractmethod
+    def reordered(self, question: Question, dice: Random) -> Question | None:
+        """The question with its clips in a new order and the answer for that, or None if that answer is not known."""
+
+
+class Order(AboutClips):
     prompt = (
         "Question: {question}\nChoices:\n{options}\n"
         "Answer with {count} of these letters, in order, separated by commas inside square brackets."
@@ -56,8 +66,16 @@ class Order(AnswerKind):
         options, moved = rotation(question.options, shift)
         return replace(question, options=options, gold=[moved[letter] for letter in question.gold])
 
+    def reordered(self, question: Question, dice: Random) -> Question | None:
+        if question.asked:
+            return _backwards(question)
+        if len(question.gold) != len(question.segments):
+            return None
+        order = _every_clip_moved(len(question.segments), dice)
+        return replace(_in_order(question, order), gold=[question.gold[old] for old in order])
 
-class Positions(AnswerKind):
+
+class Positions(AboutClips):
     in_first_release = True
 
     def has_strict_parser(self, row: Row) -> bool:
@@ -74,12 +92,52 @@ class Positions(AnswerKind):
     def constraint(self, question: Question) -> AnswerFormat:
         return AnswerFormat(list(question.options), len(question.gold))
 
+    def reordered(self, question: Question, dice: Random) -> Question | None:
+        if not all(place in range(1, len(question.segments) + 1) for place in question.gold):
+            return None
+        order = self._new_order(question, dice)
+        return replace(_in_order(question, order), gold=[order.index(place - 1) + 1 for place in question.gold])
+
+    def _new_order(self, question: Question, dice: Random) -> list[int]:
+        return _every_clip_moved(len(question.segments), dice)
+
 
 class Position(Positions):
     """Stored as a list of one, and asked for as a bare number."""
 
     def constraint(self, question: Question) -> AnswerFormat:
         return AnswerFormat(list(question.options))
+
+    def _new_order(self, question: Question, dice: Random) -> list[int]:
+        """Only the odd clip moves, since the others may form a pattern."""
+        odd = question.gold[0] - 1
+        order = [clip for clip in range(len(question.segments)) if clip != odd]
+        order.insert(dice.choice(order), odd)
+        return order
+
+
+def _every_clip_moved(count: int, dice: Random) -> list[int]:
+    order = list(range(count))
+    while any(new == old for new, old in enumerate(order)):
+        dice.shuffle(order)
+    return order
+
+
+def _in_order(question: Question, order: Sequence[int]) -> Question:
+    return replace(question, segments=tuple(question.segments[old] for old in order))
+
+
+def _backwards(question: Question) -> Question:
+    """The actions between two others stay between them when the clips play last to first, and those two swap."""
+    first, second = question.asked
+    return replace(
+        question,
+        text=question.text.replace(f'"{first}" and "{second}"', f'"{second}" and "{first}"'),
+        gold=question.gold[::-1],
+        segments=question.segments[::-1],
+        fields={**question.fields, "first": second, "second": first},
+        asked=[second, first],
+    )
 
 
 def _chance(choices: int, gold: Sequence[Any]) -> float:

@@ -9,7 +9,7 @@ from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, complain, say, show, show_json, show_table
 from apieval.core.records import REPLIES_FROM
 from apieval.errors import ApievalError
-from apieval.report.tables import comparison_table
+from apieval.report.tables import biased_ratio_table, comparison_table
 from apieval.scoring import compare as pairing
 from apieval.scoring.gate import Gate, gate
 from apieval.scoring.marked_run import MarkedRun
@@ -60,6 +60,9 @@ def _show_comparison(comparison: pairing.Comparison, headline: str, settings_kno
         show(f"Headline: {headline} {figures}, {_p(found.p_value)}")
     for side, ids in zip("AB", comparison.flipped.values(), strict=True):
         show(f"Right only in {side} ({len(ids)}): {_some(ids)}")
+    if comparison.biased_ratio:
+        show("")
+        show_table(biased_ratio_table(comparison.biased_ratio))
 
 
 def _some(ids: list[str]) -> str:

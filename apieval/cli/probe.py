@@ -4,17 +4,19 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from apieval.benchmarks.load import load
 from apieval.cli.flags import with_settings
 from apieval.cli.run import YesFlag
 from apieval.cli.series import carry_out, series_status
-from apieval.cli.terminal import OUTPUT, JsonFlag, say, show_json, show_table
-from apieval.core.config import RunConfig
+from apieval.cli.terminal import OUTPUT, JsonFlag, say, show, show_json, show_table
+from apieval.core.config import REORDER_CLIPS, RunConfig
 from apieval.core.identity import probe_folder_names
 from apieval.core.settings import PROBES, Settings
 from apieval.errors import ApievalError
-from apieval.report.tables import probe_table
-from apieval.run import series
+from apieval.report.tables import biased_ratio_table, probe_table
+from apieval.run import named_models, series
 from apieval.run.record import RUNS
+from apieval.run.selection import reordered, select
 from apieval.scoring.compare import compare
 from apieval.storage.run_folder import marked
 
@@ -29,7 +31,7 @@ def probe(
 ) -> int:
     """Run the plain setting and every probe under one cap, and show how far each task's score drops."""
     settings = Settings(**given)
-    probes = [name.strip().lower() for name in only.split(",")] if only else PROBES
+    probes = [name.strip().lower() for name in only.split(",")] if only else _default_probes(settings)
     folders = [RUNS / name for name in probe_folder_names(settings)]
     root = settings.out or next(filter(Path.exists, folders), folders[0])
     # With no video there is nothing to describe.
@@ -58,5 +60,18 @@ def probe(
         table.notes += [f"{name}: {warning}" for name, found in comparisons.items() for warning in found.warnings]
         say("")
         show_table(table)
+        if (moved := comparisons.get(REORDER_CLIPS)) and moved.biased_ratio:
+            show("")
+            show_table(biased_ratio_table(moved.biased_ratio))
     say(f"Next: apieval report {root} --out report.html")
     return series_status(results, len(every))
+
+
+def _default_probes(settings: Settings) -> list[str]:
+    joins_clips = False
+    # The plain run reports whatever is wrong with the settings or the data.
+    with contextlib.suppress(ApievalError):
+        settings = named_models.expanded(settings)
+        benchmark = load(settings.benchmark, settings.data, settings.videos, settings.column, settings.answers)
+        joins_clips = any(reordered(question, 0) for question in select(benchmark, settings, lambda _: True).values())
+    return [name for name in PROBES if joins_clips or name != REORDER_CLIPS]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields
 from apieval.files import Json
 
 DEFAULT_FPS, DEFAULT_MAX_FRAMES = 2.0, 512
+# The one probe that changes the right answer.
+REORDER_CLIPS = "reorder-clips"
 # The settings that become a field of another name.
 RENAMED = {"base_url": "endpoint", "revision": "weights", "prompt": "custom_prompts", "seed": "probe_seed"}
 

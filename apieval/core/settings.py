@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from apieval.core.config import flag
 from apieval.errors import ApievalError
 
-Probe = Literal["text-only", "single-frame", "shuffle", "reverse", "rotate-options"]
+Probe = Literal["text-only", "single-frame", "shuffle", "reverse", "rotate-options", "reorder-clips"]
 PROBES: tuple[str, ...] = get_args(Probe)
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]

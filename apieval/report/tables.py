@@ -7,14 +7,20 @@ from apieval.benchmarks.spec import spec_of
 from apieval.core.cells import NUMBER
 from apieval.core.records import RunRecord
 from apieval.report.table import Table
-from apieval.scoring.compare import Comparison, Paired
+from apieval.scoring.compare import BiasedRatio, Comparison, Paired, Share
 from apieval.scoring.score import Score, TaskScore
 from apieval.text import p_value, percent, plural, span, spent
 
 _NOT_A_CHOICE = ("unparsed", "truncated", "refused", "failed", "not_attempted")
 _SAME = "same if reversed"
 # For a table of probes that would not fit the terminal otherwise.
-_SHORT_NAMES = {"text-only": "text", "single-frame": "frame", "rotate-options": "rotate", _SAME: "same"}
+_SHORT_NAMES = {
+    "text-only": "text",
+    "single-frame": "frame",
+    "rotate-options": "rotate",
+    "reorder-clips": "clips",
+    _SAME: "same",
+}
 _TERMINAL_COLUMNS = 80
 
 
@@ -150,6 +156,18 @@ def comparison_table(comparison: Comparison) -> Table:
         [row(name, paired) for name, paired in comparison.tasks.items()],
         [row("macro", comparison.macro), row("micro", comparison.micro)],
         ["The p-values of single tasks are not corrected for their number."],
+    )
+
+
+def biased_ratio_table(ratio: BiasedRatio) -> Table:
+    def row(name: str, share: Share) -> list[str]:
+        return [name, str(share.questions), percent(share.value), span(share.low, share.high)]
+
+    return Table(
+        ["task", "n", "biased ratio", "95% interval"],
+        [row(name, share) for name, share in ratio.tasks.items()],
+        [row("micro", ratio.micro)],
+        ["The biased ratio is how often the model gave its old answer to reordered clips."],
     )
 
 

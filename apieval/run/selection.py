@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain, zip_longest
 
+from apieval.answers.lists import AboutClips
 from apieval.answers.marking import KINDS
+from apieval.core.config import REORDER_CLIPS
 from apieval.core.question import MACRO, MICRO, Benchmark, Question
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
@@ -26,6 +28,13 @@ def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question]
         questions = fair_order(questions, settings.seed, evenly=True)
     if settings.probe == "rotate-options":
         questions = [_rotated(question, settings.seed) for question in questions]
+    if settings.probe == REORDER_CLIPS and questions:
+        questions = [moved for question in questions if (moved := reordered(question, settings.seed))]
+        if not questions:
+            raise ApievalError(
+                f"--probe {REORDER_CLIPS} needs questions that join several clips and ask for their order or "
+                "positions, as VECTOR's do. To reorder the frames of one clip, use --probe shuffle."
+            )
     if not settings.shard:
         return dict(enumerate(questions))
     index, count = settings.shard_of
@@ -82,6 +91,14 @@ def chosen_tasks(benchmark: Benchmark, settings: Settings) -> set[str]:
             raise ApievalError(f"--task {pattern} matches no task. The tasks are {', '.join(names)}.")
         chosen |= matched
     return chosen
+
+
+def reordered(question: Question, seed: int) -> Question | None:
+    """None if it has one clip, or if its answer for another order of the clips is not known."""
+    kind = KINDS[question.kind]
+    if len(question.segments) < 2 or question.gold is None or not isinstance(kind, AboutClips):
+        return None
+    return kind.reordered(question, random.Random(f"{seed} {question.id}"))
 
 
 def _rotated(question: Question, seed: int) -> Question:

@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from apieval.answers.marking import KINDS
+from apieval.core.config import REORDER_CLIPS
 from apieval.core.question import MICRO, Metric
-from apieval.core.records import REPLIES_FROM, Row
+from apieval.core.records import REPLIES_FROM, Row, SegmentRecord
 from apieval.errors import ApievalError
 from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import Marked, MarkedRun
 from apieval.scoring.score import rounded
-from apieval.scoring.statistics import Difference, Point
+from apieval.scoring.statistics import Difference, Interval, Point
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,19 @@ class Paired(Difference):
     questions: int
     # How often the two gave the same answer, where both gave one.
     same_answer: float | None
+
+
+@dataclass(frozen=True)
+class Share(Interval):
+    questions: int
+
+
+@dataclass(frozen=True)
+class BiasedRatio:
+    """How often the model kept its answer after the clips were reordered, although the right answer had changed."""
+
+    micro: Share
+    tasks: dict[str, Share]
 
 
 @dataclass(frozen=True)
@@ -39,17 +53,19 @@ class Comparison:
     warnings: list[str]
     # By the metric that heads A's benchmark. None if it counts none of the shared questions.
     headline: Paired | None = None
+    # Only if one of the two runs reordered the clips.
+    biased_ratio: BiasedRatio | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {**rounded(asdict(self)), "settings": self.settings}
+        fields = {**rounded(asdict(self)), "settings": self.settings}
+        return {name: value for name, value in fields.items() if value or name != "biased_ratio"}
 
 
 def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
     finished_in_b = {question for task in b.tasks for question in b.finished(task)}
     both = [question for task in a.tasks for question in a.finished(task) if question in finished_in_b]
-    shared = [
-        question for question in both if content_of(_first(a, question).row) == content_of(_first(b, question).row)
-    ]
+    content = _content_in_any_order if _one_is_reordered(a, b) else content_of
+    shared = [question for question in both if content(_first(a, question).row) == content(_first(b, question).row)]
     if not shared:
         raise ApievalError("The two runs have finished no question in common. Run both on the same data and selection.")
     by_task: dict[str, list[str]] = {}
@@ -75,6 +91,7 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
             "only_b": [q for q in shared if gains[q].value > 0],
         },
         warnings=_warnings(a, b, shared, len(both) - len(shared)),
+        biased_ratio=_biased_ratio(a, b, shared) if _one_is_reordered(a, b) else None,
     )
 
 
@@ -89,6 +106,36 @@ def _any_from_another_tool(*runs: MarkedRun) -> bool:
 def content_of(row: Row) -> Any:
     """What makes two rows the same question, in whatever order their options stand."""
     return row["question"], Counter(row["options"]), KINDS[row["kind"]].meaning(row["gold"], row), row["video"]
+
+
+def _one_is_reordered(a: MarkedRun, b: MarkedRun) -> bool:
+    return (a.config.probe == REORDER_CLIPS) != (b.config.probe == REORDER_CLIPS)
+
+
+def _content_in_any_order(row: Row) -> Any:
+    return row["kind"], Counter(row["options"]), Counter(row["asked"]), Counter(s["name"] for s in row["segments"])
+
+
+def _biased_ratio(a: MarkedRun, b: MarkedRun, questions: list[str]) -> BiasedRatio | None:
+    """Over the questions that got a readable answer in the original order, and whose right answer changed."""
+    original, moved = (b, a) if a.config.probe == REORDER_CLIPS else (a, b)
+    by_task: dict[str, list[Point]] = {}
+    for question in questions:
+        row, new_row = _first(original, question).row, _first(moved, question).row
+        meaning = KINDS[row["kind"]].meaning
+        old, new = (
+            [meaning(mark.prediction, one) for one, mark in run.marked[question].values()] for run in (original, moved)
+        )
+        kept = [before == after for before in old if before is not None for after in new]
+        if kept and meaning(row["gold"], row) != meaning(new_row["gold"], new_row):
+            by_task.setdefault(row["task"], []).append(Point(row["task"], row["video"], sum(kept) / len(kept)))
+    every = [point for points in by_task.values() for point in points]
+    return BiasedRatio(_share(every), {task: _share(points) for task, points in by_task.items()}) if every else None
+
+
+def _share(points: list[Point]) -> Share:
+    found = statistics.accuracy(points, metrics.weights_of(MICRO, metrics.sizes_of(points)))
+    return Share(found.value, found.low, found.high, len(points))
 
 
 def _gains(a: MarkedRun, b: MarkedRun, questions: list[str], metric: Metric) -> dict[str, Point]:
@@ -114,13 +161,18 @@ def _paired(a: MarkedRun, b: MarkedRun, questions: list[str], metric: Metric) ->
     )
 
 
+def _shown(run: MarkedRun, question: str) -> list[SegmentRecord]:
+    """In no order, since questions that are paired have the same one unless a probe changed it."""
+    return sorted(_first(run, question).row["segments"], key=lambda segment: segment["name"])
+
+
 def _warnings(a: MarkedRun, b: MarkedRun, shared: list[str], changed: int) -> list[str]:
     warnings = []
     if a.record["benchmark"]["annotations_sha256"] != b.record["benchmark"]["annotations_sha256"]:
         warnings.append(f"The data differ: the runs used other annotations. {changed} changed questions are left out.")
     if _any_from_another_tool(a, b):
         warnings.append("Some replies come from another tool, whose prompts, frames and settings are not known.")
-    elif other := sum(_first(a, q).row["segments"] != _first(b, q).row["segments"] for q in shared):
+    elif other := sum(_shown(a, q) != _shown(b, q) for q in shared):
         warnings.append(f"The data differ: {other} shared questions showed other video files or intervals.")
     sizes = [len(run.record["order"]) for run in (a, b)]
     if max(sizes) > len(shared):

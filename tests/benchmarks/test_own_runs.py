@@ -162,7 +162,8 @@ def test_the_table_of_all_probes_fits_80_columns():
         )
         for reply in "12"
     )
-    table = probe_table(dict.fromkeys(PROBES, compare(right, wrong)))
+    of_one_clip = [name for name in PROBES if name != "reorder-clips"]
+    table = probe_table(dict.fromkeys(of_one_clip, compare(right, wrong)))
     widths = [max(map(len, column)) for column in zip(*table.lines(), strict=True)]
     assert max(sum(widths) + 2 * (len(widths) - 1), *map(len, table.notes)) <= 80
     assert "text: text-only" in table.notes[1]
