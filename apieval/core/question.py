@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple, cast
@@ -13,6 +14,8 @@ from apieval.errors import ApievalError
 
 LETTERS = ascii_uppercase
 UNVERIFIED = "unverified"
+# The pinned revision of a benchmark for which nobody knows the commit that published scores use.
+NO_PIN = "unknown"
 _EXAMPLES_A_GROUP = 5
 
 
@@ -139,6 +142,10 @@ class Benchmark:
     notes: Sequence[str] = ()
     problems: Sequence[Problem] = ()
     warnings: Sequence[str] = ()
+    # None for the default one.
+    split: str | None = None
+    # If not, every question's `gold` is None.
+    labelled: bool = True
 
     @property
     def counts(self) -> dict[str, int]:
@@ -146,7 +153,7 @@ class Benchmark:
 
     def record(self) -> BenchmarkRecord:
         """What a run keeps of it."""
-        return {
+        record: BenchmarkRecord = {
             "name": self.name,
             "revision": self.revision,
             "pinned_revision": self.pinned_revision,
@@ -155,6 +162,9 @@ class Benchmark:
             "notes": list(self.notes),
             "metrics": [self._metric_record(metric) for metric in self.metrics],
         }
+        if not self.labelled:
+            record["labelled"] = False
+        return record
 
     def _metric_record(self, metric: Metric) -> MetricRecord:
         counts: dict[str, dict[str, int]] = {}
@@ -193,3 +203,10 @@ def describe(problems: Sequence[Problem]) -> str:
 def raise_problems(problems: Sequence[Problem], advice: str = "") -> None:
     if problems:
         raise ApievalError(f"The data has problems, so nothing was sent.\n{describe(problems)}\n{advice}".rstrip())
+
+
+def require_id(question_id: str, ids: Sequence[str]) -> None:
+    if question_id not in ids:
+        close = [one for one in ids if one.rpartition("/")[2] == question_id][:3] or get_close_matches(question_id, ids)
+        hint = f"Did you mean {' or '.join(close)}?" if close else f"Its ids look like {', '.join(ids[:3])}."
+        raise ApievalError(f"This run has no question {question_id}. {hint}")
