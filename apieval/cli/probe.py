@@ -72,6 +72,8 @@ def _default_probes(settings: Settings) -> list[str]:
     # The plain run reports whatever is wrong with the settings or the data.
     with contextlib.suppress(ApievalError):
         settings = named_models.expanded(settings)
-        benchmark = load(settings.benchmark, settings.data, settings.videos, settings.column, settings.answers)
+        benchmark = load(
+            settings.benchmark, settings.data, settings.videos, settings.column, settings.answers, settings.split
+        )
         joins_clips = any(reordered(question, 0) for question in select(benchmark, settings, lambda _: True).values())
     return [name for name in PROBES if joins_clips or name != REORDER_CLIPS]

@@ -32,8 +32,9 @@ def score(
     parser: Parser = "standard",
     failed_as_wrong: Switch = False,
     format: Literal["table", "csv", "markdown", "latex"] = "table",
-    predictions: Path | None = None,
+    predictions: Annotated[list[Path] | None, Parameter(consume_multiple=True, metavar="FILE")] = None,
     benchmark: str | None = None,
+    split: str | None = None,
     data: Path | None = None,
     column: ColumnFlag = None,
     answers: AnswersFlag = None,
@@ -55,13 +56,15 @@ def score(
         parser: strict is the rule of the benchmark's authors, for comparing with their paper.
         failed_as_wrong: Count failed questions as wrong.
         format: Of the table.
-        predictions: Score another tool's replies: a table with id and reply.
-        benchmark: With --predictions: a built-in one, a table of questions, or a TOML file. Default: tvbench.
+        predictions: Score another tool's replies: lmms-eval's logs, VLMEvalKit's results, or a table with id and reply.
+        benchmark: With --predictions: a built-in one, a table of questions, or a TOML file. Default: the one in
+            the name of lmms-eval's or VLMEvalKit's file, or else tvbench.
+        split: With --predictions: the benchmark's split, if it is not the default one.
         data: With --predictions: the benchmark's folder. The videos are not needed.
         column: With --predictions: which column holds a field, as in answer=Gold or reply=Output.
         answers: With --predictions: how the questions' table writes the right option.
         out: With --predictions: save the replies as a run in this folder, for compare, table and report.
-        model: With --predictions: the name of the model that replied. Default: the file's name.
+        model: With --predictions: the name of the model that replied. Default: taken from the file's path.
         judge: With --predictions: the model that grades free-text answers, as PROVIDER/MODEL or a named model.
         judge_unparsed: Also let the judge read the replies in which --parser finds no answer.
         max_cost: What the judge may spend: in this command, or with --out in all commands on that folder.
@@ -75,7 +78,7 @@ def score(
         raise ApievalError("Give a run's folder, or --predictions FILE, but not both.")
     of_judge = _given(judge_unparsed=judge_unparsed, max_cost=max_cost, config=config, dry_run=dry_run, yes=yes)
     if run:
-        if given := _given(benchmark=benchmark, data=data, column=column, answers=answers):
+        if given := _given(benchmark=benchmark, split=split, data=data, column=column, answers=answers):
             raise ApievalError(
                 f"{flag(given[0])} goes only with --predictions: a run is scored against the questions in its own "
                 "folder. To use corrected answers, repeat the `apieval run` command, which asks nothing twice."
@@ -97,7 +100,7 @@ def score(
         raise ApievalError(f"{flag(of_judge[0])} needs --judge.")
     assert predictions
     replies = read_predictions(
-        predictions, benchmark or "tvbench", data, column=column or (), answers=answers, model=model
+        predictions, benchmark, data, column=column or (), answers=answers, split=split, model=model
     )
     replies.record["failed_as_wrong"] = failed_as_wrong
     # Before anything is paid for or saved.

@@ -76,4 +76,5 @@ def _earlier_record(out: Path) -> RunRecord | None:
 
 
 def _subject(record: RunRecord) -> tuple[str, str]:
-    return record["settings"]["model"], record["benchmark"]["name"]
+    settings = record["settings"]
+    return settings["model"], " ".join(filter(None, [record["benchmark"]["name"], settings.get("split")]))

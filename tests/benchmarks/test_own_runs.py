@@ -157,7 +157,7 @@ def test_questions_may_hold_what_pandas_gives():
 def test_the_table_of_all_probes_fits_80_columns():
     save("q.csv", ["task", "id", "video", "question", "answer"], [[t, t, "a.mp4", "?", 1] for t in TVBENCH_COUNTS])
     right, wrong = (
-        read_predictions(save("p.csv", ["id", "reply"], [[t, reply] for t in TVBENCH_COUNTS]), "q.csv", None).marked(
+        read_predictions([save("p.csv", ["id", "reply"], [[t, reply] for t in TVBENCH_COUNTS])], "q.csv", None).marked(
             "standard"
         )
         for reply in "12"
