@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.core.cells import NUMBER, loosely, shown
@@ -48,10 +49,11 @@ class Matcher:
             # Prompts in which no question occurs, such as translated ones, say nothing either way.
             for row in rows:
                 row.prompt = ""
-        named = max((name for name in self._tasks if _words(file_name).endswith(name)), key=len, default="")
+        endings = (task for task in self._tasks.values() if _words(file_name).endswith(_words(task)))
+        named = max(endings, key=len, default=None)
         by_task: dict[str | None, list[TheirRow]] = defaultdict(list)
         for row in rows:
-            by_task[self._tasks.get(_words(row.task)) or self._tasks.get(named)].append(row)
+            by_task[self._tasks.get(_words(row.task)) or named].append(row)
         matches = Matches()
         for task, own in by_task.items():
             if not self._by_number(own, task, matches):
@@ -183,7 +185,9 @@ def _has_text(row: TheirRow, question: Question) -> bool:
 
 
 def _labelled(question: Question) -> Iterator[tuple[str, str]]:
-    return zip(question.marking.get("labels", LETTERS), question.options, strict=False)
+    # A few of MLVU's candidates are empty, and we show that word for them.
+    texts = ("" if text == "(blank)" else text for text in question.options)
+    return zip(question.marking.get("labels", LETTERS), texts, strict=False)
 
 
 def _option_words(question: Question) -> str:
@@ -221,7 +225,7 @@ def _has_gold(row: TheirRow, question: Question, notation: Notation) -> bool:
     )
 
 
-def _is_value(theirs: str, gold: object) -> bool:
+def _is_value(theirs: str, gold: Any) -> bool:
     ours = gold if isinstance(gold, list) else [gold]
     if not all(isinstance(value, int | float) for value in ours):
         return _words(theirs) in [_words(str(gold)), *(_words(str(value)) for value in ours)]
