@@ -37,7 +37,7 @@ class Segment(NamedTuple):
     subtitles: Subtitles | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Question:
     id: str
     task: str
