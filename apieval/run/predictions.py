@@ -92,6 +92,8 @@ class _Replies:
                 rows.append(other_tools.read_row(place, value, tool))
             except RowError as error:
                 refused[place] = str(error)
+        if len(rows) > 1 and all(row.reply == "" for row in rows):
+            raise ApievalError(f"Every reply in {path} is empty. Check that it is the right file.")
         matches = self._matcher.match(kept := [row for row in rows if not other_tools.is_open_ended(row)], path.stem)
         self.warnings.update({_OPEN_ENDED: len(rows) - len(kept), _MISREAD: matches.misread})
         self.warnings[_INTERCHANGEABLE] += matches.interchangeable
@@ -178,7 +180,8 @@ class _File(NamedTuple):
             flags = " ".join(f"--column {ours}=NAME" for ours in absent)
             raise ApievalError(
                 f"{path} has no column for {' or '.join(f'`{ours}`' for ours in absent)}. "
-                f"Its columns are {', '.join(header.values())[:400]}. Say which to use: {flags}"
+                f"Its columns are {', '.join(header.values())[:400]}. Say which to use: {flags}\n"
+                "lmms-eval's logs have `doc_id` and `filtered_resps`. VLMEvalKit's have `question` and `prediction`."
             )
         return cls(path, table, tool, id_column)
 

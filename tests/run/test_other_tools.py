@@ -132,6 +132,14 @@ def test_the_raw_reply_counts_and_a_failure_is_no_reply(log):
     ]
 
 
+def test_a_file_of_empty_replies_is_not_a_score_of_zero(log):
+    lines, read = log
+    for line in lines:
+        line["filtered_resps"] = ""
+    with pytest.raises(ApievalError, match="Every reply"):
+        read()
+
+
 def test_a_log_with_rows_missing_gets_no_score(cli, log):
     lines, _ = log
     Path("action_count.json").write_text(json.dumps({"args": {}, "logs": lines[1:]}))
