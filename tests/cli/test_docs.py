@@ -35,7 +35,7 @@ def commands(text):
 def test_examples_run(page, cli, fake, tiny_tvbench, monkeypatch):
     for variable, provider in (("GOOGLE_GEMINI", "gemini"), ("OPENAI", "openai"), ("ANTHROPIC", "anthropic")):
         monkeypatch.setenv(f"{variable}_BASE_URL", fake.base_url(provider))
-    fake.model = lambda seen: "A"
+    fake.model = lambda seen: "yes" if "Reference answer:" in seen.text else "A"
     for name in "ab":
         clips.make(Path(f"clips/{name}.mp4"))
     for language, file, text in blocks(page):
