@@ -12,7 +12,7 @@ from apieval.cli.main import OK
 from apieval.cli.request import media_in_words, pairs, plain, show_sections, turns
 from apieval.cli.terminal import JsonFlag
 from apieval.core.question import LETTERS, require_id
-from apieval.core.records import Row
+from apieval.core.records import REPLIES_FROM, Row
 from apieval.errors import ApievalError
 from apieval.scoring.marked_run import Marked, MarkedRun
 from apieval.storage.run_folder import Run, marked
@@ -70,6 +70,8 @@ def _chosen(marks: MarkedRun, question: str, repeat: int) -> Marked:
 def _save(marks: MarkedRun, row: Row, folder: Path, data: Path | None, videos: Path | None) -> list[Path]:
     from apieval.run.preview import preview_row, save
 
+    if tool := marks.record["settings"].get(REPLIES_FROM):
+        raise ApievalError(f"These replies come from {tool}, so their requests are unknown. Leave out --save.")
     reused = "description" in row or sum(other["segments"] == row["segments"] for other, _ in marks.rows()) > 1
     preview = asyncio.run(preview_row(marks.record, row, (data, videos), reused=reused))
     for note in preview.notes:
@@ -79,7 +81,7 @@ def _save(marks: MarkedRun, row: Row, folder: Path, data: Path | None, videos: P
 
 def _sections(marks: MarkedRun, row: Row, mark: Mark) -> Iterator[tuple[str, str | None]]:
     yield "Question", pairs({"task": row["task"], **row.get("tags", {})})
-    yield "Settings", pairs(row["settings"])
+    yield "Settings", pairs(row["settings"]) or None
     yield "Video", "\n".join(_video(row))
     yield from turns(marks.config.system, marks.config.examples or ())
     yield "Subtitles", media.get("subtitles") if (media := row.get("media")) else None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from apieval.core.question import Metric
+from apieval.core.records import REPLIES_FROM
 from apieval.report.rows import Data, data_of
 from apieval.report.run_settings import values_of
 from apieval.report.study import Study
@@ -70,8 +71,9 @@ def _metric(metric: Metric) -> str:
 
 def _phrases(run: Summarised, row_name: str) -> list[str]:
     record, values = run.record, values_of(run)
+    unset = {} if REPLIES_FROM in values else _WHEN_UNSET
     phrases = [
-        _IN_PROSE.get(name, str)(value.words) if value.words else _WHEN_UNSET.get(name, "")
+        _IN_PROSE.get(name, str)(value.words) if value.words else unset.get(name, "")
         for name, value in values.items()
         if not value.words or value.words not in row_name.split(", ")
     ]

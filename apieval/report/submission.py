@@ -3,7 +3,7 @@
 from apieval.answers.reading.choice import RULES
 from apieval.benchmarks import leaderboard
 from apieval.core.config import RunConfig
-from apieval.core.records import Sweep
+from apieval.core.records import REPLIES_FROM, Sweep
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.table import Table, markdown_text, to_markdown
@@ -43,6 +43,8 @@ def submission(run: Run, link: str | None, allow_unverified: bool) -> Json:
             f"A submission is for TVBench, and {run.path} is a run of {benchmark['name']}. Other benchmarks need one "
             "only for a --split without labels."
         )
+    if tool := record["settings"].get(REPLIES_FROM):
+        raise ApievalError(f"{run.path} holds replies from {tool}, whose settings a submission would need.")
     if not result.complete:
         raise ApievalError(
             "\n  ".join([f"{run.path} is not a complete result, so it cannot be submitted:", *result.notes])

@@ -11,7 +11,7 @@ from apieval.core.config import RunConfig
 from apieval.core.identity import folder_name, has_newer_settings, selection_hash, stored_settings
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark
-from apieval.core.records import Redo, RunRecord
+from apieval.core.records import REPLIES_FROM, Redo, RunRecord
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import now
@@ -56,6 +56,8 @@ def reconcile(
         if settings.redo:
             raise ApievalError(f"--redo needs an existing run, and {out} has none.")
         return config, []
+    if tool := earlier["settings"].get(REPLIES_FROM):
+        raise ApievalError(f"{out} holds replies from {tool}, so a run cannot continue it. Give another --out.")
     if bool(earlier.get("replay")) != bool(tape):
         raise ApievalError(f"{out} would mix replayed and live answers. Give another --out.")
     if earlier.get("shard") != settings.shard:

@@ -10,7 +10,7 @@ import pytest
 import apieval
 from apieval.core.settings import PROBES
 from apieval.report.tables import probe_table
-from apieval.run.predictions import mark_predictions
+from apieval.run.predictions import read_predictions
 from apieval.scoring.compare import compare
 from tests import clips
 from tests.benchmarks.sheets import SUFFIXES, save
@@ -157,12 +157,13 @@ def test_questions_may_hold_what_pandas_gives():
 def test_the_table_of_all_probes_fits_80_columns():
     save("q.csv", ["task", "id", "video", "question", "answer"], [[t, t, "a.mp4", "?", 1] for t in TVBENCH_COUNTS])
     right, wrong = (
-        mark_predictions(
-            save("p.csv", ["id", "reply"], [[t, reply] for t in TVBENCH_COUNTS]), "q.csv", None, "standard"
+        read_predictions([save("p.csv", ["id", "reply"], [[t, reply] for t in TVBENCH_COUNTS])], "q.csv", None).marked(
+            "standard"
         )
         for reply in "12"
     )
-    table = probe_table(dict.fromkeys(PROBES, compare(right, wrong)))
+    of_one_clip = [name for name in PROBES if name != "reorder-clips"]
+    table = probe_table(dict.fromkeys(of_one_clip, compare(right, wrong)))
     widths = [max(map(len, column)) for column in zip(*table.lines(), strict=True)]
     assert max(sum(widths) + 2 * (len(widths) - 1), *map(len, table.notes)) <= 80
     assert "text: text-only" in table.notes[1]
