@@ -1,11 +1,10 @@
-"""OpenAI's Responses API."""
+"""OpenAI's Responses API. It needs no SDK, whose version an engine in the same environment may fix."""
 
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -28,7 +27,7 @@ from apieval_providers.contract import (
     Unsupported,
     Usage,
 )
-from apieval_providers.http import as_response, checked_url, network_failure
+from apieval_providers.http import as_response, checked_url, network_failures
 from apieval_providers.http_provider import HttpProvider, base64, earlier_turns, given
 from apieval_providers.openai_batches import OpenAIBatches
 from apieval_providers.prices import REGIONAL_FACTOR
@@ -80,16 +79,15 @@ class OpenAI(HttpProvider):
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         super().connect(http)
-        import openai
+        self._headers = {"authorization": f"Bearer {self._key}"} | (_account_headers() if self._at_openai else {})
+        self.batches = OpenAIBatches(self._call, self.secrets)
 
-        self.sdk = openai.AsyncOpenAI(
-            api_key=self._key, base_url=self.endpoint, http_client=http, max_retries=0, timeout=http.timeout
-        )
-        if not self._at_openai:
-            # The SDK takes these from the environment, whatever the host.
-            self.sdk.organization = self.sdk.project = None
-            self.sdk._custom_headers = {}
-        self.batches = OpenAIBatches(self.sdk, self.sdk_failures, self.secrets)
+    async def _call(self, method: str, path: str, **content: Any) -> httpx2.Response:
+        with network_failures():
+            response = await self.http.request(method, self.endpoint + path, headers=self._headers, **content)
+        if not response.is_success:
+            raise self.failure(as_response(response))
+        return response
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
         if self._can.tiles:
@@ -138,15 +136,8 @@ class OpenAI(HttpProvider):
         return body
 
     async def _open(self, body: bytes) -> httpx2.Response:
-        from openai import APIStatusError
-
-        with self.sdk_failures():
-            try:
-                opened: Any = await self.sdk.post("/responses", cast_to=httpx2.Response, content=body, stream=True)
-            except APIStatusError as error:
-                # It may be a content filter's block, which is no failure.
-                opened = error.response
-        return cast(httpx2.Response, opened)
+        headers = self._headers | {"content-type": "application/json"}
+        return await self._open_at(f"{self.endpoint}/responses", body, headers)
 
     def _assembly(self) -> ResponsesAssembly:
         return ResponsesAssembly()
@@ -192,18 +183,16 @@ class OpenAI(HttpProvider):
                 "For a model on your own server, use --provider local."
             )
 
-    @contextmanager
-    def sdk_failures(self) -> Iterator[None]:
-        import openai
 
-        try:
-            yield
-        except openai.APIStatusError as error:
-            raise self.failure(as_response(error.response)) from None
-        except openai.APIConnectionError as error:
-            raise network_failure(error.__cause__ or error) from None
-        except (httpx2.RequestError, ValueError) as error:
-            raise network_failure(error) from None
+def _account_headers() -> dict[str, str]:
+    """From the variables that OpenAI's SDK reads."""
+    named = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+    headers = {name: os.environ.get(variable, "") for name, variable in named.items()}
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    headers |= {name.strip().lower(): value for name, _, value in lines}
+    if not all(text.isascii() for header in headers.items() for text in header):
+        raise Unsupported("OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS may hold only ASCII. Mend them.")
+    return {name: value.strip() for name, value in headers.items() if value.strip()}
 
 
 def _patches(size: Size) -> int:
