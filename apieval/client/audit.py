@@ -7,10 +7,14 @@ from apieval.client.model import Model, frame_sizes
 from apieval.client.tariff import is_far_past
 from apieval.core.config import RunConfig
 from apieval.core.records import CacheEntry, MediaRecord
+from apieval.text import plural
+from apieval_providers import local
 from apieval_providers.contract import Reply
 
 # Of what a documented formula gives for all but one frame.
 _LEAST_SHARE = 0.85
+# Most models take at least this share of what we expect of a frame at its full size.
+_FAR_FEWER = 0.25
 
 
 def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tuple[str, str]]:
@@ -23,7 +27,8 @@ def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tu
     if "capped_from" in media:
         yield "capped", capped_warning(config)
     for warning in reply.warnings:
-        yield re.sub(r"\W+|\d+", " ", warning)[:40], warning
+        remedy = f" {local.PARSER_REMEDY}" if warning == local.ONLY_REASONING else ""
+        yield re.sub(r"\W+|\d+", " ", warning)[:40], warning + remedy
     # A server may add a date or a revision to the name, or leave off its publisher.
     asked, served = (re.sub(r".*/|@.*", "", name).lower() for name in (config.model, reply.model or ""))
     if served and not (served.startswith(asked) or asked.startswith(served) or asked.endswith("latest")):
@@ -38,6 +43,8 @@ def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tu
             f"A request with {media['frames']} frames was counted as {usage.input_tokens:,} input tokens, where "
             f"about {tokens.likely:,} were expected. The model may not have seen every frame: try `apieval doctor`.",
         )
+    elif shrunk := _shrunk(model, media, usage.input_tokens):
+        yield "shrunk", shrunk
     if usage.input_tokens > tokens.most and not config.server:
         yield (
             "too many tokens",
@@ -56,6 +63,26 @@ def capped_warning(config: RunConfig) -> str:
     return (
         f"Some clips get fewer than --fps {config.fps:g}, to stay within --max-frames {config.max_frames}. "
         "Their rows have the real rate in media.fps."
+    )
+
+
+def _shrunk(model: Model, media: MediaRecord, counted: int) -> str | None:
+    """A local model's processor may make frames smaller than the ledger says that they were sent."""
+    if not isinstance(model.provider, local.Local) or not (sizes := frame_sizes(media)):
+        return None
+    family, pixels = model.provider.family, sum(width * height for width, height in sizes)
+    said = f"{plural(len(sizes), 'frame')} of {media['width']}x{media['height']} took {counted:,} input tokens"
+    if not (family.pixels_a_token and media["kind"] == "video"):
+        needed = model.provider.tokens(sizes, 0).likely
+        far_fewer = f"{said}, where most models take about {needed:,}. The model sees them smaller than they were sent."
+        return far_fewer if counted < _FAR_FEWER * needed else None
+    if counted >= _LEAST_SHARE * (needed := pixels // family.pixels_a_token):
+        return None
+    scale = (counted / needed) ** 0.5
+    flag = "--mm-process-config" if model.config.server == "sglang" else "--mm-processor-kwargs"
+    return (
+        f"{said}, and need {needed:,} at that size. The server shrank them to at most "
+        f"{media['width'] * scale:.0f}x{media['height'] * scale:.0f}. Its {flag} sets the budget."
     )
 
 

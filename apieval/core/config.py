@@ -42,6 +42,7 @@ class RunConfig:
     prompts: dict[str, str] = field(default_factory=dict)
     custom_prompts: dict[str, str] = field(default_factory=dict)
     deployment: str | None = None
+    fps_rule: str | None = None
     system: str | None = None
     # Each is a prompt and its reply.
     examples: list[list[str]] | None = None

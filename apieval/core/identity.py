@@ -25,7 +25,7 @@ ACT_INDIRECTLY = _names("like config data videos column answers serve engine_arg
 KEEP_THE_ANSWER = _names("""
     task level limit skip_missing repeats shard max_cost dry_run tier precision price budget gpus engine_env
     key_env headers judge judge_unparsed concurrency rpm tpm attempts timeout stall_timeout decode_timeout
-    out cache_dir no_cache frame_dir frame_store_gb record replay redo failed_as_wrong
+    out cache_dir no_cache frame_dir frame_store_gb record replay redo failed_as_wrong trust_server
 """)
 
 # It is in every key, so it stays as it is. A fix to the media code changes the keys of the affected files alone.
@@ -36,8 +36,8 @@ _FIRST_FIELDS = _names("""
     fps frames max_frames max_pixels size spacing resolution timestamps audio jpeg_quality strategy probe probe_seed
     prompts custom_prompts
 """)
-# These shape the prompt, and the prompt itself is in the key.
-_NOT_IN_KEY = _names("benchmark strategy prompts custom_prompts")
+# These shape the prompt, and the prompt itself is in the key. The rate that a rule gives is among the corrections.
+_NOT_IN_KEY = _names("benchmark strategy prompts custom_prompts fps_rule")
 # These may change with an upgrade or a move, which must not break a user's test.
 NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections")
 # A set of probes that was started by the first release has these in its folder's name, if they were given.

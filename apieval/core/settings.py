@@ -18,6 +18,7 @@ Count = Annotated[int, Field(gt=0)]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
 Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _NUMBER = r"\$?(\d+\.?\d*|\.\d+)"
+_RATE = r"(?=[\d.]*[1-9])\d{1,4}(\.\d{1,3})?"
 
 
 def _shaped(pattern: str, example: str, separator: str) -> BeforeValidator:
@@ -50,6 +51,13 @@ def _without_dollar(value: Any) -> Any:
 def _names(value: Any) -> Any:
     items = [value] if isinstance(value, str) else value
     return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
+
+
+def _one_or_several(value: str | list[str] | None) -> str | list[str] | None:
+    if not isinstance(value, list):
+        return value
+    distinct = list(dict.fromkeys(value))
+    return distinct if len(distinct) > 1 else next(iter(distinct), None)
 
 
 class _Group(BaseModel):
@@ -91,8 +99,8 @@ class ModelSettings(_Group):
     """Allow only well-formed answers while decoding (the leaderboard's CC)."""
     like: str | None = None
     """Take the model and settings of a published TVBench row, such as "Gemini 3.8 Flash"."""
-    base_url: str | None = None
-    """The API's address. For local: http://127.0.0.1:8000/v1."""
+    base_url: Annotated[str | list[str] | None, AfterValidator(_one_or_several)] = None
+    """The API's address. For local: http://127.0.0.1:8000/v1, and repeat it for each replica."""
     extra_body: Annotated[str, BeforeValidator(_json_object)] | None = None
     """A JSON object of more request fields. It is recorded, and part of the cache key."""
     config: Place | None = None
@@ -166,6 +174,8 @@ class MediaSettings(_Group):
     """Default: native video for Gemini (but not on VECTOR), else frames as images."""
     fps: Annotated[float, Field(ge=0.001, le=1000)] | None = None
     """Frames a second. Default: 2."""
+    fps_rule: Annotated[str, _shaped(f"({_RATE}:{_RATE},){{1,9}}{_RATE}", "30:6,300:2,1", ",")] | None = None
+    """A rate by the clip's length, in place of --fps. 30:6,300:2,1 is 6 fps up to 30 s, 2 up to 300 s, then 1."""
     frames: Annotated[int, Field(gt=0, le=10_000)] | None = None
     """A fixed number of frames, in place of --fps. Default for VECTOR: 32."""
     max_frames: Annotated[int, Field(gt=0, le=10_000)] | None = None
@@ -195,6 +205,8 @@ class ServerSettings(_Group):
     """With --serve: more arguments for the engine, as in --engine-args="--max-model-len 32768"."""
     engine_env: Place | None = None
     """With --serve: the Python environment that has the engine."""
+    trust_server: bool = False
+    """Go on even if a local server seems blind, drops frames or mixes thoughts with answers. The score says so."""
 
 
 class PaceSettings(_Group):
@@ -237,6 +249,8 @@ class StorageSettings(_Group):
 
 EXCLUSIVE = [
     ("fps", "frames"),
+    ("fps", "fps_rule"),
+    ("frames", "fps_rule"),
     ("frames", "max_frames"),
     ("size", "max_pixels"),
     ("record", "replay"),

@@ -1,6 +1,8 @@
 """`--like`: the settings of a published TVBench row, and what the row leaves open."""
 
+import json
 import re
+import shlex
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
@@ -12,22 +14,15 @@ from apieval.core.config import flag
 from apieval.core.observer import Observer
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
+from apieval.serving import engines
+from apieval_providers import families
 
 _HOSTED = {"Gemini": "gemini", "GPT": "openai"}
-# The leaderboard names no checkpoints. These follow each publisher's naming on huggingface.co. The first counts.
-_CHECKPOINTS = {
-    r"(Qwen3-VL-\d+B)": r"Qwen/\1-Instruct",
-    r"(Qwen.*)": r"Qwen/\1",
-    r"InternVL3\.5(.*)": r"OpenGVLab/InternVL3_5\1",
-    r"(GLM.*)": r"zai-org/\1",
-    r"(Molmo2.*)": r"allenai/\1",
-    r"Gemma4(.*)": r"google/gemma-4\1-it",
-    r"PLM(.*)": r"facebook/Perception-LM\1",
-}
 # A row's value also gives way to these flags of the user's.
 _RIVALS = {
-    "fps": {"frames"},
-    "frames": {"fps", "max_frames"},
+    "fps": {"frames", "fps_rule"},
+    "fps_rule": {"frames", "fps"},
+    "frames": {"fps", "fps_rule", "max_frames"},
     "max_frames": {"frames"},
     "size": {"max_pixels"},
     "max_pixels": {"size"},
@@ -60,7 +55,7 @@ def find(name: str, effort: str | None = None) -> Published:
     raise ApievalError(f"--like: no published row is called {name!r}. {hint}")
 
 
-def read(row: Published) -> Reading:
+def read(row: Published, serve: bool = False) -> Reading:
     reading = Reading()
     for part in row.setting.split("; "):
         _read_part(re.sub(r" \((?!medium)[^)]*\)", "", part), reading)
@@ -69,13 +64,20 @@ def read(row: Published) -> Reading:
     if row.family in _HOSTED:
         known["model"] = row.model.lower().replace(" ", "-")
     else:
-        reading.assumed["media"] = "video"
-        for pattern, checkpoint in _CHECKPOINTS.items():
-            if re.fullmatch(pattern, row.model):
-                reading.assumed.setdefault("model", re.sub(f"^{pattern}$", checkpoint, row.model))
-        if "model" not in reading.assumed:
-            reading.unknown.append("the checkpoint (give --model)")
-    if not {"fps", "frames"} & (known.keys() | reading.assumed.keys()):
+        family = families.of_row(row.model)
+        reading.assumed["media"] = family.media
+        if (checkpoint := family.checkpoints.get(row.model)) and (serve or not family.only_to_serve):
+            reading.assumed["model"] = checkpoint
+        else:
+            reading.unknown.append(f"the checkpoint ({f'probably {checkpoint}' if checkpoint else 'give --model'})")
+        if family.fps_rule and row.setting.startswith("dynamic"):
+            reading.assumed["fps_rule"] = family.fps_rule
+        # TVBench's own code decodes greedily, which makes a model that thinks repeat itself.
+        if known.get("effort") == "none":
+            reading.assumed["temperature"] = 0
+        else:
+            reading.unknown.append("the temperature")
+    if not {"fps", "fps_rule", "frames"} & (known.keys() | reading.assumed.keys()):
         reading.unknown.append("the frame rate")
         reading.assumed["fps"] = 2.0
     if "effort" not in known:
@@ -130,7 +132,17 @@ def applied(settings: Settings, observer: Observer) -> Settings:
     if "media" in defaults_of(settings.benchmark):
         raise ApievalError(f"--like takes TVBench's published settings, and {settings.benchmark} has its own.")
     row = find(settings.like, settings.effort)
-    reading, given = read(row), settings.model_fields_set
+    reading, given, family = read(row, settings.serve), settings.model_fields_set, families.of_row(row.model)
+    if family.unservable and settings.serve and not settings.model:
+        raise ApievalError(
+            f"--serve cannot start {row.model}: {family.unservable}. "
+            "Start a server for it yourself and give --base-url, or name a checkpoint with --model."
+        )
+    if settings.replay or settings.effort not in (None, "none") or "temperature" in json.loads(settings.extra_body or "{}"):
+        reading.assumed.pop("temperature", None)
+    if settings.replay:
+        # A cassette has its own, and may be older than this rule.
+        reading.assumed.pop("fps_rule", None)
 
     def taken(values: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if not given & {name, *_RIVALS.get(name, ())}}
@@ -139,13 +151,16 @@ def applied(settings: Settings, observer: Observer) -> Settings:
         return " ".join(flag(name) if value is True else f"{flag(name)} {value}" for name, value in values.items())
 
     published, assumed = taken(reading.published), taken(reading.assumed)
+    started_with = _engine_words(settings, row, reading.server_only, (published | assumed).get("media", settings.media))
     lines = {
         "published": flags(published),
         "assumed": flags(assumed),
         "set otherwise by you": flags(
             {n: v for n, v in reading.published.items() if n not in published and getattr(settings, n) != v}
         ),
-        "only the server can apply": "; ".join(reading.server_only),
+        "applied by the engine": "; ".join(f"{part} ({shlex.join(words)})" for part, words in started_with.items()),
+        "only the server can apply": "; ".join(part for part in reading.server_only if part not in started_with),
+        "--serve cannot start it": family.unservable,
         "unknown": "; ".join(reading.unknown),
     }
     observer.note("\n  ".join([f"Like {row.model} ({row.setting})", *(f"{k}: {v}" for k, v in lines.items() if v)]))
@@ -154,4 +169,22 @@ def applied(settings: Settings, observer: Observer) -> Settings:
     name = f"{row.model} {'Thinking' if 'Thinking' in row.setting else 'Direct'}" if twins else row.model
     # The settings may be tried on other questions, but the published score is no yardstick for those.
     like = name if settings.benchmark.lower() == leaderboard.BENCHMARK else None
+    if started_with:
+        ours = shlex.join(word for words in started_with.values() for word in words)
+        published["engine_args"] = f"{ours} {settings.engine_args or ''}".strip()
+        # The user's name for the weights stands in for the engine's arguments too, and these change the answers.
+        published["revision"] = settings.revision and f"{settings.revision} ({'; '.join(started_with)})"
     return settings.changed(**stand_in | assumed | published | {"like": like})
+
+
+def _engine_words(settings: Settings, row: Published, parts: list[str], media: str | None) -> dict[str, list[str]]:
+    """By the part of the row's setting that they apply, the words that --serve adds to vLLM's command."""
+    if not (parts and settings.serve and media == "video" and engines.find_engine(settings)[0] == "vllm"):
+        return {}
+    family, options = families.of_row(row.model), engines.engine_options(settings)
+    flags = {part: family.row_flags.get(part, {}) for part in parts}
+    for part in parts:
+        if family.pixels_a_token and (found := re.fullmatch(r"≤(\d+)K visual tokens", part)):
+            size = {"shortest_edge": 4096, "longest_edge": int(found[1]) * 1000 * family.pixels_a_token}
+            flags[part] = {"--mm-processor-kwargs": json.dumps({"size": size}, separators=(",", ":"))}
+    return {part: words for part in parts if (words := engines.words_of(flags[part], options))}

@@ -7,20 +7,21 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from apieval.core.config import DEFAULT_MAX_FRAMES
 from apieval.core.identity import weights_hash
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
+from apieval.files import Json
+from apieval_providers import families
 from apieval_providers.local import SGLANG_KEEP_ALL, SGLANG_VIDEO
 
 ENGINES = ("vllm", "sglang", "transformers")
-# What an engine that we start will report of the settings that bear on ours.
-PLANNED_REPORT = {"video": SGLANG_VIDEO}
 _INSTALL = {
     "vllm": "pip install vllm",
-    "sglang": "pip install sglang, in an environment of its own",
+    "sglang": "pip install sglang",
     "transformers": "pip install '.[local]'",
 }
 _RESERVED = {
@@ -33,6 +34,13 @@ _RESERVED = {
 _SPLITS = {"tensor": "tp", "data": "dp", "pipeline": "pp"}
 # By default vLLM refuses a request that decodes to more than 512 frames of about 900x500. 0 is no limit.
 _VLLM_MEDIA_LIMITS = ("VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES", "VLLM_MAX_MEDIA_PREPROCESSING_BYTES")
+
+
+class MediaNeeds(NamedTuple):
+    """The most that one request holds."""
+
+    images: int
+    videos: int
 
 
 def find_engine(settings: Settings) -> tuple[str, Path]:
@@ -59,7 +67,7 @@ def engine_arguments(settings: Settings) -> list[str]:
         raise ApievalError(f"--engine-args: {error}. Quote it as you would in a shell.") from None
 
 
-def _options(settings: Settings) -> dict[str, str]:
+def engine_options(settings: Settings) -> dict[str, str]:
     """Each flag in --engine-args, with the word that follows it. vLLM takes underscores for hyphens."""
     words, found = engine_arguments(settings), {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
@@ -69,22 +77,42 @@ def _options(settings: Settings) -> dict[str, str]:
     return found
 
 
-def engine_command(engine: str, program: Path, settings: Settings, port: int, most_frames: int | None) -> list[str]:
+def words_of(flags: Mapping[str, str], options: Mapping[str, str]) -> list[str]:
+    """Those of `flags` that the user's own `options` leave to us."""
+    return [word for name, value in flags.items() if name not in options for word in (name, value)]
+
+
+def planned_report(settings: Settings) -> Json:
+    """What an engine that we start will report of the settings that bear on ours."""
+    family = families.of_checkpoint(settings.model or "")
+    resampled = {"model_type": family.title} if family.title and not family.sglang_video else {}
+    return {"video": SGLANG_VIDEO, "family": family.title} | resampled
+
+
+def lacking_consent(settings: Settings) -> str | None:
+    """--trust-remote-code runs a publisher's code, so only the user may add it."""
+    decided = {"--trust-remote-code", "--no-trust-remote-code"} & engine_options(settings).keys()
+    if decided or not families.of_checkpoint(settings.model or "").remote_code:
+        return None
+    arguments = f"{settings.engine_args or ''} --trust-remote-code".strip()
+    return (
+        f"{settings.model} loads only with --trust-remote-code, which runs its publisher's code on this machine. "
+        f"To allow that, give --engine-args={shlex.quote(arguments)}."
+    )
+
+
+def engine_flags(engine: str, settings: Settings, needs: MediaNeeds) -> list[str]:
+    """What goes between `serve` and the address."""
     assert settings.model
-    options, video = _options(settings), settings.media == "video"
+    options, video = engine_options(settings), needs.videos > 0
     if reserved := sorted(_RESERVED.keys() & options.keys()):
         raise ApievalError(f"--engine-args may not set {reserved[0]}: {_RESERVED[reserved[0]]}.")
-    frames = most_frames or DEFAULT_MAX_FRAMES
-    counts = json.dumps({"image": 0 if video else frames, "video": int(video)}, separators=(",", ":"))
+    counts = json.dumps({"image": needs.images, "video": needs.videos}, separators=(",", ":"))
     match engine:
         case "vllm":
-            if settings.constrain and settings.effort not in (None, "none") and "--reasoning-parser" not in options:
-                raise ApievalError(
-                    "vLLM would constrain the first token, so the model could not think. "
-                    'Name its parser, as in --engine-args="--reasoning-parser qwen3".'
-                )
             flags = [settings.model, "--limit-mm-per-prompt", counts, "--enable-prompt-tokens-details"]
             flags += [*_split(settings.gpus, options), *(["--trust-request-mm-kwargs"] if video else [])]
+            flags += _family_flags(settings, options)
         case "sglang":
             flags = [
                 "--model-path",
@@ -99,7 +127,21 @@ def engine_command(engine: str, program: Path, settings: Settings, port: int, mo
             if (settings.gpus or 1) > 1:
                 raise ApievalError("--gpus needs vLLM or SGLang. transformers spreads a model by itself.")
             flags = [settings.model]
-    return [str(program), "serve", *flags, "--host", "127.0.0.1", "--port", str(port), *engine_arguments(settings)]
+    return flags
+
+
+def _family_flags(settings: Settings, options: Mapping[str, str]) -> list[str]:
+    family = families.of_checkpoint(settings.model or "")
+    flags = dict(family.vllm)
+    thinks_under_constraint = settings.constrain and settings.effort not in (None, "none")
+    if family.reasoning_parser and (family.always_parsed or thinks_under_constraint):
+        flags["--reasoning-parser"] = family.reasoning_parser
+    elif thinks_under_constraint and "--reasoning-parser" not in options:
+        raise ApievalError(
+            "vLLM would constrain the first token, so the model could not think. "
+            'Name its parser, as in --engine-args="--reasoning-parser qwen3".'
+        )
+    return words_of(flags, options)
 
 
 def _split(gpus: int | None, options: dict[str, str]) -> list[str]:
@@ -132,7 +174,7 @@ def fingerprint(settings: Settings) -> str | None:
     from huggingface_hub import try_to_load_from_cache
 
     assert settings.model
-    extra = engine_arguments(settings)
+    extra, options = engine_arguments(settings), engine_options(settings)
     folder = Path(settings.model)
     weights: object
     if folder.exists():
@@ -147,7 +189,7 @@ def fingerprint(settings: Settings) -> str | None:
             return None
         weights = Path(config).parent.name
     # An argument may name a file, such as a chat template, that is edited under the same name.
-    named = [_files_of(Path(value)) for value in _options(settings).values() if os.path.isfile(value)]  # noqa: PTH113
+    named = [_files_of(Path(value)) for value in options.values() if os.path.isfile(value)]  # noqa: PTH113
     return weights_hash(weights, extra, named)
 
 

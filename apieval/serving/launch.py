@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 import httpx2
@@ -23,28 +25,45 @@ START_DEADLINE_S = 3600.0
 _LOG_END_LINES = 25
 
 
+class Engine(NamedTuple):
+    """One that is running."""
+
+    url: str
+    # Of the weights as they were loaded.
+    fingerprint: str | None
+    # What a run records of it.
+    facts: Json
+    process: "subprocess.Popen[bytes]"
+
+
 class Launch:
     """Making one checks the engine's settings, and starts nothing."""
 
-    def __init__(self, settings: Settings, self_hosted: bool, most_frames: int | None) -> None:
+    def __init__(self, settings: Settings, self_hosted: bool, needs: engines.MediaNeeds) -> None:
         if not self_hosted or not settings.model:
             raise ApievalError("--serve needs --provider local and a --model: its name on the hub, or its folder.")
         self._given, self._model = settings, settings.model
         self._engine, self._program = engines.find_engine(settings)
         port = _free_port()
         self._url = f"http://127.0.0.1:{port}"
-        self.command = engines.engine_command(self._engine, self._program, settings, port, most_frames)
+        ours = [str(self._program), "serve", *engines.engine_flags(self._engine, settings, needs)]
+        own = engines.engine_arguments(settings)
+        self.command = [*ours, "--host", "127.0.0.1", "--port", str(port), *own]
+        # Equal for launches that start the same engine.
+        self.signature = (ours, own)
 
-    def settings(self) -> Settings:
-        """The run's settings, pointed at the engine and naming the weights as they now are."""
-        revision = self._given.revision or engines.fingerprint(self._given)
+    def settings(self, engine: Engine | None = None) -> Settings:
+        """The run's settings, pointed at the engine and naming its weights."""
+        revision = self._given.revision or (engine.fingerprint if engine else engines.fingerprint(self._given))
         flags = {"serve": False, "gpus": None, "engine_args": None, "engine_env": None}
-        return self._given.changed(**flags, server=self._engine, base_url=f"{self._url}/v1", revision=revision)
+        url = f"{engine.url if engine else self._url}/v1"
+        return self._given.changed(**flags, server=self._engine, base_url=url, revision=revision)
 
     @contextlib.asynccontextmanager
-    async def running(self, observer: Observer) -> AsyncIterator[tuple[Settings, Json]]:
-        """The run's settings, and what it records of the engine."""
-        engine, program, before = self._engine, self._program, self.settings()
+    async def running(self, observer: Observer) -> AsyncIterator[Engine]:
+        if refusal := engines.lacking_consent(self._given):
+            raise ApievalError(refusal)
+        engine, program, before = self._engine, self._program, engines.fingerprint(self._given)
         variables = engines.engine_variables(engine)
         with tempfile.NamedTemporaryFile(prefix=f"apieval-{engine}-", suffix=".log", delete=False) as log:
             observer.note(f"Starting {engine} with {self._model}. Its log is {log.name}")
@@ -59,11 +78,11 @@ class Launch:
         try:
             await _wait_until_healthy(process, self._url, engine, Path(log.name))
             # Only now has a model from the hub been fetched or brought up to date.
-            settings = self.settings()
-            if settings.revision != before.revision and Path(self._model).exists():
+            loaded = engines.fingerprint(self._given)
+            if loaded != before and not self._given.revision and Path(self._model).exists():
                 raise ApievalError(f"{self._model} changed while {engine} loaded it. Run the command again.")
             facts = {"command": [program.name, *self.command[1:]], "version": await _version(engine, program)}
-            yield settings, facts | {"variables": variables}
+            yield Engine(self._url, loaded, facts | {"variables": variables}, process)
         finally:
             assert process.stdin
             process.stdin.close()
@@ -86,6 +105,8 @@ async def _wait_until_healthy(process: "subprocess.Popen[bytes]", url: str, engi
                 await anyio.sleep(0.1)
     how = "ended" if process.poll() is not None else f"did not answer in {START_DEADLINE_S:g} s"
     ending = "\n".join(log.read_text(errors="replace").splitlines()[-_LOG_END_LINES:])
+    if re.search("trust.remote.code", ending):
+        ending += '\nTo run the publisher\'s code that it needs, add --engine-args="--trust-remote-code".'
     raise ApievalError(f"{engine} {how} while starting. The end of {log}:\n{ending}")
 
 

@@ -70,7 +70,7 @@ class HttpProvider(Provider):
             blobs, media = media.jpegs, replace(media, jpegs=[_STAND_IN] * len(media.jpegs))
         elif isinstance(media, Video) and not media.uri:
             blobs, media = [media.data], replace(media, data=_STAND_IN)
-        fields = merged(self._body(replace(request, media=media)), self.options.extra_body)
+        fields = self._fields(replace(request, media=media))
         if self.options.tier != "batch":
             fields |= self._stream_fields
         try:
@@ -83,6 +83,9 @@ class HttpProvider(Provider):
         for blob, following in zip(blobs, rest, strict=True):
             body.writelines((pybase64.b64encode(blob), following))
         return body.getvalue()
+
+    def _fields(self, request: Request) -> Json:
+        return merged(self._body(request), self.options.extra_body)
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
         # The client's own time-out is for each read, which a server that sends keep-alive bytes never reaches.

@@ -1,5 +1,6 @@
 """A model behind the user's own OpenAI-compatible server."""
 
+import copy
 import json
 import math
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from functools import partial
 
 import httpx2
 
-from apieval_providers import servers
+from apieval_providers import families, ollama, servers, thoughts
 from apieval_providers.chat import AnyChat, bearer
 from apieval_providers.contract import (
     Failure,
@@ -16,6 +17,9 @@ from apieval_providers.contract import (
     Json,
     Limits,
     ModelOptions,
+    Reply,
+    Request,
+    Response,
     Size,
     Unreachable,
     Unsupported,
@@ -23,6 +27,7 @@ from apieval_providers.contract import (
 from apieval_providers.credentials import Secrets, find_key
 from apieval_providers.failures import CHANGE_THE_SETTING
 from apieval_providers.http import add_headers, checked_url, same_origin, with_version
+from apieval_providers.wire import dig
 
 DEFAULT_URL = "http://127.0.0.1:8000/v1"
 # Under these, SGLang's sampling of a video picks every frame.
@@ -31,8 +36,14 @@ SGLANG_KEEP_ALL = f"--mm-process-config '{json.dumps({'video': SGLANG_VIDEO}, se
 # Its processors for other models sample by rules of their own, such as always 32 frames.
 _SGLANG_VIDEO_MODELS = ("qwen", "intern_s2", "interns2")
 VLLM_DECODE_BYTES = 715_827_880
-_REMEDIES = {
+# The first clue that an error holds gives its remedy. These are about every request:
+_SETUP_REMEDIES = {
     "--trust-request-mm-kwargs": "Restart vLLM with --trust-request-mm-kwargs, or use --media frames.",
+    "At most 0 video": "The model, or the server as it was started, takes no video. Use --media frames.",
+}
+# And these about a request that is too large:
+_LIMIT_REMEDIES = {
+    "encoder cache size": "Raise the server's --max-num-batched-tokens, or lower --max-frames or --max-pixels.",
     "may be provided in one prompt": "Raise the server's --limit-mm-per-prompt, or lower --max-frames.",
     "exceeds limit": "Raise the server's --limit-mm-data-per-request, or lower --max-frames.",
     "maximum model length": "Raise the server's --max-model-len, or lower --max-frames or --max-pixels.",
@@ -43,6 +54,14 @@ _REMEDIES = {
     "available context size": "Raise llama-server's --ctx-size, or lower --max-frames or --max-pixels.",
     "MAX_MEDIA": f"Raise that variable on the server (it is {VLLM_DECODE_BYTES:,} unless set), or lower --max-pixels.",
 }
+# Signs in a reply that the server does not keep thoughts and answers apart.
+LOST_MARKERS = "The server drops the markers that end the model's thoughts, so the answer cannot be told from them."
+ONLY_REASONING = "A reply ended normally, and the server filed all of it as reasoning."
+PARSER_REMEDY = (
+    "A reasoning parser does that to a model that does not think. "
+    "Give --effort none, or restart the server without --reasoning-parser."
+)
+ESCAPED_NEWLINES = "The server leaves the model's line breaks as a literal \\n, so the answer cannot be read."
 
 
 class Local(AnyChat):
@@ -62,8 +81,13 @@ class Local(AnyChat):
             self.limits = _sglang_video_limits(options.report)
         if options.report.get("truncates"):
             raise Unsupported("This server cuts prompts and output limits. Restart it without --allow-auto-truncate.")
-        if self.server == "ollama":
-            self.notes.append("Ollama cuts a prompt that passes OLLAMA_CONTEXT_LENGTH. Set that above your longest.")
+        self.family = families.families().get(options.report.get("family", ""), families.UNKNOWN)
+        self._context = ollama.Context(options.report, options.extra_body) if self.server == "ollama" else None
+        if self._context:
+            self._stream_fields = {"stream": True}
+            # Ollama's OpenAI-compatible API ignored these, so its answers must not pass for ours.
+            if heeded := sorted(options.extra_body.keys() - ollama.OLD_FIELDS):
+                self.sent["heeded"] = heeded
         if self.server in ("vllm", "llama.cpp") and options.constrain and self.effort not in (None, "none"):
             self.notes.append("A constraint can leave the model no room to think. Check with `apieval doctor`.")
 
@@ -71,9 +95,9 @@ class Local(AnyChat):
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
         url = _address(options)
         variables = [options.key_env] if options.key_env else cls.key_variables
-        add_headers(http, Secrets(headers=options.headers).headers, partial(same_origin, httpx2.URL(url)))
+        add_headers(http, Secrets(headers=options.headers).headers, partial(_is_among, options))
         try:
-            report = await servers.describe(http, url, bearer(find_key(variables)), options.server, variables[0])
+            report = await servers.describe(http, url, bearer(find_key(variables)), options, variables[0])
         except httpx2.RequestError as error:
             raise Unreachable(
                 f"No server answers at {url} ({str(error) or type(error).__name__}). "
@@ -88,12 +112,75 @@ class Local(AnyChat):
             raise Unsupported(
                 f"The server has loaded {', '.join(listed)} and would answer as {unchecked}. Fix --model."
             )
-        return replace(options, model=options.model or listed[0], server=report["kind"], report=report)
+        model, report = options.model or listed[0], options.report | report
+        # A server may give its checkpoint another name.
+        names = [name for name in (report["checkpoint"], model) if isinstance(name, str)]
+        report["family"] = next(filter(None, (families.of_checkpoint(n, report.get("model_type")).title for n in names)), "")
+        return replace(options, model=model, server=report["kind"], report=report)
+
+    def at(self, options: ModelOptions) -> "Local":
+        """The same model at another address."""
+        replica = copy.copy(self)
+        replica.options, replica.endpoint = options, _address(options)
+        return replica
+
+    def _is_own_host(self, url: httpx2.URL) -> bool:
+        return _is_among(self.options, url)
 
     def check(self, sizes: Sequence[Size]) -> None:
         if sizes and self.options.report.get("vision") is False:
             remedy = "Restart llama-server with --mmproj." if self.server == "llama.cpp" else "Serve another model."
             raise Unsupported(f"{self.model} is loaded without vision. {remedy}")
+
+    @property
+    def parser_flag(self) -> str:
+        """The flag with which this server would keep the model's thoughts apart."""
+        if self.server == "sglang":
+            return "--reasoning-parser auto"
+        if self.server == "llama.cpp":
+            return "--reasoning-format deepseek"
+        return f"--reasoning-parser {self.family.reasoning_parser or 'NAME'}"
+
+    def _fields(self, request: Request) -> Json:
+        fields = super()._fields(request)
+        if self._context:
+            return ollama.request(fields, self._context)
+        hidden = self.server in ("vllm", "sglang") and self.family.thoughts in thoughts.SPECIAL_TOKENS
+        return {"skip_special_tokens": False} | fields if hidden and self.effort != "none" else fields
+
+    async def _open(self, body: bytes) -> httpx2.Response:
+        if not self._context:
+            return await super()._open(body)
+        headers = {"content-type": "application/json"} | bearer(self._key)
+        return await self._open_at(f"{self.endpoint.removesuffix('/v1')}/api/chat", body, headers)
+
+    async def send(self, body: bytes) -> tuple[Json, Response]:
+        try:
+            raw, response = await super().send(body)
+        except Failure as failure:
+            if self._context and ollama.is_too_long(failure):
+                raise self._context.outgrown(body) from None
+            raise
+        if self._context and ollama.ran_out_of_context(raw, body):
+            raise self._context.outgrown(body)
+        shared, used = self.options.report.get("shared_context"), dig(raw, "usage", "total_tokens")
+        if shared and dig(raw, "choices", 0, "finish_reason") == "length" and isinstance(used, int) and used >= shared:
+            remedy = _LIMIT_REMEDIES["available context size"]
+            raise Failure(FailureKind.BAD_REQUEST, f"The reply was cut by the context of {shared:,} tokens. {remedy}")
+        return raw, response
+
+    def accept(self, response: Response) -> Json:
+        return super().accept(ollama.as_chat_completion(response) if self._context else response)
+
+    def _read(self, raw: Json) -> Reply:
+        reply = super()._read(raw)
+        signs = {
+            LOST_MARKERS: thoughts.has_lost_its_markers(reply.text),
+            ONLY_REASONING: reply.thoughts and not reply.text.strip(),
+            ESCAPED_NEWLINES: reply.text.startswith("\\n"),
+        }
+        shown = [sign for sign, shows in signs.items() if shows and reply.outcome == "answered"]
+        return replace(reply, warnings=(*reply.warnings, *shown))
 
     def _default_output_limit(self) -> int:
         # A server counts the whole limit against its context, so a small context gets a smaller one.
@@ -102,13 +189,35 @@ class Local(AnyChat):
         return min(wanted, math.ceil(context / 4)) if isinstance(context, int) else wanted
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
-        for clue, remedy in _REMEDIES.items():
-            if clue in failure.message:
-                failure.message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} {remedy}"
+        remedies = _SETUP_REMEDIES | _LIMIT_REMEDIES
+        if clue := next((clue for clue in remedies if clue in failure.message), None):
+            failure.message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} {remedies[clue]}"
+            failure.kind = FailureKind.BAD_CONFIG if clue in _SETUP_REMEDIES else failure.kind
+        if self._context and status in (404, 405) and "model" not in str(error):
+            failure.message += " If only Ollama's /v1 can be reached, add --server plain."
         if status == 401:
             failure.message += f" It comes from {self.options.key_env or self.key_variables[0]}."
         if "image input is not supported" in failure.message:
             failure.kind, failure.uncertain = FailureKind.BAD_CONFIG, False
+
+
+def difference(one: ModelOptions, other: ModelOptions, *, trusted: bool) -> str | None:
+    """Why two discovered servers are not replicas. If they are `trusted`, their weights may go by different names."""
+    facts = {"models": "model", "kinds of server": "kind", "context lengths": "context", "video settings": "video"}
+    facts |= {} if trusted else {"weights": "weights", "abilities to see": "vision"}
+    for name, field in facts.items():
+        ours, theirs = ((options.report | {"model": options.model}).get(field) for options in (one, other))
+        if ours != theirs:
+            return f"{one.base_url} and {other.base_url} have different {name}: {ours} and {theirs}."
+    if other.report["models"] and one.model in one.report["models"] and one.model not in other.report["models"]:
+        return f"{other.base_url} has {', '.join(other.report['models'])}, and not {one.model}."
+    return None
+
+
+def is_over_a_limit(failure: Failure) -> bool:
+    """Whether the server refused a request for its size."""
+    remedies = (*_LIMIT_REMEDIES.values(), ollama.SEND_LESS)
+    return failure.kind is FailureKind.BAD_REQUEST and failure.message.endswith(remedies)
 
 
 def _sglang_video_limits(report: Json) -> Limits:
@@ -124,6 +233,12 @@ def _sglang_video_limits(report: Json) -> Limits:
         video_rate_remedy=remedy,
         paired_frames=True,
     )
+
+
+def _is_among(options: ModelOptions, url: httpx2.URL) -> bool:
+    """The replicas share one HTTP client, and each gets the user's headers."""
+    addresses = options.report.get("replicas") or [_address(options)]
+    return any(same_origin(url, httpx2.URL(checked_url(address))) for address in addresses)
 
 
 def _address(options: ModelOptions) -> str:

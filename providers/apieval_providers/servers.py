@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import httpx2
 
-from apieval_providers.contract import Json, Unsupported
+from apieval_providers.contract import Json, ModelOptions, Unsupported
+from apieval_providers.wire import dig
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,16 @@ _OWNERS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
 _PROBE_TIMEOUT_S = 10.0
 
 
-async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], kind: str | None, key_env: str) -> Json:
-    """What the server at `url` reports: its kind, version, models and the settings that bear on ours."""
+async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], options: ModelOptions, key_env: str) -> Json:
+    """What the server at `url` reports: its kind, version, models and the settings that bear on ours.
+
+    `weights` is whatever tells the model that is asked for from another of the same name.
+    """
     root = url.removesuffix("/v1")
 
-    async def get(path: str) -> Json:
-        response = await http.get(path, headers=headers, timeout=_PROBE_TIMEOUT_S)
+    async def get(path: str, sent: Json | None = None) -> Json:
+        method = "POST" if sent else "GET"
+        response = await http.request(method, path, json=sent, headers=headers, timeout=_PROBE_TIMEOUT_S)
         if response.status_code in (401, 403) and path.endswith("/models"):
             fault = "refuses the key" if headers else "wants a key"
             raise Unsupported(f"The server at {url} {fault}. Set {key_env} to the one that it was started with.")
@@ -57,7 +62,10 @@ async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], 
     listed = [item for item in (await get(f"{url}/models")).get("data") or [] if isinstance(item, dict)]
     report: Json = {"models": [str(item.get("id")) for item in listed]}
     report["context"] = next((item.get("max_model_len") for item in listed), None)
-    kind = kind or next((_OWNERS.get(str(item.get("owned_by"))) for item in listed), None)
+    model = options.model or next(iter(report["models"]), "")
+    card = next((item for item in listed if item.get("id") == model), {})
+    report["weights"] = report["checkpoint"] = card.get("root")
+    kind = options.server or next((_OWNERS.get(str(item.get("owned_by"))) for item in listed), None)
     if kind in (None, "ollama") and (version := (await get(f"{root}/api/version")).get("version")):
         kind, report["version"] = "ollama", version
     if kind is None and "/load_model" in (await get(f"{root}/openapi.json")).get("paths", {}):
@@ -68,9 +76,34 @@ async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], 
         info = await get(f"{root}/server_info")
         report["version"], report["truncates"] = info.get("version"), info.get("allow_auto_truncate")
         report["video"] = (info.get("mm_process_config") or {}).get("video")
-        model = await get(f"{root}/model_info")
-        report["model_type"], report["vision"] = model.get("model_type"), model.get("has_image_understanding")
+        loaded = await get(f"{root}/model_info")
+        report["model_type"], report["vision"] = loaded.get("model_type"), loaded.get("has_image_understanding")
+        report["weights"] = [loaded.get("model_path"), loaded.get("weight_version")]
     elif kind == "llama.cpp":
         props = await get(f"{root}/props")
-        report["version"], report["vision"] = props.get("build_info"), (props.get("modalities") or {}).get("vision")
+        report["version"], report["vision"] = props.get("build_info"), dig(props, "modalities", "vision")
+        report["shared_context"] = _count(dig(props, "default_generation_settings", "n_ctx"))
+        file = str(props.get("model_path")).replace("\\", "/").rpartition("/")[2]
+        report["weights"] = [file, dig(card, "meta", "n_params"), dig(card, "meta", "size")]
+    elif kind == "ollama" and model:
+        pages = [await get(f"{root}/api/{page}") for page in ("tags", "ps")]
+        report |= _ollama_model(model, await get(f"{root}/api/show", {"model": model}), *pages)
     return report | {"kind": kind or "plain"}
+
+
+def _ollama_model(model: str, shown: Json, stored: Json, running: Json) -> Json:
+    def entry(page: Json) -> Any:
+        names = (model.lower(), f"{model.lower()}:latest")
+        return next((item for item in page.get("models") or [] if str(dig(item, "name")).lower() in names), None)
+
+    can, architecture = shown.get("capabilities"), dig(shown, "model_info", "general.architecture")
+    return {
+        "vision": "vision" in can if isinstance(can, list) else None,
+        "longest_context": _count(dig(shown, "model_info", f"{architecture}.context_length")),
+        "loaded_context": _count(dig(entry(running), "context_length")),
+        "weights": dig(entry(stored), "digest"),
+    }
+
+
+def _count(value: Any) -> int | None:
+    return value if isinstance(value, int) and value > 0 else None

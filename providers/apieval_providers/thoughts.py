@@ -50,6 +50,8 @@ FAMILIES = {
     "Solar": Markers(r"<\|think\|>", r"<\|content\|>", r"<\|end\|>|<\|begin\|>assistant"),
     "Solar 2": Markers(r"<\|think:start\|>", r"<\|think:end\|>"),
 }
+# Their markers are special tokens, which vLLM and SGLang drop from a reply unless they are asked not to.
+SPECIAL_TOKENS = {"Gemma 4"}
 # Any model may write Granite's words, so they are markers only in a reply that has both.
 _ONLY_IN_PAIRS = {"Granite"}
 # Every marker holds one of these, and most replies hold none.
@@ -83,6 +85,11 @@ def split_thoughts(text: str) -> tuple[str, str]:
         thoughts = wrapper.sub("", closer.sub("\n", opener.sub("", thoughts)))
         answer = wrapper.sub("", answer)
     return answer.strip(), thoughts.strip()
+
+
+def has_lost_its_markers(text: str) -> bool:
+    """Whether these are thoughts and an answer run together, with nothing left to show where one ends."""
+    return text.startswith("thought\n") and not split_thoughts(text)[0]
 
 
 def _answer_span(text: str, openers: list[int], closers: list[int]) -> tuple[int, int]:

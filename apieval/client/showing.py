@@ -1,0 +1,50 @@
+"""How the frames that a model is shown depend on the clip: --fps-rule, and a video of one frame."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from apieval.client.model import Model
+from apieval.core.config import RunConfig
+from apieval.core.subtitles import Subtitles
+from apieval.media.layout import EPSILON_S, Clip, MediaOptions
+from apieval.media.preparer import Prepared, Preparer
+from apieval.media.videos import Videos
+from apieval_providers.local import Local
+
+
+def rates(config: RunConfig) -> list[tuple[float, float]]:
+    """Each rate, after the length in seconds up to which it holds."""
+    steps = (step.rpartition(":") for step in (config.fps_rule or str(config.fps or 0)).split(","))
+    return sorted((float(seconds or "inf"), float(rate)) for seconds, _, rate in steps)
+
+
+def options_for(model: Model, clips: Sequence[Clip]) -> MediaOptions:
+    if not model.config.fps_rule:
+        return model.media
+    length = sum(clip.seconds for clip in clips) - EPSILON_S
+    return replace(model.media, fps=next(rate for seconds, rate in rates(model.config) if length <= seconds))
+
+
+class Showing:
+    """A `Preparer` for one model."""
+
+    def __init__(self, model: Model, videos: Videos) -> None:
+        self._model, self._videos = model, videos
+        self._preparers: dict[float | None, Preparer] = {}
+        provider = model.provider
+        self._needs_two = isinstance(provider, Local) and model.media.form == "list" and not provider.family.one_frame_video
+
+    @asynccontextmanager
+    async def prepared(self, clips: Sequence[Clip], subtitles: Subtitles | None = None) -> AsyncIterator[Prepared]:
+        options = options_for(self._model, clips)
+        if options.fps not in self._preparers:
+            self._preparers[options.fps] = Preparer(options, self._videos.store, self._videos.pool)
+        async with self._preparers[options.fps].prepared(clips, subtitles) as media:
+            yield _twice(media) if self._needs_two and len(media.picks) == 1 else media
+
+
+def _twice(media: Prepared) -> Prepared:
+    """Qwen's and GLM's processors read a video's frames in pairs, and refuse a single one."""
+    doubled = {name: 2 * media.record[name] for name in ("frames", "times", "clips", "bytes") if media.record[name]}
+    return replace(media, record=media.record | doubled, picks=[*media.picks] * 2, sizes=[*media.sizes] * 2)

@@ -1,0 +1,47 @@
+"""Marks in the cache keys of the questions that a model now sees otherwise than in the first release.
+
+Like those of `media/corrections.py`, a mark is never renamed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from apieval.client.model import Model
+from apieval.client.showing import options_for
+from apieval.core.question import Question
+from apieval.errors import MediaError
+from apieval.media.layout import lay_out
+from apieval.media.videos import Videos
+from apieval.run.strategy import strategy_for
+from apieval_providers import ollama
+
+
+def corrected(questions: dict[int, Question], model: Model, videos: Videos) -> dict[int, Question]:
+    if not model.config.fps_rule and model.config.server != "ollama":
+        return questions
+
+    def marked(question: Question) -> Question:
+        # A video that has gone keeps the marks that the ledger has for it.
+        if not all(segment.path for segment in question.segments) or not (marks := tuple(_marks(question, model, videos))):
+            return question
+        return replace(question, segments=tuple(s._replace(corrections=s.corrections + marks) for s in question.segments))
+
+    return {place: marked(question) for place, question in questions.items()}
+
+
+def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:
+    try:
+        clips = videos.clips(question.segments)
+    except MediaError:
+        return
+    options = options_for(model, clips)
+    if options.form == "none" or not clips or any(clip.seconds <= 0 for clip in clips):
+        return
+    if options.fps != model.config.fps:
+        yield f"fps-{options.fps:g}"
+    if model.config.server == "ollama" and (call := strategy_for(model.config, [model.config.max_output_tokens])(question, [])):
+        # Ollama reckoned with a fixed number for a frame, or else with its real tokens.
+        frames = (model.provider.tokens([size], 0).likely for size in lay_out(clips, options).sizes)
+        tokens = sum(max(ollama.OLD_IMAGE_TOKENS, frame) for frame in frames) + len(call.text) // 3
+        if tokens > ollama.OLD_CONTEXT:
+            yield "ollama-context"
