@@ -10,6 +10,7 @@ from apieval.core.records import Sweep
 from apieval.report.table import Table
 from apieval.run import series
 from apieval.run.record import RUNS
+from apieval.run.shared_engine import order_by_engine
 from apieval.storage import run_folder
 from apieval.text import percent, span, usd
 
@@ -40,6 +41,8 @@ def sweep(
     shared, runs = series.read_sweep(file, {name: value for name, value in flags.items() if value is not None})
     root, labels = Path(shared.get("out") or RUNS / file.stem), [series.label(run) for run in runs]
     every = series.under_one_cap(shared, runs, root)
+    order = order_by_engine(every)
+    every, labels = [every[index] for index in order], [labels[index] for index in order]
     note: Sweep = {"name": file.name, "runs": len(runs), "varied": sorted({name for run in runs for name in run})}
     results = carry_out(every, labels, root, yes, json, sweep=note)
     done = [

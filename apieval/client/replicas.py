@@ -31,8 +31,8 @@ class _Replica:
 class Replicas:
     """A hosted model, or a single server, is the only one."""
 
-    def __init__(self, model: Model, trusted: bool) -> None:
-        self._model, self._trusted = model, trusted
+    def __init__(self, model: Model) -> None:
+        self._model = model
         self._all = [_Replica(provider) for provider in (model.provider, *model.replicas)]
         # A video's questions stay on one replica, whose prefix cache has its frames.
         self._homes: dict[tuple[str, ...], _Replica] = {}
@@ -44,7 +44,9 @@ class Replicas:
         replica = await self._choose(tuple(segment.sha256 for segment in call.segments))
         replica.in_flight += 1
         try:
-            async with replica.room.holding(self._most_tokens(request, replica.context)) if replica.context else nullcontext():
+            async with (
+                replica.room.holding(self._most_tokens(request, replica.context)) if replica.context else nullcontext()
+            ):
                 yield replica.provider
         except Failure as failure:
             if failure.kind is FailureKind.TRANSIENT and failure.status != 400:
@@ -61,7 +63,9 @@ class Replicas:
     def _most_tokens(self, request: RequestRecord, context: int) -> int:
         """Until a reply has shown what frames of its size take, a request goes alone."""
         frames = sum(self._frame_tokens.get(size, context) for size in frame_sizes(request["media"]))
-        text = self._model.tokens(request["fields"]["prompt"], False, [], 0).most
+        text = self._model.tokens(
+            request["fields"]["prompt"] + request["media"].get("subtitles", ""), False, [], 0
+        ).most
         return min(context, math.ceil(frames) + text + request["fields"]["max_output_tokens"])
 
     async def _choose(self, video: tuple[str, ...]) -> _Replica:
@@ -87,5 +91,5 @@ class Replicas:
             now = await provider.discover(provider.options, self._model.http)
         except Unsupported:
             return
-        if not difference(provider.options, now, trusted=self._trusted):
+        if not difference(provider.options, now, trusted=self._model.trusted):
             replica.failed_at = None

@@ -3,112 +3,137 @@
 Token counts are all that there is to go by, so each rule leaves room for any tokeniser and any way of tiling a frame.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from apieval.client.model import Model, frame_sizes
 from apieval.core.call import Step
 from apieval.core.records import CacheEntry, MediaRecord
 from apieval.media.layout import Size
+from apieval.text import plural
 from apieval_providers import local, thoughts, verdict
-from apieval_providers.contract import Failure, FailureKind, Reply, Usage
+from apieval_providers.contract import Failure, FailureKind, Reply
 
 OVERRIDE = "To go on all the same, add --trust-server."
 TRUSTED = "The run had --trust-server, so it did not stop for signs that the server spoils answers."
 # The start of the kind of a warning that only --trust-server lets pass.
 _FAULT = "server fault: "
 _ONE_OFF = "only thoughts"
-# Of what a reply with fewer frames of the same size leads us to expect.
+# Of the tokens that more frames must add.
 _LEAST_SHARE = 0.9
-# A chat template adds up to this many tokens.
-_TEMPLATE_TOKENS = 40
+# A chat template adds up to this many tokens, and a frame of ordinary size at least so many.
+_TEMPLATE_TOKENS, _FRAME_TOKENS = 40, 8
+
+
+class _Count(NamedTuple):
+    frames: int
+    tokens: int
+    text: str
 
 
 class ServerCheck:
-    def __init__(self, model: Model, trusted: bool) -> None:
-        self._model, self._trusted = model, trusted
-        # By frame size and count, the fewest tokens that such frames are known to take.
-        self._least: dict[Size, dict[int, float]] = {}
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        # By frame size and number, what the first such request was counted as.
+        self._counts: dict[Size, dict[int, _Count]] = {}
         self._answers_arrive = False
         self.found_a_fault = False
 
-    def note(self, prompt: str, media: MediaRecord | None, usage: Usage | None, answer: str | None) -> None:
-        """Learns from a reply that has passed."""
+    def learn(self, prompt: str, media: MediaRecord | None, input_tokens: int | None, answer: str | None) -> None:
+        """From a reply that has passed."""
         self._answers_arrive |= bool(answer and answer.strip())
-        if media and usage and len(set(sizes := frame_sizes(media))) == 1:
-            least = usage.input_tokens - _text_tokens(self._model, prompt)[1]
-            self._least.setdefault(sizes[0], {}).setdefault(len(sizes), least)
+        if media and input_tokens and len(set(sizes := frame_sizes(media))) == 1:
+            count = _Count(len(sizes), input_tokens, prompt + media.get("subtitles", ""))
+            self._counts.setdefault(sizes[0], {}).setdefault(len(sizes), count)
 
     def judge(self, entry: CacheEntry, reply: Reply) -> None:
-        """Raises `Failure` for a reply that the server has spoiled. Otherwise adds to the entry's warnings."""
-        provider = self._model.provider
-        if not isinstance(provider, local.Local):
+        """Raises `Failure` for a reply that the server has spoiled. Otherwise it may add to the entry's warnings."""
+        if not isinstance(provider := self._model.provider, local.Local):
             return
-        faults = dict(self._faults(provider, entry, reply))
-        if faults and not self._trusted:
+        prompt, media, warnings = entry["fields"]["prompt"], entry["media"], entry["warnings"]
+        tokens = reply.usage.input_tokens if reply.usage and reply.outcome != "refused" else None
+        faults = dict(self._mixed_thoughts(provider, reply))
+        counted = f"A request with {plural(media['frames'], 'frame')} was counted as {tokens or 0:,} input tokens"
+        if tokens and is_blind(self._model, prompt, media, tokens):
+            remedy = "Serve a model that takes images, with its projector if it has one, and try `apieval doctor`."
+            faults["blind"] = f"{counted}, hardly more than its text, so the model does not see. {remedy}"
+        elif tokens and (fewer := self._outdone_by(prompt, media, tokens)):
+            counted += f", and one with {fewer.frames} of the same size as {fewer.tokens:,}."
+            if media["kind"] == "video":
+                # The engines that take a video keep all of its frames, and a processor may fit them into a budget.
+                warnings.setdefault("shrunk", f"{counted} The server shrinks or drops the frames of a long video.")
+            else:
+                remedy = "Raise the server's context or its limit on images, or lower --max-frames."
+                faults["frames"] = f"{counted} So the server drops frames. {remedy}"
+        if faults and not self._model.trusted:
             self.found_a_fault = True
             raise Failure(FailureKind.BAD_CONFIG, f"{next(iter(faults.values()))} {OVERRIDE}", usage=reply.usage)
-        entry["warnings"] |= {_FAULT + kind: message for kind, message in faults.items()}
-        if local.ONLY_REASONING in reply.warnings or (reply.thoughts and not reply.text.strip()):
-            entry["warnings"] |= {_ONE_OFF: verdict.ONLY_THOUGHTS} if reply.outcome == "answered" else {}
+        warnings |= {_FAULT + kind: message for kind, message in faults.items()}
+        if _has_only_thoughts(reply):
+            warnings[_ONE_OFF] = verdict.ONLY_THOUGHTS
         if not faults:
-            answer = None if verdict.ANSWER_AS_THOUGHTS in reply.warnings else reply.text
-            self.note(entry["fields"]["prompt"], entry["media"], reply.usage, answer)
+            self.learn(prompt, media, tokens, None if verdict.ANSWER_AS_THOUGHTS in reply.warnings else reply.text)
 
-    def _faults(self, provider: local.Local, entry: CacheEntry, reply: Reply) -> Iterator[tuple[str, str]]:
-        prompt, media, usage = entry["fields"]["prompt"], entry["media"], reply.usage
+    def _mixed_thoughts(self, provider: local.Local, reply: Reply) -> Iterator[tuple[str, str]]:
         for sign in (local.LOST_MARKERS, local.ESCAPED_NEWLINES):
             if sign in reply.warnings:
                 yield "thoughts", f"{sign} Restart it with {provider.parser_flag}."
-        # A model may now and then stop without an answer, but not every time.
-        if local.ONLY_REASONING in reply.warnings and not reply.text.strip() and not self._answers_arrive:
+        # A model may now and then stop without an answer, but not from the start.
+        if local.ONLY_REASONING in reply.warnings and _has_only_thoughts(reply) and not self._answers_arrive:
             yield "thoughts", f"{local.ONLY_REASONING} {local.PARSER_REMEDY}"
-        if not usage or reply.outcome == "refused":
-            return
-        counted = f"A request with {media['frames']} frames was counted as {usage.input_tokens:,} input tokens"
-        if is_blind(self._model, prompt, media, usage):
-            remedy = "Serve a model that takes images, with its projector if it has one, and check with `apieval doctor`."
-            yield "blind", f"{counted}, hardly more than its text, so the model does not see them. {remedy}"
-        elif kept := self._frames_kept(prompt, media, usage):
-            remedy = "Raise the server's context or its limit on frames, or lower --max-frames."
-            yield "frames", f"{counted}, as many as about {kept} of them take, so the server drops frames. {remedy}"
 
-    def _frames_kept(self, prompt: str, media: MediaRecord, usage: Usage) -> int | None:
-        """None unless it is clearly fewer than were sent."""
-        sizes = frame_sizes(media)
-        # A processor may shrink a long video's frames to fit a budget, and these engines are known to keep them all.
-        if len(set(sizes)) != 1 or media["kind"] == "video":
+    def _outdone_by(self, prompt: str, media: MediaRecord, tokens: int) -> _Count | None:
+        """A request with fewer frames, to whose count the further frames have added too little."""
+        if len(set(sizes := frame_sizes(media))) != 1:
             return None
-        a_frame = max((least / n for n, least in self._least.get(sizes[0], {}).items() if n < len(sizes)), default=0)
-        most = usage.input_tokens - _text_tokens(self._model, prompt)[0]
-        return max(1, round(most / a_frame)) if a_frame > 0 and most < _LEAST_SHARE * a_frame * len(sizes) else None
+        model, text = self._model, prompt + media.get("subtitles", "")
+        standing, least = model.tokens("", False, [], 0), min(_FRAME_TOKENS, _fewest_at_full_size(model, sizes[:1]))
+        for fewer in self._counts.get(sizes[0], {}).values():
+            if fewer.frames >= len(sizes):
+                continue
+            ours, theirs = _bytes(text), _bytes(fewer.text)
+            # The texts count as a token for about four bytes. Only some requests have the examples.
+            doubt = (text != fewer.text) * (ours + theirs) / 8 + (standing.most if model.config.examples else 0)
+            added = tokens - fewer.tokens - (ours - theirs) / 4 + doubt
+            # Some models tile a lone image more finely than one of several.
+            each = (fewer.tokens - theirs / 2 - standing.most) / fewer.frames if fewer.frames > 1 else 0
+            if added < _LEAST_SHARE * max(least, each) * (len(sizes) - fewer.frames) and (each or added > -least):
+                return fewer
+        return None
 
 
-def is_blind(model: Model, prompt: str, media: MediaRecord, usage: Usage) -> bool:
-    frames = media["frames"]
-    # A real frame takes more than 8 tokens, unless it is tiny or one of very many that share a budget.
-    fewest = min(model.provider.tokens(frame_sizes(media), 0).likely / 3, _TEMPLATE_TOKENS + 4 * (frames + min(frames, 256)))
-    return bool(frames) and usage.input_tokens - _text_tokens(model, prompt)[0] < fewest
+def is_blind(model: Model, prompt: str, media: MediaRecord, tokens: int) -> bool:
+    """A count that does not even cover the text shows nothing."""
+    sizes, length = frame_sizes(media), _bytes(prompt)
+    # The frames of a very long video may share a budget.
+    some = _TEMPLATE_TOKENS + _FRAME_TOKENS * (len(sizes) + min(len(sizes), 256)) / 2
+    text = min(length, 400) / 5 + max(0, length - 400) / 8
+    return length / 8 <= tokens < text + min(some, _fewest_at_full_size(model, sizes)) and bool(sizes)
 
 
-def is_spoiled(model: Model, step: Step, trusted: bool) -> bool:
+def is_spoiled(model: Model, step: Step) -> bool:
     """Whether a stored answer is one that the check would have stopped, so that it must be asked again."""
     if not isinstance(model.provider, local.Local):
         return False
-    reply, kinds = step.reply, step.entry.get("warnings", {})
+    reply, media, kinds = step.reply, step.entry["media"], step.entry.get("warnings", {})
     if any(kind.startswith(_FAULT) for kind in kinds):
-        return not trusted
-    # The rest are from the first release, which checked nothing.
-    if reply.outcome == "answered":
-        swallowed = reply.thoughts and not reply.text.strip() and model.config.effort in (None, "none")
-        garbled = thoughts.has_lost_its_markers(reply.text) or reply.text.startswith("\\n")
-        if garbled or local.LOST_MARKERS in reply.warnings or (swallowed and _ONE_OFF not in kinds):
-            return True
-    media = step.entry["media"]
-    return not trusted and bool(reply.usage and media.get("frames") and is_blind(model, step.call.text, media, reply.usage))
+        return not model.trusted
+    # The rest are from the first release, which checked nothing. Its ledger has a reply as it came.
+    garbled = thoughts.has_lost_its_markers(reply.text) or reply.text.startswith("\\n")
+    swallowed = _has_only_thoughts(reply) and model.config.effort in (None, "none") and _ONE_OFF not in kinds
+    if (garbled and reply.outcome == "answered") or swallowed or local.LOST_MARKERS in reply.warnings:
+        return True
+    counted = reply.usage if media.get("frames") and reply.outcome != "refused" and not model.trusted else None
+    return counted is not None and is_blind(model, step.call.text, media, counted.input_tokens)
 
 
-def _text_tokens(model: Model, prompt: str) -> tuple[float, float]:
-    """The fewest and the most tokens of all that is not frames. The most counts a system prompt and the like."""
-    length = len(prompt.encode(errors="replace"))
-    beside = model.tokens("", False, [], 0).most
-    return min(length, 400) / 5 + max(0, length - 400) / 8, length / 2 + beside
+def _has_only_thoughts(reply: Reply) -> bool:
+    return reply.outcome == "answered" and bool(reply.thoughts) and not reply.text.strip()
+
+
+def _fewest_at_full_size(model: Model, sizes: Sequence[Size]) -> float:
+    return model.provider.tokens(sizes, 0).likely / 3
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode(errors="replace"))

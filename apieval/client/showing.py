@@ -33,7 +33,9 @@ class Showing:
         self._model, self._videos = model, videos
         self._preparers: dict[float | None, Preparer] = {}
         provider = model.provider
-        self._needs_two = isinstance(provider, Local) and model.media.form == "list" and not provider.family.one_frame_video
+        self._needs_two = (
+            isinstance(provider, Local) and model.media.form == "list" and not provider.family.one_frame_video
+        )
 
     @asynccontextmanager
     async def prepared(self, clips: Sequence[Clip], subtitles: Subtitles | None = None) -> AsyncIterator[Prepared]:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 
@@ -14,14 +14,16 @@ from apieval.core.question import Benchmark
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.run.resolve import fixed_frames, model_options, resolve
-from apieval.serving.engines import PLANNED_REPORT
+from apieval.run.resolve import model_options, resolve
+from apieval.run.shared_engine import SharedEngine
+from apieval.serving.engines import lacking_consent, planned_report
 from apieval.serving.launch import Launch
 from apieval_providers import registry
 from apieval_providers.base import Provider
 from apieval_providers.contract import ModelOptions, Unreachable, Unsupported
 from apieval_providers.credentials import names_a_variable
 from apieval_providers.http import new_client
+from apieval_providers.local import Local, difference
 
 
 def provider_class(name: str | None) -> type[Provider]:
@@ -34,39 +36,52 @@ def provider_class(name: str | None) -> type[Provider]:
 
 @asynccontextmanager
 async def open_model(
-    settings: Settings, benchmark: Benchmark, observer: Observer, kind: type[Provider] | None = None
+    settings: Settings,
+    benchmark: Benchmark,
+    observer: Observer,
+    kind: type[Provider] | None = None,
+    shared: SharedEngine | None = None,
 ) -> AsyncIterator[Model]:
-    kind, engine = kind or provider_class(settings.provider), Json()
+    """`shared` keeps an engine that is started for the runs that follow."""
+    kind, facts = kind or provider_class(settings.provider), Json()
     try:
         async with AsyncExitStack() as stack:
             if settings.serve:
-                launch = Launch(
-                    settings, kind.self_hosted, fixed_frames(settings, benchmark.defaults) or settings.max_frames
-                )
+                shared = shared or await stack.enter_async_context(aclosing(SharedEngine()))
+                launch = Launch(settings, kind.self_hosted, shared.needs(settings, benchmark.defaults))
                 # An engine takes minutes to start, so first try the settings on what it will report.
                 planned = launch.settings()
-                provider = kind(replace(model_options(planned, benchmark.defaults, True), report=PLANNED_REPORT))
-                model = Model(provider, resolve(planned, benchmark, provider), provider.sent)
+                provider = kind(
+                    replace(model_options(planned, benchmark.defaults, True), report=planned_report(planned))
+                )
+                model = Model(
+                    provider, resolve(planned, benchmark, provider), provider.sent, trusted=settings.trust_server
+                )
                 if settings.dry_run:
-                    observer.note("\n".join([*provider.notes, f"A real run starts: {shlex.join(launch.command)}"]))
+                    starts = f"A real run starts: {shlex.join(launch.command)}"
+                    observer.note("\n".join(filter(None, [*provider.notes, starts, lacking_consent(settings)])))
                     yield model
                     return
-                settings, engine = await stack.enter_async_context(launch.running(observer))
+                engine = await shared.started(launch, observer)
+                settings, facts = launch.settings(engine), engine.facts
             options = model_options(settings, benchmark.defaults, kind.self_hosted)
             http = await stack.enter_async_context(new_client(options.timeout_s))
-            provider = kind(await _discovered(kind, options, http, settings.dry_run, observer))
+            first, *others = await _discovered(kind, settings, options, http, observer)
+            provider = kind(first)
+            replicas = [provider.at(other) for other in others] if isinstance(provider, Local) else []
+            provider.concurrency *= 1 + len(replicas)
             config = resolve(settings, benchmark, provider)
             if provider.address:
-                observer.note(f"Requests for {provider.model} go to {provider.address}")
+                addresses = ", ".join(one.address for one in (provider, *replicas))
+                observer.note(f"Requests for {provider.model} go to {addresses}")
             for note in provider.notes:
                 observer.note(note)
-            server = (
-                {"kind": provider.server, "version": provider.options.report.get("version")} if provider.server else {}
-            )
+            server = {"kind": provider.server, "version": first.report.get("version")} if provider.server else {}
             # It is in no key, since ports and nodes change.
-            server |= {"address": provider.endpoint} if provider.server and provider.endpoint and not engine else {}
-            server |= {name: fact for name, fact in engine.items() if fact}
-            yield Model(provider, config, provider.sent, server | _access(settings), http)
+            server |= {"address": provider.endpoint} if provider.server and provider.endpoint and not facts else {}
+            server |= {"replicas": [one.endpoint for one in (provider, *replicas)]} if replicas else {}
+            server |= {name: fact for name, fact in facts.items() if fact} | _access(settings)
+            yield Model(provider, config, provider.sent, server, http, replicas=replicas, trusted=settings.trust_server)
     except Unsupported as error:
         raise ApievalError(str(error)) from None
 
@@ -81,12 +96,31 @@ def _access(settings: Settings) -> Json:
 
 
 async def _discovered(
-    kind: type[Provider], options: ModelOptions, http: httpx2.AsyncClient, dry: bool, observer: Observer
-) -> ModelOptions:
-    try:
-        return await kind.discover(options, http)
-    except Unreachable:
-        if not (dry and options.model):
-            raise
-    observer.note(f"No server answers, so the estimate takes it to be {options.server or 'vllm'}.")
-    return replace(options, server=options.server or "vllm")
+    kind: type[Provider], settings: Settings, options: ModelOptions, http: httpx2.AsyncClient, observer: Observer
+) -> list[ModelOptions]:
+    """For each server that answers."""
+    addresses = settings.base_url if isinstance(settings.base_url, list) else [settings.base_url]
+    if len(addresses) > 1:
+        if not issubclass(kind, Local):
+            raise ApievalError(f"Only --provider local has replicas. Give {kind.name} one --base-url.")
+        options = replace(options, report={"replicas": addresses})
+    found, lost = [], []
+    for address in addresses:
+        try:
+            found.append(await kind.discover(replace(options, base_url=address), http))
+        except Unreachable as error:
+            lost.append((address, error))
+    if not found:
+        if not (settings.dry_run and options.model):
+            raise lost[0][1]
+        observer.note(f"No server answers, so the estimate takes it to be {options.server or 'vllm'}.")
+        return [replace(options, base_url=addresses[0], server=options.server or "vllm")]
+    for address, _ in lost:
+        observer.warn(f"No server answers at {address}, so the run goes on without that replica.")
+    for other in found[1:]:
+        if differing := difference(found[0], other, trusted=settings.trust_server):
+            raise ApievalError(f"{differing} Repeat --base-url only for servers that were started alike.")
+    if settings.trust_server and found[0].report.get("vision") is False:
+        observer.warn(f"{found[0].model} is loaded without vision.")
+        found[0].report["vision"] = None
+    return found

@@ -22,9 +22,13 @@ def corrected(questions: dict[int, Question], model: Model, videos: Videos) -> d
 
     def marked(question: Question) -> Question:
         # A video that has gone keeps the marks that the ledger has for it.
-        if not all(segment.path for segment in question.segments) or not (marks := tuple(_marks(question, model, videos))):
+        if not all(segment.path for segment in question.segments) or not (
+            marks := tuple(_marks(question, model, videos))
+        ):
             return question
-        return replace(question, segments=tuple(s._replace(corrections=s.corrections + marks) for s in question.segments))
+        return replace(
+            question, segments=tuple(s._replace(corrections=s.corrections + marks) for s in question.segments)
+        )
 
     return {place: marked(question) for place, question in questions.items()}
 
@@ -39,7 +43,9 @@ def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:
         return
     if options.fps != model.config.fps:
         yield f"fps-{options.fps:g}"
-    if model.config.server == "ollama" and (call := strategy_for(model.config, [model.config.max_output_tokens])(question, [])):
+    if model.config.server == "ollama" and (
+        call := strategy_for(model, [model.config.max_output_tokens])(question, [])
+    ):
         # Ollama reckoned with a fixed number for a frame, or else with its real tokens.
         frames = (model.provider.tokens([size], 0).likely for size in lay_out(clips, options).sizes)
         tokens = sum(max(ollama.OLD_IMAGE_TOKENS, frame) for frame in frames) + len(call.text) // 3

@@ -1,5 +1,6 @@
 """A few tiny requests that show whether a model gets, and obeys, what a run would send."""
 
+import math
 import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
@@ -27,6 +28,7 @@ from apieval.run import like, named_models
 from apieval.run.connect import open_model
 from apieval.storage.cache import ResponseCache
 from apieval.text import plural, usd
+from apieval_providers import families, local
 from apieval_providers.contract import AnswerFormat, Failure, Reply, Unsupported
 
 # Above the 32 that vLLM keeps by default.
@@ -57,6 +59,7 @@ async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Findi
     # The run's own data is not needed, only what its benchmark fixes.
     demo = replace(load("demo"), defaults=defaults_of(settings.benchmark))
     plain = settings.changed(prompt=None, probe=None, constrain=False, audio=False, attempts=min(3, settings.attempts))
+    plain = plain.changed(system=None, examples=None, subtitles=False)
     with tempfile.TemporaryDirectory(prefix="apieval-") as name:
         async with open_model(plain, demo, observer) as model, DecoderPool(settings.decode_timeout, 1) as pool:
             model.connect()
@@ -65,9 +68,11 @@ async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Findi
             videos = Videos(VideoIndex(scratch / "videos"), FrameStore(scratch / "frames", 1e9), pool)
             # Labels and tiny sizes would blur the token counts, and no server has a part in them.
             bare = replace(config, timestamps=False, size=None, max_pixels=None, spacing="middles", frames=None)
-            bare = replace(bare, fps=min(config.fps or 2, model.media.max_rate or 2, 2), max_frames=MANY_FRAMES)
+            bare = replace(
+                bare, fps_rule=None, fps=min(config.fps or 2, model.media.max_rate or 2, 2), max_frames=MANY_FRAMES
+            )
             parts = (tariff, budget, ResponseCache(scratch), videos, StopSignal(), Progress())
-            client = ModelClient(replace(model, config=bare), plain, *parts)
+            client = ModelClient(replace(model, config=bare, trusted=True), plain, *parts)
             try:
                 with budget.writing():
                     most = config.frames or config.max_frames or MANY_FRAMES
@@ -85,6 +90,7 @@ class _Doctor:
     ) -> None:
         self._client, self._videos, self._scratch, self._settings = client, videos, scratch, settings
         self._model, self._provider, self._most_frames = client.model, client.model.provider, most_frames
+        self._family = self._provider.family if isinstance(self._provider, local.Local) else families.UNKNOWN
         # Video models take frames in pairs.
         self._step = 2 if client.model.config.media == "video" else 1
         # The reply to the same words with no frames, and the tokens that the first step of frames added to it.
@@ -118,7 +124,8 @@ class _Doctor:
         self._blind = await self._ask(_COLOUR)
         server = self._model.server
         where = " ".join(filter(None, [server.get("kind"), server.get("version")])) or self._provider.name
-        return "ok", f"{where} answered as {self._blind.model}"
+        family = f", of the family {self._family.title}" if self._family.title else ""
+        return "ok", f"{where} answered as {self._blind.model}{family}"
 
     async def _pictures(self) -> tuple[Verdict, str]:
         if self._settings.probe == "text-only":
@@ -151,11 +158,22 @@ class _Doctor:
         counted = f"{many} frames took the tokens of {arrived:.0f}, at {a_frame:.0f} a frame"
         if arrived < 0.95 * many:
             return "problem", f"{counted}: the server drops or shrinks frames"
-        return "ok", counted + (f"; the run may send up to {most}" if most > many else "")
+        counted += f"; the run may send up to {most}" if most > many else ""
+        if self._step > 1 and (tokens := self._family.video_tokens) and (pixels := self._family.pixels_a_token):
+            side = math.isqrt(tokens * pixels // most)
+            counted += (
+                f"; by default a video gets {tokens:,} tokens, which shrinks {most} frames to {side}x{side} or so"
+            )
+        return "ok", counted
 
     async def _thinking(self) -> tuple[Verdict, str]:
         reply, effort = await self._ask(_PUZZLE), self._provider.effort
         self._thinks = _thought(reply)
+        if isinstance(self._provider, local.Local):
+            if local.ONLY_REASONING in reply.warnings:
+                return "problem", f"{local.ONLY_REASONING} {local.PARSER_REMEDY}"
+            if sign := next((s for s in (local.LOST_MARKERS, local.ESCAPED_NEWLINES) if s in reply.warnings), None):
+                return "problem", f"{sign} Restart it with {self._provider.parser_flag}."
         if reply.outcome == "truncated" and not self._thinks:
             return "unknown", "the reply ran into the output limit, and may be thoughts that the server does not mark"
         if effort is None:

@@ -138,7 +138,11 @@ def applied(settings: Settings, observer: Observer) -> Settings:
             f"--serve cannot start {row.model}: {family.unservable}. "
             "Start a server for it yourself and give --base-url, or name a checkpoint with --model."
         )
-    if settings.replay or settings.effort not in (None, "none") or "temperature" in json.loads(settings.extra_body or "{}"):
+    if (
+        settings.replay
+        or settings.effort not in (None, "none")
+        or "temperature" in json.loads(settings.extra_body or "{}")
+    ):
         reading.assumed.pop("temperature", None)
     if settings.replay:
         # A cassette has its own, and may be older than this rule.
@@ -151,7 +155,7 @@ def applied(settings: Settings, observer: Observer) -> Settings:
         return " ".join(flag(name) if value is True else f"{flag(name)} {value}" for name, value in values.items())
 
     published, assumed = taken(reading.published), taken(reading.assumed)
-    started_with = _engine_words(settings, row, reading.server_only, (published | assumed).get("media", settings.media))
+    started_with = _engine_words(settings, row, reading.server_only, assumed.get("media", settings.media))
     lines = {
         "published": flags(published),
         "assumed": flags(assumed),

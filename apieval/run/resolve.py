@@ -8,12 +8,15 @@ from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.benchmarks import prompts
+from apieval.benchmarks.examples import read_examples
+from apieval.client.showing import rates
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.question import Benchmark
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.media.layout import JPEG_QUALITY
 from apieval.run import strategy
+from apieval.run.defaults import labels_times
 from apieval_providers.base import Provider
 from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request
 
@@ -35,11 +38,16 @@ def model_options(settings: Settings, defaults: Mapping[str, Any], self_hosted: 
 
 
 def fixed_frames(settings: Settings, defaults: Mapping[str, Any]) -> int | None:
-    return settings.frames or (None if settings.fps or settings.max_frames else defaults.get("frames"))
+    return settings.frames or (
+        None if settings.fps or settings.fps_rule or settings.max_frames else defaults.get("frames")
+    )
 
 
 def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> RunConfig:
     frames = fixed_frames(settings, benchmark.defaults)
+    if frames and not settings.frames and frames > (provider.limits.images or frames):
+        frames = provider.limits.images
+        provider.notes.append(f"{provider.model} takes only {frames} frames. This benchmark usually gets more.")
     most = min(DEFAULT_MAX_FRAMES, provider.limits.images or DEFAULT_MAX_FRAMES)
     used = {question.template for question in benchmark.questions}
     resolved = {
@@ -61,7 +69,9 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         "probe_seed": settings.seed if settings.probe else None,
         "prompts": {name: text for name, text in benchmark.templates.items() if name in used}
         | strategy.TEMPLATES.get(settings.strategy, {}),
-        "examples": None,
+        "timestamps": labels_times(settings, benchmark, provider.media),
+        "system": (settings.system or "").strip() or None,
+        "examples": read_examples(settings.examples, benchmark) if settings.examples else None,
         "custom_prompts": custom_prompts(settings, benchmark),
     }
     config = RunConfig(**same_named(settings, RunConfig) | resolved)
@@ -69,7 +79,7 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         raise ApievalError("\n".join(refusals))
     # These raise now, and not half-way through, if --extra-body clashes with a field that some request of ours has.
     for form in [None, *([AnswerFormat("AB"), AnswerFormat("AB", 2)] if config.constrain else [])]:
-        provider.body(Request("", Frames([b""], 1), config.max_output_tokens, form))
+        provider.body(Request("", Frames([b""], 1), config.max_output_tokens, form, system=config.system))
     return config
 
 
@@ -89,6 +99,8 @@ def _refusals(settings: Settings, config: RunConfig, provider: Provider) -> Iter
     limits = provider.limits
     if not provider.server and (settings.server or settings.revision):
         yield f"--server and --revision are for --provider local, not {provider.name}."
+    if settings.trust_server and not provider.self_hosted:
+        yield f"--trust-server is for --provider local. A run on {provider.name} is never stopped for such signs."
     if settings.tier not in provider.tiers:
         yield f"{provider.name} has no {settings.tier} tier here. It has {', '.join(provider.tiers)}."
     if limits.images and (count := config.frames or config.max_frames or 0) > limits.images:
@@ -102,9 +114,9 @@ def _refusals(settings: Settings, config: RunConfig, provider: Provider) -> Iter
         return
     if config.timestamps:
         yield "--timestamps labels frames, and a video has its own clock. Use --media frames."
-    if limits.video_rate and (config.fps or 0) > limits.video_rate:
+    if limits.video_rate and (fps := max(rate for _, rate in rates(config))) > limits.video_rate:
         remedy = limits.video_rate_remedy or "Lower it, or use --media frames."
-        yield f"--fps {config.fps:g} is over the {limits.video_rate:g} that this video input keeps. {remedy}"
+        yield f"--fps {fps:g} is over the {limits.video_rate:g} that this video input keeps. {remedy}"
     if limits.paired_frames and (config.frames or 0) % 2:
         yield "This server reads video frames in pairs. Give an even --frames."
 
@@ -113,5 +125,7 @@ def _unfit_for_the_questions(config: RunConfig, benchmark: Benchmark) -> Iterato
     examples = {question.kind: question for question in benchmark.questions}.items()
     if config.constrain and (free := [name for name, question in examples if not KINDS[name].constraint(question)]):
         yield f"--constrain cannot hold a {free[0]} answer to a form. Leave it out."
+    if config.subtitles and not any(s.subtitle_file for question in benchmark.questions for s in question.segments):
+        yield f"{benchmark.name} has no subtitles. Leave out --subtitles, or name their files in a column `subtitles`."
     if config.probe == "rotate-options" and not any(KINDS[name].lettered for name, _ in examples):
         yield "--probe rotate-options needs questions with lettered options, and there are none."

@@ -3,6 +3,7 @@
 import tomllib
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json, read_text
 from apieval.run.evaluate import Result, evaluate
+from apieval.run.shared_engine import SharedEngine
 
 MOST_RUNS = 1000
 LARGEST_FILE_BYTES = 2**20
@@ -113,10 +115,11 @@ async def run_in_turn(
     sweep: Sweep | None,
 ) -> AsyncIterator[Result]:
     """A run that cannot finish does not hold up the others, unless the cap, the disk or the user stopped it."""
-    for number, (settings, name) in enumerate(zip(every, labels, strict=True), 1):
-        observer.note(f"\nRun {number} of {len(every)}: {name}")
-        signal.stopped = None
-        result = await evaluate(settings, observer, signal, root=root, sweep=sweep)
-        yield result
-        if result.stopped and result.stopped.cause in ("cap", "disk", "interrupted"):
-            return
+    async with aclosing(SharedEngine(every)) as engine:
+        for number, (settings, name) in enumerate(zip(every, labels, strict=True), 1):
+            observer.note(f"\nRun {number} of {len(every)}: {name}")
+            signal.stopped = None
+            result = await evaluate(settings, observer, signal, root=root, sweep=sweep, engine=engine)
+            yield result
+            if result.stopped and result.stopped.cause in ("cap", "disk", "interrupted"):
+                return

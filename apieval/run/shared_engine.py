@@ -71,4 +71,5 @@ def _engine_of(settings: Settings) -> tuple[object, ...]:
 def _needs(settings: Settings, defaults: Mapping[str, Any]) -> MediaNeeds:
     if (settings.media or defaults.get("media")) == "video":
         return MediaNeeds(0, 1)
-    return MediaNeeds(fixed_frames(settings, defaults) or settings.max_frames or DEFAULT_MAX_FRAMES, 0)
+    most = settings.max_frames or defaults.get("max_frames") or DEFAULT_MAX_FRAMES
+    return MediaNeeds(fixed_frames(settings, defaults) or most, 0)

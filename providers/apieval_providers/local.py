@@ -115,7 +115,9 @@ class Local(AnyChat):
         model, report = options.model or listed[0], options.report | report
         # A server may give its checkpoint another name.
         names = [name for name in (report["checkpoint"], model) if isinstance(name, str)]
-        report["family"] = next(filter(None, (families.of_checkpoint(n, report.get("model_type")).title for n in names)), "")
+        report["family"] = next(
+            filter(None, (families.of_checkpoint(n, report.get("model_type")).title for n in names)), ""
+        )
         return replace(options, model=model, server=report["kind"], report=report)
 
     def at(self, options: ModelOptions) -> "Local":

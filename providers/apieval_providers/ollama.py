@@ -72,7 +72,7 @@ def request(chat: Json, context: Context) -> Json:
 
 def _messages(turn: Json) -> Iterator[Json]:
     """A message has one text, so each part is a message, and Ollama joins them in order."""
-    parts = [{"text": turn["content"]}] if isinstance(turn["content"], str) else turn["content"]
+    parts: list[Json] = [{"text": turn["content"]}] if isinstance(turn["content"], str) else turn["content"]
     for part in parts:
         images = {"images": [part["image_url"]["url"].partition(",")[2]]} if "image_url" in part else {}
         yield {"role": turn["role"], "content": part.get("text", "")} | images

@@ -38,7 +38,9 @@ _OWNERS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
 _PROBE_TIMEOUT_S = 10.0
 
 
-async def describe(http: httpx2.AsyncClient, url: str, headers: dict[str, str], options: ModelOptions, key_env: str) -> Json:
+async def describe(
+    http: httpx2.AsyncClient, url: str, headers: dict[str, str], options: ModelOptions, key_env: str
+) -> Json:
     """What the server at `url` reports: its kind, version, models and the settings that bear on ours.
 
     `weights` is whatever tells the model that is asked for from another of the same name.

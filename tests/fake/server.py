@@ -8,7 +8,7 @@ import traceback
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
 
-from tests.fake import anthropic, azure, chat, gemini, openai, schemas
+from tests.fake import anthropic, azure, chat, gemini, ollama, openai, schemas
 from tests.fake.core import Rejected, State, error
 
 
@@ -38,6 +38,8 @@ class Fake(State):
             dialect = azure
         elif path.startswith(("v1beta", "upload", "resumable")):
             dialect = gemini
+        elif path.startswith("api/"):
+            dialect = ollama
         elif path.startswith("v1/messages"):
             dialect = anthropic
         else:
