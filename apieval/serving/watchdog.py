@@ -21,6 +21,9 @@ def keep(command: list[str]) -> int:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(engine.pid, number)
 
+    # A scheduler signals every process of a job. This one must outlast apieval, to end the engine's workers.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+
     def end_with_parent() -> None:
         os.read(0, 1)
         signal_all(signal.SIGTERM)

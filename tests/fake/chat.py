@@ -180,8 +180,9 @@ async def handle(state, request, path):
     context |= {"root": state.flags["weights"]} if "weights" in state.flags else {}
     vision = state.flags.get("vision", True)
     shared = {"default_generation_settings": {"n_ctx": state.flags.get("n_ctx", 131_072)}}
+    card = {"id": model_of(state), "owned_by": OWNERS.get(kind, "somebody")}
     pages = {
-        "v1/models": {"data": [{"id": model_of(state), "owned_by": OWNERS.get(kind, "somebody")} | context]},
+        "v1/models": {"data": [] if state.flags.get("lists_nothing") else [card | context]},
         "version": kind == "vllm" and {"version": "0.35.0"},
         "server_info": kind == "sglang"
         and {

@@ -120,6 +120,7 @@ def test_sglangs_resampling_is_refused_and_the_flag_that_is_named_ends_it(ask, f
         ("llama.cpp", {}, "--media video", "--video-fps"),
         ("llama.cpp", {"vision": False}, "", "--mmproj"),
         ("ollama", {}, "--media video", "--media frames"),
+        ("ollama", {"vision": False}, "", "without vision"),
         ("ollama", {}, "--effort on", "--effort medium"),
         ("transformers", {}, "--media video", "--media frames"),
         ("plain", {}, "--media video", "--server"),
@@ -131,7 +132,7 @@ def test_sglangs_resampling_is_refused_and_the_flag_that_is_named_ends_it(ask, f
 def test_what_a_server_cannot_do_is_refused_before_any_question(ask, fake, server, flags, words, named):
     fake.flags = flags
     assert named in ask(server, *words.split(), expect=2).err
-    assert not [path for path in fake.paths if path.startswith("POST")]
+    assert not [path for path in fake.paths if path.startswith("POST") and path != "POST /api/show"]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
-"""Run by vLLM's own Python. Reads request bodies, and writes what the server would make of each."""
+"""Run by vLLM's own Python. Reads request bodies and commands, and writes what the server would make of each."""
 
 import json
 import sys
 from pathlib import Path
 
 from PIL import Image
+from vllm.entrypoints.cli.serve import ServeSubcommand
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.multimodal.media import MediaConnector
+from vllm.reasoning import ReasoningParserManager
 from vllm.sampling_params import SamplingParams
+from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.structured_output.backend_xgrammar import validate_xgrammar_grammar
 
 
@@ -29,7 +32,18 @@ def load(body, folder):
     }
 
 
+def parse(commands):
+    parser, serve = FlexibleArgumentParser(), ServeSubcommand()
+    serve.subparser_init(parser.add_subparsers(dest="subparser"))
+    for words in commands:
+        serve.validate(arguments := parser.parse_args(words))
+        if arguments.reasoning_parser:
+            ReasoningParserManager.get_reasoning_parser(arguments.reasoning_parser)
+        yield arguments.model_tag
+
+
 if __name__ == "__main__":
     place = Path(sys.argv[1])
+    (place / "parsed.json").write_text(json.dumps(list(parse(json.loads((place / "commands.json").read_text())))))
     bodies = json.loads((place / "bodies.json").read_text())
     (place / "loaded.json").write_text(json.dumps({name: load(body, place / name) for name, body in bodies.items()}))

@@ -1,19 +1,19 @@
-"""llama.cpp's server with a small text-only model, which never answers in form unless it is made to."""
+"""llama.cpp's server with SmolVLM2, and with a text-only model that never answers in form unless it is made to."""
 
+import contextlib
 import re
 
 import pytest
 
-from tests.conftest import needed
-from tests.real.servers import started, verdicts
+from tests import clips
+from tests.real.servers import installed, started, verdicts
 
 pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    program = needed("APIEVAL_TEST_LLAMA_SERVER", "the path of llama-server")
-    weights = needed("APIEVAL_TEST_GGUF", "a small text-only GGUF model")
+    program, weights = installed("llama/bin/llama-server"), installed("gguf/text.gguf")
     command = [program, "--model", weights, "--alias", "small", "--ctx-size", 2048, "--threads", 1]
     with started(command, tmp_path_factory.mktemp("llama") / "log") as url:
         yield ["--provider", "local", "--base-url", url, "--temperature", 0, "--json"]
@@ -44,3 +44,52 @@ def test_doctor_finds_that_the_model_cannot_think(cli, server):
 @pytest.mark.parametrize(("words", "named"), [([], "--mmproj"), (["--model", "other"], "would answer as other")])
 def test_what_it_cannot_do_is_refused(cli, server, words, named):
     assert named in cli("run", *server, "--benchmark", "demo", *words, expect=2).err
+
+
+@contextlib.contextmanager
+def seeing(log, projector, context):
+    models = ["--model", installed("gguf/m.gguf"), "--mmproj", installed(f"gguf/{projector}.gguf"), "--alias", "see"]
+    with started([installed("llama/bin/llama-server"), *models, "--ctx-size", context, "--threads", 1], log) as url:
+        yield url
+
+
+def ask(cli, *words, expect=0):
+    return cli("run", "--provider", "local", "--temperature", 0, "--json", *words, expect=expect)
+
+
+def test_the_model_names_a_colour(cli, tmp_path):
+    with seeing(tmp_path / "log", "p", 2048) as url:
+        words = ["--benchmark", "demo", "--task", "colour", "--limit", 2, "--frames", 1, "--max-output-tokens", 16]
+        assert ask(cli, "--base-url", url, *words).json["micro"] == 100
+
+
+def test_slots_that_share_a_small_context_are_never_overfilled(cli, tmp_path):
+    questions = clips.write_questions(tmp_path / "data", 6, size=(320, 240))
+    with seeing(tmp_path / "log", "quick", 512) as url:
+        words = ["--base-url", url, "--benchmark", questions, "--max-output-tokens", 8, "--concurrency", 4]
+        rows = ask(cli, *words, "--frames", 2).rows
+        too_long = ask(cli, *words, "--frames", 4, expect=3)
+    assert [row["attempts"] for row in rows] == [1] * 6
+    assert min(row["usage"]["input_tokens"] for row in rows) > 512 / 2
+    assert "failed to find a memory slot" not in (tmp_path / "log").read_text()
+    assert (len(too_long.rows), "--ctx-size" in too_long.json["stopped"]["message"]) == (1, True)
+
+
+def test_a_reply_that_the_context_cuts_is_not_scored(cli, server, tmp_path):
+    (prompt := tmp_path / "prompt.txt").write_text("{question} {options}" + " one" * 1950)
+    words = ["--benchmark", "demo", "--limit", 1, "--probe", "text-only", "--prompt", prompt]
+    (row,) = cli("run", *server, *words, "--extra-body", '{"ignore_eos": true}', expect=3).rows
+    assert (row["status"], "cut by the context" in row["error"]) == ("failed", True)
+
+
+def test_replicas_share_a_run_and_other_weights_are_refused(cli, server, tmp_path):
+    def command(weights):
+        model = ["--model", installed(f"gguf/{weights}.gguf"), "--alias", "small", "--ctx-size", 2048, "--threads", 1]
+        return [installed("llama/bin/llama-server"), *model]
+
+    words = [*server, "--benchmark", "demo", "--probe", "text-only", "--max-output-tokens", 4]
+    with started(command("text"), tmp_path / "log") as twin:
+        assert len(cli("run", *words, "--base-url", twin).rows) == 12
+    assert 0 < (tmp_path / "log").read_text().count("total time") < 12
+    with started(command("m"), tmp_path / "log") as other:
+        assert "have different weights" in cli("run", *words, "--base-url", other, expect=2).err

@@ -72,7 +72,8 @@ def test_no_part_of_a_rows_setting_is_lost():
         ("Qwen3-VL-4B", {"model": "Qwen/Qwen3-VL-4B-Instruct", "fps": 8, "max_frames": 2048, "max_pixels": 448**2}),
         ("Qwen3-VL-235B-A22B-Thinking", {"model": "Qwen/Qwen3-VL-235B-A22B-Thinking", "effort": "on"}),
         ("InternVL3.5-8B", {"model": "OpenGVLab/InternVL3_5-8B", "frames": 16, "size": "448x448", "constrain": True}),
-        ("GLM-4.6V", {"max_frames": 640, "fps": 2}),
+        ("GLM-4.6V", {"max_frames": 640, "fps": None, "fps_rule": "30:6,300:2,1", "temperature": 0}),
+        ("Eagle2.5-8B", {"model": None, "media": "frames", "temperature": None}),
         ("Tarsier2-7B", {"model": None, "frames": 16, "max_pixels": 460_800, "effort": None}),
         ("VideoChat3-4B", {"max_pixels": 448**2, "size": None}),
         ("Video-R1", {"max_frames": 32, "max_pixels": 200_704, "effort": "on"}),
@@ -88,6 +89,8 @@ def test_a_row_becomes_settings(name, wanted):
         ("InternVL3.5-8B", {"fps": 1}, "frames"),
         ("InternVL3.5-8B", {"max_frames": 8}, "frames"),
         ("InternVL3.5-8B", {"max_pixels": 9000}, "size"),
+        ("GLM-4.6V", {"fps": 1}, "fps_rule"),
+        ("PLM-8B", {"effort": "on"}, "temperature"),
         ("Qwen3.5-27B", {"frames": 8}, "max_frames"),
         ("Video-R1", {"size": "64x64"}, "max_pixels"),
     ],
@@ -103,7 +106,7 @@ def test_published_assumed_overruled_and_unknown_settings_are_told_apart(like):
         "assumed": "--media video --model Qwen/Qwen3-VL-4B-Instruct",
         "set otherwise by you": "--fps 8.0",
         "only the server can apply": "≤80K visual tokens",
-        "unknown": "whether the model thinks; the prompt and the output limit",
+        "unknown": "the temperature; whether the model thinks; the prompt and the output limit",
     }
 
 
