@@ -74,7 +74,7 @@ def test_a_rows_token_budget_keeps_qwens_frames_at_their_size(serve, question, s
 def test_one_engine_serves_every_probe_and_takes_a_single_frame(serve, question, seen):
     result = serve("Qwen3.5-27B Thinking", "qwen3_5", "--constrain", *question(), command="probe")
     assert result.err.count("Starting vllm") == 1
-    assert [line["media"] and grid(line)[0] for line in seen() if "Which" in line["prompt"]][:3] == [10, [], 1]
+    assert [line["media"] and grid(line)[0] for line in seen()[:3]] == [10, [], 1]
     (row,) = clips.read_lines(Path(result.json["runs"][0], "ledger.jsonl"))
     assert (row["reply"].strip(), row["thoughts"][:8]) == ("B", "At first")
 
