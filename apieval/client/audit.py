@@ -61,8 +61,9 @@ def contradictions(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tu
 
 
 def capped_warning(config: RunConfig) -> str:
+    wanted = f"--fps-rule {config.fps_rule}" if config.fps_rule else f"--fps {config.fps:g}"
     return (
-        f"Some clips get fewer than --fps {config.fps:g}, to stay within --max-frames {config.max_frames}. "
+        f"Some clips get fewer than {wanted}, to stay within --max-frames {config.max_frames}. "
         "Their rows have the real rate in media.fps."
     )
 

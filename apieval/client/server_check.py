@@ -16,6 +16,7 @@ from apieval_providers.contract import Failure, FailureKind, Reply
 
 OVERRIDE = "To go on all the same, add --trust-server."
 TRUSTED = "The run had --trust-server, so it did not stop for signs that the server spoils answers."
+SPOILED = "the server had spoiled its answer, and it has not been asked again yet"
 # The start of the kind of a warning that only --trust-server lets pass.
 _FAULT = "server fault: "
 _ONE_OFF = "only thoughts"

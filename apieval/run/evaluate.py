@@ -153,7 +153,7 @@ async def evaluate(
             if tariff.prices and (rates := tariff.record()) not in record["prices"]:
                 record["prices"] = [*record["prices"], rates]
         run_folder.write_record(out, record)
-        ledger.append(*plan.free)
+        ledger.append(*plan.withdrawn, *plan.free)
         recorder = Recorder(marked, ledger, observer)
         rules = StopRules(signal, marked, recorder.progress, settings.precision)
         rules.after_answer()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from apieval.client.model import Model
-from apieval.client.server_check import is_spoiled
+from apieval.client.server_check import SPOILED, is_spoiled
 from apieval.core.call import Call, Step
 from apieval.core.question import Question
 from apieval.core.records import CacheEntry, Row, key_of
@@ -25,6 +25,8 @@ class Plan:
     pending: list[PendingQuestion] = field(default_factory=list)
     # The id and outcome key of ledger rows that answer a request which is no longer the question's.
     outdated: list[tuple[str, str]] = field(default_factory=list)
+    # Failed rows that take back answers which a server spoiled, in case the run stops before it asks again.
+    withdrawn: list[Row] = field(default_factory=list)
 
     def drop(self, ids: Collection[str]) -> None:
         self.questions = {place: question for place, question in self.questions.items() if question.id not in ids}
@@ -45,13 +47,17 @@ def make_plan(
     for row in rows:
         history[row["id"], row["repeat"]].append(row)
 
+    spoiled: set[tuple[str, int]] = set()
+
     def recall_from(stored: Mapping[str, tuple[CacheEntry, Reply]], call: Call) -> Step | None:
         # A row keeps only the last of the limits that a truncated call went through.
         higher = [limit for limit in output_limits if limit > call.max_output_tokens and call.purpose != "verdict"]
         for limit in reversed([call.max_output_tokens, *higher] if stored else []):
             if (key := model.key(raised := call._replace(max_output_tokens=limit))) in stored:
                 step = Step(raised, key, *stored[key])
-                return recall(call) if is_spoiled(model.asked(call), step) else step
+                if not is_spoiled(model.asked(call), step):
+                    return step
+                spoiled.add((call.question_id, call.repeat))
         return recall(call)
 
     failed_before: list[PendingQuestion] = []
@@ -62,6 +68,8 @@ def make_plan(
             last, keys = (earlier[-1], pending.outcome_keys(model)) if earlier else (None, [])
             if last and key_of(last) not in keys:
                 plan.outdated.append((question.id, key_of(last)))
+            if call and last and last["status"] != "failed" and (question.id, repeat) in spoiled:
+                plan.withdrawn.append(pending.failed_row(model, SPOILED))
             if call:
                 (failed_before if last and last["status"] == "failed" else plan.pending).append(pending)
             elif not last or last["status"] == "failed" or (key_of(last), last["reply"]) != (keys[-1], pending.reply):

@@ -134,6 +134,7 @@ def test_what_the_first_release_stored_of_a_fault_is_asked_again(ask, fake, firs
     as_it_came = {"reply": reply, "thoughts": None} if reply.startswith("thought") else {}
     clips.write_lines(ledger, [row | as_it_came for row in clips.read_lines(ledger)])
     first_release.undo()
+    assert ask("vllm", *words, **flags, expect=2).json["micro"] is None
     fake.model = sound
     assert (ask("vllm", *words).json["micro"], len(fake.served)) == (75, 4)
 
