@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import Rig
-from bench.rows import cpu, memory, pace, waits
+from bench.rows import cpu, memory, pace, studies, waits
 from bench.tools import Tools
 from bench.workloads import Workloads
 
@@ -19,9 +19,12 @@ ROWS = {
     "cores": pace.two_cores,
     "slots": pace.busy_slots,
     "limit": pace.untold_limit,
+    "refusals": pace.random_refusals,
+    "limits": pace.unseen_limits,
     "cached": waits.cached_run,
     "commands": waits.help_and_score,
     "report": waits.report,
+    "study": studies.ls_and_table,
     "memory": memory.ordinary_run,
     "large": memory.large_requests,
 }

@@ -17,6 +17,7 @@ from apieval.version import __version__
 from apieval_providers.credentials import falling_back_on
 
 OK, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 2, 3, 130
+WORSE = 4
 COMMANDS = {
     "Start here": {
         "demo": "Run a small real model on the bundled questions. It needs no key.",
@@ -29,10 +30,14 @@ COMMANDS = {
         "compare": "Test the difference between two runs.",
         "probe": "See whether a score rests on time.",
         "sweep": "Run a list or grid of settings under one cap.",
+        "table": "Make a table of models and benchmarks, for a paper or a spreadsheet.",
+        "plot": "Draw tasks, cost, probes or a curve over checkpoints.",
         "report": "Write runs up as one HTML file.",
         "submission": "Write what TVBench's authors ask of a result.",
     },
     "Upkeep": {
+        "ls": "List runs.",
+        "show": "Show one question of a run, and save its frames and request.",
         "status": "Show where a run stands.",
         "cancel": "Cancel a run's batch jobs.",
         "merge": "Join the shards of a run.",
@@ -69,16 +74,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         # The file is read only if a key is missing, and then only once.
         with falling_back_on(cache(read_dotenv)):
-            return int(build_app()(_with_engine_named(words), print_error=False, exit_on_error=False) or OK)
+            return int(build_app()(_spelt_out(words), print_error=False, exit_on_error=False) or OK)
     except (KeyboardInterrupt, CycloptsError, ApievalError, OSError, MemoryError, BaseExceptionGroup) as error:
         return _explain(error, words)
 
 
-def _with_engine_named(words: list[str]) -> list[str]:
-    """`--serve vllm` is what people type for `--serve --server vllm`."""
-    if "--serve" in words[:-1] and not words[after := words.index("--serve") + 1].startswith("-"):
-        return [*words[:after], "--server", *words[after:]]
-    return words
+def _spelt_out(words: list[str]) -> list[str]:
+    """The short forms that people type: `--serve vllm`, a bare `--fail-if-worse`, and `show ID --dry-run`."""
+    if words[:1] == ["show"] and "--dry-run" in words:
+        words = ["run", "--show", *words[1:]]
+    spelt = []
+    for word, following in zip(words, [*words[1:], "--"], strict=False):
+        spelt.append(word)
+        if word == "--serve" and not following.startswith("-"):
+            spelt.append("--server")
+        elif word == "--fail-if-worse" and following.startswith("--"):
+            spelt.append("0")
+    return spelt
 
 
 def _explain(error: BaseException, words: list[str]) -> int:

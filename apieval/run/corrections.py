@@ -16,21 +16,13 @@ from apieval.run.strategy import strategy_for
 from apieval_providers import ollama
 
 
-def corrected(questions: dict[int, Question], model: Model, videos: Videos) -> dict[int, Question]:
-    if not model.config.fps_rule and model.config.server != "ollama":
-        return questions
-
-    def marked(question: Question) -> Question:
-        # A video that has gone keeps the marks that the ledger has for it.
-        if not all(segment.path for segment in question.segments) or not (
-            marks := tuple(_marks(question, model, videos))
-        ):
-            return question
-        return replace(
-            question, segments=tuple(s._replace(corrections=s.corrections + marks) for s in question.segments)
-        )
-
-    return {place: marked(question) for place, question in questions.items()}
+def corrected(question: Question, model: Model, videos: Videos) -> Question:
+    # A video that has gone keeps the marks that the ledger has for it.
+    if not (model.config.fps_rule or model.config.server == "ollama") or not all(s.path for s in question.segments):
+        return question
+    marks = list(_marks(question, model, videos))
+    segments = (s._replace(corrections=tuple(dict.fromkeys([*s.corrections, *marks]))) for s in question.segments)
+    return replace(question, segments=tuple(segments))
 
 
 def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:

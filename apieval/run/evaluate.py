@@ -1,6 +1,7 @@
 """A run from start to end: plan it, forecast it, ask what is left, and score it."""
 
 import tempfile
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,13 +24,16 @@ from apieval.media.pool import DecoderPool
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
 from apieval.run import like, named_models, replay
+from apieval.run.against import Against
 from apieval.run.connect import open_model
 from apieval.run.corrections import corrected
 from apieval.run.defaults import with_defaults
 from apieval.run.forecast import forecast
 from apieval.run.judge import check_judge, open_judge, settings_of_judge
+from apieval.run.pending import PendingQuestion
 from apieval.run.plan import Plan, make_plan
-from apieval.run.preflight import check_annotations, checked_plan
+from apieval.run.preflight import check_annotations, checked_plan, read_videos
+from apieval.run.preview import Preview, preview_planned
 from apieval.run.record import RUNS, default_folder, new_record, reconcile, warn_of_changes
 from apieval.run.recorder import Recorder
 from apieval.run.runner import Runner
@@ -38,10 +42,12 @@ from apieval.run.stopping import StopRules
 from apieval.run.strategy import strategy_for
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
+from apieval.scoring.sequential import Verdict
 from apieval.storage import cassette, run_folder
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.cache import ResponseCache, cache_folder
 from apieval.storage.jsonlog import JsonLog
+from apieval.storage.summaries import Summarised
 from apieval_providers.base import Provider
 
 
@@ -58,6 +64,8 @@ class Result:
     stopped: Stop | None = None
     # The folder that the run is in, or would be in.
     out: Path | None = None
+    # How it differs from the run that `against` names.
+    against: Verdict | None = None
 
 
 async def evaluate(
@@ -68,9 +76,14 @@ async def evaluate(
     root: Path = RUNS,
     sweep: Sweep | None = None,
     provider: type[Provider] | None = None,
+    name: str | None = None,
+    previews: Mapping[str, Callable[[Preview], None]] = {},
     engine: SharedEngine | None = None,
 ) -> Result:
-    """`root` holds the default folder, `sweep` says what the run is one of, and `provider` stands for --provider."""
+    """`root` holds the default folder, `sweep` says what the run is one of, and `provider` stands for --provider.
+
+    `name` is for its row in a table. A dry run gives each of `previews` the request of the question with that id.
+    """
     observer, signal = observer or Observer(), signal or StopSignal()
     settings = like.applied(named_models.expanded(settings), observer)
     if tape := cassette.Cassette(settings.replay) if settings.replay else None:
@@ -118,11 +131,19 @@ async def evaluate(
         rows = run_folder.read_rows(ledger := JsonLog[Row](out / run_folder.LEDGER))
 
         def planner(questions: dict[int, Question]) -> Plan:
-            return make_plan(corrected(questions, model, videos), settings.repeats, rows, model, limits, stored)
+            questions = {place: corrected(question, model, videos) for place, question in questions.items()}
+            return make_plan(questions, settings.repeats, rows, model, limits, stored)
 
+        # A batch job and a cassette hold every question's key, so they need all hashes first.
+        later = not (tape or settings.record or settings.tier == "batch" or BatchLog(out).unfinished())
+        recorded = tape.videos if tape else {}
         plan = await checked_plan(
-            benchmark, settings, model, videos, rows, tape.videos if tape else {}, planner, observer
+            benchmark, settings, model, videos, rows, recorded, planner, observer, may_read_later=later
         )
+
+        async def read(pending: PendingQuestion) -> None:
+            await read_videos(pending, benchmark, model, videos)
+            pending.question = corrected(pending.question, model, videos)
 
         # What it will cost.
         has_work = bool(plan.pending or BatchLog(out).unfinished())
@@ -135,13 +156,17 @@ async def evaluate(
         record |= {"redo": redo, "replay": tape.origin if tape else None, "sweep": sweep or record["sweep"]}
         if model.trusted and TRUSTED not in record["warnings"]:
             record["warnings"] = [*record["warnings"], TRUSTED]
+        record["name"] = name or (settings._named_in[1] if settings._named_in else (earlier or {}).get("name"))
         marked = MarkedRun(record, [*plan.kept, *plan.free])
+        against = Against(settings, marked, plan.questions.values(), out) if settings.against else None
         at_start = forecast(plan.pending, marked, len(plan.free), model, videos, tariffs, budget)
         if has_work and not settings.dry_run:
             for one, _, _ in asked:
                 one.connect()
         observer.forecast(at_start)
         if settings.dry_run:
+            for question_id, show in previews.items():
+                show(await preview_planned(question_id, plan, read, model, videos))
             return Result(None, None, at_start, at_start, out=out)
 
         # Ask it.
@@ -155,14 +180,14 @@ async def evaluate(
         run_folder.write_record(out, record)
         ledger.append(*plan.withdrawn, *plan.free)
         recorder = Recorder(marked, ledger, observer)
-        rules = StopRules(signal, marked, recorder.progress, settings.precision)
+        rules = StopRules(signal, marked, recorder.progress, settings.precision, against)
         rules.after_answer()
         if has_work:
             clients = [
                 ModelClient(one, own, tariff, budget, cache_of(one), videos, signal, recorder.progress)
                 for (one, own, _), tariff in zip(asked, tariffs, strict=True)
             ]
-            await Runner(clients, recorder, rules, observer).run(plan.pending, out)
+            await Runner(clients, recorder, rules, observer, read).run(plan.pending, out)
 
         # Write it up.
         record["stopped"] = signal.stopped and signal.stopped._asdict()
@@ -176,9 +201,20 @@ async def evaluate(
         except OSError as error:
             signal.disk_failed(error)
         left = [one for one in plan.pending if not recorder.has_outcome(one.question.id, one.repeat)]
+        # A video that proved damaged has nothing to estimate.
+        left = [one for one in left if all(map(videos.opens, one.question.segments))]
         run = run_folder.Run(out)
+        Summarised(run).store_in_folder()
         remaining = forecast(left, marked, 0, model, videos, tariffs, budget)
-        return Result(run, run_folder.score_of(run), at_start, remaining, signal.stopped, out)
+        return Result(
+            run,
+            run_folder.score_of(run),
+            at_start,
+            remaining,
+            signal.stopped,
+            out,
+            against.standing() if against else None,
+        )
 
 
 def _check_paths(out: Path, settings: Settings) -> None:

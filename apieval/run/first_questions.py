@@ -1,6 +1,6 @@
 """The questions that a local server gets first, since their replies show whether every frame arrives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from apieval.client.budget import CapReached
@@ -18,8 +18,9 @@ async def ask_first(
     calls: Mapping[PendingQuestion, Call],
     client: ModelClient,
     run: MarkedRun,
+    read_videos: Callable[[PendingQuestion], Awaitable[None]],
     on_answer: Callable[[PendingQuestion], None],
-    on_failure: Callable[[PendingQuestion, Failure], None],
+    on_failure: Callable[[PendingQuestion, Failure | MediaError], None],
 ) -> None:
     """A short question, and then the longest. Neither answer is kept until both have passed."""
     if not client.model.provider.self_hosted or client.model.trusted:
@@ -32,9 +33,14 @@ async def ask_first(
         for pending in _short_and_longest(calls, client):
             try:
                 # These come before anything is sent, so the question's own turn will meet them again.
-                with suppress(MediaError, MemoryError, OSError, CapReached):
-                    pending.steps.append(await client.ask(calls[pending], pending.count_attempt))
+                with suppress(MemoryError, OSError, CapReached):
+                    await read_videos(pending)
+                    call = pending.next_call()
+                    assert call
+                    pending.steps.append(await client.ask(call, pending.count_attempt))
                     answered.append(pending)
+            except MediaError as error:
+                on_failure(pending, error)
             except Failure as failure:
                 on_failure(pending, failure)
                 if is_over_a_limit(failure) and len(calls) > 1 and not client.settings.failed_as_wrong:

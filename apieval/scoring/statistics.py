@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from apieval.scoring import sign_flip
 
+SIGNIFICANCE = 0.05
 _Z = 1.959964
 # Student's 97.5% point where the series in `_student` is too rough.
 _FEW_DEGREES = {1: 12.706, 2: 4.303, 3: 3.182}
@@ -43,7 +44,7 @@ class Difference:
     p_value: float
 
 
-class _Moments(NamedTuple):
+class Moments(NamedTuple):
     mean: float
     variance: float
     # Each video's part of the mean, when there is no population.
@@ -53,7 +54,7 @@ class _Moments(NamedTuple):
     degrees: int
 
 
-def _moments(points: Iterable[Point], weights: Mapping[str, float], population: Mapping[str, int] | None) -> _Moments:
+def moments(points: Iterable[Point], weights: Mapping[str, float], population: Mapping[str, int] | None) -> Moments:
     by_task: dict[str, list[Point]] = defaultdict(list)
     for point in points:
         by_task[point.task].append(point)
@@ -85,7 +86,7 @@ def _moments(points: Iterable[Point], weights: Mapping[str, float], population: 
     # Satterthwaite's rule: a small task that weighs much leaves few degrees of freedom.
     doubt = sum(part**2 / degrees for part, degrees in parts)
     degrees = round(sum(part for part, _ in parts) ** 2 / doubt) if doubt else 0
-    return _Moments(mean, variance, list(raw.values()), unit_variance, degrees)
+    return Moments(mean, variance, list(raw.values()), unit_variance, degrees)
 
 
 def _student(degrees: int) -> float:
@@ -98,7 +99,7 @@ def accuracy(
     points: Iterable[Point], weights: Mapping[str, float], population: Mapping[str, int] | None = None
 ) -> Interval:
     """Wilson's interval at the sample size that the clustered variance is worth."""
-    mean, variance, _, unit_variance, degrees = _moments(points, weights, population)
+    mean, variance, _, unit_variance, degrees = moments(points, weights, population)
     if unit_variance == 0:
         return Interval(100 * mean, 100 * mean, 100 * mean)
     spread = mean * (1 - mean)
@@ -113,7 +114,7 @@ def accuracy(
 
 def difference(points: list[Point], weights: Mapping[str, float]) -> Difference:
     """Of paired differences, weighted and clustered. The p-value places the interval's end on the side of 0."""
-    mean, variance, by_video, unit_variance, degrees = _moments(points, weights, None)
+    mean, variance, by_video, unit_variance, degrees = moments(points, weights, None)
     p_value = sign_flip.p_value(by_video)
     # Imagined disagreements keep rare ones from looking certain. Four would swamp a handful of questions.
     imagined = min(4, max(1, len(points) / 6))
@@ -126,7 +127,7 @@ def difference(points: list[Point], weights: Mapping[str, float]) -> Difference:
 
 def _near_end(size: float, margin: float, p_value: float) -> float:
     """The lower end for a difference of +`size`. It is above 0 exactly when p < 0.05."""
-    if p_value >= 0.05:
+    if p_value >= SIGNIFICANCE:
         return min(0.0, size - margin)
     # As in a score interval, the margin depends on the value that is tested. At `size` it is the measured one,
     # at 0 it is the one that the p-value implies, and in between it is interpolated.

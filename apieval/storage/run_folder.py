@@ -10,9 +10,10 @@ from typing import cast
 
 from apieval.answers.kind import Parser
 from apieval.answers.marking import with_mark
-from apieval.core.records import OUTCOMES, Row, RunRecord
+from apieval.core.records import Row, RunRecord
 from apieval.errors import ApievalError
 from apieval.files import read_own, require_format, write_whole
+from apieval.scoring import summary
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score, score
 from apieval.storage.journal import Journal
@@ -22,7 +23,7 @@ from apieval.storage.jsonlog import JsonLog
 FORMAT = 2
 RECORD, LEDGER, SPEND = "run.json", "ledger.jsonl", "spend.jsonl"
 _RECORD_FIELDS = {"benchmark", "settings", "selected_counts", "full_counts", "repeats", "order", "outdated"}
-_ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
+ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
 
 
 def read_record(path: Path) -> RunRecord | None:
@@ -48,7 +49,7 @@ def write_record(path: Path, record: RunRecord) -> None:
 def read_rows(ledger: JsonLog[Row]) -> list[Row]:
     rows = ledger.read_new()
     for number, row in enumerate(rows, 1):
-        if lacking := _ROW_FIELDS - row.keys():
+        if lacking := ROW_FIELDS - row.keys():
             raise ApievalError(f"{ledger.path}: row {number} lacks {', '.join(sorted(lacking))}. Delete that row.")
     return rows
 
@@ -111,17 +112,7 @@ def journal_of(run: Run) -> Journal:
 
 
 def answers_cost(run: Run) -> float | None:
-    """What the answers cost when they were first asked, whichever run paid. None if any had no price."""
-    costs: dict[str, float | None] = {}
-    for row in run.rows:
-        if row["status"] in OUTCOMES:
-            costs[row["key"]] = row["cost_usd"]
-        if "description_key" in row:
-            costs[row["description_key"]] = row["description_cost_usd"]
-        if "judge" in row and row["judge"]["reply"] is not None:
-            costs[row["judge"]["key"]] = row["judge"]["cost_usd"]
-    known = [cost for cost in costs.values() if cost is not None]
-    return round(sum(known), 9) if len(known) == len(costs) else None
+    return summary.answers_cost(row for row, _ in marked(run).rows())
 
 
 def score_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> Score:

@@ -6,7 +6,7 @@ import pytest
 
 from apieval.client import server_check
 from apieval.client.server_check import ServerCheck
-from apieval.run import evaluate
+from apieval.run import evaluate, preflight
 from tests import clips
 from tests.fake.chat import THOUGHTS
 from tests.fake.core import Said, error
@@ -38,7 +38,7 @@ def first_release(monkeypatch):
     """Within this, runs check nothing, mark no key and keep no warnings."""
     with monkeypatch.context() as patch:
         patch.setattr(ServerCheck, "judge", lambda self, entry, reply: entry.pop("warnings"))
-        patch.setattr(evaluate, "corrected", lambda questions, *_: questions)
+        patch.setattr(evaluate, "corrected", lambda question, *_: question)
         yield patch
 
 
@@ -145,6 +145,14 @@ def test_ollama_gets_every_frame_and_only_answers_that_it_may_have_cut_are_asked
     result = ask("ollama")
     assert [len(seen.pictures) for seen in fake.served] == [8, 20]
     assert result.json["micro"] == 75
+
+
+def test_videos_that_are_hashed_while_asking_get_the_same_keys(ask, fake, monkeypatch, tmp_path):
+    monkeypatch.setattr(preflight, "READ_AT_ONCE_BYTES", 0)
+    first = ask("ollama", "--cache-dir", tmp_path / "new")
+    assert [len(seen.pictures) for seen in fake.served[:2]] == [2, 20]
+    again = ask("ollama", "--cache-dir", tmp_path / "new", "--out", "again")
+    assert ({row["key"] for row in again.rows}, fake.served) == ({row["key"] for row in first.rows}, [])
 
 
 def test_ollamas_context_grows_as_far_as_the_model_allows(ask, fake):
