@@ -36,6 +36,7 @@ _VALUE_NAMES = {
     "JSON": ("extra_body",),
     "IN,OUT": ("price",),
     "I/N": ("shard",),
+    "RULE": ("fps_rule",),
     "WxH": ("size",),
     "TEXT": ("system",),
     "FIELD=COLUMN": ("column",),
@@ -76,7 +77,7 @@ def with_settings(without: Collection[str] = (), several: Collection[str] = ()) 
             for name in model.model_fields
         }
         added = [
-            _parameter(name, homes[name], name in ("task", "column", *several))
+            _parameter(name, homes[name], name in ("task", "column", "base_url", *several))
             for name in dict.fromkeys([*COMMON, *homes])
             if name not in {*without, *NO_FLAG}
         ]

@@ -8,6 +8,7 @@ from apieval.cli.study import run_study
 from apieval.cli.terminal import JsonFlag
 from apieval.run import series
 from apieval.run.record import RUNS
+from apieval.run.shared_engine import order_by_engine
 
 
 def sweep(
@@ -34,4 +35,6 @@ def sweep(
     """
     flags = {"max_cost": max_cost, "dry_run": dry_run or None, "limit": limit, "out": out, "cache_dir": cache_dir}
     shared, runs = series.read_sweep(file, {name: value for name, value in flags.items() if value is not None})
-    return run_study(file.name, shared, runs, Path(shared.get("out") or RUNS / file.stem), yes, json)
+    root = Path(shared.get("out") or RUNS / file.stem)
+    order = order_by_engine(series.under_one_cap(shared, runs, root))
+    return run_study(file.name, shared, [runs[index] for index in order], root, yes, json)

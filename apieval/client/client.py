@@ -1,7 +1,7 @@
 """Asking one model: reserve, pace, send, store, settle. Live runs, batch jobs and `doctor` all go through here."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from dataclasses import replace
 from typing import cast
@@ -14,7 +14,10 @@ from apieval.client.budget import Budget
 from apieval.client.model import Model
 from apieval.client.outage import Outage
 from apieval.client.pacing import ByteGate, Pacer, Silence, Slots
+from apieval.client.replicas import Replicas
 from apieval.client.retries import with_retries
+from apieval.client.server_check import ServerCheck, is_spoiled
+from apieval.client.showing import Showing, options_for
 from apieval.client.stop import StopSignal
 from apieval.client.tariff import Bill, Tariff
 from apieval.client.uploads import Uploads
@@ -25,12 +28,14 @@ from apieval.core.records import CacheEntry, MediaRecord, RequestRecord, SpendLi
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json
-from apieval.media.preparer import Prepared, Preparer
+from apieval.media.layout import Size, lay_out
+from apieval.media.preparer import Prepared
 from apieval.media.store import Gone
 from apieval.media.videos import Videos
 from apieval.storage.cache import ResponseCache
 from apieval.storage.cassette import Cassette
 from apieval.storage.claims import Claims
+from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Usage
 from apieval_providers.http import headroom
 
@@ -57,7 +62,8 @@ def recall(model: Model, store: ResponseCache | Cassette, call: Call) -> Step | 
     if "warnings" not in entry and isinstance(store, ResponseCache):
         # The first release kept none.
         entry["warnings"] = dict(audit.contradictions(model, entry, reply))
-    return Step(call, cache_key(fields), entry, reply)
+    step = Step(call, cache_key(fields), entry, reply)
+    return None if isinstance(store, ResponseCache) and is_spoiled(model, step) else step
 
 
 class ModelClient:
@@ -76,7 +82,8 @@ class ModelClient:
     ) -> None:
         self.model, self.settings, self.tariff, self.budget = model, settings, tariff, budget
         self.signal, self.progress, self._cache, self._provider = signal, progress, cache, model.provider
-        self._videos, self._preparer = videos, Preparer(model.media, videos.store, videos.pool)
+        self._videos, self._preparer = videos, Showing(model, videos)
+        self.check, self._replicas = ServerCheck(model), Replicas(model)
         self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
         self.uploads, self.claims = Uploads(model.provider, self._bytes), Claims(cache.folder)
         shards = settings.shard_of[1]
@@ -94,6 +101,9 @@ class ModelClient:
 
     def recall(self, call: Call) -> Step | None:
         return recall(self.model, self._cache, call)
+
+    def forget(self, step: Step) -> None:
+        self._cache.path(step.key).unlink(missing_ok=True)
 
     def expect(self, calls: Iterable[Call]) -> None:
         """One call of each question that is to come, so that shared media is uploaded and cached once."""
@@ -137,9 +147,12 @@ class ModelClient:
         async def attempt() -> Step:
             body, uri = await self.body(call, media, reused)
             try:
-                reservation, paced_at = await self._reserve_and_pace(request)
-                on_attempt()
-                return Step(call, request["key"], *await self._send(request, body, reservation, paced_at), cached=False)
+                async with self._replicas.chosen(call, request) as server:
+                    reservation, paced_at = await self._reserve_and_pace(request)
+                    on_attempt()
+                    entry, reply = await self._send(server, request, body, reservation, paced_at)
+                    self._replicas.answered(request, reply.usage)
+                return Step(call, request["key"], entry, reply, cached=False)
             except Failure as failure:
                 self.silence.failed(failure.message)
                 if failure.kind is FailureKind.UPLOAD_GONE and uri:
@@ -165,6 +178,11 @@ class ModelClient:
         if not call.segments:
             return nullcontext(Prepared({"kind": "none", "frames": 0}))
         return self._preparer.prepared(self._videos.clips(call.segments), call.subtitles)
+
+    def sizes(self, call: Call) -> Sequence[Size]:
+        """Of the frames that it will show, without decoding any."""
+        clips = self._videos.clips(call.segments)
+        return lay_out(clips, options_for(self.model, clips)).sizes if clips else []
 
     def request(self, call: Call, media: Prepared) -> RequestRecord:
         fields, record = self.model.key_fields(call), cast(MediaRecord, media.record)
@@ -230,12 +248,12 @@ class ModelClient:
         return request["tokens"][1] + min(request["bound"]["output_tokens"], self.model.likely_output)
 
     async def _send(
-        self, request: RequestRecord, body: bytes, reservation: SpendLine, paced_at: float
+        self, server: Provider, request: RequestRecord, body: bytes, reservation: SpendLine, paced_at: float
     ) -> tuple[CacheEntry, Reply]:
         sent_at = anyio.current_time()
         with self.signal.in_flight():
             try:
-                raw, response = await self._provider.send(body)
+                raw, response = await server.send(body)
                 entry, reply, bill = self.take_in(request, raw, latency_s=round(anyio.current_time() - sent_at, 3))
             except Failure as failure:
                 self.settle(reservation, self.tariff.bill(request, failure, "standard"))
@@ -275,6 +293,7 @@ class ModelClient:
         bill = self.tariff.bill(request, reply, tier or reply.tier)
         entry |= {"cost_usd": None if bill.unknown else bill.usd, "tier": tier or reply.tier}
         entry["warnings"] = dict(audit.contradictions(self.model, entry, reply))
+        self.check.judge(entry, reply)
         self.silence.end()
         self._store(request["key"], entry)
         return entry, reply, bill

@@ -35,6 +35,9 @@ class Model:
     # The model that grades this one's replies, and whether it also reads the choices that the reader cannot.
     judge: "Model | None" = None
     judges_unparsed: bool = False
+    # The same local model at other addresses, and whether --trust-server lets its server's faults pass.
+    replicas: Sequence[Provider] = ()
+    trusted: bool = False
 
     def asked(self, call: Call) -> "Model":
         """The one that a call goes to."""
@@ -48,7 +51,8 @@ class Model:
     def connect(self) -> None:
         """Finds the key and loads the SDK. A run that has nothing to send never does."""
         assert self.http
-        self.provider.connect(self.http)
+        for provider in (self.provider, *self.replicas):
+            provider.connect(self.http)
 
     @cached_property
     def settings(self) -> Json:

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from apieval.answers.marking import with_mark
@@ -12,11 +11,12 @@ from apieval.benchmarks.load import load
 from apieval.client.budget import Budget
 from apieval.client.client import ModelClient, recall
 from apieval.client.model import Model
+from apieval.client.server_check import TRUSTED
 from apieval.client.stop import Stop, StopSignal
 from apieval.client.tariff import Tariff
 from apieval.core.call import Call, Step
 from apieval.core.observer import Forecast, Observer
-from apieval.core.question import Benchmark
+from apieval.core.question import Benchmark, Question
 from apieval.core.records import Row, Sweep
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
@@ -27,15 +27,18 @@ from apieval.media.videos import Videos
 from apieval.run import like, named_models, replay
 from apieval.run.against import Against
 from apieval.run.connect import open_model
+from apieval.run.corrections import corrected
 from apieval.run.defaults import with_defaults
 from apieval.run.forecast import forecast
 from apieval.run.judge import check_judge, open_judge, settings_of_judge
-from apieval.run.plan import make_plan
+from apieval.run.pending import PendingQuestion
+from apieval.run.plan import Plan, make_plan
 from apieval.run.preflight import check_annotations, checked_plan, read_videos
 from apieval.run.preview import Preview, preview_planned
 from apieval.run.record import RUNS, default_folder, new_record, reconcile, warn_of_changes
 from apieval.run.recorder import Recorder
 from apieval.run.runner import Runner
+from apieval.run.shared_engine import SharedEngine
 from apieval.run.stopping import StopRules
 from apieval.run.strategy import strategy_for
 from apieval.run.unlabelled import check_labels
@@ -77,6 +80,7 @@ async def evaluate(
     provider: type[Provider] | None = None,
     name: str | None = None,
     previews: Mapping[str, Callable[[Preview], None]] = {},
+    engine: SharedEngine | None = None,
 ) -> Result:
     """`root` holds the default folder, `sweep` says what the run is one of, and `provider` stands for --provider.
 
@@ -99,7 +103,7 @@ async def evaluate(
             model = replay.recorded_model(settings, benchmark, tape)
         else:
             judge = await stack.enter_async_context(open_judge(of_judge, benchmark, observer)) if of_judge else None
-            model = await stack.enter_async_context(open_model(settings, benchmark, observer, provider))
+            model = await stack.enter_async_context(open_model(settings, benchmark, observer, provider, engine))
             model = replace(model, judge=judge, judges_unparsed=settings.judge_unparsed)
         check_judge(benchmark, settings, model, observer)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="apieval-")))
@@ -130,16 +134,21 @@ async def evaluate(
 
         # What is left to ask.
         rows = run_folder.read_rows(ledger := JsonLog[Row](out / run_folder.LEDGER))
-        planner = partial(
-            make_plan, repeats=settings.repeats, rows=rows, model=model, output_limits=limits, recall=stored
-        )
+
+        def planner(questions: dict[int, Question]) -> Plan:
+            questions = {place: corrected(question, model, videos) for place, question in questions.items()}
+            return make_plan(questions, settings.repeats, rows, model, limits, stored)
+
         # A batch job and a cassette hold every question's key, so they need all hashes first.
         later = not (tape or settings.record or settings.tier == "batch" or BatchLog(out).unfinished())
         recorded = tape.videos if tape else {}
         plan = await checked_plan(
             benchmark, settings, model, videos, rows, recorded, planner, observer, may_read_later=later
         )
-        read = partial(read_videos, benchmark=benchmark, model=model, videos=videos)
+
+        async def read(pending: PendingQuestion) -> None:
+            await read_videos(pending, benchmark, model, videos)
+            pending.question = corrected(pending.question, model, videos)
 
         # What it will cost.
         has_work = bool(plan.pending or BatchLog(out).unfinished())
@@ -150,6 +159,8 @@ async def evaluate(
         if earlier:
             warn_of_changes(earlier, record, plan, model.weights_unknown and not tape, observer)
         record |= {"redo": redo, "replay": tape.origin if tape else None, "sweep": sweep or record["sweep"]}
+        if model.trusted and TRUSTED not in record["warnings"]:
+            record["warnings"] = [*record["warnings"], TRUSTED]
         record["name"] = name or (settings._named_in[1] if settings._named_in else (earlier or {}).get("name"))
         marked = MarkedRun(record, [*plan.kept, *plan.free])
         against = Against(settings, marked, plan.questions.values(), out) if settings.against else None
@@ -172,7 +183,7 @@ async def evaluate(
             if tariff.prices and (rates := tariff.record()) not in record["prices"]:
                 record["prices"] = [*record["prices"], rates]
         run_folder.write_record(out, record)
-        ledger.append(*(with_mark(*marked.marked[row["id"]][row["repeat"]]) for row in plan.free))
+        ledger.append(*plan.withdrawn, *(with_mark(*marked.marked[row["id"]][row["repeat"]]) for row in plan.free))
         recorder = Recorder(marked, ledger, observer)
         rules = StopRules(signal, marked, recorder.progress, settings.precision, against)
         rules.after_answer()

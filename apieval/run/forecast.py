@@ -7,6 +7,7 @@ from typing import cast
 
 from apieval.client.budget import Budget
 from apieval.client.model import Model, coarse, frame_sizes
+from apieval.client.showing import options_for
 from apieval.client.tariff import Tariff
 from apieval.core.call import Call, Step
 from apieval.core.observer import Forecast
@@ -115,7 +116,7 @@ def _checked_layout(call: Call, model: Model, videos: Videos) -> Layout:
     clips, options, provider = len(call.segments), model.media, model.provider
     if (options.frames or options.max_frames) < clips:
         raise ApievalError(f"{call.question_id} joins {clips} clips, and each needs a frame. Allow at least {clips}.")
-    layout = lay_out(videos.clips(call.segments), options)
+    layout = lay_out(shown := videos.clips(call.segments), options_for(model, shown))
     if options.audio and layout.form != "source":
         raise ApievalError(f"--audio cannot go with {call.question_id}, whose video is made of frames. Leave it out.")
     if layout.form == "mp4" and options.max_rate and layout.rate > options.max_rate:

@@ -57,6 +57,8 @@ def recorded_model(settings: Settings, benchmark: Benchmark, tape: Cassette) -> 
         given.pop("effort", None)
     if settings.redo:
         given.pop("max_output_tokens")
+    if given.get("fps_rule", recorded.fps_rule) != recorded.fps_rule:
+        raise ReplayMiss(f"{tape.path} was not recorded with --fps-rule {given['fps_rule']}.")
     if given.get("strategy", recorded.strategy) != recorded.strategy:
         raise ReplayMiss(f"{tape.path} was recorded with --strategy {recorded.strategy}.")
     templates = {name: benchmark.templates[name] for name in {question.template for question in benchmark.questions}}

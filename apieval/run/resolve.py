@@ -9,6 +9,7 @@ from typing import Any
 from apieval.answers.marking import KINDS
 from apieval.benchmarks import prompts
 from apieval.benchmarks.examples import read_examples
+from apieval.client.showing import rates
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.question import Benchmark
 from apieval.core.settings import Settings
@@ -38,7 +39,9 @@ def model_options(settings: Settings, defaults: Mapping[str, Any], self_hosted: 
 
 
 def fixed_frames(settings: Settings, defaults: Mapping[str, Any]) -> int | None:
-    return settings.frames or (None if settings.fps or settings.max_frames else defaults.get("frames"))
+    return settings.frames or (
+        None if settings.fps or settings.fps_rule or settings.max_frames else defaults.get("frames")
+    )
 
 
 def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> RunConfig:
@@ -100,6 +103,8 @@ def _refusals(settings: Settings, config: RunConfig, provider: Provider) -> Iter
     limits = provider.limits
     if not provider.server and (settings.server or settings.revision):
         yield f"--server and --revision are for --provider local, not {provider.name}."
+    if settings.trust_server and not provider.self_hosted:
+        yield f"--trust-server is for --provider local. A run on {provider.name} is never stopped for such signs."
     if settings.tier not in provider.tiers:
         yield f"{provider.name} has no {settings.tier} tier here. It has {', '.join(provider.tiers)}."
     if limits.images and (count := config.frames or config.max_frames or 0) > limits.images:
@@ -113,9 +118,9 @@ def _refusals(settings: Settings, config: RunConfig, provider: Provider) -> Iter
         return
     if config.timestamps:
         yield "--timestamps labels frames, and a video has its own clock. Use --media frames."
-    if limits.video_rate and (config.fps or 0) > limits.video_rate:
+    if limits.video_rate and (fps := max(rate for _, rate in rates(config))) > limits.video_rate:
         remedy = limits.video_rate_remedy or "Lower it, or use --media frames."
-        yield f"--fps {config.fps:g} is over the {limits.video_rate:g} that this video input keeps. {remedy}"
+        yield f"--fps {fps:g} is over the {limits.video_rate:g} that this video input keeps. {remedy}"
     if limits.paired_frames and (config.frames or 0) % 2:
         yield "This server reads video frames in pairs. Give an even --frames."
 

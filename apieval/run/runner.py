@@ -14,6 +14,7 @@ from apieval.client.client import ModelClient
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
 from apieval.errors import MediaError, in_words
+from apieval.run.first_questions import ask_first
 from apieval.run.pending import JUDGE, PendingQuestion
 from apieval.run.recorder import Recorder
 from apieval.run.stopping import StopRules
@@ -94,8 +95,13 @@ class Runner:
 
         async with anyio.create_task_group() as watch:
             watch.start_soon(self._rules.watch_for_stall, self._clients)
+            await ask_first(
+                first_calls, client, self._recorder.run, self._read_videos, self._record_answer, self._record_failure
+            )
             async with anyio.create_task_group() as tasks:
                 for pending, first in first_calls.items():
+                    if pending in self._ended:
+                        continue
                     await ahead.acquire()
                     tasks.start_soon(run_one, pending, first)
             watch.cancel_scope.cancel()

@@ -18,8 +18,12 @@ MODEL = "fake/vlm"
 THOUGHTS = "Perhaps (D)."
 
 
-def _model(state):
+def model_of(state):
     return state.flags.get("model", MODEL)
+
+
+def tokens_of(state, image):
+    return state.flags.get("frame_tokens") or math.ceil(image.width / 28) * math.ceil(image.height / 28) + 2
 
 
 def parse(state, body):
@@ -34,7 +38,7 @@ def parse(state, body):
     (schemas.check_openrouter if kind == "openrouter" else schemas.check_local)(body)
     require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
     require(
-        kind in ("llama.cpp", "sglang", "openrouter", "gateway") or body["model"] == _model(state),
+        kind in ("llama.cpp", "sglang", "openrouter", "gateway") or body["model"] == model_of(state),
         "The model does not exist.",
         404,
     )
@@ -59,13 +63,17 @@ def parse(state, body):
     if seen.constraint and state.flags.get("no_reasoning_parser"):
         # Not knowing where thoughts end, the server constrains from the first token.
         seen.thinks = False
-    return seen.count(lambda image: math.ceil(image.width / 28) * math.ceil(image.height / 28) + 2)
+    # Qwen's processor shrinks the frames of a video that would pass its budget.
+    budget = state.flags.get("video_tokens", math.inf) / max(1, len(seen.pictures)) if seen.rate else math.inf
+    return seen.count(lambda image: min(budget, tokens_of(state, image)))
 
 
 def _load_video(state, seen, url):
     kind, _, data = url.removeprefix("data:").partition(";base64,")
     if kind == "video/jpeg":
         require(state.server == "vllm", "Could not load the video")
+        require(state.flags.get("takes_video", True), "At most 0 video(s) may be provided in one prompt.")
+        require("," in data or "gemma" in model_of(state), "t:1 must be larger than temporal_factor:2")
         options = seen.body.get("media_io_kwargs", {}).get("video", {})
         most = options.get("num_frames", 32)
         seen.pictures, seen.rate = (
@@ -123,7 +131,13 @@ def _switch(kind, body):
 
 def respond(state, seen, said):
     message = {"role": "assistant", "content": said.text or None}
-    if seen.thinks and state.flags.get("no_reasoning_parser"):
+    if state.flags.get("parser_waits") and _switch(state.server, seen.body) and not seen.thinks:
+        # The parser takes everything up to </think> for thoughts, and this model writes none.
+        message |= {"content": None, "reasoning": said.text}
+    elif seen.thinks and state.flags.get("no_reasoning_parser") == "gemma":
+        opener, closer = ("", "") if seen.body.get("skip_special_tokens", True) else ("<|channel>", "<channel|>")
+        message["content"] = f"{opener}thought\n{THOUGHTS}{closer}{said.text}"
+    elif seen.thinks and state.flags.get("no_reasoning_parser"):
         # The opening tag is the end of the prompt, so the reply lacks it.
         message["content"] = THOUGHTS if said.truncated else f"{THOUGHTS}</think>\n\n{said.text}"
     elif seen.thinks:
@@ -163,9 +177,12 @@ async def handle(state, request, path):
         seen = parse(state, await request.json())
         return await state.live(seen, functools.partial(respond, state), stream=_stream(state, seen.body))
     context = {"max_model_len": state.flags["context"]} if "context" in state.flags else {}
+    context |= {"root": state.flags["weights"]} if "weights" in state.flags else {}
     vision = state.flags.get("vision", True)
+    shared = {"default_generation_settings": {"n_ctx": state.flags.get("n_ctx", 131_072)}}
+    card = {"id": model_of(state), "owned_by": OWNERS.get(kind, "somebody")}
     pages = {
-        "v1/models": {"data": [{"id": _model(state), "owned_by": OWNERS.get(kind, "somebody")} | context]},
+        "v1/models": {"data": [] if state.flags.get("lists_nothing") else [card | context]},
         "version": kind == "vllm" and {"version": "0.35.0"},
         "server_info": kind == "sglang"
         and {
@@ -175,8 +192,7 @@ async def handle(state, request, path):
         },
         "model_info": kind == "sglang"
         and {"model_type": state.flags.get("model_type", "qwen3_vl"), "has_image_understanding": vision},
-        "props": kind == "llama.cpp" and {"build_info": "b9222", "modalities": {"vision": vision}},
-        "api/version": kind == "ollama" and {"version": "0.24.0"},
+        "props": kind == "llama.cpp" and {"build_info": "b9222", "modalities": {"vision": vision}} | shared,
         "openapi.json": kind == "transformers" and {"paths": {"/load_model": {}}},
     }
     require(pages.get(path), "Not Found", 404)
