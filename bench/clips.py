@@ -17,24 +17,52 @@ class Shape(NamedTuple):
     seconds: int
     bits_a_second: int
     rate: int = 30
+    # Frames from one keyframe to the next. By default x264 chooses.
+    keyframe_gap: int | None = None
 
 
 SD = Shape("480p", (640, 480), 10, 1_200_000)
 HD = Shape("1080p", (1920, 1080), 10, 5_000_000)
 SHORT = Shape("short", (320, 240), 4, 300_000, rate=10)
 TINY = Shape("tiny", (160, 120), 1, 100_000)
+# Three groups of pictures, which 72 copies make half an hour of.
+LONG_PIECE = Shape("480p-piece", (854, 480), 25, 1_000_000, keyframe_gap=250)
+# Heavy, with keyframes so close that checking it decodes little.
+HEAVY_PIECE = Shape("heavy-piece", (640, 480), 2, 6_000_000, keyframe_gap=10)
+PANNING = Shape("panning", (854, 480), 15, 0)
+AVI = Shape("720p", (1280, 720), 5, 4_000_000)
 _MOVERS = 6
 _MARGIN = 0.15
 
 
 def encode(path: Path, shape: Shape, footage: Path | None) -> None:
-    """With x264's own choice of B-frames and keyframes."""
-    frames = _filmed(footage, shape) if footage else _drawn(shape)
-    with av.open(str(path), "w", format="mp4") as output:
-        stream = output.add_stream("libx264", rate=shape.rate, options={"preset": "faster"})
+    """With x264's own choice of B-frames."""
+    options = {"preset": "faster"} | ({"g": str(shape.keyframe_gap), "sc_threshold": "0"} if shape.keyframe_gap else {})
+    _write(path, "mp4", "libx264", options, shape, _filmed(footage, shape) if footage else _drawn(shape))
+
+
+def encode_avi(path: Path, shape: Shape, footage: Path | None) -> None:
+    """MPEG-4 part 2, as older data sets have it. No server takes that as it is."""
+    _write(path, "avi", "mpeg4", {}, shape, _filmed(footage, shape) if footage else _drawn(shape))
+
+
+def encode_panning(path: Path, shape: Shape) -> None:
+    """A steady pan, at x264's default quality. It is cheap to decode, which leaves apieval little to save."""
+    width, height = shape.size
+    count = shape.seconds * shape.rate
+    ground = _texture((width + 2 * count, height + count), random.Random(0))
+    frames = (ground.crop((2 * index, index, 2 * index + width, index + height)) for index in range(count))
+    _write(path, "mp4", "libx264", {"preset": "veryfast"}, shape, frames)
+
+
+def _write(
+    path: Path, container: str, codec: str, options: dict[str, str], shape: Shape, frames: Iterator[Image.Image]
+) -> None:
+    with av.open(str(path), "w", format=container) as output:
+        stream = output.add_stream(codec, rate=shape.rate, options=options)
         (stream.width, stream.height), stream.bit_rate = shape.size, shape.bits_a_second
-        # High definition is BT.709, which JPEG is not. Smaller clips mostly say nothing.
-        matrix = "ITU709" if shape.size[1] >= 720 else None
+        # High definition is BT.709, which JPEG is not. Smaller clips and AVI files mostly say nothing.
+        matrix = "ITU709" if shape.size[1] >= 720 and container == "mp4" else None
         if matrix:
             stream.codec_context.colorspace = 1
         for index, picture in enumerate(islice(frames, shape.seconds * shape.rate)):

@@ -123,6 +123,10 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
         lines.append(f"That includes up to {plural(forecast.judge_requests, 'request')} to the judge.")
     if forecast.capped_requests:
         lines.append(f"--max-frames lowers the frame rate of {plural(forecast.capped_requests, 'request')}.")
+    if minutes := forecast.keyframe_saving_minutes:
+        lines.append(
+            f"--seek keyframe would save about {minutes:,} minutes of decoding, by showing nearby frames instead."
+        )
     if forecast.likely_usd is None:
         return [*lines, "Cost: unknown, as there is no price for this model. Give one with --price IN,OUT."]
     priced = f", priced as {forecast.priced_as}" if forecast.priced_as else ""

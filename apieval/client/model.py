@@ -98,6 +98,7 @@ class Model:
     def media(self) -> MediaOptions:
         config, limits, video = self.config, self.provider.limits, self.config.media == "video"
         spacing: Any = config.spacing
+        seek: Any = config.seek
         return MediaOptions(
             form="none" if config.probe == "text-only" else limits.video if video else "frames",
             fps=config.fps,
@@ -106,6 +107,7 @@ class Model:
             max_pixels=config.max_pixels,
             size=config.frame_size,
             spacing=spacing,
+            seek=seek,
             timestamps=config.timestamps,
             audio=config.audio,
             probe=config.probe,

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 
 import anyio
 
@@ -15,12 +14,13 @@ from apieval_providers.contract import Failure, FailureKind, Upload, Video
 READY_DEADLINE_S = 600.0
 FIRST_POLL_S, LONGEST_POLL_S = 0.25, 5.0
 _DELETE_DEADLINE_S = 20.0
+# An upload goes from disk in pieces, and holds about this much at a time.
+_UPLOAD_BYTES = 24_000_000
 
 
 class Uploads:
     def __init__(self, provider: Provider, memory: ByteGate) -> None:
         self._provider, self._memory = provider, memory
-        self._videos: dict[object, Video] = {}
         self._files: dict[object, Upload] = {}
         self._turns: dict[object, anyio.Lock] = defaultdict(anyio.Lock)
         self.left_behind: list[str] = []
@@ -29,12 +29,9 @@ class Uploads:
         """The video with its address in place of its data."""
         async with self._turns[name]:
             if name not in self._files:
-                # The video is in memory only until it has been sent.
-                async with self._memory.holding(media.size_bytes):
-                    video = await anyio.to_thread.run_sync(media.load)
-                    assert isinstance(video, Video)
-                    self._files[name] = await self._provider.start_upload(video.data, video.mime)
-                    self._videos[name] = video = replace(video, data=b"")
+                async with self._memory.holding(min(media.size_bytes, _UPLOAD_BYTES)):
+                    with media.open_video() as file:
+                        self._files[name] = await self._provider.start_upload(file, media.video["mime"])
             pause = FIRST_POLL_S
             with anyio.move_on_after(READY_DEADLINE_S):
                 while not (self._files[name].ready or self._files[name].error):
@@ -45,7 +42,7 @@ class Uploads:
                 late = f"its upload was not ready after {READY_DEADLINE_S:g} s"
                 self._files[name] = upload._replace(error=upload.error or late)
                 raise Failure(FailureKind.BAD_REQUEST, upload.error or late)
-            return replace(self._videos[name], uri=upload.uri)
+            return media.as_video(uri=upload.uri)
 
     async def _poll(self, name: object) -> None:
         try:

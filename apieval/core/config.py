@@ -46,6 +46,7 @@ class RunConfig:
     # Each is a prompt and its reply.
     examples: list[list[str]] | None = None
     subtitles: bool = False
+    seek: str = "exact"
 
     @classmethod
     def from_json(cls, values: Json) -> "RunConfig":

@@ -31,6 +31,8 @@ class Forecast:
     capped_requests: int = 0
     # At most this many of the requests go to the judge.
     judge_requests: int = 0
+    # Roughly how many minutes of decoding --seek keyframe would save. 0 unless it is worth suggesting.
+    keyframe_saving_minutes: int = 0
 
 
 @dataclass

@@ -175,6 +175,8 @@ class MediaSettings(_Group):
     """A fixed number of frames, in place of --fps. Default for VECTOR: 32."""
     max_frames: Annotated[int, Field(gt=0, le=10_000)] | None = None
     """The most frames that --fps may give; they are then spread over the whole clip. Default: 512."""
+    seek: Annotated[Literal["exact", "keyframe"], Lower] = "exact"
+    """keyframe takes a nearby keyframe in place of the exact frame, which is much quicker on long videos."""
     max_pixels: Annotated[int, Field(ge=256)] | None = None
     """Shrink each frame to at most this area."""
     size: Annotated[str, _shaped(r"[1-9]\d{1,3}x[1-9]\d{1,3}", "448x448", "x")] | None = None

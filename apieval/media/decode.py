@@ -8,8 +8,8 @@ from typing import TypeVar
 import av
 from av import VideoFrame
 
-from apieval.media import damage
-from apieval.media.layout import EPSILON_S, Clip, MediaOptions, Spacing, Span, VideoInfo, choose, inside, lay_out
+from apieval.media import damage, keyframes
+from apieval.media.layout import EPSILON_S, Clip, MediaOptions, Seek, Spacing, Span, VideoInfo, choose, inside, lay_out
 from apieval.media.timeline import Source, Timeline
 
 T = TypeVar("T")
@@ -24,20 +24,23 @@ class _Surprise(Exception):
     """The file is not as its timeline promised."""
 
 
-def sample(clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T]) -> list[tuple[float, T]]:
+def sample(clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T], seek: Seek = "exact") -> list[tuple[float, T]]:
     """The time and `keep(frame)` of each chosen frame."""
 
-    def among(times: Sequence[float]) -> list[int]:
-        return choose(times, clip.start, clip.end, count, spacing, clip.frames_among(times))
+    def among(timeline: Timeline) -> list[int]:
+        times = timeline.times
+        chosen = choose(times, clip.start, clip.end, count, spacing, clip.frames_among(times))
+        return keyframes.snapped(chosen, times, timeline.keyframe_times, clip) if seek == "keyframe" else chosen
 
-    return _pick(clip, among, keep, [(clip.start, clip.end)])
+    return _pick(clip, among, keep, [(clip.start, clip.end)], any_codec=seek == "keyframe")
 
 
 def on_show(clip: Clip, moments: Sequence[float], keep: Callable[[VideoFrame], T]) -> list[T]:
     """`keep` of the frame on show at each of some ascending moments. Damage between them does not matter."""
     clip = replace(clip, end=min(clip.end, moments[-1] + 1))
     instants = [(moment, moment + 2 * EPSILON_S) for moment in moments]
-    return [kept for _, kept in _pick(clip, lambda times: [inside(times, m, m)[0] for m in moments], keep, instants)]
+    picked = _pick(clip, lambda timeline: [inside(timeline.times, m, m)[0] for m in moments], keep, instants)
+    return [kept for _, kept in picked]
 
 
 def require_decodable(clip: Clip) -> None:
@@ -47,13 +50,14 @@ def require_decodable(clip: Clip) -> None:
 
 
 def _pick(
-    clip: Clip, among: Callable[[Sequence[float]], list[int]], keep: Callable[[VideoFrame], T], watched: Sequence[Span]
+    clip: Clip, among: Callable[[Timeline], list[int]], keep: Callable[[VideoFrame], T], watched: Sequence[Span], any_codec: bool = False
 ) -> list[tuple[float, T]]:
+    """With `any_codec`, the keyframes of every codec are trusted, as a player trusts them when it seeks."""
     damage.require_clear_of(clip.info.damaged, watched)
     with Source(clip.path) as source:
         timeline = source.timeline(clip.info, clip.start, clip.end)
-        chosen = among(timeline.times)
-        if clip.info.orderly and clip.info.codec in SKIPS_BETWEEN_KEYFRAMES:
+        chosen = among(timeline)
+        if clip.info.orderly and (any_codec or clip.info.codec in SKIPS_BETWEEN_KEYFRAMES):
             try:
                 wanted = {timeline.stamps[index] for index in chosen}
                 kept = {frame.pts: keep(frame) for frame in _only(source, clip, timeline, wanted)}

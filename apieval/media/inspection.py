@@ -78,6 +78,7 @@ def _inspect_video(path: Path) -> VideoInfo:
             damaged=tuple(damage.found_without_decoding(timeline, seconds)),
             spliced=spliced,
             restamped=timeline.restamped,
+            keyframes=len(timeline.keyframe_times),
         )
 
 

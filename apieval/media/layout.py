@@ -21,6 +21,7 @@ SLOWEST_GAP_S = 1.01
 Size = tuple[int, int]
 Span = tuple[float, float]
 Spacing = Literal["middles", "ends"]
+Seek = Literal["exact", "keyframe"]
 Form = Literal["none", "frames", "list", "mp4", "source"]
 
 
@@ -91,6 +92,8 @@ class VideoInfo:
     from_images: bool = False
     # It is one image file.
     still: bool = False
+    # How many it has, or 0 if they were not counted.
+    keyframes: int = 0
 
     @property
     def is_folder(self) -> bool:
@@ -182,6 +185,7 @@ class MediaOptions:
     max_pixels: int | None = None
     size: Size | None = None
     spacing: Spacing = "middles"
+    seek: Seek = "exact"
     timestamps: bool = False
     audio: bool = False
     probe: str | None = None

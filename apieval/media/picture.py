@@ -1,14 +1,16 @@
-"""From a decoded frame to an upright picture, and from that to JPEG."""
+"""From a decoded frame to an upright picture, and from that to JPEG or to a frame for an encoder."""
 
 import io
 from typing import Any
 
 from av import VideoFrame
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 from PIL import Image, ImageOps
 
 from apieval.media.layout import JPEG_QUALITY, NO_CROP, Shape, Size, VideoInfo, same_aspect
 
+# FFmpeg's numbers for colour matrices. It reads an unspecified one as BT.601, which the other two are.
+_UNSPECIFIED, _BT_470BG, SMPTE_170M = 2, 5, 6
 _TURNS = {90: Image.Transpose.ROTATE_90, 180: Image.Transpose.ROTATE_180, 270: Image.Transpose.ROTATE_270}
 
 
@@ -18,13 +20,23 @@ class Painter:
     def __init__(self, size: Size, info: VideoInfo) -> None:
         self._info = info
         self._stored_size = size[::-1] if info.rotation % 180 else size
-        self._scaler = VideoReformatter()
+        self._scaler, self._yuv_scaler = VideoReformatter(), VideoReformatter()
 
     def picture(self, frame: VideoFrame) -> Image.Image:
         return self._padded(frame).convert("RGB")
 
     def jpeg(self, frame: VideoFrame) -> bytes:
         return to_jpeg(self._padded(frame))
+
+    def yuv(self, frame: VideoFrame) -> VideoFrame:
+        """The same as `to_yuv(picture(frame))`, without the steps that this frame does not need."""
+        info, size = self._info, self._stored_size
+        if info.rotation or info.mirrored or info.crop != NO_CROP or len(info.shapes) > 1:
+            return _as_yuv(VideoFrame.from_image(self.picture(frame)), self._yuv_scaler)  # type: ignore[no-untyped-call]
+        is_bt_601 = frame.colorspace in (_UNSPECIFIED, _BT_470BG, SMPTE_170M) and frame.color_range != ColorRange.JPEG
+        if is_bt_601 and frame.format.name == "yuv420p" and (frame.width, frame.height) == size:
+            return frame
+        return _as_yuv(self._rgb(frame, size), self._yuv_scaler)
 
     def _padded(self, frame: VideoFrame) -> Image.Image:
         image = self._in_window(frame)
@@ -47,9 +59,21 @@ class Painter:
 
     def _scaled(self, frame: VideoFrame, size: Size) -> Image.Image:
         """With four bytes a pixel, Pillow reads FFmpeg's buffer where it lies."""
-        plane = self._scaler.reformat(frame, *size, "rgb0", interpolation="BICUBIC", threads=1).planes[0]
+        plane = self._rgb(frame, size).planes[0]
         pixels: Any = memoryview(plane)
         return Image.frombuffer("RGBX", size, pixels, "raw", "RGBX", plane.line_size, 1)
+
+    def _rgb(self, frame: VideoFrame, size: Size) -> VideoFrame:
+        return self._scaler.reformat(frame, *size, "rgb0", interpolation="BICUBIC", threads=1)
+
+
+def to_yuv(picture: Image.Image) -> VideoFrame:
+    """In BT.601 with limited range, which is what a reader assumes of a video that says nothing."""
+    return _as_yuv(VideoFrame.from_image(picture), VideoReformatter())  # type: ignore[no-untyped-call]
+
+
+def _as_yuv(rgb: VideoFrame, scaler: VideoReformatter) -> VideoFrame:
+    return scaler.reformat(rgb, format="yuv420p", dst_colorspace="ITU601", dst_color_range="MPEG", threads=1)
 
 
 def inner_size(shape: Shape, first: Shape, window: Size) -> Size:

@@ -47,10 +47,14 @@ class Prepared:
         if not self.picks:
             return None
         blobs = store.read_picked(self.picks)
-        if self.video:
-            offsets = self.video["offsets"]
-            return Video(blobs[0], self.video["mime"], self.record["fps"], tuple(offsets) if offsets else None)
-        return Frames(blobs, self.record["fps"], self.labels, self.times)
+        return self.as_video(blobs[0]) if self.video else Frames(blobs, self.record["fps"], self.labels, self.times)
+
+    def as_video(self, data: bytes = b"", uri: str | None = None) -> Video:
+        offsets = self.video["offsets"]
+        return Video(data, self.video["mime"], self.record["fps"], tuple(offsets) if offsets else None, uri)
+
+    def open_video(self) -> store.BlobFile:
+        return store.BlobFile(*self.picks[0])
 
 
 class Preparer:
@@ -118,7 +122,7 @@ class Preparer:
         frames: list[tuple[tuple[Path, int], float, int, Size, int]] = []
         checksums = []
         for number, (clip, count, size) in enumerate(zip(clips, layout.counts, layout.clip_sizes, strict=True)):
-            entry, meta = await self._decoded(held, "extract", clip, count, self._options.spacing, size)
+            entry, meta = await self._decoded(held, "extract", clip, *_extraction(self._options, count, size))
             frames += [((entry, i), meta["times"][i], meta["bytes"][i], size, number) for i in range(count)]
             checksums.append(meta["sha256"])
         order = showing_order(len(frames), self._options, " ".join(clip.sha256 for clip in clips))
@@ -144,17 +148,13 @@ class Preparer:
         return Prepared(record, picks, sizes, labels, times=moments)
 
     async def _decoded(self, held: ExitStack, job: str, clip: Clip, *how: Any) -> tuple[Path, Json]:
-        identity = [clip.sha256, clip.start, clip.end, corrections(clip, self._options), how]
-        if clip.info.is_folder:
-            # Its length tells its rate, which its hash does not.
-            identity.append(clip.info.seconds)
         try:
-            return await self._entry(held, job, identity, clip, *how)
+            return await self._entry(held, job, _identity(clip, self._options, how), clip, *how)
         except MediaError as error:
             raise MediaError(f"{clip.path}: {error}") from None
 
     async def _entry(self, held: ExitStack, job: str, identity: Any, *arguments: Any) -> tuple[Path, Json]:
-        entry = held.enter_context(self._store.using(digest([MEDIA_VERSION, _STORE_VERSION, job, identity])))
+        entry = held.enter_context(self._store.using(_key(job, identity)))
         async with self._making.setdefault(entry, anyio.Lock()):
             meta = self._store.find(entry)
             if meta is None:
@@ -162,6 +162,26 @@ class Preparer:
                 self._store.share(entry)
                 self._store.added(sum(meta["bytes"]))
         return self._store.hold(entry), meta
+
+
+def frames_key(clip: Clip, options: MediaOptions, count: int, size: Size) -> str:
+    """Of the store's entry for a clip's frames."""
+    return _key("extract", _identity(clip, options, _extraction(options, count, size)))
+
+
+def _extraction(options: MediaOptions, count: int, size: Size) -> list[Any]:
+    # Exact seeking goes unsaid, so that entries from before there was a choice are still found.
+    return [count, options.spacing, size] + ([] if options.seek == "exact" else [options.seek])
+
+
+def _identity(clip: Clip, options: MediaOptions, how: Sequence[Any]) -> list[Any]:
+    identity = [clip.sha256, clip.start, clip.end, corrections(clip, options), how]
+    # A folder's length tells its rate, which its hash does not.
+    return [*identity, clip.info.seconds] if clip.info.is_folder else identity
+
+
+def _key(job: str, identity: Any) -> str:
+    return digest([MEDIA_VERSION, _STORE_VERSION, job, identity])
 
 
 def _video(entry: Path, meta: Json, record: Json, layout: Layout) -> Prepared:

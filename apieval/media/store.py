@@ -6,15 +6,18 @@ A process reads an entry through a hard link of its own, which outlives eviction
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import shutil
+import tempfile
 import time
 import uuid
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 from apieval.files import ZIP_SIGNATURE, Json, is_own, replacing
 
@@ -25,27 +28,74 @@ _EVICT_TO = 0.9
 _HOLD_NAMES = "[0-9a-f]" * 64 + "." + "[0-9a-f]" * 32 + ".held"
 # A link that nobody has touched for this long was left by a process that was killed.
 _ABANDONED_S = 6 * 3600
+_PIECE_BYTES, _MOST_SPOOLED_BYTES = 2**20, 16 * 2**20
 
 
 class Gone(Exception):
     """An entry was deleted or damaged. It can be made again."""
 
 
-def write(path: Path, blobs: Sequence[bytes], meta: Json) -> Json:
-    checksum = hashlib.sha256()
+def spool(entry: Path) -> IO[bytes]:
+    """A file for what will go into an entry. A large one moves from memory to the store's disk, where it has no name."""
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    return tempfile.SpooledTemporaryFile(_MOST_SPOOLED_BYTES, dir=entry.parent)
+
+
+def write(path: Path, blobs: Iterable[bytes | IO[bytes]], meta: Json) -> Json:
+    """A blob that is a file is copied in pieces."""
+    checksum, lengths = hashlib.sha256(), []
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for index, blob in enumerate(blobs):
-            archive.writestr(str(index), blob)
-            checksum.update(blob)
-        meta = meta | {"bytes": [len(blob) for blob in blobs], "sha256": checksum.hexdigest()}
+            file, member = io.BytesIO(blob) if isinstance(blob, bytes) else blob, zipfile.ZipInfo(str(index))
+            # Knowing the size, zipfile uses its 64-bit form where it must.
+            member.file_size = file.seek(0, os.SEEK_END)
+            lengths.append(member.file_size)
+            file.seek(0)
+            with archive.open(member, "w") as stored:
+                while piece := file.read(_PIECE_BYTES):
+                    stored.write(piece)
+                    checksum.update(piece)
+        meta = meta | {"bytes": lengths, "sha256": checksum.hexdigest()}
         archive.writestr(_META, json.dumps(meta))
     return meta
 
 
 def read(path: Path, members: Iterable[int | str]) -> list[bytes]:
+    with _gone_if_damaged(path), zipfile.ZipFile(path) as archive:
+        return [archive.read(str(member)) for member in members]
+
+
+class BlobFile(io.RawIOBase):
+    """A blob that is too large to hold. Reading its last piece raises `Gone` if any of it was damaged."""
+
+    def __init__(self, path: Path, member: int) -> None:
+        self._path, self._at, self._open = path, 0, contextlib.ExitStack()
+        with _gone_if_damaged(path), zipfile.ZipFile(path) as archive:
+            self._size = archive.getinfo(str(member)).file_size
+            self._file = self._open.enter_context(archive.open(str(member)))
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        # An uploader seeks to the end to learn the size, and zipfile would read all the way there.
+        self._at = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._at, os.SEEK_END: self._size}[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        with _gone_if_damaged(self._path):
+            if self._file.tell() != self._at:
+                self._file.seek(self._at)
+            piece = self._file.read(size)
+        self._at += len(piece)
+        return piece
+
+    def close(self) -> None:
+        self._open.close()
+        super().close()
+
+
+@contextlib.contextmanager
+def _gone_if_damaged(path: Path) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            return [archive.read(str(member)) for member in members]
+        yield
     except (OSError, KeyError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
         for name in (path.name, f"{path.name.partition('.')[0]}.zip"):
             with contextlib.suppress(OSError):
@@ -99,6 +149,9 @@ class FrameStore:
                 if (hold := self._holds.pop(path)) != path:
                     with contextlib.suppress(OSError):
                         hold.unlink()
+
+    def has(self, key: str) -> bool:
+        return (self._folder / f"{key}.zip").exists()
 
     def hold(self, path: Path) -> Path:
         """Where this process writes and reads an entry that it is using."""

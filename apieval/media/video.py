@@ -1,39 +1,41 @@
 """Making the video file that a model is sent."""
 
-import io
 import math
 from collections.abc import Iterable
 from fractions import Fraction
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import av
 from av import AudioStream, VideoFrame
 from av.container import OutputContainer
+from av.video.frame import PictureType
 from PIL import Image
 
 from apieval.errors import MediaError
 from apieval.media.decode import every_frame, require_decodable
 from apieval.media.layout import NO_CROP, Clip, Size, even
-from apieval.media.picture import Painter
+from apieval.media.picture import SMPTE_170M, Painter, to_yuv
 from apieval.media.timeline import Source, Timeline
 
 _CONTAINERS = {"h264": "mp4", "hevc": "mp4", "vp8": "webm", "vp9": "webm"}
 _X264 = {"crf": "18", "preset": "veryfast"}
-_SMPTE_170M = 6
+# For every frame of a clip. It is as faithful and twice as quick, in a somewhat larger file.
+_QUICK_X264 = {"crf": "19", "preset": "superfast"}
 _MILLISECOND = Fraction(1, 1000)
 _CLOSING_FRAME_MS = 40
 
 
 class Cut(NamedTuple):
-    data: bytes
+    """What was written."""
+
     mime: str
     method: str
     size: Size
-    # The part of `data` that lies inside the interval, where a copy could not be cut exactly.
+    # The part of the video that lies inside the interval, where a copy could not be cut exactly.
     offsets: tuple[float, float] | None = None
 
 
-def cut(clip: Clip, size: Size, sound: bool) -> Cut:
+def cut(file: IO[bytes], clip: Clip, size: Size, sound: bool) -> Cut:
     """The clip's interval: its own packets where a server would show those rightly, else encoded anew."""
     info = clip.info
     container, sound = _CONTAINERS.get(info.codec), sound and info.has_sound
@@ -46,11 +48,11 @@ def cut(clip: Clip, size: Size, sound: bool) -> Cut:
         unedited = all(entry.shown for entry in timeline.entries)
         if as_shown and unedited and container and (container == "mp4" or not sound):
             require_decodable(clip)
-            return _remux(source, clip, timeline, container, sound)
-        return _transcode(source, clip, timeline, even(size), sound)
+            return _remux(file, source, clip, timeline, container, sound)
+        return _transcode(file, source, clip, timeline, even(size), sound)
 
 
-def _remux(source: Source, clip: Clip, timeline: Timeline, container: str, sound: bool) -> Cut:
+def _remux(file: IO[bytes], source: Source, clip: Clip, timeline: Timeline, container: str, sound: bool) -> Cut:
     frames = clip.frames_among(timeline.times)
     first, last = timeline.stamps[frames[0]], timeline.stamps[frames[-1]]
     positions = [position for position, entry in enumerate(timeline.entries) if first <= entry.stamp <= last]
@@ -61,8 +63,7 @@ def _remux(source: Source, clip: Clip, timeline: Timeline, container: str, sound
     # Matroska stores no decoding times and MP4 needs them: take the showing times in turn, early enough for all.
     turns = dict(zip(copied, sorted(copied.values()), strict=True))
     delay = max(turns[position] - stamp for position, stamp in copied.items())
-    buffer = io.BytesIO()
-    with av.open(buffer, "w", format=container) as output:
+    with av.open(file, "w", format=container) as output:
         stream = output.add_stream_from_template(source.stream, opaque=True)
         voice = _add_voice(output) if sound else None
         for position, packet in zip(range(positions[-1] + 1), source.packets(clip.start), strict=False):
@@ -78,23 +79,22 @@ def _remux(source: Source, clip: Clip, timeline: Timeline, container: str, sound
         following = timeline.times[frames[-1] + 1] if frames[-1] + 1 < len(timeline.times) else math.inf
         end = max(end, min(clip.end, following - 0.001) - timeline.seconds(zero))
         offsets = (math.ceil(start * 1000 - 1e-3) / 1000, math.floor(end * 1000 + 1e-3) / 1000)
-    return Cut(buffer.getvalue(), f"video/{container}", "remuxed", clip.info.size, offsets)
+    return Cut(f"video/{container}", "remuxed", clip.info.size, offsets)
 
 
-def _transcode(source: Source, clip: Clip, timeline: Timeline, size: Size, sound: bool) -> Cut:
+def _transcode(file: IO[bytes], source: Source, clip: Clip, timeline: Timeline, size: Size, sound: bool) -> Cut:
     frames = clip.frames_among(timeline.times)
     still_edge = clip.has_still_edge
     zero = clip.start if still_edge else timeline.times[frames[0]]
     painter = Painter(size, clip.info)
-    buffer = io.BytesIO()
-    with av.open(buffer, "w", format="mp4") as output:
+    with av.open(file, "w", format="mp4") as output:
         rate = Fraction(clip.info.frames / clip.info.seconds).limit_denominator(1001)
-        stream = _add_picture(output, size, rate, _MILLISECOND)
+        stream = _add_picture(output, size, rate, _MILLISECOND, _QUICK_X264)
         voice = _add_voice(output) if sound else None
         stamp = -1
         for moment, frame in every_frame(source, clip, timeline, [(clip.start, clip.end)]):
             stamp = 0 if still_edge and stamp < 0 else max(stamp + 1, round((moment - zero) * 1000))
-            picture = painter.picture(frame)
+            picture = painter.yuv(frame)
             _write(output, stream, picture, stamp, _MILLISECOND)
         if still_edge:
             # Readers disagree on how long a last frame lasts, so a repeat of it marks the end.
@@ -107,37 +107,34 @@ def _transcode(source: Source, clip: Clip, timeline: Timeline, size: Size, sound
             output.mux(packet)
         if voice:
             _copy_sound(clip, zero, output, voice)
-    return Cut(buffer.getvalue(), "video/mp4", "re-encoded", size)
+    return Cut("video/mp4", "re-encoded", size)
 
 
-def join(pictures: Iterable[Image.Image], size: Size, rate: float) -> Cut:
+def join(file: IO[bytes], pictures: Iterable[Image.Image], size: Size, rate: float) -> Cut:
     """Pictures of one size as a video at a steady rate."""
     steady = Fraction(round(rate * 1000), 1000)
-    buffer = io.BytesIO()
-    with av.open(buffer, "w", format="mp4") as output:
-        stream = _add_picture(output, size, steady, 1 / steady)
+    with av.open(file, "w", format="mp4") as output:
+        stream = _add_picture(output, size, steady, 1 / steady, _X264)
         for index, picture in enumerate(pictures):
-            _write(output, stream, picture, index, 1 / steady)
+            _write(output, stream, to_yuv(picture), index, 1 / steady)
         output.mux(stream.encode(None))
-    return Cut(buffer.getvalue(), "video/mp4", "joined", size)
+    return Cut("video/mp4", "joined", size)
 
 
-def _add_picture(output: OutputContainer, size: Size, rate: Fraction, tick: Fraction) -> av.VideoStream:
-    stream = output.add_stream("libx264", rate=rate, options=dict(_X264))
+def _add_picture(output: OutputContainer, size: Size, rate: Fraction, tick: Fraction, options: dict[str, str]) -> av.VideoStream:
+    stream = output.add_stream("libx264", rate=rate, options=dict(options))
     assert isinstance(stream, av.VideoStream)
     stream.width, stream.height = size
     encoder = stream.codec_context
     # Without B-frames no edit list is needed, which not every reader honours.
     encoder.pix_fmt, encoder.time_base, encoder.max_b_frames = "yuv420p", tick, 0
-    encoder.colorspace, encoder.thread_count = _SMPTE_170M, 1
+    encoder.colorspace, encoder.thread_count = SMPTE_170M, 1
     return stream
 
 
-def _write(output: OutputContainer, stream: av.VideoStream, picture: Image.Image, stamp: int, tick: Fraction) -> None:
-    frame = VideoFrame.from_image(picture).reformat(  # type: ignore[no-untyped-call]
-        format="yuv420p", dst_colorspace="ITU601", dst_color_range="MPEG", threads=1
-    )
-    frame.pts, frame.time_base = stamp, tick
+def _write(output: OutputContainer, stream: av.VideoStream, frame: VideoFrame, stamp: int, tick: Fraction) -> None:
+    # A decoded frame would bring its own length, and make the encoder repeat the source's choice of keyframes.
+    frame.pts, frame.time_base, frame.duration, frame.pict_type = stamp, tick, 0, PictureType.NONE
     output.mux(stream.encode(frame))
 
 

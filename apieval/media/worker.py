@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media import decode, fingerprint, images, inspection, store, strip, video
-from apieval.media.layout import Clip, Size, Spacing, VideoInfo
+from apieval.media.layout import Clip, Seek, Size, Spacing, VideoInfo
 from apieval.media.picture import Painter, letterboxed, to_jpeg
 from apieval.media.pool import READY, SAVE_MEMORY
 
@@ -26,27 +26,41 @@ def inspect(path: Path, sha256: str) -> VideoInfo:
         return inspection.inspect(path)
 
 
-def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size) -> Json:
-    with fingerprint.unchanged(clip.path, clip.sha256):
-        if clip.info.from_images:
-            frames = images.sample(clip, count, spacing, size, to_jpeg)
-        else:
-            frames = decode.sample(clip, count, spacing, Painter(size, clip.info).jpeg)
-    return store.write(entry, [jpeg for _, jpeg in frames], {"times": [round(time, 4) for time, _ in frames]})
+def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size, seek: Seek = "exact") -> Json:
+    with store.spool(entry) as spool:
+
+        def set_aside(jpeg: bytes) -> tuple[int, int]:
+            return spool.tell(), spool.write(jpeg)
+
+        def fetched(start: int, length: int) -> bytes:
+            spool.seek(start)
+            return spool.read(length)
+
+        with fingerprint.unchanged(clip.path, clip.sha256):
+            if clip.info.from_images:
+                frames = images.sample(clip, count, spacing, size, lambda picture: set_aside(to_jpeg(picture)))
+            else:
+                painter = Painter(size, clip.info)
+                frames = decode.sample(clip, count, spacing, lambda frame: set_aside(painter.jpeg(frame)), seek)
+        times = [round(time, 4) for time, _ in frames]
+        return store.write(entry, (fetched(*place) for _, place in frames), {"times": times})
 
 
 def cut(entry: Path, clip: Clip, size: Size, sound: bool) -> Json:
-    with fingerprint.unchanged(clip.path, clip.sha256):
-        made = video.cut(clip, size, sound)
-    return _store_video(entry, made)
+    with store.spool(entry) as file:
+        with fingerprint.unchanged(clip.path, clip.sha256):
+            made = video.cut(file, clip, size, sound)
+        return store.write(entry, [file], made._asdict())
 
 
 def join(entry: Path, picks: Sequence[tuple[Path, int]], size: Size, rate: float) -> Json:
-    return _store_video(entry, video.join((letterboxed(jpeg, size) for jpeg in store.read_picked(picks)), size, rate))
+    with store.spool(entry) as file:
+        made = video.join(file, (letterboxed(jpeg, size) for jpeg in store.read_picked(picks)), size, rate)
+        return store.write(entry, [file], made._asdict())
 
 
 def letterbox(entry: Path, picks: Sequence[tuple[Path, int]], size: Size) -> Json:
-    return store.write(entry, [to_jpeg(letterboxed(jpeg, size)) for jpeg in store.read_picked(picks)], {})
+    return store.write(entry, (to_jpeg(letterboxed(jpeg, size)) for jpeg in store.read_picked(picks)), {})
 
 
 def draw_red_shape(path: Path, frames: int, rate: float) -> None:
@@ -54,12 +68,8 @@ def draw_red_shape(path: Path, frames: int, rate: float) -> None:
     pictures = [Image.new("RGB", SHAPE_CLIP_SIZE, "white") for _ in range(frames)]
     for index, picture in enumerate(pictures):
         ImageDraw.Draw(picture).circle((80 + 64 * index / frames, 112), 60, fill="#e01010")
-    path.write_bytes(video.join(pictures, SHAPE_CLIP_SIZE, rate).data)
-
-
-def _store_video(entry: Path, made: video.Cut) -> Json:
-    meta = {"mime": made.mime, "method": made.method, "size": made.size, "offsets": made.offsets}
-    return store.write(entry, [made.data], meta)
+    with path.open("wb") as file:
+        video.join(file, pictures, SHAPE_CLIP_SIZE, rate)
 
 
 JOBS: dict[str, Callable[..., Any]] = {

@@ -13,6 +13,7 @@ from apieval.core.observer import Forecast
 from apieval.core.records import CacheEntry, Row
 from apieval.errors import ApievalError
 from apieval.media.layout import Layout, lay_out
+from apieval.media.saving import KeyframeSaving
 from apieval.media.subtitles import nominal_text
 from apieval.media.videos import Videos
 from apieval.run.pending import PendingQuestion
@@ -41,7 +42,7 @@ def forecast(
     scale, output = measured or (1, model.likely_output)
     likely: Counter[tuple[Tariff, Usage]] = Counter()
     bounds: Counter[tuple[Tariff, Usage]] = Counter()
-    frames, capped, seen = 0, 0, set()
+    frames, capped, seen, saving = 0, 0, set(), KeyframeSaving(model.media, videos.store)
     for call, unknown_tokens in (remaining for one in pending for remaining in _remaining_calls(one)):
         if call.purpose == "verdict":
             asked, tariff = model.asked(call), tariffs[-1]
@@ -53,6 +54,7 @@ def forecast(
             cues = nominal_text(call.subtitles, videos.clips(call.segments), model.media) if call.subtitles else ""
             tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, layout.seconds)
             frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
+            saving.add(videos.clips(call.segments), layout)
             usage = Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))
         else:
             continue
@@ -84,6 +86,8 @@ def forecast(
         left_usd=budget.left,
         capped_requests=capped,
         judge_requests=sum(count for (each, _), count in likely.items() if each.role),
+        # A run that has answers would buy them again under another setting.
+        keyframe_saving_minutes=saving.minutes(videos.pool.size) if len(pending) == total else 0,
         priced_as=tariff.prices.record(tariff.tier).get("priced_as") if tariff.prices else None,
     )
 

@@ -111,6 +111,8 @@ def _refusals(settings: Settings, config: RunConfig, provider: Provider) -> Iter
         return
     if config.timestamps:
         yield "--timestamps labels frames, and a video has its own clock. Use --media frames."
+    if config.seek == "keyframe" and limits.video == "source":
+        yield f"--seek keyframe picks frames, and {provider.name} picks its own from native video. Use --media frames."
     if limits.video_rate and (config.fps or 0) > limits.video_rate:
         remedy = limits.video_rate_remedy or "Lower it, or use --media frames."
         yield f"--fps {config.fps:g} is over the {limits.video_rate:g} that this video input keeps. {remedy}"

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from io import IOBase
 from typing import ClassVar
 
 import httpx2
@@ -114,7 +115,8 @@ class Provider(ABC):
         """The three upload steps are called only on a provider that says yes here."""
         return False
 
-    async def start_upload(self, data: bytes, mime: str) -> Upload:
+    async def start_upload(self, file: IOBase, mime: str) -> Upload:
+        """The file may be larger than memory."""
         raise NotImplementedError
 
     async def poll_upload(self, name: str) -> Upload:

@@ -273,9 +273,9 @@ class Gemini(HttpProvider):
     def needs_upload(self, size_bytes: int) -> bool:
         return size_bytes > INLINE_BYTES
 
-    async def start_upload(self, data: bytes, mime: str) -> Upload:
+    async def start_upload(self, file: io.IOBase, mime: str) -> Upload:
         with self.sdk_failures():
-            return _upload(await self.sdk.files.upload(file=io.BytesIO(data), config={"mime_type": mime}))
+            return _upload(await self.sdk.files.upload(file=file, config={"mime_type": mime}))
 
     async def poll_upload(self, name: str) -> Upload:
         with self.sdk_failures():

@@ -48,6 +48,11 @@ def clip_of(path, start=0.0, end=None):
     return Clip(path, "", facts, start, min(end or facts.seconds, facts.seconds))
 
 
+def cut(clip, size, sound=False):
+    file = io.BytesIO()
+    return video.cut(file, clip, size, sound), clips.watch(file.getvalue())
+
+
 def fingerprint(frame):
     return hash(frame.to_image().tobytes())
 
@@ -85,8 +90,7 @@ def test_real_clips_are_measured_and_sampled_as_plain_decoding_would(shared_data
 def test_real_clips_as_native_video_match_their_frames(shared_data, name):
     seconds, _, size = REAL[name]
     clip = clip_of(shared_data / "clips" / name, 0.3 * seconds, min(0.3 * seconds + 1, seconds))
-    made = video.cut(clip, size, sound=False)
-    watched = clips.watch(made.data)
+    made, watched = cut(clip, size)
     assert made.method == ("remuxed" if name.endswith("webm") else "re-encoded")
     assert not watched.has_sound
     shown = watched.sampled(1, *(made.offsets or ()))[0]
@@ -128,9 +132,9 @@ def test_the_fast_path_is_the_one_taken(encoded, name, monkeypatch):
 @pytest.mark.parametrize(("start", "end"), [(0, None), (2, 4), (1.75, 4.35), (3.8, 4.4)])
 def test_native_video_shows_the_whole_interval_and_nothing_else(encoded, name, start, end):
     clip = clip_of(encoded[name], start, end)
-    made = video.cut(clip, clip.info.size, sound=False)
+    made, watched = cut(clip, clip.info.size)
     drawn = ENCODINGS[name].get("times") or [index / 10 for index in range(60)]
-    seen = [clips.read(image).time for image in clips.watch(made.data).sampled(100, *(made.offsets or ()))]
+    seen = [clips.read(image).time for image in watched.sampled(100, *(made.offsets or ()))]
     assert list(dict.fromkeys(seen)) == [time for time in drawn if start <= time < clip.end]
     assert (made.method == "remuxed") == (name not in ("h264.avi", "h264.ts", "mpeg4.mp4", "mpeg4.avi"))
     assert made.mime == ("video/webm" if name == "vp9.webm" else "video/mp4")
@@ -138,14 +142,14 @@ def test_native_video_shows_the_whole_interval_and_nothing_else(encoded, name, s
 
 def test_only_the_window_is_sent(encoded):
     clip = clip_of(encoded["pyramid.mp4"], 2.5, 3.5)
-    sent = [clips.read(frame.to_image()).time for frame in clips.watch(video.cut(clip, (128, 96), False).data).pictures]
+    sent = [clips.read(frame.to_image()).time for frame in cut(clip, (128, 96))[1].pictures]
     assert 2.0 <= min(sent) <= max(sent) < 3.9
 
 
 @pytest.mark.parametrize("size", [(64, 48), (32, 24)])
 def test_sound_is_kept_only_when_asked_for(tmp_path, size):
     clip = clip_of(clips.make(tmp_path / "loud.mp4", seconds=4, sound=True), 1, 3)
-    assert [clips.watch(video.cut(clip, size, sound).data).has_sound for sound in (False, True)] == [False, True]
+    assert [cut(clip, size, sound)[1].has_sound for sound in (False, True)] == [False, True]
 
 
 @pytest.mark.parametrize("degrees", [90, 180, -90])

@@ -1,5 +1,6 @@
 """Recorded and synthetic responses, read through the real SDKs."""
 
+import io
 import json
 
 import httpx2
@@ -65,7 +66,7 @@ def test_recorded_responses(connected, wire, httpx2_mock, name):
 def test_recorded_upload(connected, wire, httpx2_mock):
     replying(httpx2_mock.post(headers={"x-goog-upload-command": "start"}), wire["gemini_upload_1_start"])
     replying(httpx2_mock.post(params__contains={"upload_id": "example"}), wire["gemini_upload_2_finalize"])
-    upload = connected("gemini", lambda provider: provider.start_upload(b"video", "video/mp4"))
+    upload = connected("gemini", lambda provider: provider.start_upload(io.BytesIO(b"video"), "video/mp4"))
     assert (upload.name, upload.ready) == ("files/example", True)
 
 
