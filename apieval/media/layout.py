@@ -92,7 +92,7 @@ class VideoInfo:
     from_images: bool = False
     # It is one image file.
     still: bool = False
-    # How many it has, or 0 if they were not counted.
+    # How many it has, or 0 if that is unknown.
     keyframes: int = 0
 
     @property

@@ -15,6 +15,7 @@ from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media import decode, fingerprint, images, inspection, store, strip, video
 from apieval.media.layout import Clip, Seek, Size, Spacing, VideoInfo
+from apieval.media.header import read_header
 from apieval.media.picture import Painter, letterboxed, to_jpeg
 from apieval.media.pool import READY, SAVE_MEMORY
 
@@ -73,7 +74,7 @@ def draw_red_shape(path: Path, frames: int, rate: float) -> None:
 
 
 JOBS: dict[str, Callable[..., Any]] = {
-    job.__name__: job for job in (inspect, extract, cut, join, letterbox, draw_red_shape, strip.thumbnails)
+    job.__name__: job for job in (read_header, inspect, extract, cut, join, letterbox, draw_red_shape, strip.thumbnails)
 }
 
 

@@ -15,7 +15,7 @@ from apieval.errors import ApievalError
 from apieval.media.layout import Layout, lay_out
 from apieval.media.saving import KeyframeSaving
 from apieval.media.subtitles import nominal_text
-from apieval.media.videos import Videos
+from apieval.media.videos import Videos, is_unread
 from apieval.run.pending import PendingQuestion
 from apieval.scoring.marked_run import MarkedRun
 from apieval_providers.contract import Reply, Tier, Usage
@@ -88,6 +88,7 @@ def forecast(
         judge_requests=sum(count for (each, _), count in likely.items() if each.role),
         # A run that has answers would buy them again under another setting.
         keyframe_saving_minutes=saving.minutes(videos.pool.size) if len(pending) == total else 0,
+        unhashed=sum(any(map(is_unread, one.question.segments)) for one in pending),
         priced_as=tariff.prices.record(tariff.tier).get("priced_as") if tariff.prices else None,
     )
 
