@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import Rig
-from bench.rows import cpu, memory, pace, studies, waits
+from bench.rows import cpu, memory, pace, studies, video, waits
 from bench.tools import Tools
 from bench.workloads import Workloads
 
@@ -27,6 +27,10 @@ ROWS = {
     "study": studies.ls_and_table,
     "memory": memory.ordinary_run,
     "large": memory.large_requests,
+    "long": video.long_video,
+    "panning": video.panning,
+    "avi": video.avi_as_native_video,
+    "upload": video.large_native_video,
 }
 
 

@@ -19,6 +19,8 @@ class Shape(NamedTuple):
     rate: int = 30
     # Frames from one keyframe to the next. By default x264 chooses.
     keyframe_gap: int | None = None
+    # A steady pan over a texture, in place of the scene. It is cheap to decode, which leaves little to save.
+    panning: bool = False
 
 
 SD = Shape("480p", (640, 480), 10, 1_200_000)
@@ -29,7 +31,7 @@ TINY = Shape("tiny", (160, 120), 1, 100_000)
 LONG_PIECE = Shape("480p-piece", (854, 480), 25, 1_000_000, keyframe_gap=250)
 # Heavy, with keyframes so close that checking it decodes little.
 HEAVY_PIECE = Shape("heavy-piece", (640, 480), 2, 6_000_000, keyframe_gap=10)
-PANNING = Shape("panning", (854, 480), 15, 0)
+PANNING = Shape("panning", (854, 480), 15, 0, panning=True)
 AVI = Shape("720p", (1280, 720), 5, 4_000_000)
 _MOVERS = 6
 _MARGIN = 0.15
@@ -37,22 +39,16 @@ _MARGIN = 0.15
 
 def encode(path: Path, shape: Shape, footage: Path | None) -> None:
     """With x264's own choice of B-frames."""
+    if shape.panning:
+        _write(path, "mp4", "libx264", {"preset": "veryfast"}, shape, _panning(shape))
+        return
     options = {"preset": "faster"} | ({"g": str(shape.keyframe_gap), "sc_threshold": "0"} if shape.keyframe_gap else {})
     _write(path, "mp4", "libx264", options, shape, _filmed(footage, shape) if footage else _drawn(shape))
 
 
-def encode_avi(path: Path, shape: Shape, footage: Path | None) -> None:
+def encode_avi(path: Path, shape: Shape) -> None:
     """MPEG-4 part 2, as older data sets have it. No server takes that as it is."""
-    _write(path, "avi", "mpeg4", {}, shape, _filmed(footage, shape) if footage else _drawn(shape))
-
-
-def encode_panning(path: Path, shape: Shape) -> None:
-    """A steady pan, at x264's default quality. It is cheap to decode, which leaves apieval little to save."""
-    width, height = shape.size
-    count = shape.seconds * shape.rate
-    ground = _texture((width + 2 * count, height + count), random.Random(0))
-    frames = (ground.crop((2 * index, index, 2 * index + width, index + height)) for index in range(count))
-    _write(path, "mp4", "libx264", {"preset": "veryfast"}, shape, frames)
+    _write(path, "avi", "mpeg4", {}, shape, _drawn(shape))
 
 
 def _write(
@@ -117,6 +113,12 @@ def _drawn(shape: Shape) -> Iterator[Image.Image]:
             picture.paste(skin.rotate(25 * speed * time), place, outline)
         x, y = dice.randrange(2 * spare[0]), dice.randrange(2 * spare[1])
         yield ImageChops.add(picture, grain.crop((x, y, x + width, y + height)))
+
+
+def _panning(shape: Shape) -> Iterator[Image.Image]:
+    (width, height), count = shape.size, shape.seconds * shape.rate
+    ground = _texture((width + 2 * count, height + count), random.Random(0))
+    return (ground.crop((2 * index, index, 2 * index + width, index + height)) for index in range(count))
 
 
 def _texture(size: tuple[int, int], dice: random.Random) -> Image.Image:
