@@ -34,13 +34,10 @@ class Forecast:
     capped_requests: int = 0
     # At most this many of the requests go to the judge.
     judge_requests: int = 0
-<<<<<<< HEAD
     # Roughly how many minutes of decoding --seek keyframe would save. 0 unless it is worth suggesting.
     keyframe_saving_minutes: int = 0
-=======
     # Questions whose videos are not hashed yet. They count as to be asked, though the cache may have their answers.
     unhashed: int = 0
->>>>>>> main
 
 
 @dataclass

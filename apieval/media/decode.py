@@ -24,7 +24,9 @@ class _Surprise(Exception):
     """The file is not as its timeline promised."""
 
 
-def sample(clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T], seek: Seek = "exact") -> list[tuple[float, T]]:
+def sample(
+    clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T], seek: Seek = "exact"
+) -> list[tuple[float, T]]:
     """The time and `keep(frame)` of each chosen frame."""
 
     def among(timeline: Timeline) -> list[int]:
@@ -50,7 +52,11 @@ def require_decodable(clip: Clip) -> None:
 
 
 def _pick(
-    clip: Clip, among: Callable[[Timeline], list[int]], keep: Callable[[VideoFrame], T], watched: Sequence[Span], any_codec: bool = False
+    clip: Clip,
+    among: Callable[[Timeline], list[int]],
+    keep: Callable[[VideoFrame], T],
+    watched: Sequence[Span],
+    any_codec: bool = False,
 ) -> list[tuple[float, T]]:
     """With `any_codec`, the keyframes of every codec are trusted, as a player trusts them when it seeks."""
     damage.require_clear_of(clip.info.damaged, watched)

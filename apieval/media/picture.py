@@ -4,7 +4,7 @@ import io
 from typing import Any
 
 from av import VideoFrame
-from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from PIL import Image, ImageOps
 
 from apieval.media.layout import JPEG_QUALITY, NO_CROP, Shape, Size, VideoInfo, same_aspect
@@ -73,7 +73,7 @@ def to_yuv(picture: Image.Image) -> VideoFrame:
 
 
 def _as_yuv(rgb: VideoFrame, scaler: VideoReformatter) -> VideoFrame:
-    return scaler.reformat(rgb, format="yuv420p", dst_colorspace="ITU601", dst_color_range="MPEG", threads=1)
+    return scaler.reformat(rgb, format="yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG, threads=1)
 
 
 def inner_size(shape: Shape, first: Shape, window: Size) -> Size:

@@ -36,9 +36,9 @@ class Gone(Exception):
 
 
 def spool(entry: Path) -> IO[bytes]:
-    """A file for what will go into an entry. A large one moves from memory to the store's disk, where it has no name."""
+    """A file for what will go into an entry. A large one moves from memory to the store's disk, without a name."""
     entry.parent.mkdir(parents=True, exist_ok=True)
-    return tempfile.SpooledTemporaryFile(_MOST_SPOOLED_BYTES, dir=entry.parent)
+    return tempfile.SpooledTemporaryFile(_MOST_SPOOLED_BYTES, dir=str(entry.parent))
 
 
 def write(path: Path, blobs: Iterable[bytes | IO[bytes]], meta: Json) -> Json:

@@ -121,7 +121,9 @@ def join(file: IO[bytes], pictures: Iterable[Image.Image], size: Size, rate: flo
     return Cut("video/mp4", "joined", size)
 
 
-def _add_picture(output: OutputContainer, size: Size, rate: Fraction, tick: Fraction, options: dict[str, str]) -> av.VideoStream:
+def _add_picture(
+    output: OutputContainer, size: Size, rate: Fraction, tick: Fraction, options: dict[str, str]
+) -> av.VideoStream:
     stream = output.add_stream("libx264", rate=rate, options=dict(options))
     assert isinstance(stream, av.VideoStream)
     stream.width, stream.height = size

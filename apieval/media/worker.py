@@ -14,8 +14,8 @@ from PIL import Image, ImageDraw
 from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media import decode, fingerprint, images, inspection, store, strip, video
-from apieval.media.layout import Clip, Seek, Size, Spacing, VideoInfo
 from apieval.media.header import read_header
+from apieval.media.layout import Clip, Seek, Size, Spacing, VideoInfo
 from apieval.media.picture import Painter, letterboxed, to_jpeg
 from apieval.media.pool import READY, SAVE_MEMORY
 
