@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import av
@@ -18,6 +18,7 @@ SKIPS_BETWEEN_KEYFRAMES = {"h264", "hevc", "vp8", "vp9", "mpeg4"}
 SKIPS_UNREFERENCED_FRAMES = {"h264"}
 # A few frames may give no picture in a sound stream, such as those before its first keyframe.
 _SLIP_S = 0.25
+_PACKETS_WORTH_A_SEEK = 100
 
 
 class _Surprise(Exception):
@@ -82,11 +83,7 @@ def _only(source: Source, clip: Clip, timeline: Timeline, wanted: set[int]) -> I
             if not (position in needed and first in needed):
                 needed.update(range(first, position + 1))
     skips = clip.info.codec in SKIPS_UNREFERENCED_FRAMES
-    for position, packet in zip(range(max(needed) + 1), source.packets(clip.start), strict=False):
-        if position not in needed:
-            continue
-        if packet.pts != timeline.entries[position].stamp:
-            raise _Surprise
+    for position, packet in _packets_at(sorted(needed), source, clip, timeline):
         decoder = source.stream.codec_context
         if skips:
             decoder.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
@@ -99,6 +96,25 @@ def _only(source: Source, clip: Clip, timeline: Timeline, wanted: set[int]) -> I
                 if frame.is_corrupt:
                     raise _Surprise
                 yield frame
+
+
+def _packets_at(
+    positions: Sequence[int], source: Source, clip: Clip, timeline: Timeline
+) -> Iterator[tuple[int, "av.Packet[av.VideoStream]"]]:
+    """The positions ascend, and each run of them starts at a keyframe."""
+    packets = source.packets(clip.start)
+    for before, position in pairwise([-1, *positions]):
+        stamp = timeline.entries[position].stamp
+        if position - before > _PACKETS_WORTH_A_SEEK:
+            # Half a tick keeps rounding from leading to the keyframe before.
+            packets = source.packets(timeline.seconds(stamp) + timeline.tick / 2)
+        if position - before > 1:
+            packet = next((packet for packet in packets if packet.pts == stamp), None)
+        else:
+            packet = next(packets, None)
+        if packet is None or packet.pts != stamp:
+            raise _Surprise
+        yield position, packet
 
 
 def every_frame(

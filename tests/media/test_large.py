@@ -5,12 +5,15 @@ import io
 import os
 import tracemalloc
 
+import anyio
 import av
+import httpx2
 import pytest
 from PIL import Image, ImageStat
 
 from apieval.media import store, video, worker
 from apieval_providers import gemini
+from apieval_providers.large_bodies import in_pieces
 from tests import clips
 from tests.media.odd_files import clip_of
 
@@ -84,3 +87,16 @@ def test_re_encoding_keeps_the_colours(tmp_path, matrix, tag, levels, size):
     assert (watched.seconds, [frame.key_frame for frame in watched.pictures]) == (0.5, [True] + [False] * 4)
     picture = watched.pictures[-1].to_image()
     assert (picture.size, ImageStat.Stat(picture).mean) == (size, pytest.approx(colour, abs=5))
+
+
+def test_a_large_body_is_sent_in_pieces_and_then_let_go():
+    body = os.urandom(2**21 + 5)
+    whole = httpx2.Request("POST", "http://127.0.0.1/", content=body, headers={"x-own": "1"})
+    request = in_pieces(whole)
+
+    async def pieces():
+        return [piece async for piece in request.stream]
+
+    sent = anyio.run(pieces)
+    assert (len(sent), b"".join(sent), request.headers, request.url) == (3, body, whole.headers, whole.url)
+    assert anyio.run(pieces) == []

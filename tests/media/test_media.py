@@ -100,7 +100,9 @@ def test_real_clips_as_native_video_match_their_frames(shared_data, name):
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
-def test_skipping_frames_changes_no_picture(encoded, name):
+@pytest.mark.parametrize("worth_a_seek", [1, 100])
+def test_skipping_frames_changes_no_picture(encoded, name, worth_a_seek, monkeypatch):
+    monkeypatch.setattr(decode, "_PACKETS_WORTH_A_SEEK", worth_a_seek)
     with av.open(str(encoded[name])) as container:
         plain = {clips.read(frame.to_image()).time: fingerprint(frame) for frame in container.decode(video=0)}
     for (start, end), count in itertools.product([(0, None), (1.75, 4.3), (3.8, 4.1), (5.5, 99)], [1, 3, 12]):
@@ -125,6 +127,7 @@ def test_a_report_finds_the_frames_again_by_their_times(encoded, name):
 @pytest.mark.parametrize("name", ["pyramid.mp4", "open_gop.mp4", "h264.mkv", "hevc.mp4", "mpeg4.mp4", "vp9.webm"])
 def test_the_fast_path_is_the_one_taken(encoded, name, monkeypatch):
     monkeypatch.delattr(decode, "every_frame")
+    monkeypatch.setattr(decode, "_PACKETS_WORTH_A_SEEK", 1)
     assert len(decode.sample(clip_of(encoded[name], 1.75, 5.3), 7, "middles", fingerprint)) == 7
 
 
