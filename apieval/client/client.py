@@ -83,7 +83,7 @@ class ModelClient:
         self._pacer = Pacer(settings.rpm and settings.rpm / shards, settings.tpm and settings.tpm / shards)
         self.slots = Slots(settings.concurrency, model.provider.concurrency)
         self._leaving = anyio.Lock(fast_acquire=True)
-        # Making a body takes several times its size in memory, so large ones are made one at a time.
+        # Making a body takes more than its size in memory, so large ones are made one at a time.
         self._one_large_body = anyio.CapacityLimiter(1)
         self._turns: WeakValueDictionary[object, anyio.Lock] = WeakValueDictionary()
         # For each media: the questions that still need it, and whether the provider's prompt cache has it.
@@ -194,7 +194,7 @@ class ModelClient:
             return self._provider.body(replace(request, media=video)), video.uri
 
         def make() -> bytes:
-            return self._provider.body(replace(request, media=media.load()))
+            return self._provider.body(replace(request, media=media.load(lazily=True)))
 
         if media.size_bytes < _SMALL_BODY_BYTES:
             return make(), None

@@ -73,7 +73,9 @@ def to_yuv(picture: Image.Image) -> VideoFrame:
 
 
 def _as_yuv(rgb: VideoFrame, scaler: VideoReformatter) -> VideoFrame:
-    return scaler.reformat(rgb, format="yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG, threads=1)
+    return scaler.reformat(
+        rgb, format="yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG, threads=1
+    )
 
 
 def inner_size(shape: Shape, first: Shape, window: Size) -> Size:

@@ -43,10 +43,11 @@ class Prepared:
     def size_bytes(self) -> int:
         return int(self.record.get("bytes", 0))
 
-    def load(self) -> Frames | Video | None:
+    def load(self, lazily: bool = False) -> Frames | Video | None:
+        """`lazily` leaves each frame on disk until it is used, which must be while it is still prepared."""
         if not self.picks:
             return None
-        blobs = store.read_picked(self.picks)
+        blobs = store.Picked(self.picks) if lazily else store.read_picked(self.picks)
         return self.as_video(blobs[0]) if self.video else Frames(blobs, self.record["fps"], self.labels, self.times)
 
     def as_video(self, data: bytes = b"", uri: str | None = None) -> Video:

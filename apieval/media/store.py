@@ -16,8 +16,9 @@ import uuid
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from apieval.files import ZIP_SIGNATURE, Json, is_own, replacing
 
@@ -29,6 +30,7 @@ _HOLD_NAMES = "[0-9a-f]" * 64 + "." + "[0-9a-f]" * 32 + ".held"
 # A link that nobody has touched for this long was left by a process that was killed.
 _ABANDONED_S = 6 * 3600
 _PIECE_BYTES, _MOST_SPOOLED_BYTES = 2**20, 16 * 2**20
+_BLOBS_AT_ONCE = 32
 
 
 class Gone(Exception):
@@ -110,6 +112,27 @@ def read_picked(picks: Sequence[tuple[Path, int]]) -> list[bytes]:
         by_entry.setdefault(path, []).append(member)
     blobs = {path: iter(read(path, members)) for path, members in by_entry.items()}
     return [next(blobs[path]) for path, _ in picks]
+
+
+@dataclass(frozen=True)
+class Picked(Sequence[bytes]):
+    """Like `read_picked`, but each blob is read only when it is needed. The entries must be held until then."""
+
+    picks: Sequence[tuple[Path, int]]
+
+    def __len__(self) -> int:
+        return len(self.picks)
+
+    def __getitem__(self, index: Any) -> Any:
+        return Picked(self.picks[index]) if isinstance(index, slice) else read_picked([self.picks[index]])[0]
+
+    def __iter__(self) -> Iterator[bytes]:
+        for start in range(0, len(self), _BLOBS_AT_ONCE):
+            yield from read_picked(self.picks[start : start + _BLOBS_AT_ONCE])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A model that is a Python function gets its request pickled, and must get the frames themselves.
+        return list, (read_picked(self.picks),)
 
 
 def entries_in(folder: Path) -> Iterator[Path]:

@@ -56,12 +56,12 @@ def cut(entry: Path, clip: Clip, size: Size, sound: bool) -> Json:
 
 def join(entry: Path, picks: Sequence[tuple[Path, int]], size: Size, rate: float) -> Json:
     with store.spool(entry) as file:
-        made = video.join(file, (letterboxed(jpeg, size) for jpeg in store.read_picked(picks)), size, rate)
+        made = video.join(file, (letterboxed(jpeg, size) for jpeg in store.Picked(picks)), size, rate)
         return store.write(entry, [file], made._asdict())
 
 
 def letterbox(entry: Path, picks: Sequence[tuple[Path, int]], size: Size) -> Json:
-    return store.write(entry, (to_jpeg(letterboxed(jpeg, size)) for jpeg in store.read_picked(picks)), {})
+    return store.write(entry, (to_jpeg(letterboxed(jpeg, size)) for jpeg in store.Picked(picks)), {})
 
 
 def draw_red_shape(path: Path, frames: int, rate: float) -> None:

@@ -96,7 +96,7 @@ def test_an_uploaded_video_holds_no_memory_while_the_model_thinks(run, fake, mon
 
 @pytest.mark.parametrize("tier", ["standard", "batch"])
 def test_too_little_memory_fails_the_question_in_words(run, monkeypatch, tier):
-    def no_memory(_):
+    def no_memory(*_, **__):
         raise MemoryError
 
     monkeypatch.setattr(Prepared, "load", no_memory)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import pickle
 import tracemalloc
 
 import anyio
@@ -38,7 +39,9 @@ def noise(tmp_path_factory):
     return clip_of(path)
 
 
-@pytest.mark.parametrize(("job", "how"), [(worker.cut, [(320, 240), False]), (worker.extract, [60, "ends", (320, 240)])])
+@pytest.mark.parametrize(
+    ("job", "how"), [(worker.cut, [(320, 240), False]), (worker.extract, [60, "ends", (320, 240)])]
+)
 def test_a_decoder_holds_little_of_what_it_stores(noise, tmp_path, monkeypatch, job, how):
     whole = job(tmp_path / "whole.zip", noise, *how)
     monkeypatch.setattr(store, "_MOST_SPOOLED_BYTES", 100_000)
@@ -55,6 +58,17 @@ def test_a_blob_is_read_as_a_file(tmp_path):
     with store.BlobFile(tmp_path / "entry.zip", 1) as file:
         assert (file.seek(0, os.SEEK_END), file.seek(2), file.read(3), file.tell()) == (10, 2, b"234", 5)
         assert (file.read(), file.read(1), file.seek(0), file.read(1)) == (b"56789", b"", 0, b"0")
+
+
+def test_picked_blobs_come_in_order_and_few_at_a_time(tmp_path):
+    blobs = [bytes([number]) * 10_000 for number in range(200)]
+    store.write(entry := tmp_path / "entry.zip", blobs, {})
+    picked = store.Picked([(entry, number) for number in reversed(range(200))])
+    firsts, peak = peak_bytes(lambda: [blob[0] for blob in picked])
+    assert (firsts, picked[0], peak < 1_000_000) == ([*reversed(range(200))], blobs[-1], True)
+    pickled = pickle.dumps(picked)
+    entry.unlink()
+    assert pickle.loads(pickled) == blobs[::-1]
 
 
 def test_an_upload_goes_in_pieces_and_is_made_again_if_the_store_damaged_it(run, fake, tmp_path, monkeypatch):
