@@ -96,7 +96,8 @@ def test_re_encoding_keeps_the_colours(tmp_path, matrix, tag, levels, size):
             frame = av.VideoFrame.from_image(Image.new("RGB", (64, 48), colour))
             output.mux(stream.encode(frame.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=levels)))
         output.mux(stream.encode(None))
-    assert video.cut(file := io.BytesIO(), clip_of(tmp_path / "colour.ts"), size, False).method == "re-encoded"
+    file = io.BytesIO()
+    assert video.cut(file, clip_of(tmp_path / "colour.ts"), size, False).method == "re-encoded"
     watched = clips.watch(file.getvalue())
     assert (watched.seconds, [frame.key_frame for frame in watched.pictures]) == (0.5, [True] + [False] * 4)
     picture = watched.pictures[-1].to_image()
