@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from apieval.benchmarks.load import load
+from apieval.core.config import RunConfig
 from apieval.core.question import Segment
 from apieval.errors import MediaError
 from apieval.media import fingerprint, images
@@ -19,6 +20,7 @@ from apieval.media.preparer import Preparer
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
 from apieval.report import strips
+from apieval.report.pictures import make_pictures
 from apieval.run import evaluate
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, InProcess, clip_of, shown
@@ -204,6 +206,7 @@ def test_a_run_and_its_strips(folder, tmp_path, run, fake, monkeypatch, provider
     expected = [[1.2, 1.6], [2.4, 3.4], [9]]
     assert sorted([code.time for code in seen.codes] for seen in fake.served) == expected
     files = {row["segments"][0]["sha256"]: segment.path for row, segment in zip(rows, segments, strict=True)}
-    made = anyio.run(strips.make_strips, rows, files, VideoIndex(tmp_path / "index"), 10**6, print)
+    showings = [strips.Showing(row, RunConfig.from_json({"benchmark": "", **row["settings"]})) for row in rows]
+    made = anyio.run(make_pictures, showings, files, tmp_path / "empty", 10**6, print)
     pictures = [[Image.open(io.BytesIO(made.pictures[f.shot])) for f in strip.frames] for strip in made.strips]
     assert [[clips.read(picture).time for picture in strip] for strip in pictures] == expected
