@@ -51,6 +51,7 @@ class RunConfig:
     subtitles: bool = False
     # None for the benchmark's default one.
     split: str | None = None
+    seek: str = "exact"
 
     @classmethod
     def from_json(cls, values: Json) -> "RunConfig":

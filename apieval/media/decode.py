@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import av
 from av import VideoFrame
 
-from apieval.media import damage
-from apieval.media.layout import EPSILON_S, Clip, MediaOptions, Spacing, Span, VideoInfo, choose, inside, lay_out
+from apieval.media import damage, keyframes
+from apieval.media.layout import EPSILON_S, Clip, MediaOptions, Seek, Spacing, Span, VideoInfo, choose, inside, lay_out
 from apieval.media.timeline import Source, Timeline
 
 T = TypeVar("T")
@@ -18,26 +18,32 @@ SKIPS_BETWEEN_KEYFRAMES = {"h264", "hevc", "vp8", "vp9", "mpeg4"}
 SKIPS_UNREFERENCED_FRAMES = {"h264"}
 # A few frames may give no picture in a sound stream, such as those before its first keyframe.
 _SLIP_S = 0.25
+_PACKETS_WORTH_A_SEEK = 100
 
 
 class _Surprise(Exception):
     """The file is not as its timeline promised."""
 
 
-def sample(clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T]) -> list[tuple[float, T]]:
+def sample(
+    clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T], seek: Seek = "exact"
+) -> list[tuple[float, T]]:
     """The time and `keep(frame)` of each chosen frame."""
 
-    def among(times: Sequence[float]) -> list[int]:
-        return choose(times, clip.start, clip.end, count, spacing, clip.frames_among(times))
+    def among(timeline: Timeline) -> list[int]:
+        times = timeline.times
+        chosen = choose(times, clip.start, clip.end, count, spacing, clip.frames_among(times))
+        return keyframes.snapped(chosen, times, timeline.keyframe_times, clip) if seek == "keyframe" else chosen
 
-    return _pick(clip, among, keep, [(clip.start, clip.end)])
+    return _pick(clip, among, keep, [(clip.start, clip.end)], any_codec=seek == "keyframe")
 
 
 def on_show(clip: Clip, moments: Sequence[float], keep: Callable[[VideoFrame], T]) -> list[T]:
     """`keep` of the frame on show at each of some ascending moments. Damage between them does not matter."""
     clip = replace(clip, end=min(clip.end, moments[-1] + 1))
     instants = [(moment, moment + 2 * EPSILON_S) for moment in moments]
-    return [kept for _, kept in _pick(clip, lambda times: [inside(times, m, m)[0] for m in moments], keep, instants)]
+    picked = _pick(clip, lambda timeline: [inside(timeline.times, m, m)[0] for m in moments], keep, instants)
+    return [kept for _, kept in picked]
 
 
 def require_decodable(clip: Clip) -> None:
@@ -47,13 +53,18 @@ def require_decodable(clip: Clip) -> None:
 
 
 def _pick(
-    clip: Clip, among: Callable[[Sequence[float]], list[int]], keep: Callable[[VideoFrame], T], watched: Sequence[Span]
+    clip: Clip,
+    among: Callable[[Timeline], list[int]],
+    keep: Callable[[VideoFrame], T],
+    watched: Sequence[Span],
+    any_codec: bool = False,
 ) -> list[tuple[float, T]]:
+    """With `any_codec`, the keyframes of every codec are trusted, as a player trusts them when it seeks."""
     damage.require_clear_of(clip.info.damaged, watched)
     with Source(clip.path) as source:
         timeline = source.timeline(clip.info, clip.start, clip.end)
-        chosen = among(timeline.times)
-        if clip.info.orderly and clip.info.codec in SKIPS_BETWEEN_KEYFRAMES:
+        chosen = among(timeline)
+        if clip.info.orderly and (any_codec or clip.info.codec in SKIPS_BETWEEN_KEYFRAMES):
             try:
                 wanted = {timeline.stamps[index] for index in chosen}
                 kept = {frame.pts: keep(frame) for frame in _only(source, clip, timeline, wanted)}
@@ -72,11 +83,7 @@ def _only(source: Source, clip: Clip, timeline: Timeline, wanted: set[int]) -> I
             if not (position in needed and first in needed):
                 needed.update(range(first, position + 1))
     skips = clip.info.codec in SKIPS_UNREFERENCED_FRAMES
-    for position, packet in zip(range(max(needed) + 1), source.packets(clip.start), strict=False):
-        if position not in needed:
-            continue
-        if packet.pts != timeline.entries[position].stamp:
-            raise _Surprise
+    for position, packet in _packets_at(sorted(needed), source, clip, timeline):
         decoder = source.stream.codec_context
         if skips:
             decoder.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
@@ -89,6 +96,25 @@ def _only(source: Source, clip: Clip, timeline: Timeline, wanted: set[int]) -> I
                 if frame.is_corrupt:
                     raise _Surprise
                 yield frame
+
+
+def _packets_at(
+    positions: Sequence[int], source: Source, clip: Clip, timeline: Timeline
+) -> Iterator[tuple[int, "av.Packet[av.VideoStream]"]]:
+    """The positions ascend, and each run of them starts at a keyframe."""
+    packets = source.packets(clip.start)
+    for before, position in pairwise([-1, *positions]):
+        stamp = timeline.entries[position].stamp
+        if position - before > _PACKETS_WORTH_A_SEEK:
+            # Half a tick keeps rounding from leading to the keyframe before.
+            packets = source.packets(timeline.seconds(stamp) + timeline.tick / 2)
+        if position - before > 1:
+            packet = next((packet for packet in packets if packet.pts == stamp), None)
+        else:
+            packet = next(packets, None)
+        if packet is None or packet.pts != stamp:
+            raise _Surprise
+        yield position, packet
 
 
 def every_frame(

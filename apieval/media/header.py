@@ -1,5 +1,6 @@
 """What a video's header promises, found without reading the rest of the file."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import av
@@ -7,6 +8,8 @@ import av
 from apieval.media.completeness import require_listed_data
 from apieval.media.layout import VideoInfo
 from apieval.media.timeline import SEEKABLE_FORMATS, Source
+
+_INDEX_SAMPLE = 2000
 
 
 def read_header(path: Path) -> VideoInfo | None:
@@ -28,4 +31,17 @@ def read_header(path: Path) -> VideoInfo | None:
             codec=stream.codec_context.codec.canonical_name,
             orderly=container.format.name.startswith(SEEKABLE_FORMATS),
             has_sound=source.sound is not None,
+            keyframes=_likely_keyframes(source, seconds),
         )
+
+
+def _likely_keyframes(source: Source, seconds: float) -> int:
+    """Going by the start of the file's index. 0 if that does not tell."""
+    if source.container.format.name.startswith("matroska,"):
+        # FFmpeg reads this format's index at the first seek.
+        with suppress(av.FFmpegError):
+            source.container.seek(0)
+    stamps = [entry.timestamp for entry in source.stream.index_entries[:_INDEX_SAMPLE] if entry.is_keyframe]
+    if len(stamps) < 2 or stamps[-1] <= stamps[0]:
+        return 0
+    return round(seconds * (len(stamps) - 1) / float((stamps[-1] - stamps[0]) * source.tick))

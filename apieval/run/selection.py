@@ -7,11 +7,8 @@ from itertools import chain, zip_longest
 
 from apieval.answers.lists import AboutClips
 from apieval.answers.marking import KINDS
-<<<<<<< HEAD
 from apieval.benchmarks.task_names import tasks_named
-=======
 from apieval.core.config import REORDER_CLIPS
->>>>>>> switch
 from apieval.core.question import MACRO, MICRO, Benchmark, Question
 from apieval.core.settings import Settings
 from apieval.errors import ApievalError
