@@ -64,4 +64,6 @@ def _note_peaks(pid: int, peaks_kb: dict[int, int]) -> None:
             peaks_kb[pid] = int(peak[1])
         for listing in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in listing.read_text().split():
-                _note_peaks(int(child), peaks_kb)
+                # Until it starts its own program, a child shows its parent's memory.
+                if Path(f"/proc/{child}/cmdline").read_bytes() != Path(f"/proc/{pid}/cmdline").read_bytes():
+                    _note_peaks(int(child), peaks_kb)

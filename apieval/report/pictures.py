@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -102,6 +103,7 @@ def _samplings(showings: Iterable[Showing], info: Infos) -> dict[tuple[str, floa
             if own and isinstance(video := info.get(segment["sha256"]), VideoInfo):
                 size = strips.size_sent(video, config)
                 options = MediaOptions(frames=len(own), size=size, spacing="ends" if spacing == "ends" else "middles")
+                options = replace(options, seek="keyframe") if config.seek == "keyframe" else options
                 sampling = _Sampling(segment["start"], segment["end"], options, own)
                 found[segment["sha256"], segment.get("rate", 0)][sampling] = None
     return found

@@ -40,6 +40,7 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     # The address may be a private one.
     "endpoint": lambda address: f"endpoint {digest(address)[:6]}",
     "sampling": lambda pair: plural(pair[0], "frame") if pair[0] else f"{pair[1]:g} fps" if pair[1] else "",
+    "fps_rule": "frame rate by length ({})".format,
     "media": lambda media: "native video" if media == "video" else "images",
     "max_frames": lambda count: f"at most {plural(count, 'frame')}",
     "max_pixels": "at most {:,} pixels".format,
@@ -48,6 +49,7 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "max_output_tokens": "output limit {:,}".format,
     "constrain": lambda _: "constrained decoding",
     "timestamps": lambda _: "time labels",
+    "seek": "{} seeking".format,
     "audio": lambda _: "sound",
     "strategy": str,
     "probe": "{} probe".format,
@@ -89,7 +91,7 @@ def values_of(run: Summarised) -> dict[str, Value]:
         if name in (*OF_THE_BENCHMARK, "fps"):
             continue
         if name == "frames":
-            name, value = "sampling", (value, stored["fps"])
+            name, value = "sampling", (value, None if stored["fps_rule"] else stored["fps"])
         deciding = {name, *_FOLLOWS.get(name, ())}
         plain = _may_be_default(name, value) and deciding.isdisjoint(defaults)
         if value is None or value is False or (value == _PLAIN.get(name) and name not in ("media", "sampling")):

@@ -16,7 +16,7 @@ UNKNOWN = "--"
 def setting_notation(settings: RunConfig) -> str:
     """Such as `2 fps≤512f; Native/dynamic; Direct; CC`."""
     parts: list[str | bool | None] = [
-        f"{settings.frames}f" if settings.frames else f"{settings.fps:g} fps≤{settings.max_frames}f"
+        f"{settings.frames}f" if settings.frames else f"{_rate(settings)}≤{settings.max_frames}f"
     ]
     size = f"≤{settings.max_pixels:,} px/frame" if settings.max_pixels else None
     size = f"{settings.size.replace('x', '×')}/frame" if settings.size else size
@@ -31,7 +31,10 @@ def setting_notation(settings: RunConfig) -> str:
     effort = settings.effort
     parts.append({None: UNKNOWN, "none": "Direct", "on": "Thinking"}.get(effort, f"Thinking ({effort})"))
     parts += [settings.constrain and "CC", settings.timestamps and "time labels", settings.audio and "audio"]
-    parts += [settings.strategy != RunConfig.strategy and settings.strategy]
+    parts += [
+        settings.strategy != RunConfig.strategy and settings.strategy,
+        settings.seek == "keyframe" and "keyframes",
+    ]
     return "; ".join(str(part) for part in parts if part)
 
 
@@ -101,7 +104,13 @@ def to_document(facts: Json) -> str:
     tasks = [
         [name, f"{task['correct']}/{task['total']}", percent(task["accuracy"])] for name, task in facts["tasks"].items()
     ]
-    sampling = f"{settings.frames} frames" if settings.frames else f"{settings.fps:g} fps"
+    sampling = (
+        f"{settings.frames} frames"
+        if settings.frames
+        else f"{_rate(settings)} ({settings.fps_rule} fps)"
+        if settings.fps_rule
+        else _rate(settings)
+    )
     details = {
         "95% intervals": ", ".join(f"{name} {span(i['low'], i['high'])}" for name, i in intervals.items()),
         "Annotation revision": f"{facts['annotation_revision']}; content SHA-256 {facts['annotations_sha256']}",
@@ -138,3 +147,7 @@ def to_document(facts: Json) -> str:
         f"Submissions go to {leaderboard.ADDRESS}.\n",
     ]
     return "\n".join(sections)
+
+
+def _rate(settings: RunConfig) -> str:
+    return "dynamic" if settings.fps_rule else f"{settings.fps:g} fps"

@@ -12,6 +12,7 @@ from pathlib import Path
 from apieval.benchmarks.finder import Finder
 from apieval.benchmarks.load import load
 from apieval.client.model import Model
+from apieval.client.showing import Showing
 from apieval.core.call import Call
 from apieval.core.config import RunConfig
 from apieval.core.question import Question, Segment, require_id
@@ -22,7 +23,6 @@ from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, is_own, read_own, write_whole
 from apieval.media.index import VideoIndex
 from apieval.media.pool import DecoderPool
-from apieval.media.preparer import Preparer
 from apieval.media.store import FrameStore
 from apieval.media.videos import Videos
 from apieval.run.connect import provider_class
@@ -89,7 +89,7 @@ async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool
     provider, notes = model.provider, []
     try:
         await videos.inspect(call.segments)
-        preparer = Preparer(model.media, videos.store, videos.pool)
+        preparer = Showing(model, videos)
         async with preparer.prepared(videos.clips(call.segments), call.subtitles) as media:
             request = replace(model.request(call, media.preface, reused), media=media.load())
     except MediaError as error:

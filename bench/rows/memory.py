@@ -33,7 +33,7 @@ def large_requests(rig: Rig) -> Iterator[Measure]:
         frames, size_mb = trial.log[0].frames, trial.log[0].size_bytes / 1e6
         detail = f"{size_mb:.0f} MB a request, {_most_in_flight(trial.log)} in flight, {trial.cost.wall_s:.0f} s"
         name = f"Peak memory, {frames} frames of 1080p, {provider}"
-        yield Measure(name, trial.cost.peak_mb, "under", 2000, " MB", detail)
+        yield Measure(name, trial.cost.peak_mb, "under", 900, " MB", detail)
 
 
 def _most_in_flight(log: list[Seen]) -> int:

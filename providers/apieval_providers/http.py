@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from apieval_providers.contract import Failure, FailureKind, Headroom, Json, Response, Unsupported
+from apieval_providers.large_bodies import in_pieces
 
 CONNECT_TIMEOUT_S = 15.0
 _POOL_SIZE, _MOST_REDIRECTS = 16, 5
@@ -64,7 +65,7 @@ class _SplitClient(httpx2.AsyncClient):
             self._pools[pool] -= 1
 
         try:
-            response = await _following_redirects(pool, request, options, self.secret_headers)
+            response = await _following_redirects(pool, in_pieces(request), options, self.secret_headers)
         except BaseException:
             release()
             raise
