@@ -102,6 +102,8 @@ class Display(Observer):
         parts.append(f"{progress.retries} retries")
         if progress.failed:
             parts.append(f"{progress.failed} failed")
+        if progress.uploading_bytes:
+            parts.append(f"uploading {progress.uploading_bytes / 1e6:,.0f} MB")
         asked, elapsed = progress.done - progress.free, time.monotonic() - self._started
         if self._over.is_set():
             parts.append(f"took {timedelta(seconds=round(elapsed))}")

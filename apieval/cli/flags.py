@@ -15,7 +15,9 @@ from apieval.core.settings import Settings
 GROUPS: dict[str, type[BaseModel]] = {
     "Model": groups.ModelSettings,
     "Questions": groups.QuestionSettings,
+    "Prompt and judge": groups.PromptSettings,
     "Money": groups.MoneySettings,
+    "Stopping early": groups.StoppingSettings,
     "Media": groups.MediaSettings,
     "Local server": groups.ServerSettings,
     "Pace": groups.PaceSettings,

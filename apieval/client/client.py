@@ -85,7 +85,7 @@ class ModelClient:
         self._videos, self._preparer = videos, Showing(model, videos)
         self.check, self._replicas = ServerCheck(model), Replicas(model)
         self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
-        self.uploads, self.claims = Uploads(model.provider, self._bytes), Claims(cache.folder)
+        self.uploads, self.claims = Uploads(model.provider, self._bytes, progress), Claims(cache.folder)
         shards = settings.shard_of[1]
         self._pacer = Pacer(settings.rpm and settings.rpm / shards, settings.tpm and settings.tpm / shards)
         self.slots = Slots(settings.concurrency, model.provider.concurrency)

@@ -1,12 +1,14 @@
 """Videos that are too large to send inline: uploaded once, waited for, and deleted."""
 
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import anyio
 
 from apieval.client.pacing import ByteGate
 from apieval.client.retries import with_retries
+from apieval.core.observer import Progress
 from apieval.media.preparer import Prepared
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Upload, Video
@@ -19,8 +21,8 @@ _UPLOAD_BYTES = 24_000_000
 
 
 class Uploads:
-    def __init__(self, provider: Provider, memory: ByteGate) -> None:
-        self._provider, self._memory = provider, memory
+    def __init__(self, provider: Provider, memory: ByteGate, progress: Progress) -> None:
+        self._provider, self._memory, self._progress = provider, memory, progress
         self._files: dict[object, Upload] = {}
         self._turns: dict[object, anyio.Lock] = defaultdict(anyio.Lock)
         self.left_behind: list[str] = []
@@ -30,7 +32,7 @@ class Uploads:
         async with self._turns[name]:
             if name not in self._files:
                 async with self._memory.holding(min(media.size_bytes, _UPLOAD_BYTES)):
-                    with media.open_video() as file:
+                    with media.open_video() as file, self._shown(media.size_bytes):
                         self._files[name] = await self._provider.start_upload(file, media.video["mime"])
             pause = FIRST_POLL_S
             with anyio.move_on_after(READY_DEADLINE_S):
@@ -43,6 +45,14 @@ class Uploads:
                 self._files[name] = upload._replace(error=upload.error or late)
                 raise Failure(FailureKind.BAD_REQUEST, upload.error or late)
             return media.as_video(uri=upload.uri)
+
+    @contextmanager
+    def _shown(self, size_bytes: int) -> Iterator[None]:
+        self._progress.uploading_bytes += size_bytes
+        try:
+            yield
+        finally:
+            self._progress.uploading_bytes -= size_bytes
 
     async def _poll(self, name: object) -> None:
         try:

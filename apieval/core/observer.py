@@ -53,6 +53,7 @@ class Progress:
     failed: int = 0
     retries: int = 0
     spent_usd: float | None = None
+    uploading_bytes: int = 0
     activity: str = ""
 
 

@@ -120,7 +120,7 @@ class QuestionSettings(_Group):
     split: Annotated[str | None, Lower] = None
     """Which set of questions, for a benchmark that has several. `apieval benchmarks NAME` lists them."""
     data: Place | None = None
-    """The benchmark's folder. Default: ./TVBench or ./kinetics-dataset, then where `apieval data fetch` puts it."""
+    """The benchmark's folder. Default: one of its usual name here, or else where `apieval data fetch` puts it."""
     videos: Place | None = None
     """Where the videos are, if they are kept elsewhere."""
     column: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
@@ -137,6 +137,15 @@ class QuestionSettings(_Group):
     """Of the order, the sample and the probes."""
     skip_missing: bool = False
     """Leave out questions whose videos are missing or do not open. The result is partial."""
+    probe: Annotated[Probe | None, Lower] = None
+    """Take something away, to see what the score rests on."""
+    repeats: Annotated[int, Field(gt=0, le=100)] = 1
+    """Ask each question this many times."""
+    shard: Annotated[str, _shaped(r"\d{1,6}/\d{1,6}", "0/4", "/")] | None = None
+    """Ask one share of the videos, with that share of the cap and rate limits. I counts from 0."""
+
+
+class PromptSettings(_Group):
     prompt: Place | None = None
     """A file with one template, or a .toml or .json file with one for each task."""
     system: str | None = None
@@ -149,12 +158,6 @@ class QuestionSettings(_Group):
     """Also let the judge read the choices that apieval's reader cannot."""
     strategy: Annotated[Literal["direct", "describe-first"], Lower] = "direct"
     """describe-first asks for a description of the video, then the question."""
-    probe: Annotated[Probe | None, Lower] = None
-    """Take something away, to see what the score rests on."""
-    repeats: Annotated[int, Field(gt=0, le=100)] = 1
-    """Ask each question this many times."""
-    shard: Annotated[str, _shaped(r"\d{1,6}/\d{1,6}", "0/4", "/")] | None = None
-    """Ask one share of the videos, with that share of the cap and rate limits. I counts from 0."""
 
 
 class MoneySettings(_Group):
@@ -164,27 +167,30 @@ class MoneySettings(_Group):
     """Show the estimate and stop. It needs no key."""
     tier: Annotated[Literal["standard", "flex", "batch"], Lower] = "standard"
     """flex and batch are slower, at about half the price."""
-    precision: Positive | None = None
-    """Stop once the estimate of the headline score is within this many points either way."""
-    against: Place | None = None
-    """Ask only until it is sure that this model is better than that finished run, worse, or the same."""
-    margin: Annotated[float, Field(ge=0)] | None = None
-    """With --against: the most points by which `same` runs differ. Default: 3."""
     price: Annotated[str, _shaped(f"{_NUMBER},{_NUMBER}", "0.30,2.50", ",")] | None = None
     """Standard-tier USD per million tokens, in place of the price table."""
     budget: Place | None = None
     """A spend journal that several runs share, so that --max-cost covers them all."""
 
 
+class StoppingSettings(_Group):
+    precision: Positive | None = None
+    """Stop once the estimate of the headline score is within this many points either way."""
+    against: Place | None = None
+    """Ask only until it is sure that this model is better than that finished run, worse, or the same."""
+    margin: Annotated[float, Field(ge=0)] | None = None
+    """With --against: the most points by which `same` runs differ. Default: 3."""
+
+
 class MediaSettings(_Group):
     media: Annotated[Literal["frames", "video"] | None, Lower] = None
-    """Default: native video for Gemini (but not on VECTOR), else frames as images."""
+    """Default: native video for Gemini (unless the benchmark says otherwise), else frames as images."""
     fps: Annotated[float, Field(ge=0.001, le=1000)] | None = None
     """Frames a second. Default: 2."""
     fps_rule: Annotated[str, _shaped(f"({_RATE}:{_RATE},){{1,9}}{_RATE}", "30:6,300:2,1", ",")] | None = None
     """A rate by the clip's length, in place of --fps. 30:6,300:2,1 is 6 fps up to 30 s, 2 up to 300 s, then 1."""
     frames: Annotated[int, Field(gt=0, le=10_000)] | None = None
-    """A fixed number of frames, in place of --fps. Default for VECTOR: 32."""
+    """A fixed number of frames, in place of --fps. Default: the benchmark's."""
     max_frames: Annotated[int, Field(gt=0, le=10_000)] | None = None
     """The most frames that --fps may give; they are then spread over the whole clip. Default: 512."""
     seek: Annotated[Literal["exact", "keyframe"], Lower] = "exact"
@@ -288,7 +294,15 @@ def rivals_of(given: Mapping[str, Any]) -> set[str]:
 
 
 class Settings(
-    StorageSettings, PaceSettings, ServerSettings, MediaSettings, MoneySettings, QuestionSettings, ModelSettings
+    StorageSettings,
+    PaceSettings,
+    ServerSettings,
+    MediaSettings,
+    StoppingSettings,
+    MoneySettings,
+    PromptSettings,
+    QuestionSettings,
+    ModelSettings,
 ):
     """The flags of `apieval run`, with underscores. Bad values raise `ApievalError`."""
 
