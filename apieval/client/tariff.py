@@ -64,6 +64,7 @@ class Tariff:
         self._surcharge: float | None = None
         # Looking up a price takes as long as sending a request.
         self._listed_worst = lru_cache(4096)(self._look_up_worst)
+        self._listed_cost = lru_cache(4096)(self._look_up_cost)
 
     @property
     def one_at_a_time(self) -> bool:
@@ -79,16 +80,19 @@ class Tariff:
         if self.prices is None:
             return None
         factor = max(self._charge_factor, self._surcharge or self._provider.most_surcharge)
-        return self._listed_worst(self._raised(bound), int(time.time() // 60)) * factor
+        return self._listed_worst(self._raised(bound), _minute()) * factor
 
     def _raised(self, bound: Usage) -> Usage:
         tokens_in, tokens_out = bound.input_tokens * self._input_factor, bound.output_tokens * self._output_factor
         return replace(bound, input_tokens=round(tokens_in), output_tokens=round(tokens_out))
 
     def _look_up_worst(self, bound: Usage, minute: int) -> float:
-        """`minute` makes a remembered figure lapse, since rates change by date."""
         assert self.prices
         return worst_cost(self.prices, bound, self.tier, cache_write=self._provider.charges_cache_writes)
+
+    def _look_up_cost(self, usage: Usage, tier: Tier, minute: int) -> float:
+        assert self.prices
+        return self.prices.cost(usage, tier)
 
     def bill(self, request: RequestRecord, outcome: Reply | Failure, tier: Tier) -> Bill:
         """Only the provider's own word that it did no work makes an attempt free."""
@@ -96,7 +100,7 @@ class Tariff:
         if reply and reply.surcharge:
             self._surcharge = max(self._surcharge or 0, reply.surcharge, self._provider.surcharge)
         factor = (reply and reply.surcharge) or self._surcharge or self._provider.surcharge
-        listed = self.prices.cost(usage, tier) * factor if self.prices and usage else None
+        listed = self._listed_cost(usage, tier, _minute()) * factor if self.prices and usage else None
         # A charge of nothing, for work that has a price, is a gateway's placeholder.
         if reply and reply.charge_usd is not None and (reply.charge_usd or not listed):
             return Bill(reply.charge_usd, usage, charged=True)
@@ -122,6 +126,11 @@ class Tariff:
             # The margin is for the rounding of a small charge.
             self._charge_factor = _covering(self._charge_factor, charge / 1.01, self.prices.cost(usage))
         self._bound_unverified = before != (self._input_factor, self._output_factor, self._charge_factor)
+
+
+def _minute() -> int:
+    """It makes a remembered price lapse, since rates change by date and by the time of day."""
+    return int(time.time() // 60)
 
 
 def is_far_past(output_tokens: int, limit: int) -> bool:

@@ -157,8 +157,7 @@ class Preparer:
     async def _entry(self, held: ExitStack, job: str, identity: Any, *arguments: Any) -> tuple[Path, Json]:
         entry = held.enter_context(self._store.using(_key(job, identity)))
         async with self._making.setdefault(entry, anyio.Lock()):
-            meta = self._store.find(entry)
-            if meta is None:
+            if (meta := self._store.find(entry)) is None:
                 meta = await self._pool.run(job, self._store.hold(entry), *arguments)
                 self._store.share(entry)
                 self._store.added(sum(meta["bytes"]))

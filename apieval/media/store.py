@@ -155,6 +155,8 @@ class FrameStore:
         self._folder, self._limit = folder, limit_bytes
         self._in_use: Counter[Path] = Counter()
         self._holds: dict[Path, Path] = {}
+        # Of the entries in use, so that questions on one clip read it once.
+        self._metas: dict[Path, Json] = {}
         self._bytes: int | None = None
 
     @contextlib.contextmanager
@@ -169,6 +171,7 @@ class FrameStore:
             self._in_use[path] -= 1
             if not self._in_use[path]:
                 del self._in_use[path]
+                self._metas.pop(path, None)
                 if (hold := self._holds.pop(path)) != path:
                     with contextlib.suppress(OSError):
                         hold.unlink()
@@ -181,7 +184,9 @@ class FrameStore:
         return self._holds[path]
 
     def find(self, path: Path) -> Json | None:
-        if not self.hold(path).exists():
+        if (held := self.hold(path).exists()) and path in self._metas:
+            return self._metas[path]
+        if not held:
             try:
                 _link(path, self.hold(path))
             except FileNotFoundError:
@@ -196,6 +201,7 @@ class FrameStore:
         for name in (path, self.hold(path)):
             with contextlib.suppress(OSError):
                 os.utime(name)
+        self._metas[path] = meta
         return meta
 
     def share(self, path: Path) -> None:
