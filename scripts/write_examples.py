@@ -10,11 +10,20 @@ import tempfile
 from pathlib import Path
 
 import apieval
+from apieval.benchmarks.load import BUNDLED
 from apieval.storage import run_folder
+from tests import clips
 from tests.fake.core import KEY
 from tests.fake.server import Fake, running
 
 COLOURS = {"red": (224, 16, 16), "blue": (16, 48, 224), "green": (16, 160, 32), "yellow": (245, 216, 0)}
+# Each with its reply.
+EVERY_KIND = [
+    ({"question": "Which colour?", "candidates": ["red", "blue"], "answer": "red", "room": "hall"}, "A"),
+    ({"question": "How many shapes?", "answer": 1, "room": "hall"}, "Two."),
+    ({"question": "When is it shown?", "answer": [0, 2], "room": "yard"}, "From 0 s to 1.5 s"),
+    ({"question": "What is shown?", "answer": "a circle", "room": "yard"}, "A round shape."),
+]
 
 
 def names_the_colour(seen):
@@ -26,20 +35,35 @@ def names_the_colour(seen):
 def ask(fake, provider, **more):
     fake.server = "openrouter" if provider == "openrouter" else "plain"
     aim = {"provider": provider, "base_url": fake.base_url(provider), "benchmark": "demo"}
-    apieval.evaluate_sync(apieval.Settings(**aim, **more))
+    apieval.evaluate_sync(apieval.Settings(**aim | more))
     if cassette := more.get("record"):
         header, *entries = cassette.read_text().splitlines(keepends=True)
         marked = json.dumps(json.loads(header) | {"origin": "synthetic"}, separators=(",", ":"))
         cassette.write_text("".join([f"{marked}\n", *entries]))
 
 
+def answers_every_kind(seen):
+    """And as the judge, accepts everything."""
+    return next((reply for row, reply in EVERY_KIND if row["question"] in seen.text and seen.pictures), "yes")
+
+
 def write_fixtures(fake, place, scratch):
-    shared = {"task": "colour,sequence", "price": "1,4", "max_cost": 1, "cache_dir": scratch / "fixtures"}
-    ask(fake, "local", **shared, revision="synthetic", out=place / "run", record=place / "cassette.jsonl")
+    """They use all that the format has added."""
+    place.mkdir()
+    table = clips.write_lines(place / "questions.jsonl", [row | {"video": "red_circle.mp4"} for row, _ in EVERY_KIND])
+    fake.model, fake.server = answers_every_kind, "plain"
+    (scratch / "judge.toml").write_text(
+        f'[models.judge]\nprovider = "local"\nbase_url = "{fake.base_url("local")}"\nrevision = "synthetic"\n'
+    )
+    settings = {"benchmark": table, "videos": BUNDLED / "demo/clips", "system": "Be brief.", "frames": 2}
+    settings |= {"judge": "judge", "config": scratch / "judge.toml", "revision": "synthetic", "price": "1,4"}
+    ask(fake, "local", **settings, cache_dir=scratch / "fixtures", out=place / "run", record=place / "cassette.jsonl")
     shutil.copytree(scratch / "fixtures/responses", place / "cache/responses")
-    ask(fake, "anthropic", **shared, tier="batch", out=place / "batch-run")
-    for lock in place.rglob(".lock"):
-        lock.unlink()
+    record = json.loads((place / "run/run.json").read_text())
+    # These name the machine that wrote them.
+    run_folder.write_record(place / "run", {name: value for name, value in record.items() if name != "source"})
+    for derived in [*place.rglob("*.lock"), place / "run/.summary"]:
+        derived.unlink()
 
 
 def main(scratch):

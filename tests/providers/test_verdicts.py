@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from apieval_providers import verdict
+from apieval_providers import local, verdict
 from apieval_providers.contract import Failure, FailureKind, Frames, Request, Response, Usage
 from apieval_providers.http import headroom
 from apieval_providers.registry import PROVIDERS
@@ -128,10 +128,11 @@ def test_an_answer_filed_as_reasoning(field):
     def filed(thoughts, reason="stop"):
         return got("local", synthetic("local", {"content": None, field: thoughts}, reason=reason))
 
+    sign = local.ONLY_REASONING
     for answer in ("B", "(B)", "Answer: B", "The answer is B.", "[2, 10]", '{"answer": "B"}', "B. She sits down."):
-        assert (filed(f"\n{answer}").text, filed(answer).warnings) == (answer, (verdict.ANSWER_AS_THOUGHTS,))
+        assert (filed(f"\n{answer}").text, filed(answer).warnings) == (answer, (sign, verdict.ANSWER_AS_THOUGHTS))
     for thought in ("Perhaps (D).", "A man walks in", "A. No, wait. Let me see"):
-        assert (filed(thought).text, filed(thought).warnings) == ("", (verdict.ONLY_THOUGHTS,))
+        assert (filed(thought).text, filed(thought).warnings) == ("", (sign, verdict.ONLY_THOUGHTS))
     assert (filed("B", "length").text, filed("B", "length").outcome) == ("", "truncated")
     assert filed("B", None).kind is FailureKind.TRANSIENT
 

@@ -50,8 +50,8 @@ def test_a_question_can_be_previewed_before_it_is_asked(run, cli, aimed, fake):
 def finished(run, monkeypatch):
     """A run with subtitles, and its frames reversed."""
 
-    def subtitled(*given):
-        benchmark = load(*given)
+    def subtitled(*given, **named):
+        benchmark = load(*given, **named)
         (question,) = benchmark.questions
         segment = question.segments[0]._replace(subtitle_file=SubtitleFile("0.srt", Path("data/0.srt")))
         return replace(benchmark, questions=[replace(question, segments=(segment,))])

@@ -121,6 +121,7 @@ def test_a_capped_runs_estimate_covers_its_full_score(shrink):
     assert [name for name, found in hits.items() if not 93 <= share(name, found) <= 97] == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shrink", SIZES)
 def test_equal_models_differ_one_time_in_twenty(shrink):
     questions, found = made_up_questions(shrink), {"p": [], "interval": []}

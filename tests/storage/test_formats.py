@@ -1,19 +1,22 @@
 """What any release has stored must open in this one. The fixtures are synthetic, and are never edited."""
 
+import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 
+from apieval.benchmarks.load import BUNDLED
+from apieval.storage import run_folder
 from tests.conftest import ROOT
 
 RECORDED_COMMAND = ["--task", "colour,sequence", "--revision", "synthetic", "--price", "1,4", "--max-cost", 1]
 
 
-@pytest.fixture(params=sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: f"format {path.name}")
-def stored(request):
-    return shutil.copytree(request.param, Path("stored"))
+@pytest.fixture
+def stored():
+    return shutil.copytree(ROOT / "tests/formats/1", Path("stored"))
 
 
 def figures(result):
@@ -50,3 +53,23 @@ def test_a_newer_format_is_refused(cli, aimed, stored, pattern):
         cached = [*aimed("local", "demo"), *RECORDED_COMMAND, "--cache-dir", stored / "cache"]
         words = ["run", *(cached if pattern.startswith("cache") else ["--replay", path])]
     assert re.search(r"has format 999, .* Upgrade apieval", cli(*words, expect=2).err)
+
+
+def test_format_2_is_scored_resumed_answered_from_its_cache_and_replayed(cli, run, fake):
+    stored = shutil.copytree(ROOT / "tests/formats/2", Path("stored"))
+    judge = f'[models.judge]\nprovider = "local"\nbase_url = "{fake.base_url("local")}"\nrevision = "synthetic"'
+    Path("apieval.toml").write_text(judge)
+    table, flags = stored / "questions.jsonl", ["--system", "Be brief.", "--frames", 2, "--judge", "judge"]
+    flags += ["--videos", BUNDLED / "demo/clips", "--revision", "synthetic"]
+    outcomes = [
+        cli("score", stored / "run", "--json"),
+        cli("run", "--replay", stored / "cassette.jsonl", "--benchmark", table, "--json"),
+        run(*flags, "--out", stored / "run", provider="local", benchmark=table),
+        run(*flags, "--cache-dir", stored / "cache", provider="local", benchmark=table),
+    ]
+    assert [outcome.json["micro"] for outcome in outcomes] == [(100 + 0 + 75 + 100) / 4] * 4
+    assert json.loads((stored / "run/run.json").read_text())["format"] == 2 and not fake.arrived
+
+
+def test_every_format_has_fixtures():
+    assert sorted(int(path.name) for path in (ROOT / "tests/formats").iterdir()) == [*range(1, run_folder.FORMAT + 1)]
