@@ -70,7 +70,7 @@ def capped_warning(config: RunConfig) -> str:
 
 def _shrunk(model: Model, media: MediaRecord, counted: int) -> str | None:
     """A local model's processor may make frames smaller than the ledger says that they were sent."""
-    if not isinstance(model.provider, local.Local) or not (sizes := frame_sizes(media)):
+    if not model.provider.self_hosted or not (sizes := frame_sizes(media)):
         return None
     family, pixels = model.provider.family, sum(width * height for width, height in sizes)
     said = f"{plural(len(sizes), 'frame')} of {media['width']}x{media['height']} took {counted:,} input tokens"

@@ -10,7 +10,6 @@ from apieval.core.subtitles import Subtitles
 from apieval.media.layout import EPSILON_S, Clip, MediaOptions
 from apieval.media.preparer import Prepared, Preparer
 from apieval.media.videos import Videos
-from apieval_providers.local import Local
 
 
 def rates(config: RunConfig) -> list[tuple[float, float]]:
@@ -32,10 +31,7 @@ class Showing:
     def __init__(self, model: Model, videos: Videos) -> None:
         self._model, self._videos = model, videos
         self._preparers: dict[float | None, Preparer] = {}
-        provider = model.provider
-        self._needs_two = (
-            isinstance(provider, Local) and model.media.form == "list" and not provider.family.one_frame_video
-        )
+        self._needs_two = model.media.form == "list" and not model.provider.limits.one_frame_video
 
     @asynccontextmanager
     async def prepared(self, clips: Sequence[Clip], subtitles: Subtitles | None = None) -> AsyncIterator[Prepared]:

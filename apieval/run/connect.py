@@ -23,7 +23,7 @@ from apieval_providers.base import Provider
 from apieval_providers.contract import ModelOptions, Unreachable, Unsupported
 from apieval_providers.credentials import names_a_variable
 from apieval_providers.http import new_client
-from apieval_providers.local import Local, difference
+from apieval_providers.local import difference
 
 
 def provider_class(name: str | None) -> type[Provider]:
@@ -68,7 +68,7 @@ async def open_model(
             http = await stack.enter_async_context(new_client(options.timeout_s))
             first, *others = await _discovered(kind, settings, options, http, observer)
             provider = kind(first)
-            replicas = [provider.at(other) for other in others] if isinstance(provider, Local) else []
+            replicas = [provider.at(other) for other in others]
             provider.concurrency *= 1 + len(replicas)
             config = resolve(settings, benchmark, provider)
             if provider.address:
@@ -101,7 +101,7 @@ async def _discovered(
     """For each server that answers."""
     addresses = settings.base_url if isinstance(settings.base_url, list) else [settings.base_url]
     if len(addresses) > 1:
-        if not issubclass(kind, Local):
+        if not kind.self_hosted:
             raise ApievalError(f"Only --provider local has replicas. Give {kind.name} one --base-url.")
         options = replace(options, report={"replicas": addresses})
     found, lost = [], []

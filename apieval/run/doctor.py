@@ -28,7 +28,7 @@ from apieval.run import like, named_models
 from apieval.run.connect import open_model
 from apieval.storage.cache import ResponseCache
 from apieval.text import plural, usd
-from apieval_providers import families, local
+from apieval_providers import local
 from apieval_providers.contract import AnswerFormat, Failure, Reply, Unsupported
 
 # Above the 32 that vLLM keeps by default.
@@ -90,7 +90,7 @@ class _Doctor:
     ) -> None:
         self._client, self._videos, self._scratch, self._settings = client, videos, scratch, settings
         self._model, self._provider, self._most_frames = client.model, client.model.provider, most_frames
-        self._family = self._provider.family if isinstance(self._provider, local.Local) else families.UNKNOWN
+        self._family = self._provider.family
         # Video models take frames in pairs.
         self._step = 2 if client.model.config.media == "video" else 1
         # The reply to the same words with no frames, and the tokens that the first step of frames added to it.
@@ -169,7 +169,7 @@ class _Doctor:
     async def _thinking(self) -> tuple[Verdict, str]:
         reply, effort = await self._ask(_PUZZLE), self._provider.effort
         self._thinks = _thought(reply)
-        if isinstance(self._provider, local.Local):
+        if self._provider.self_hosted:
             if local.ONLY_REASONING in reply.warnings:
                 return "problem", f"{local.ONLY_REASONING} {local.PARSER_REMEDY}"
             if sign := next((s for s in (local.LOST_MARKERS, local.ESCAPED_NEWLINES) if s in reply.warnings), None):

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import httpx2
 
+from apieval_providers import families
 from apieval_providers.batches import BatchApi
 from apieval_providers.contract import (
     Json,
@@ -53,6 +54,9 @@ class Provider(ABC):
     surcharge = 1.0
     # It talks to the user's own server, which `--serve` can start.
     self_hosted = False
+    # Of such a server: the model's family, and the flag with which it would keep the model's thoughts apart.
+    family = families.UNKNOWN
+    parser_flag = ""
     # Set by `connect`, on a provider that has a batch tier.
     batches: BatchApi
 
@@ -79,6 +83,10 @@ class Provider(ABC):
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
         """Fill in what only the server can say. A replay, which only reads responses, skips this."""
         return options
+
+    def at(self, options: ModelOptions) -> "Provider":
+        """The same model at another address, on a provider that is self-hosted."""
+        raise NotImplementedError
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         """Find the key and load the SDK. A run that has nothing to send never calls this."""

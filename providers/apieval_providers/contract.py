@@ -57,6 +57,8 @@ class Limits:
     video_rate_remedy: str = ""
     # The server reads video frames in pairs and drops an odd one.
     paired_frames: bool = False
+    # It takes a video that is a list of one frame.
+    one_frame_video: bool = True
 
 
 @dataclass(frozen=True)

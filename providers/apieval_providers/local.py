@@ -82,6 +82,8 @@ class Local(AnyChat):
         if options.report.get("truncates"):
             raise Unsupported("This server cuts prompts and output limits. Restart it without --allow-auto-truncate.")
         self.family = families.families().get(options.report.get("family", ""), families.UNKNOWN)
+        self.limits = replace(self.limits, one_frame_video=self.family.one_frame_video)
+        self.parser_flag = self._parser_flag()
         self._context = ollama.Context(options.report, options.extra_body) if self.server == "ollama" else None
         if self._context:
             self._stream_fields = {"stream": True}
@@ -121,7 +123,6 @@ class Local(AnyChat):
         return replace(options, model=model, server=report["kind"], report=report)
 
     def at(self, options: ModelOptions) -> "Local":
-        """The same model at another address."""
         replica = copy.copy(self)
         replica.options, replica.endpoint = options, _address(options)
         return replica
@@ -134,9 +135,7 @@ class Local(AnyChat):
             remedy = "Restart llama-server with --mmproj." if self.server == "llama.cpp" else "Serve another model."
             raise Unsupported(f"{self.model} is loaded without vision. {remedy}")
 
-    @property
-    def parser_flag(self) -> str:
-        """The flag with which this server would keep the model's thoughts apart."""
+    def _parser_flag(self) -> str:
         if self.server == "sglang":
             return "--reasoning-parser auto"
         if self.server == "llama.cpp":
