@@ -15,6 +15,7 @@ from apieval_providers import local, thoughts, verdict
 from apieval_providers.contract import Failure, FailureKind, Reply
 
 OVERRIDE = "To go on all the same, add --trust-server."
+JUDGES_OVERRIDE = "To go on all the same, name the judge in apieval.toml and give it trust_server = true."
 TRUSTED = "The run had --trust-server, so it did not stop for signs that the server spoils answers."
 SPOILED = "the server had spoiled its answer, and it has not been asked again yet"
 # The start of the kind of a warning that only --trust-server lets pass.
@@ -49,11 +50,11 @@ class ServerCheck:
 
     def judge(self, entry: CacheEntry, reply: Reply) -> None:
         """Raises `Failure` for a reply that the server has spoiled. Otherwise it may add to the entry's warnings."""
-        if not isinstance(provider := self._model.provider, local.Local):
+        if not self._model.provider.self_hosted:
             return
         prompt, media, warnings = entry["fields"]["prompt"], entry["media"], entry["warnings"]
         tokens = reply.usage.input_tokens if reply.usage and reply.outcome != "refused" else None
-        faults = dict(self._mixed_thoughts(provider, reply))
+        faults = dict(self._mixed_thoughts(reply))
         counted = f"A request with {plural(media['frames'], 'frame')} was counted as {tokens or 0:,} input tokens"
         if tokens and is_blind(self._model, prompt, media, tokens):
             remedy = "Serve a model that takes images, with its projector if it has one, and try `apieval doctor`."
@@ -75,10 +76,10 @@ class ServerCheck:
         if not faults:
             self.learn(prompt, media, tokens, None if verdict.ANSWER_AS_THOUGHTS in reply.warnings else reply.text)
 
-    def _mixed_thoughts(self, provider: local.Local, reply: Reply) -> Iterator[tuple[str, str]]:
+    def _mixed_thoughts(self, reply: Reply) -> Iterator[tuple[str, str]]:
         for sign in (local.LOST_MARKERS, local.ESCAPED_NEWLINES):
             if sign in reply.warnings:
-                yield "thoughts", f"{sign} Restart it with {provider.parser_flag}."
+                yield "thoughts", f"{sign} Restart it with {self._model.provider.parser_flag}."
         # A model may now and then stop without an answer, but not from the start.
         if local.ONLY_REASONING in reply.warnings and _has_only_thoughts(reply) and not self._answers_arrive:
             yield "thoughts", f"{local.ONLY_REASONING} {local.PARSER_REMEDY}"
@@ -105,7 +106,7 @@ class ServerCheck:
 
 def is_blind(model: Model, prompt: str, media: MediaRecord, tokens: int) -> bool:
     """A count that does not even cover the text shows nothing."""
-    sizes, length = frame_sizes(media), _bytes(prompt)
+    sizes, length = frame_sizes(media), _bytes(prompt + media.get("subtitles", "") + (model.config.system or ""))
     # The frames of a very long video may share a budget.
     some = _TEMPLATE_TOKENS + _FRAME_TOKENS * (len(sizes) + min(len(sizes), 256)) / 2
     text = min(length, 400) / 5 + max(0, length - 400) / 8
@@ -114,7 +115,7 @@ def is_blind(model: Model, prompt: str, media: MediaRecord, tokens: int) -> bool
 
 def is_spoiled(model: Model, step: Step) -> bool:
     """Whether a stored answer is one that the check would have stopped, so that it must be asked again."""
-    if not isinstance(model.provider, local.Local):
+    if not model.provider.self_hosted:
         return False
     reply, media, kinds = step.reply, step.entry["media"], step.entry.get("warnings", {})
     if any(kind.startswith(_FAULT) for kind in kinds):

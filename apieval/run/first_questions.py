@@ -48,7 +48,9 @@ async def ask_first(
     finally:
         for pending in answered:
             if client.check.found_a_fault:
-                client.forget(pending.steps.pop())
+                # One from the cache passed the check when it was given.
+                if not (step := pending.steps.pop()).cached:
+                    client.forget(step)
             elif not pending.next_call():
                 on_answer(pending)
 

@@ -52,10 +52,11 @@ def forecast(
         elif (key := model.key(call)) not in seen:
             seen.add(key)
             asked, tariff, layout = model, tariffs[0], _checked_layout(call, model, videos)
-            cues = nominal_text(call.subtitles, videos.clips(call.segments), model.media) if call.subtitles else ""
+            clips = videos.clips(call.segments)
+            cues = nominal_text(call.subtitles, clips, options_for(model, clips)) if call.subtitles else ""
             tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, layout.seconds)
             frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
-            saving.add(videos.clips(call.segments), layout)
+            saving.add(clips, layout)
             usage = Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))
         else:
             continue

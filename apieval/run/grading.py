@@ -1,7 +1,6 @@
 """Having a judge grade another tool's replies. It is a run in which every question already has its answer."""
 
 import tempfile
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -27,13 +26,14 @@ from apieval.media.videos import Videos
 from apieval.run import imported_run
 from apieval.run.forecast import forecast
 from apieval.run.judge import judge_record, open_judge, settings_of_judge
-from apieval.run.pending import PendingQuestion, stored_in
+from apieval.run.ledger_replies import LedgerReplies
+from apieval.run.pending import PendingQuestion
 from apieval.run.predictions import Predictions
 from apieval.run.recorder import Recorder
 from apieval.run.runner import Runner
 from apieval.run.selection import fair_order
 from apieval.run.stopping import StopRules
-from apieval.run.strategy import verdict_of
+from apieval.run.strategy import next_verdict
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
 from apieval.storage import run_folder
@@ -83,11 +83,10 @@ async def grade(
         record["order"] = [(question.id, question.task, place) for place, question in enumerate(questions)]
         record["judge"] = judge_record(replace(judge, judge=judge, judges_unparsed=settings.judge_unparsed))
         record["max_cost"] = settings.max_cost
-        in_ledger = dict(pair for row in run.earlier_rows if "judge" in row for pair in stored_in(row))
+        in_ledger = LedgerReplies((row for row in run.earlier_rows if "judge" in row), judge)
 
         def stored(call: Call) -> Step | None:
-            key = judge.key(call)
-            return Step(call, key, *in_ledger[key]) if key in in_ledger else recall(judge, cache, call)
+            return in_ledger.recall(call) or recall(judge, cache, call)
 
         settled, pending = list[Row](), list[PendingQuestion]()
         for question in (question for question in questions if question.id in predictions.rows):
@@ -134,13 +133,7 @@ async def grade(
 
 
 def _awaiting_verdict(question: Question, row: Row, prompt: str, judge: Model) -> PendingQuestion:
-    def strategy(_: Question, steps: Sequence[Step]) -> Call | None:
-        answer, *verdicts = steps
-        # As in a run, an unreadable verdict is asked for once more by each later start.
-        if verdicts and not (verdicts[-1].cached and verdict_of(question, answer, verdicts[-1]) is None):
-            return None
-        return Call(question.id, prompt, (), judge.config.max_output_tokens, repeat=len(verdicts), purpose="verdict")
-
+    strategy = partial(next_verdict, prompt, judge.config.max_output_tokens)
     reply = Reply("answered", row["reply"] or "", None, None)
     entry = cast(CacheEntry, dict.fromkeys(["media", "tier", "cost_usd", "latency_s"]))
     answer = Step(Call(question.id, "", (), 0), row["key"], entry, reply)

@@ -1,16 +1,15 @@
 """One question on its way to an outcome, and the ledger row that it ends in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import cast
 
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.question import Question, question_fields
-from apieval.core.records import CacheEntry, Judgement, Row, UsageRecord, outcome_key, usage_record
+from apieval.core.records import Judgement, Row, outcome_key, usage_record
 from apieval.files import now
 from apieval.run.strategy import Strategy, by_model, verdict_of
-from apieval_providers.contract import Reply, Usage
 
 # It opens what is said of the judge, and not of the model under test.
 JUDGE = "The judge: "
@@ -133,39 +132,6 @@ class PendingQuestion:
 def _judgement(model: Model, call: Call) -> Judgement:
     asked = {"model": model.asked(call).config.model, "key": model.key(call), "prompt": call.text}
     return cast(Judgement, asked | dict.fromkeys(["reply", "verdict", "usage", "cost_usd"]))
-
-
-def stored_in(row: Row) -> Iterator[tuple[str, tuple[CacheEntry, Reply]]]:
-    """By key, the replies that a row holds. With them a run goes on even if the cache is gone."""
-
-    def entry(cost_usd: float | None, whose: str = "") -> CacheEntry:
-        facts = {"media": row["media"] or {}, "tier": row["tier"], "latency_s": row["latency_s"], "cost_usd": cost_usd}
-        found = row.get("warnings", {}).items()
-        own = {
-            k.removeprefix(whose): text.removeprefix(whose) for k, text in found if k.startswith(JUDGE) == bool(whose)
-        }
-        return cast(CacheEntry, facts | {"warnings": own})
-
-    def usage(counts: UsageRecord | None) -> Usage | None:
-        return Usage(**counts) if counts else None
-
-    if "description_key" in row:
-        reply = Reply("answered", row["description"], None, usage(row["description_usage"]))
-        yield row["description_key"], (entry(row["description_cost_usd"]), reply)
-    # The first release took an empty response for an answer, even when nothing showed that a model had run.
-    wrote = row["reply"] or row["thoughts"] or (row["usage"] and row["usage"]["output_tokens"])
-    empty = row["status"] == "answered" and not wrote
-    # A question that the judge failed has its answer all the same.
-    status = "answered" if "judge" in row else row["status"]
-    if status != "failed" and not empty:
-        reply = Reply(
-            status, row["reply"] or "", row["model"], usage(row["usage"]), row["stop_reason"], row["thoughts"]
-        )
-        yield row["key"], (entry(row["cost_usd"]), reply)
-    if (judge := row.get("judge")) and judge["reply"] is not None:
-        # Whatever was wrong with a reply that gave no verdict, it must give none now either.
-        reply = Reply("answered" if judge["verdict"] else "refused", judge["reply"], None, usage(judge["usage"]))
-        yield judge["key"], (entry(judge["cost_usd"], JUDGE), reply)
 
 
 def is_about(row: Row, question: Question) -> bool:

@@ -1,19 +1,19 @@
 """What is left to do: which questions the ledger or the cache has answered."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from apieval.answers.marking import mark, with_mark
 from apieval.client.model import Model
-from apieval.client.server_check import SPOILED, is_spoiled
+from apieval.client.server_check import SPOILED
 from apieval.core.call import Call, Step
 from apieval.core.question import Question
-from apieval.core.records import CacheEntry, Row, key_of
-from apieval.run.pending import PendingQuestion, about, is_about, stored_in
+from apieval.core.records import Row, key_of
+from apieval.run.ledger_replies import LedgerReplies
+from apieval.run.pending import PendingQuestion, about, is_about
 from apieval.run.strategy import strategy_for
-from apieval_providers.contract import Reply
 
 
 @dataclass
@@ -37,6 +37,11 @@ class Plan:
             rows[:] = [row for row in rows if row["id"] not in ids]
         self.pending = [pending for pending in self.pending if pending.question.id not in ids]
 
+    def ask_in_order(self) -> None:
+        """Also the questions that failed before, which otherwise come last."""
+        places = {question.id: place for place, question in self.questions.items()}
+        self.pending.sort(key=lambda pending: places[pending.question.id])
+
 
 def make_plan(
     questions: dict[int, Question],
@@ -51,36 +56,28 @@ def make_plan(
     for row in rows:
         history[row["id"], row["repeat"]].append(row)
 
-    spoiled: set[tuple[str, int]] = set()
-
-    def recall_from(stored: Mapping[str, tuple[CacheEntry, Reply]], call: Call) -> Step | None:
-        # A row keeps only the last of the limits that a truncated call went through.
-        higher = [limit for limit in output_limits if limit > call.max_output_tokens and call.purpose != "verdict"]
-        for limit in reversed([call.max_output_tokens, *higher] if stored else []):
-            if (key := model.key(raised := call._replace(max_output_tokens=limit))) in stored:
-                step = Step(raised, key, *stored[key])
-                if not is_spoiled(model.asked(call), step):
-                    return step
-                spoiled.add((call.question_id, call.repeat))
-        return recall(call)
+    def recall_from(ledger: LedgerReplies, call: Call) -> Step | None:
+        return ledger.recall(call) or recall(call)
 
     failed_before: list[PendingQuestion] = []
     for question in questions.values():
         for repeat in range(repeats):
             pending, earlier = PendingQuestion(question, repeat, strategy), history.get((question.id, repeat), [])
-            call = pending.follow(partial(recall_from, dict(pair for row in earlier for pair in stored_in(row))))
+            call = pending.follow(partial(recall_from, ledger := LedgerReplies(earlier, model, output_limits)))
             last, keys = (earlier[-1], pending.outcome_keys(model)) if earlier else (None, [])
-            if last and key_of(last) not in keys:
-                plan.outdated.append((question.id, key_of(last)))
-            elif last and call and last["status"] != "failed" and (question.id, repeat) in spoiled:
+            # A spoiled row is withdrawn, not listed as outdated: asking again may well lead to the same key.
+            if last and call and ledger.met_spoiled:
                 failed = pending.failed_row(model, SPOILED)
-                plan.withdrawn.append(with_mark(failed, mark(failed)))
-                plan.superseded.append(failed)
+                if last["status"] != "failed" or key_of(last) != key_of(failed):
+                    plan.withdrawn.append(last := with_mark(failed, mark(failed)))
+                plan.superseded.append(last)
+            elif last and key_of(last) not in keys:
+                plan.outdated.append((question.id, key_of(last)))
             elif last and call:
                 plan.superseded.append(last)
             if call:
-                (failed_before if last and last["status"] == "failed" else plan.pending).append(pending)
-            elif not last or last["status"] == "failed" or (key_of(last), last["reply"]) != (keys[-1], pending.reply):
+                (failed_before if earlier and earlier[-1]["status"] == "failed" else plan.pending).append(pending)
+            elif not last or ledger.met_spoiled or not _is_outcome(last, keys[-1], pending.reply):
                 plan.free.append(pending.final_row(model))
             elif is_about(last, question):
                 plan.kept.append(last)
@@ -90,3 +87,7 @@ def make_plan(
     # Questions that fail for good must not stand in the way of the others.
     plan.pending += failed_before
     return plan
+
+
+def _is_outcome(row: Row, key: str, reply: str) -> bool:
+    return row["status"] != "failed" and (key_of(row), row["reply"]) == (key, reply)

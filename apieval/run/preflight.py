@@ -76,7 +76,11 @@ async def checked_plan(
         if model.config.subtitles:
             questions = with_subtitles(questions, earlier, problems)
     plan = make_plan(questions)
-    to_ask = {pending.question.id for pending in plan.pending}
+    if settings.may_stop_early and (plan.kept or plan.free):
+        # No estimate looks past a question that is still out.
+        plan.ask_in_order()
+    # A judge needs no video.
+    to_ask = {one.question.id for one in plan.pending if problems and (call := one.next_call()) and call.segments}
     problems = {name: found for name, found in problems.items() if name in to_ask or not _only_missing(found)}
     if not settings.skip_missing:
         raise_problems([problem for found in problems.values() for problem in found], _SKIP_ADVICE)

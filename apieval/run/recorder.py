@@ -5,7 +5,7 @@ from typing import cast
 from apieval.answers.kind import Mark
 from apieval.answers.marking import mark, with_mark
 from apieval.core.observer import Observer, Progress
-from apieval.core.records import OUTCOMES, Row
+from apieval.core.records import OUTCOMES, Row, key_of
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import distinct_warnings
 from apieval.storage.jsonlog import JsonLog
@@ -31,6 +31,7 @@ class Recorder:
         self.progress = Progress(total=len(run.record["order"]) * run.repeats, labelled=run.labelled)
         self._models: set[str] = set()
         self._said: set[str] = set()
+        self._outdated = set(run.record["outdated"])
         for row, marked in run.rows():
             self._tally(row, marked)
         self.progress.free = self.progress.done
@@ -38,6 +39,9 @@ class Recorder:
     def record(self, row: Row) -> None:
         marked = mark(row)
         self._ledger.append(with_mark(row, marked))
+        # A question can come back to an outdated key, which would hide its new row from whoever reads the ledger.
+        if (again := (row["id"], key_of(row))) in self._outdated:
+            self.run.record["outdated"] = [entry for entry in self.run.record["outdated"] if entry != again]
         # A long run keeps only what scores and forecasts read.
         kept = cast(Row, {name: value for name, value in row.items() if name not in _ONLY_IN_THE_LEDGER})
         self._tally(kept, self.run.add(kept, marked))

@@ -11,6 +11,7 @@ import anyio
 from apieval.client.batch import BatchQueue, Waiting
 from apieval.client.budget import CapReached
 from apieval.client.client import ModelClient
+from apieval.client.server_check import JUDGES_OVERRIDE, OVERRIDE
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
 from apieval.errors import MediaError, in_words
@@ -95,9 +96,11 @@ class Runner:
 
         async with anyio.create_task_group() as watch:
             watch.start_soon(self._rules.watch_for_stall, self._clients)
-            await ask_first(
-                first_calls, client, self._recorder.run, self._read_videos, self._record_answer, self._record_failure
-            )
+            try:
+                run, read = self._recorder.run, self._read_videos
+                await ask_first(first_calls, client, run, read, self._record_answer, self._record_failure)
+            except OSError as error:
+                client.signal.disk_failed(error)
             async with anyio.create_task_group() as tasks:
                 for pending, first in first_calls.items():
                     if pending in self._ended:
@@ -154,7 +157,7 @@ class Runner:
         message = str(error) if names in str(error) else f"{names}: {error}"
         failure = error if isinstance(error, Failure) else Failure(FailureKind.BAD_REQUEST, message)
         if (call := pending.next_call()) and call.purpose == "verdict":
-            failure = replace(failure, message=JUDGE + failure.message)
+            failure = replace(failure, message=JUDGE + failure.message.replace(OVERRIDE, JUDGES_OVERRIDE))
         if not self._rules.ends_the_run(failure):
             self._ended.add(pending)
             self._recorder.record(pending.failed_row(self._client.model, failure.message))

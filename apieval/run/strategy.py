@@ -48,6 +48,15 @@ def verdict_of(question: Question, answer: Step, judged: Step) -> Json | None:
     return read_verdict(judged.reply.text, _as_row(question, answer)) if finished else None
 
 
+def next_verdict(prompt: str, output_limit: int, question: Question, steps: Sequence[Step]) -> Call | None:
+    """An unreadable verdict fails the question for now. A later start finds it stored, and asks once more."""
+    answers, verdicts = by_model(steps)
+    if verdicts and not (verdicts[-1].cached and verdict_of(question, answers[-1], verdicts[-1]) is None):
+        return None
+    tries = verdicts[-1].call.repeat + 1 if verdicts else 0
+    return Call(question.id, prompt, (), output_limit, repeat=tries, purpose="verdict")
+
+
 def looks_first(strategy: str) -> bool:
     """Whether it needs the video for a step of its own."""
     return strategy != "direct"
@@ -88,15 +97,11 @@ def _with_more_room(
 def _then_judged(
     strategy: Strategy, output_limit: int, unparsed: bool, question: Question, steps: Sequence[Step]
 ) -> Call | None:
-    answers, verdicts = by_model(steps)
+    answers, _ = by_model(steps)
     if call := strategy(question, answers):
         return call
-    # An unreadable verdict fails the question for now. A later start finds it stored, and asks once more.
-    if verdicts and not (verdicts[-1].cached and verdict_of(question, answers[-1], verdicts[-1]) is None):
-        return None
-    if prompt := judge_prompt(_as_row(question, answers[-1]), unparsed=unparsed):
-        return Call(question.id, prompt, (), output_limit, repeat=len(verdicts), purpose="verdict")
-    return None
+    prompt = judge_prompt(_as_row(question, answers[-1]), unparsed=unparsed)
+    return next_verdict(prompt, output_limit, question, steps) if prompt else None
 
 
 def _as_row(question: Question, answer: Step) -> Row:

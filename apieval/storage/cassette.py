@@ -58,14 +58,17 @@ class Cassette:
             self.redo: list[Redo] = header["redo"]
             self.judge: JudgeRecord | None = header.get("judge")
             self.videos: dict[str, str] = header["videos"]
-            self._entries: dict[str, CacheEntry] = {replay_key(entry["fields"]): entry for entry in lines[1:]}
+            # Questions that differ only in their subtitles have one replay key.
+            self._own: dict[tuple[str, str], CacheEntry] = {(e["id"], replay_key(e["fields"])): e for e in lines[1:]}
+            self._entries = {key: entry for (_, key), entry in self._own.items()}
         except (KeyError, TypeError, AttributeError):
             raise ApievalError(f"{path} is not a whole cassette. Record it again with --record.") from None
 
     def get(self, fields: Json, question_id: str) -> CacheEntry:
-        if entry := self._entries.get(replay_key(fields)):
+        key = replay_key(fields)
+        if entry := self._own.get((question_id, key)) or self._entries.get(key):
             return entry
-        near = [entry["fields"] for entry in self._entries.values() if entry["id"] == question_id]
+        near = [entry["fields"] for entry in self._own.values() if entry["id"] == question_id]
         gaps = [[n for n, value in fields.items() if n not in NOT_IN_REPLAY_KEY and f.get(n) != value] for f in near]
         if not gaps:
             raise ReplayMiss(f"{self.path} has no response for {question_id}. Record it again with --record.")

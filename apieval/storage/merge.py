@@ -72,6 +72,7 @@ def _shared_facts(run: Run) -> Json:
         "--task, --level, --limit, --seed or --repeats differs": run.record["selection_sha256"],
         "the number of shards differs": _shard_of(run)[1],
         "--judge differs": run.record.get("judge"),
+        "--replay differs": run.record.get("replay"),
         "--redo differs": [step["max_output_tokens"] for step in run.record["redo"]],
     }
 

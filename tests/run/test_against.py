@@ -1,5 +1,6 @@
 """`run --against` through the command: it stops at a sure verdict, and wastes nothing."""
 
+import json
 import re
 import shutil
 from collections import Counter
@@ -12,6 +13,7 @@ from apieval.core.question import Question, Segment
 from apieval.run.selection import fair_order
 from tests import clips
 from tests.conftest import PRICE
+from tests.fake.core import error
 
 COUNT = 300
 
@@ -92,3 +94,13 @@ def test_an_even_order_favours_no_video_whatever_its_tasks():
     for seed in range(600):
         early.update(list(dict.fromkeys(q.video for q in fair_order(questions, seed, evenly=True)))[:5])
     assert all(110 < early[str(video)] < 190 for video in range(20))
+
+
+def test_a_failed_question_does_not_make_the_same_command_buy_the_rest(ask, fake):
+    first = json.loads(Path("base/run.json").read_text())["order"][0][0]
+    text = next(row["question"] for row in clips.read_lines(Path("base/ledger.jsonl")) if row["id"] == first)
+    fake.fault = lambda seen: error(400) if text in seen.text else None
+    flags = ["--against", "base", "--concurrency", 2]
+    assert ask("weak", *flags, expect=None).json["against"]["verdict"] == "worse"
+    assert ask("weak", *flags, expect=None).json["against"]["verdict"] == "worse"
+    assert len(fake.served) < 200

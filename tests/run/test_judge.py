@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -183,3 +184,42 @@ def test_only_a_run_that_the_first_release_would_misread_has_format_2(judged, ru
 def test_shards_of_different_judges_are_not_merged(judged, cli):
     folders = [judged("--shard", f"{index}/2", judge=judge).folder for index, judge in enumerate(["grader", "other"])]
     assert "--judge differs" in cli("merge", *folders, "--out", "all", expect=2).err
+
+
+def name_a_local_judge(fake, more=""):
+    table = f'[models.mine]\nprovider = "local"\nbase_url = "{fake.base_url("local")}"\nrevision = "v1"\n{more}'
+    Path("apieval.toml").write_text(table)
+
+
+def test_the_ledger_alone_keeps_a_local_judges_verdicts(judged, fake):
+    name_a_local_judge(fake)
+    judged("--frames", 16, "--size", "224x224", judge="mine")
+    shutil.rmtree("cache/responses")
+    assert judged("--frames", 16, "--size", "224x224", judge="mine").json["counts"]["correct"] == 4
+    assert len(to_judges(fake)) == 2
+
+
+def test_a_fault_of_the_judges_server_names_an_override_that_works(judged, fake):
+    fake.model = lambda seen: answers_and_judges(seen) if seen.pictures else "\\nyes"
+    name_a_local_judge(fake)
+    assert "trust_server = true" in judged(judge="mine", expect=2).err
+    name_a_local_judge(fake, "trust_server = true")
+    assert "The judge: The server leaves" in judged(judge="mine", expect=None).err
+
+
+def test_judging_needs_no_video(run, judged, fake):
+    flags = ["--out", "run", *PRICE]
+    run(*flags, benchmark=(table := write_mixed()))
+    for video in Path().glob("*.mp4"):
+        video.unlink()
+    assert run(*flags, "--judge", "grader", benchmark=table).json["counts"]["correct"] == 4
+
+
+def test_a_verdict_from_a_second_try_is_kept_by_the_ledger_alone(judged, fake):
+    fake.model = lambda seen: answers_and_judges(seen) if seen.pictures else "I would rather not say."
+    judged("--out", "first", expect=3)
+    fake.model = answers_and_judges
+    judged("--out", "second")
+    shutil.rmtree("cache/responses")
+    assert judged("--out", "second").json["counts"]["correct"] == 4
+    assert len(to_judges(fake)) == 4

@@ -108,3 +108,21 @@ def test_the_demo_replays_a_real_model(cli):
         "direction": 50,
         "sequence": 0,
     }
+
+
+def test_questions_that_differ_only_in_their_subtitles_keep_their_own_replies(run, cli, fake):
+    clips.make(Path("0.mp4"))
+    for word in ("up", "down"):
+        Path(f"{word}.srt").write_text(f"1\n00:00:00,000 --> 00:00:09,000\nGoing {word}.\n")
+    row = {"video": "0.mp4", "question": "Which way?", "candidates": ["up", "down"]}
+    table = clips.write_lines(Path("q.jsonl"), [row | {"subtitles": f"{w}.srt", "answer": w} for w in ("up", "down")])
+    fake.model = lambda seen: "A" if "Going up" in seen.text else "B"
+    assert run("--subtitles", "--record", "tape.jsonl", benchmark=table).json["micro"] == 100
+    assert cli("run", "--benchmark", table, "--replay", "tape.jsonl", "--json").json["micro"] == 100
+
+
+def test_a_replayed_shard_is_not_merged_with_a_live_one(run, cli, questions):
+    live = run("--shard", "0/2").folder
+    run("--shard", "1/2", "--record", "tape.jsonl")
+    cli("run", "--benchmark", questions, "--replay", "tape.jsonl", "--out", "replayed")
+    assert "--replay" in cli("merge", live, "replayed", "--out", "whole", expect=2).err

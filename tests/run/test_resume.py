@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import time
 from collections import Counter
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from apieval.storage.jsonlog import JsonLog
 from tests import clips
 from tests.conftest import PRICE, wait_until
+from tests.fake.core import Said, error
 
 
 def test_twenty_kills_repeat_only_what_was_in_flight(run, spawn, aimed, fake, many_questions):
@@ -125,3 +127,14 @@ def test_the_cache_shows_its_size_and_is_pruned(run, cli, fake, tmp_path):
     assert sizes("prune", "--responses", "--older-than", 1)["responses"] == 12
     assert sizes("prune", "--responses")["responses"] == 0
     assert (tmp_path / "own/responses/notes.txt").exists()
+
+
+def test_an_answer_counts_even_if_its_key_was_outdated_at_the_start(run, fake, cli):
+    fake.model = lambda seen: Said("A", 1, 150)
+    run("--limit", 1, "--max-output-tokens", 100, "--out", "run")
+    redo = ["--limit", 2, "--max-output-tokens", 200, "--redo", "truncated", "--out", "run"]
+    fake.fault = lambda seen: error(400) if seen.limit == 200 else None
+    run(*redo, expect=3)
+    fake.fault = lambda seen: None
+    shutil.rmtree("cache/responses")
+    assert run(*redo).json["counts"] == cli("score", "run", "--json", expect=None).json["counts"]

@@ -1,5 +1,6 @@
 """A run finds what a local server spoils from the replies to its own questions, and serves no spoiled answer again."""
 
+import errno
 import json
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from apieval.client import server_check
 from apieval.client.server_check import ServerCheck
 from apieval.run import evaluate, preflight
+from apieval.run.recorder import Recorder
 from tests import clips
 from tests.fake.chat import THOUGHTS
 from tests.fake.core import Said, error
@@ -216,3 +218,53 @@ def test_a_rule_gives_each_clip_its_rate_and_keeps_the_answers_at_the_default_ra
 @pytest.mark.parametrize("rule", ["6", "30:0,1", "30:6", "30:6,"])
 def test_a_bad_rule_is_refused(ask, rule):
     assert "write it like 30:6,300:2,1" in ask("vllm", "--fps-rule", rule, expect=2).err
+
+
+@pytest.mark.parametrize("words", [["--strategy", "describe-first"], ["--judge", "local/fake/vlm", "--judge-unparsed"]])
+def test_spoiled_answers_that_come_out_the_same_again_count_in_the_ledger_too(ask, fake, cli, words):
+    fake.model = lambda seen: "B" if "It sinks." in seen.text and "notes" not in seen.text else "It sinks."
+    ask("plain", "--trust-server", *words, keeps_pictures=0)
+    again = ask("plain", *words)
+    scored = cli("score", again.folder, "--json", expect=None).json
+    assert again.json["counts"] == scored["counts"] and scored["counts"]["answered"] == 4
+
+
+def test_a_sound_answer_from_the_cache_replaces_a_spoiled_one_of_the_same_words(ask, fake):
+    fake.model = lambda seen: "A"
+    ask("plain", "--trust-server", "--out", "first", keeps_pictures=0)
+    ask("plain", "--out", "second")
+    rows = ask("plain", "--out", "first").rows
+    assert not fake.served and not any(row.get("warnings") for row in rows[-4:])
+
+
+def test_a_fault_takes_no_earlier_answer_out_of_the_cache(ask, fake, uneven, monkeypatch, tmp_path):
+    ask("plain", "--out", "first")
+    longest = next(row for row in clips.read_lines(tmp_path / "first/ledger.jsonl") if row["media"]["frames"] == 20)
+    next((tmp_path / "cache").glob(f"responses/*/{longest['key']}.json")).unlink()
+    monkeypatch.setattr(preflight, "READ_AT_ONCE_BYTES", 0)
+    (tmp_path / "cache/videos").unlink()
+    ask("plain", keeps_pictures=0, expect=2)
+    ask("plain")
+    assert len(fake.served) == 1
+
+
+def test_a_full_disk_at_the_first_answers_is_an_ordinary_stop(ask, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Recorder, "record", full)
+    assert ask("vllm", expect=3).json["stopped"]["cause"] == "disk"
+
+
+@pytest.mark.parametrize("flag", ["--system", "--subtitles"])
+def test_other_text_does_not_pass_for_frames(run, fake, tmp_path, flag):
+    words = "Look at every frame with care. " * 12
+    (tmp_path / "0.srt").write_text(f"1\n00:00:00,000 --> 00:00:09,000\n{words}\n")
+    clips.make(tmp_path / "0.mp4", size=(224, 168))
+    row = {"video": "0.mp4", "subtitles": "0.srt", "question": "?", "candidates": ["a", "b"], "answer": "a"}
+    table = clips.write_lines(tmp_path / "q.jsonl", [row])
+    flags = ["--frames", 4, flag, *[words] * (flag == "--system")]
+    fake.server, fake.flags = "plain", {"keeps_pictures": 0}
+    assert "does not see" in run(*flags, provider="local", benchmark=table, expect=2).err
+    fake.flags = {}
+    run(*flags, provider="local", benchmark=table)
