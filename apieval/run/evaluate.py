@@ -178,7 +178,7 @@ async def evaluate(
             signal.disk_failed(error)
         left = [one for one in plan.pending if not recorder.has_outcome(one.question.id, one.repeat)]
         # A video that proved damaged has nothing to estimate.
-        left = [one for one in left if all(map(videos.opens, one.question.segments))]
+        left = [one for one in left if (call := one.next_call()) and all(map(videos.opens, call.segments))]
         remaining = forecast(left, marked, 0, model, videos, tariffs, budget)
         verdict = against.standing() if against else None
         return Result(*_scored(out, marked, plan), at_start, remaining, signal.stopped, out, verdict)
