@@ -91,16 +91,20 @@ class Columns:
         if self._spec.adapter or not self._header:
             return
         known = {*self._header, *self._mapped}.difference(self._hidden)
-        if absent := [name for name in required if name not in known]:
-            names, flags = " or ".join(f"`{n}`" for n in absent), " ".join(f"--column {n}=NAME" for n in absent)
-            raise ApievalError(f"{self._source} has no column {names}. {has} Say which to use: {flags}")
         alike = [
             name for key, name in self._header.items() if _LOOKS_LIKE_OPTIONS.fullmatch(key) and name not in listed
         ]
-        if (len(alike) > 1 or len("".join(alike)) > 2) and not ({"candidates", "kind"} & known or self._spec.kind):
+        unsaid = not ({"candidates", "kind"} & known or self._spec.kind)
+        has_options = unsaid and (len(alike) > 1 or len("".join(alike)) > 2)
+        candidates = f'--column "candidates={",".join(alike)}"'
+        if absent := [name for name in required if name not in known]:
+            names, flags = " or ".join(f"`{n}`" for n in absent), " ".join(f"--column {n}=NAME" for n in absent)
+            more = f" {candidates}" if has_options else ""
+            raise ApievalError(f"{self._source} has no column {names}. {has} Say which to use: {flags}{more}")
+        if has_options:
             raise ApievalError(
                 f"{self._source} has no column `candidates`, but seems to have options. If so, add "
-                f'--column "candidates={",".join(alike)}". If not, add a column `kind` that says what is asked.'
+                f"{candidates}. If not, add a column `kind` that says what is asked."
             )
 
     def row(self, value: Any) -> tuple[InputRow, dict[str, str], dict[str, str]]:

@@ -15,10 +15,10 @@ import platformdirs
 
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import Reading
-from apieval.benchmarks import plugins
 from apieval.benchmarks.columns import expected_names, from_flags
 from apieval.benchmarks.finder import Finder
 from apieval.benchmarks.layouts import LAYOUTS
+from apieval.benchmarks.names import did_you_mean, installed
 from apieval.benchmarks.questions import QuestionReader
 from apieval.benchmarks.spec import BUILT_IN, EVERY_TASK, Spec, described
 from apieval.benchmarks.tables import Rows, read_table
@@ -57,8 +57,10 @@ def load(
             raise ApievalError(f"{flag} {folder} is not a folder.{hint}")
     path = Path(benchmark).expanduser()
     if not ((spec := described(benchmark)) or os.path.isfile(path)):  # noqa: PTH113
-        names = ", ".join([*BUILT_IN, *plugins.names()])
-        raise ApievalError(f"--benchmark {benchmark} is not {names} or an existing question file.")
+        raise ApievalError(
+            f"--benchmark {benchmark} is not a benchmark's name or an existing question file.{did_you_mean(benchmark)}"
+            f"\nGive the path of your questions, or one of {', '.join(installed())}."
+        )
     split = (spec or Spec(path.stem)).split_named(split)
     if spec is None:
         spec = _as_flags_say(Spec(path.stem), column, answers)
@@ -96,7 +98,8 @@ def usual_folder(spec: Spec) -> Path:
         return found
     raise ApievalError(
         f"No {spec.name} data in ./{places[0]} or {places[1]}. Give its folder as --data, or get it:\n"
-        f"  apieval data fetch {spec.name}"
+        f"  apieval data fetch {spec.name}\n"
+        "For another benchmark or your own questions, give --benchmark."
     )
 
 

@@ -1,9 +1,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from apieval.benchmarks import plugins
 from apieval.benchmarks.catalogue import Listed, listed
-from apieval.benchmarks.spec import BUILT_IN, described
+from apieval.benchmarks.names import did_you_mean, installed
+from apieval.benchmarks.spec import described
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, show, show_json
 from apieval.errors import ApievalError
@@ -18,11 +18,11 @@ def benchmarks(name: str | None = None, /, *, json: JsonFlag = False) -> int:
     Args:
         name: Show this one's tasks, splits and default settings.
     """
-    names, found = list(dict.fromkeys([*BUILT_IN, *plugins.names()])), []
+    names, found = installed(), []
     for one in [name] if name else names:
         try:
             if (spec := described(one)) is None:
-                raise ApievalError(f"There is no benchmark {one}. Choose from {', '.join(names)}.")
+                raise ApievalError(f"There is no benchmark {one}.{did_you_mean(one)} Choose from {', '.join(names)}.")
             found.append(listed(spec, one))
         except ApievalError as error:
             if name:

@@ -47,20 +47,21 @@ def compare(
         show_json(comparison.to_json() | ({"gate": rounded(asdict(verdict))} if verdict else {}))
     else:
         show(f"A: {a}\nB: {b}")
-        _show_comparison(comparison, runs[0].metrics[0].name, REPLIES_FROM not in runs[0].record["settings"])
+        _show_comparison(comparison, runs[0])
     return _close_gate(verdict, *runs) if verdict else OK
 
 
-def _show_comparison(comparison: pairing.Comparison, headline: str, settings_known: bool) -> None:
+def _show_comparison(comparison: pairing.Comparison, a: MarkedRun) -> None:
+    headline, settings_known = a.metrics[0].name, REPLIES_FROM not in a.record["settings"]
     for name, (first, second) in comparison.settings.items():
         show(f"  {name}: {'differs' if 'prompts' in name else f'{first} in A, {second} in B'}")
     show("" if comparison.settings or not settings_known else "  The settings are the same.\n")
-    show_table(comparison_table(comparison))
+    show_table(comparison_table(comparison, a.record))
     if headline not in ("macro", "micro") and (found := comparison.headline):
         figures = f"{found.a:.2f} in A and {found.b:.2f} in B, {found.difference:+.2f} ({span(found.low, found.high)})"
         show(f"Headline: {headline} {figures}, {_p(found.p_value)}")
     for side, ids in zip("AB", comparison.flipped.values(), strict=True):
-        show(f"Right only in {side} ({len(ids)}): {_some(ids)}")
+        show(f"Right only in {side} ({len(ids)}): {_some(sorted(ids, key=natural_order))}")
     if comparison.biased_ratio:
         show("")
         show_table(biased_ratio_table(comparison.biased_ratio))

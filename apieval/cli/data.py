@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import App, Group, Parameter
 
+from apieval.benchmarks.names import did_you_mean
 from apieval.benchmarks.spec import BUILT_IN, built_in, described
 from apieval.benchmarks.task_names import tasks_named
 from apieval.cli.counter import WorkCounter
@@ -56,7 +57,8 @@ def fetch(
 
     if not ((spec := described(benchmark)) and spec.source):
         names = [name for name in BUILT_IN if (found := built_in(name)) and found.source]
-        raise ApievalError(f"There is no download for {benchmark}. Choose from {', '.join(names)}.")
+        hint = "" if spec else did_you_mean(benchmark)
+        raise ApievalError(f"There is no download for {benchmark}.{hint} Choose from {', '.join(names)}.")
     if task and annotations_only:
         raise ApievalError("--task chooses videos, and --annotations-only gets none. Leave one out.")
     aliases = {name: own.aliases for name, own in spec.of_split(None).tasks.items()}

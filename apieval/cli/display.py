@@ -99,7 +99,7 @@ class Display(Observer):
             parts.append(f"{100 * progress.points / progress.scored:.1f}% right")
         if progress.spent_usd is not None:
             parts.append(f"{usd(progress.spent_usd)} spent")
-        parts.append(f"{progress.retries} retries")
+        parts.append(f"{progress.retries} {'retry' if progress.retries == 1 else 'retries'}")
         if progress.failed:
             parts.append(f"{progress.failed} failed")
         asked, elapsed = progress.done - progress.free, time.monotonic() - self._started

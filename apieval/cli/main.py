@@ -82,7 +82,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _spelt_out(words: list[str]) -> list[str]:
-    """The short forms that people type: `--serve vllm`, a bare `--fail-if-worse`, and `show ID --dry-run`."""
+    """The short forms that people type: `help run`, `--serve vllm`, a bare `--fail-if-worse`, `show ID --dry-run`."""
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
     if words[:1] == ["show"] and "--dry-run" in words:
         words = ["run", "--show", *words[1:]]
     spelt = []

@@ -113,6 +113,9 @@ def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
         say(f"Left to ask: {to_ask}, for about {usd(left.likely_usd)} {basis}. To go on:")
         say(f"  {command_line(given | {'max_cost': _cap_to_finish(result, settings)})}")
     elif stop.cause != "setup":
+        # With no answer there is no table, whose last line says this.
+        if (unknown := result.score.unknown_usd) and not any(task.scored for task in result.score.tasks.values()):
+            say(f"{spent(left.spent_usd and left.spent_usd - unknown, unknown)}.")
         say(f"Left to ask: {to_ask}. To go on:\n  {command_line(given)}")
 
 

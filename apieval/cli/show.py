@@ -122,7 +122,9 @@ def _reading(row: Row, mark: Mark) -> Iterator[str]:
     elif mark.prediction is None:
         yield "No answer could be read from the reply."
     else:
-        yield f"Read as: {answer(mark.prediction)}" + (f", by the rule `{mark.rule}`" if mark.rule else "")
+        yield f"Read as: {answer(mark.prediction)}"
+        if mark.rule:
+            yield "Decided by the judge" if mark.rule == "judge" else f"Found by the rule `{mark.rule}`"
     if row["gold"] is None:
         yield "Not scored: the right answer is not public."
         return

@@ -62,8 +62,12 @@ def status(
     )
     show(f"{done:,} done, {counts['failed']:,} failed, {counts['not_attempted']:,} to go")
     cap = "no cap" if found.record["max_cost"] is None else f"cap {usd(found.record['max_cost'])}"
-    so_far = spent(None if journal.unpriced else journal.known, journal.uncertain)
-    show(f"{so_far}, reserved {usd(money['reserved_usd'])}, {cap}")
+    known = None if journal.unpriced else journal.known
+    if jobs or state == "running":
+        show(f"{spent(known, journal.uncertain)}, reserved {usd(money['reserved_usd'])}, {cap}")
+    else:
+        # No reply can come any more to the requests that a killed run had sent.
+        show(f"{spent(known, journal.committed - journal.known)}, {cap}")
     if result.macro is not None:
         caveat = "" if result.complete else " (not a complete result)"
         show(f"Macro {percent(result.macro)}, micro {percent(result.micro)}{caveat}")

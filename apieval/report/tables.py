@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import TypeVar
 
 from apieval.benchmarks.spec import spec_of
 from apieval.core.cells import NUMBER
@@ -14,6 +15,8 @@ from apieval.scoring.compare import BiasedRatio, Comparison, Paired, Share
 from apieval.scoring.marked_run import metrics_of
 from apieval.scoring.score import Score, TaskScore
 from apieval.text import p_value, percent, plural, span, spent
+
+T = TypeVar("T")
 
 _NOT_A_CHOICE = ("unparsed", "truncated", "refused", "failed", "not_attempted")
 _SAME = "same if reversed"
@@ -44,19 +47,19 @@ def chance(value: float | None) -> str:
 def score_table(score: Score, record: RunRecord, *, flat: bool = False) -> Table:
     levels = levels_of(score, record)
     if not score.labelled:
-        tasks = _in_described_order(score, record)
+        tasks = _in_described_order(score.tasks, record)
         rows = [[name, str(task.scored), str(task.total)] for name, task in tasks.items()]
         table = Table(["task", "done", "questions"], rows)
     else:
         table = _by_level(score, levels) if levels and not flat else _by_task(score, record, flat)
-    table.notes = [*_summary_lines(score, bool(levels)), *score.notes]
+    table.notes = [*_summary_lines(score, record, bool(levels)), *score.notes]
     return table
 
 
-def _in_described_order(score: Score, record: RunRecord) -> dict[str, TaskScore]:
+def _in_described_order(tasks: dict[str, T], record: RunRecord) -> dict[str, T]:
     spec = spec_of(record["benchmark"])
     names = dict.fromkeys([*spec.tasks, *(name for split in spec.splits.values() for name in split.counts)])
-    return {name: score.tasks[name] for name in names if name in score.tasks} | score.tasks
+    return {name: tasks[name] for name in names if name in tasks} | tasks
 
 
 def _own_names(record: RunRecord) -> dict[str, str]:
@@ -67,7 +70,7 @@ def _own_names(record: RunRecord) -> dict[str, str]:
 
 def _by_task(score: Score, record: RunRecord, flat: bool) -> Table:
     """Unless `flat`, a mean that has two names is shown once."""
-    usual, by_name = _own_names(record), _in_described_order(score, record)
+    usual, by_name = _own_names(record), _in_described_order(score.tasks, record)
     repeated = {*usual.values(), *(["macro", "micro"] if usual and len(record["full_counts"]) == 1 else [])}
     sequences = any(task.om is not None for task in score.tasks.values())
     extra = ["PM", "LM", "OM"] if sequences else []
@@ -119,7 +122,7 @@ def tag_table(score: Score, record: RunRecord, tag: str) -> Table:
     values = sorted(score.by_tag.get(tag, {}).items(), key=lambda item: _natural_order(item[0]))
     rows = [[value, str(found.total), percent(found.value), span(found.low, found.high)] for value, found in values]
     numbers = _by_name(("low", "high"), [[percent(found.low), percent(found.high)] for _, found in values])
-    notes = [*_summary_lines(score, False), *score.notes]
+    notes = [*_summary_lines(score, record, False), *score.notes]
     if values and (without := sum(t.total for t in score.tasks.values()) - sum(found.total for _, found in values)):
         notes.insert(0, f"Not shown: {plural(without, 'question')} with no {tag}.")
     return Table([tag, "total", label, "95% interval"], rows, notes=notes, numbers=numbers)
@@ -147,7 +150,7 @@ def _by_level(score: Score, levels: Mapping[str, list[TaskScore | None]]) -> Tab
     return Table(["task", "L1 EM", "95%", "chance", "L2 EM", "95%", "chance"], rows)
 
 
-def _summary_lines(score: Score, by_level: bool) -> list[str]:
+def _summary_lines(score: Score, record: RunRecord, by_level: bool) -> list[str]:
     lines = []
     if score.intervals and by_level:
         mean = score.intervals["macro"]
@@ -155,32 +158,35 @@ def _summary_lines(score: Score, by_level: bool) -> list[str]:
     if (headline := score.headline) and headline.name != "macro":
         lines.append(f"Headline: {headline.name} {percent(headline.value)} ({span(headline.low, headline.high)})")
     if score.metrics and _has_partial_credit(score):
-        lines.append("A score is a mean with partial credit. Only an answer with full credit counts as correct.")
+        lines.append(
+            "A score is a mean with partial credit. Correct means full credit, or a span's IoU of 0.5 or more."
+        )
     if found := score.estimate:
         macro, micro = (f"{percent(i.value)} ({span(i.low, i.high)})" for i in (found.macro, found.micro))
         basis = f"from {found.questions:,} of these tasks' {found.of:,} questions"
         own = found.headline if found.headline not in (found.macro, found.micro) else None
         first = f"headline {percent(own.value)} ({span(own.low, own.high)}), " if own else ""
         lines.append(f"Estimate, not a result, {basis}: {first}macro {macro}, micro {micro}")
+        if sum(task.scored for task in score.tasks.values()) // record["repeats"] > found.questions:
+            lines.append("It leaves out answers that came ahead of their turn, since those are not a random sample.")
     counts = ", ".join(f"{score.counts[name]} {name.replace('_', ' ')}" for name in _NOT_A_CHOICE)
     lines.append(
         counts + ("" if score.cost_usd is None else f". {spent(score.cost_usd - score.unknown_usd, score.unknown_usd)}")
     )
     if score.parser_disagreements is not None and (score.parser_disagreements or score.parser == "strict"):
-        lines.append(
-            f"Read by the {score.parser} parser; the two parsers disagree on {score.parser_disagreements} answers."
-        )
+        answers = plural(score.parser_disagreements, "answer")
+        lines.append(f"Read by the {score.parser} parser; the two parsers disagree on {answers}.")
     return lines
 
 
-def comparison_table(comparison: Comparison) -> Table:
+def comparison_table(comparison: Comparison, record: RunRecord) -> Table:
     def row(name: str, paired: Paired) -> list[str]:
         scores = [percent(paired.a), percent(paired.b), f"{paired.difference:+.2f}"]
         return [name, str(paired.questions), *scores, span(paired.low, paired.high), p_value(paired.p_value)]
 
     return Table(
         ["task", "n", "A", "B", "B-A", "95% interval", "p"],
-        [row(name, paired) for name, paired in comparison.tasks.items()],
+        [row(name, paired) for name, paired in _in_described_order(comparison.tasks, record).items()],
         [row("macro", comparison.macro), row("micro", comparison.micro)],
         ["The p-values of single tasks are not corrected for their number."],
     )

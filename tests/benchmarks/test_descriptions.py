@@ -89,7 +89,7 @@ def test_an_installed_package_adds_a_benchmark(monkeypatch):
     assert (benchmark.name, [q.tags["Room"] for q in benchmark.questions]) == ("kitchen", ["hall", "yard"])
     with pytest.raises(ApievalError, match="plug-in for the benchmark broken is broken"):
         load("broken")
-    with pytest.raises(ApievalError, match="broken, kitchen or an existing"):
+    with pytest.raises(ApievalError, match=r"Did you mean kitchen\?\n.* broken, kitchen\."):
         load("kitchn")
 
 
