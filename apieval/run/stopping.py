@@ -64,7 +64,7 @@ class StopRules:
             advice = "Raise --max-cost, or lower --max-output-tokens."
             self._signal.stop("cap", f"A cap of {usd(cap)} is too small for one request. {need}. {advice}")
         else:
-            self._signal.stop("cap", f"The cap of {usd(cap)} is reached. {need}, and {usd(left)} is left.")
+            self._signal.stop("cap", f"The cap of {usd(cap)} is reached. {need}, more than the {usd(left)} left.")
 
     async def watch_for_stall(self, clients: Sequence[ModelClient]) -> None:
         """A model may have nothing to do while the other works, so all must be silent."""

@@ -115,6 +115,8 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
         n: value for n, metric in every.items() if questions and (value := metrics.measure(run, metric, questions))
     }
     chances = {name: task.chance for name, task in tasks.items() if task.chance is not None}
+    if any(task.scored and task.chance is None for task in tasks.values()):
+        chances = {}
     partial = not finished or any(size < record["full_counts"][task] for task, size in sizes.items())
     headline = run.metrics[0].name
     return Score(
@@ -153,7 +155,9 @@ def _task_score(run: MarkedRun, task: str) -> TaskScore:
     total, correct = len(run.tasks[task]) * run.repeats, sum(marked.mark.correct for marked in scored)
     if not run.labelled:
         return TaskScore(0, total, len(scored))
-    by_chance = _mean([KINDS[row["kind"]].chance(row) for row, _ in scored])
+    guesses = [KINDS[row["kind"]].chance(row) for row, _ in scored]
+    # The chance of the choices alone is no baseline for a score that also covers open questions.
+    by_chance = None if None in guesses else _mean(guesses)
     result = TaskScore(correct, total, len(scored), chance=by_chance)
     if len(scored) < total or not (interval := metrics.measure(run, MICRO, run.tasks[task])):
         return result

@@ -95,9 +95,7 @@ class Run:
             self.path = self.path.parent
         if (record := read_record(self.path)) is None:
             inside = sorted(str(found.parent) for found in self.path.glob(f"*/{RECORD}"))[:10]
-            hint = (
-                f" Runs in it: {', '.join(inside)}" if inside else " Runs are kept under runs/ unless --out is given."
-            )
+            hint = f" Runs in it: {', '.join(inside)}" if inside else " `apieval ls` lists the runs under runs/."
             raise ApievalError(f"{self.path} is not a run's folder: it has no {RECORD}.{hint}")
         self.record: RunRecord = record
 

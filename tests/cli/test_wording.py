@@ -58,3 +58,11 @@ def test_a_run_without_an_answer_says_what_it_may_have_spent(cli, aimed, fake):
     fake.fault = lambda seen: "dropped"
     said = cli("run", *aimed(), "--max-cost", 1, "--attempts", 1, expect=3).err
     assert "more for requests whose bill is unknown" in said
+
+
+def test_a_mix_with_open_questions_has_no_chance(cli):
+    choice = {"candidates": ["cup", "pen"], "answer": "cup"}
+    rows = [{"id": "a", "task": "choice", **choice}, {"id": "b", **choice}, {"id": "c", "answer": 3}]
+    saved(cli, "run", rows, {"a": "A", "b": "A", "c": "3"})
+    found = cli("score", "run", "--json").json
+    assert (found["chance"], found["tasks"]["choice"]["chance"], found["tasks"]["mine"]["chance"]) == (None, 50, None)
