@@ -1,6 +1,9 @@
 """SmolVLM-256M as a function in this process, as a training loop would score its checkpoint."""
 
+from pathlib import Path
+
 import pytest
+from huggingface_hub import try_to_load_from_cache
 
 import apieval
 from apieval.cli.demo import MODEL
@@ -10,8 +13,12 @@ pytestmark = pytest.mark.timeout(1200)
 
 def test_the_model_in_this_process_gets_the_colours_right():
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    processor = transformers.AutoProcessor.from_pretrained(MODEL, do_image_splitting=False)
-    model = transformers.AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.float32)
+    # Tests reach only loopback, so this one cannot download the weights.
+    if not isinstance(weights := try_to_load_from_cache(MODEL, "model.safetensors"), str):
+        pytest.skip("run `apieval demo` first, which downloads the weights")
+    folder = Path(weights).parent
+    processor = transformers.AutoProcessor.from_pretrained(folder, do_image_splitting=False)
+    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     gradients = []
 
     def answer(request):
