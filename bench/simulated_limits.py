@@ -11,7 +11,9 @@ from apieval.client.throttle import Throttle
 SLOTS, REPLY_S, REFUSAL_S, SENDING_S = 32, 0.5, 0.02, 0.003
 
 
-def simulate(limit: Any, count: int, advice: Callable[[float], float | None] = lambda _: None) -> tuple[float, float]:
+def simulate(
+    limit: Any, count: int, advice: Callable[[float], float | None] = lambda _: None, refusal_s: float = REFUSAL_S
+) -> tuple[float, float]:
     """The seconds that `count` answers take, and the share of requests that are refused."""
     throttle, dice, now = Throttle(), random.Random(1), 0.0
     out: list[tuple[float, float, float]] = []
@@ -27,7 +29,7 @@ def simulate(limit: Any, count: int, advice: Callable[[float], float | None] = l
         elif due <= now:
             throttle.sent(now)
             wait = limit.wait(now)
-            heapq.heappush(out, (now + (REFUSAL_S if wait else REPLY_S * dice.uniform(0.8, 1.2)), now, wait))
+            heapq.heappush(out, (now + (refusal_s if wait else REPLY_S * dice.uniform(0.8, 1.2)), now, wait))
             now += SENDING_S
         else:
             now = min(due, now + 1)

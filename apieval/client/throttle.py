@@ -76,7 +76,7 @@ class Throttle:
         # Counting from when it was due keeps late wake-ups from lowering the rate.
         due = self.next_at(now)
         self._last_sent = due if 0 <= now - due < 0.02 else now
-        self._noise.sent()
+        self._noise.sent(now)
         self._accepted += 1
         self._since_refusal += 1
         self._share_refused *= _MEMORY
@@ -91,7 +91,7 @@ class Throttle:
 
     def refused(self, sent_at: float, now: float, wait_s: float | None) -> None:
         self._accepted = max(0, self._accepted - 1)
-        if wait_s is None and self._noise.explains(now):
+        if wait_s is None and self._noise.explains(sent_at, now):
             return
         rate = self.rate(now)
         # Neither says anything new about the rate: a request that left before the last refusal came back,

@@ -75,8 +75,8 @@ def random_refusals(rig: Rig) -> Iterator[Measure]:
         require_same_work(workload, trial)
         spans.append(max(seen.answered for seen in trial.log) - min(seen.arrived for seen in trial.log))
     slowdowns = [span / spans[0] for span in spans[1:]]
-    detail = f"median of {', '.join(f'{slowdown:.1f}' for slowdown in slowdowns)}"
-    yield Measure("Slowdown with 30% refused at random", median(slowdowns), "at most", 3, detail=detail)
+    detail = f"the worst of {', '.join(f'{slowdown:.1f}' for slowdown in slowdowns)}"
+    yield Measure("Slowdown with 30% refused at random", max(slowdowns), "at most", 3, detail=detail)
 
 
 def unseen_limits(_: Rig) -> Iterator[Measure]:

@@ -76,11 +76,14 @@ def test_refusals_that_come_at_any_rate_do_not_slow_a_run_for_ever(seed):
     assert late > max(300, 0.7 * early)
 
 
+# A slow refusal lets a whole burst leave before the first comes back.
+@pytest.mark.parametrize("refusal_s", [0.02, 0.15])
 @pytest.mark.parametrize("share", [0.05, 0.1, 0.3])
-def test_refusals_at_random_cost_little_time(share):
+def test_refusals_at_random_cost_little_time(share, refusal_s):
     unrefused, _ = simulated_limits.simulate(AtRandom(0), 160)
-    slowdowns = sorted(simulated_limits.simulate(AtRandom(share, seed), 160)[0] / unrefused for seed in range(40))
-    assert slowdowns[35] < 3
+    seconds = [simulated_limits.simulate(AtRandom(share, seed), 160, refusal_s=refusal_s)[0] for seed in range(100)]
+    assert sorted(seconds)[95] < 3 * unrefused
+    assert max(seconds) < 10 * unrefused
 
 
 def test_a_real_limit_is_found_again_after_a_spell_of_random_refusals():
