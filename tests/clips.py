@@ -41,6 +41,8 @@ def make(path, clip=1, seconds=2, rate=10, size=(64, 48), codec=None, options=No
     tick = Fraction(1, 100 if times else rate)
     with av.open(str(path), "w", format={".mp4": "mp4"}.get(suffix)) as output:
         defaults = {"g": str(2 * rate), "bf": "2", "b_strategy": "0", "threads": "1", "x265-params": "log-level=none"}
+        # The same clip is then always the same bytes.
+        defaults["x264-params"] = "cpu-independent=1"
         stream = output.add_stream(codec, rate=rate, options=defaults | (options or {}))
         stream.width, stream.height = size
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", tick
