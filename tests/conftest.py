@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import certifi
 import pytest
 from hypothesis import settings
 
@@ -33,6 +34,16 @@ def needed(variable, what):
 @pytest.fixture(scope="session")
 def shared_data():
     return needed("APIEVAL_TEST_DATA", "a folder of real annotations, clips and responses (see docs/contributing.md)")
+
+
+@pytest.fixture(autouse=True)
+def few_certificates(request, tmp_path_factory, monkeypatch):
+    """Loading the machine's certificates takes a quarter of a short run. Only real engines download anything."""
+    if request.path.parent.name == "real":
+        return
+    if not (one := tmp_path_factory.getbasetemp() / "one.pem").exists():
+        one.write_text("".join(certifi.contents().partition("-----END CERTIFICATE-----\n")[:2]))
+    monkeypatch.setenv("SSL_CERT_FILE", str(one))
 
 
 @pytest.fixture(autouse=True)
