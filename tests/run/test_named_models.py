@@ -91,6 +91,7 @@ def test_the_key_holds_the_expansion_and_never_the_name(gateway, fake, cli, monk
 
 
 def test_dotenv_gives_secrets_only_and_only_to_this_command(gateway, fake, cli, questions, monkeypatch):
+    monkeypatch.delenv("SSL_CERT_FILE")
     words = gateway()
     with Path(".env").open("a") as file:
         file.write("ANTHROPIC_BASE_URL=http://127.0.0.1:1\nSSL_CERT_FILE=gone\nGOOGLE_API_KEY=wrong-key-0123\n")
