@@ -8,10 +8,10 @@ from apieval.version import __version__
 
 if TYPE_CHECKING:
     from apieval.api import Question, compare, evaluate, evaluate_sync, load_run, score
-    from apieval.core.settings import Settings
     from apieval.run.evaluate import Result
     from apieval.scoring.compare import Comparison
     from apieval.scoring.score import Score
+    from apieval.settings.fields import Settings
     from apieval.storage.run_folder import Run
     from apieval_providers.public import Provider, Reply, Request
 
@@ -39,7 +39,7 @@ _HOMES = {
     "Result": "apieval.run.evaluate",
     "Run": "apieval.storage.run_folder",
     "Score": "apieval.scoring.score",
-    "Settings": "apieval.core.settings",
+    "Settings": "apieval.settings.fields",
     **dict.fromkeys(["Provider", "Reply", "Request"], "apieval_providers.public"),
 }
 

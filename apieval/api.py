@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
-from apieval.answers.kind import Parser
+from apieval.answers.kinds.kind import Parser
 from apieval.errors import ApievalError, first_of, in_words
 from apieval.scoring import compare as pairing
 from apieval.scoring.score import Score
@@ -18,10 +18,10 @@ from apieval.storage.run_folder import Run, marked, score_of
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from apieval.client.stop import StopSignal
+    from apieval.client.pace.stop import StopSignal
     from apieval.core.question import Benchmark
-    from apieval.core.settings import Settings
     from apieval.run.evaluate import Result
+    from apieval.settings.fields import Settings
     from apieval_providers.function import ModelFunction
 
 Place = str | os.PathLike[str]
@@ -75,7 +75,7 @@ def evaluate_sync(
     """
     from anyio.from_thread import start_blocking_portal
 
-    from apieval.client.stop import StopSignal
+    from apieval.client.pace.stop import StopSignal
     from apieval.run.functions import CallersThread
 
     signal, here = StopSignal(), CallersThread()

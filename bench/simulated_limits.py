@@ -5,8 +5,8 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from apieval.client.pacing import FIRST_CONCURRENCY
-from apieval.client.throttle import Throttle
+from apieval.client.pace.pacing import FIRST_CONCURRENCY
+from apieval.client.pace.throttle import Throttle
 
 SLOTS, REPLY_S, REFUSAL_S, SENDING_S = 32, 0.5, 0.02, 0.003
 

@@ -9,7 +9,10 @@ import threading
 from tenacity import wait_random
 
 from apieval.cli.main import main
-from apieval.client import batch, batch_jobs, retries, uploads
+from apieval.client import uploads
+from apieval.client.batch import jobs as batch_jobs
+from apieval.client.batch import queue as batch
+from apieval.client.pace import retries
 
 # The waits between retries and polls, cut short.
 IMPATIENCE = [

@@ -41,7 +41,7 @@ def test_every_imported_package_is_declared():
     }
     declared = by_name(PROJECT["dependencies"])
     # Only pytest loads its plugin, and only `apieval plot` draws.
-    optional = {("pytest", "pytest_plugin.py"), ("matplotlib", "drawing.py")}
+    optional = {("pytest", "pytest_plugin.py"), ("matplotlib", "figures.py")}
     assert {found for found in imported if found[0] not in declared} == optional
     assert "matplotlib" in by_name(PROJECT["optional-dependencies"]["plot"])
 

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from apieval.answers.kind import JudgedKind, Parser
+from apieval.answers.kinds.kind import JudgedKind, Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.verdicts import answer_part
 from apieval.core.question import Question

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from apieval.answers.caption import Caption
-from apieval.answers.choice import Choice
-from apieval.answers.kind import AnswerKind, JudgedKind, Mark, Parser
-from apieval.answers.lists import Order, Position, Positions
-from apieval.answers.number import Number
+from apieval.answers.kinds.caption import Caption
+from apieval.answers.kinds.choice import Choice
+from apieval.answers.kinds.kind import AnswerKind, JudgedKind, Mark, Parser
+from apieval.answers.kinds.lists import Order, Position, Positions
+from apieval.answers.kinds.number import Number
+from apieval.answers.kinds.span import Span
+from apieval.answers.kinds.text import Text
 from apieval.answers.reading.text import READER_VERSION, Reading
-from apieval.answers.span import Span
-from apieval.answers.text import Text
 from apieval.core.records import OUTCOMES, Row
 
 # Rows store these names. A question whose kind is not given gets the first that fits.

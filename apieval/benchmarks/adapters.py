@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from apieval.answers.choice import letter_of
+from apieval.answers.kinds.choice import letter_of
 from apieval.core.cells import InputRow, RowError, as_text, as_whole_number
 from apieval.core.question import LETTERS, Question
 

@@ -9,7 +9,7 @@ from apieval.benchmarks.columns import Columns, header_of
 from apieval.benchmarks.options import OtherReadings
 from apieval.benchmarks.questions import bad_row, completed
 from apieval.benchmarks.spec import EVERY_TASK, Spec
-from apieval.benchmarks.tables import read_table
+from apieval.benchmarks.tables.rows import read_table
 from apieval.core.cells import RowError
 from apieval.core.question import Benchmark, Question, describe
 from apieval.errors import ApievalError

@@ -17,11 +17,11 @@ from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import Reading
 from apieval.benchmarks.columns import expected_names, from_flags
 from apieval.benchmarks.finder import Finder
-from apieval.benchmarks.layouts import LAYOUTS
 from apieval.benchmarks.names import did_you_mean, installed
 from apieval.benchmarks.questions import QuestionReader
 from apieval.benchmarks.spec import BUILT_IN, EVERY_TASK, Spec, described
-from apieval.benchmarks.tables import Rows, read_table
+from apieval.benchmarks.tables.layouts import LAYOUTS
+from apieval.benchmarks.tables.rows import Rows, read_table
 from apieval.core.identity import annotations_hash
 from apieval.core.question import UNVERIFIED, Benchmark, Metric, Problem, Question
 from apieval.core.records import Row

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from apieval.answers.choice import letter_of
+from apieval.answers.kinds.choice import letter_of
 from apieval.core.cells import NUMBER, InputRow, RowError, as_list, as_text, is_empty, loosely, shown
 from apieval.core.question import LETTERS
 

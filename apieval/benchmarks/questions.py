@@ -14,7 +14,7 @@ from apieval.benchmarks.finder import Finder, portable
 from apieval.benchmarks.options import BY_PLACE, Options, OtherReadings
 from apieval.benchmarks.spec import EVERY_TASK, Spec, TaskSpec
 from apieval.benchmarks.subtitle_finder import SubtitleFinder
-from apieval.benchmarks.tables import is_json
+from apieval.benchmarks.tables.rows import is_json
 from apieval.core.cells import InputRow, RowError, as_list, filled, folded, shown
 from apieval.core.question import LETTERS, Problem, Question, Segment
 

@@ -11,11 +11,11 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from apieval.answers.marking import KINDS
 from apieval.benchmarks.adapters import ADAPTERS
-from apieval.benchmarks.layouts import LAYOUTS
+from apieval.benchmarks.tables.layouts import LAYOUTS
 from apieval.core.cells import BROKEN_CHARACTER, TABLE_FIELDS
 from apieval.core.question import MACRO, MICRO, NO_PIN
-from apieval.core.settings import MediaSettings, Settings
 from apieval.errors import ApievalError
+from apieval.settings.fields import MediaSettings, Settings
 
 # A description may come from a stranger, so it has no say in where keys go, what is spent or what is written.
 _DEFAULTS = (

@@ -7,7 +7,7 @@ from apieval.benchmarks.spec import described
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, show, show_json
 from apieval.errors import ApievalError
-from apieval.report.study_table import aligned
+from apieval.report.text.study_table import aligned
 
 _UNKNOWN, _UNCHECKED = "unknown", "no published replies"
 

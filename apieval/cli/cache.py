@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, say, show_json, show_table
 from apieval.errors import ApievalError
-from apieval.report.table import Table
+from apieval.report.text.table import Table
 from apieval.storage.cache import PARTS, cache_folder, files_of
 
 _WHAT = {

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from apieval.cli.main import OK
 from apieval.cli.terminal import show
-from apieval.client.remote_jobs import abandon_all, cancel_all
+from apieval.client.batch.remote import abandon_all, cancel_all
 from apieval.storage.run_folder import Run
 from apieval.text import plural
 

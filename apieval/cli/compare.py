@@ -9,8 +9,8 @@ from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, complain, say, show, show_json, show_table
 from apieval.core.records import REPLIES_FROM
 from apieval.errors import ApievalError
-from apieval.report.rows import natural_order
-from apieval.report.tables import biased_ratio_table, comparison_table
+from apieval.report.study.rows import natural_order
+from apieval.report.text.tables import biased_ratio_table, comparison_table
 from apieval.scoring import compare as pairing
 from apieval.scoring.gate import Gate, gate
 from apieval.scoring.marked_run import MarkedRun

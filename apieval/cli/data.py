@@ -16,7 +16,7 @@ from apieval.cli.score import AnswersFlag, ColumnFlag
 from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
 from apieval.core.question import NO_PIN, UNVERIFIED, describe
 from apieval.errors import ApievalError
-from apieval.report.table import Table
+from apieval.report.text.table import Table
 
 data = App(
     name="data",
@@ -52,7 +52,7 @@ def fetch(
         annotations_only: Get the questions of every split, and no videos. They are enough for `score --predictions`.
         source: The address of a mirror, in place of huggingface.co or raw.githubusercontent.com.
     """
-    from apieval.benchmarks.fetch import fetch as download
+    from apieval.benchmarks.fetch.download import fetch as download
     from apieval.benchmarks.load import fetch_folder
 
     if not ((spec := described(benchmark)) and spec.source):
@@ -98,8 +98,8 @@ def check(
         cache_dir: Default: APIEVAL_CACHE_DIR, or the user's cache folder.
     """
     from apieval.benchmarks.load import load
-    from apieval.core.settings import Settings
-    from apieval.run.inventory import check_subtitles, take_inventory
+    from apieval.run.plan.inventory import check_subtitles, take_inventory
+    from apieval.settings.fields import Settings
     from apieval.storage.cache import cache_folder
 
     loaded = load(benchmark, data, videos, column or (), answers, split)

@@ -13,9 +13,9 @@ from apieval.cli.display import Display
 from apieval.cli.outcome import exit_status, present
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import JsonFlag, complain, say
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.run.evaluate import evaluate
+from apieval.settings.fields import Settings
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # Split into tiles, each small frame would cost 13 times the tokens.

@@ -7,9 +7,9 @@ from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.run import YesFlag
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import JsonFlag, say, show, show_json
-from apieval.client.stop import StopSignal
-from apieval.core.settings import Settings
+from apieval.client.pace.stop import StopSignal
 from apieval.run.doctor import Finding, examine
+from apieval.settings.fields import Settings
 
 
 @with_settings()

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 from pydantic import BaseModel
 
-from apieval.core import settings as groups
 from apieval.core.config import flag
-from apieval.core.settings import Settings
+from apieval.settings import fields as groups
+from apieval.settings.fields import Settings
 
 GROUPS: dict[str, type[BaseModel]] = {
     "Model": groups.ModelSettings,

@@ -6,7 +6,7 @@ from pathlib import Path
 from apieval.cli.terminal import complain
 from apieval.errors import ApievalError
 from apieval.files import write_whole
-from apieval.report.finding import require_runs
+from apieval.report.study.finding import require_runs
 from apieval.storage.summaries import Summarised
 
 DEFAULT = Path("runs")

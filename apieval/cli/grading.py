@@ -3,15 +3,15 @@
 from dataclasses import asdict
 from typing import Any
 
-from apieval.answers.kind import Parser
+from apieval.answers.kinds.kind import Parser
 from apieval.cli.display import Display, forecast_lines
 from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import complain, say, show, show_json
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.run.grading import Graded, grade
-from apieval.run.predictions import Predictions
+from apieval.importing.grading import Graded, grade
+from apieval.importing.predictions import Predictions
+from apieval.settings.fields import Settings
 from apieval.text import plural, usd
 
 

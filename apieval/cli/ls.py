@@ -5,10 +5,10 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, show, show_json
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.report.finding import find_runs
-from apieval.report.rows import rows_of
-from apieval.report.study import CAVEATS, UNFINISHED, caveats_of
-from apieval.report.study_table import aligned
+from apieval.report.study.finding import find_runs
+from apieval.report.study.grid import CAVEATS, UNFINISHED, caveats_of
+from apieval.report.study.rows import rows_of
+from apieval.report.text.study_table import aligned
 from apieval.scoring.marked_run import metrics_of
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.run_folder import is_being_written

@@ -3,7 +3,7 @@ from pathlib import Path
 from apieval.cli.main import INCOMPLETE, OK
 from apieval.cli.terminal import JsonFlag, say, show_json, show_table
 from apieval.errors import ApievalError
-from apieval.report.tables import score_table
+from apieval.report.text.tables import score_table
 from apieval.storage.merge import merge_shards
 from apieval.storage.run_folder import Run, score_of
 

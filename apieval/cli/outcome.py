@@ -11,12 +11,12 @@ from apieval.cli.flags import SWITCHES
 from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
 from apieval.cli.terminal import complain, say, show, show_json, show_table
 from apieval.core.config import flag
-from apieval.core.settings import Settings
-from apieval.report.tables import score_table
+from apieval.report.text.tables import score_table
 from apieval.run.evaluate import Result
 from apieval.run.like import find as find_row
 from apieval.scoring.score import rounded
 from apieval.scoring.sequential import Verdict
+from apieval.settings.fields import Settings
 from apieval.text import percent, plural, span, spent, usd
 
 # A suggested cap leaves this much room over the estimate.

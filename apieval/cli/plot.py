@@ -10,8 +10,8 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, show, show_json
 from apieval.errors import ApievalError
 from apieval.files import is_own, require_replaceable
-from apieval.report import charts
-from apieval.report.curves import curve_chart
+from apieval.report.study import charts
+from apieval.report.study.curves import curve_chart
 from apieval.text import plural
 
 _SIGNATURE = re.compile(
@@ -56,7 +56,7 @@ def plot(
         require_replaceable(out, "--out", "a figure", _SIGNATURE)
     if not find_spec("matplotlib"):
         raise ApievalError("Figures need matplotlib. Install it with `pip install matplotlib`, or as apieval[plot].")
-    from apieval.report.drawing import draw
+    from apieval.report.figures import draw
 
     found = runs_in(runs)
     if kind == "curve":

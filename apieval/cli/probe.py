@@ -11,13 +11,13 @@ from apieval.cli.series import carry_out, series_status
 from apieval.cli.terminal import OUTPUT, JsonFlag, say, show, show_json, show_table
 from apieval.core.config import REORDER_CLIPS, RunConfig
 from apieval.core.identity import probe_folder_names
-from apieval.core.settings import PROBES, Settings
 from apieval.errors import ApievalError
-from apieval.report.tables import biased_ratio_table, probe_table
+from apieval.report.text.tables import biased_ratio_table, probe_table
 from apieval.run import named_models, series
+from apieval.run.plan.selection import reordered, select
 from apieval.run.record import RUNS
-from apieval.run.selection import reordered, select
 from apieval.scoring.compare import compare
+from apieval.settings.fields import PROBES, Settings
 from apieval.storage.run_folder import marked
 
 

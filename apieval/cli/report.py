@@ -30,9 +30,9 @@ def report(
         videos: Where the videos are, if they have moved since the run.
         no_frames: Leave out the pictures of what the model saw.
     """
-    from apieval.report.entries import read_in_full
-    from apieval.report.finding import require_runs
-    from apieval.report.page import FrameSearch, build_page
+    from apieval.report.html.entries import read_in_full
+    from apieval.report.html.page import FrameSearch, build_page
+    from apieval.report.study.finding import require_runs
 
     out, data, videos = out.expanduser(), data and data.expanduser(), videos and videos.expanduser()
     if not runs:

@@ -13,12 +13,12 @@ from apieval.cli.request import sections_of, show_sections
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import OUTPUT, JsonFlag, complain, show_json
 from apieval.core.identity import study_folder_name
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.run.evaluate import Result, evaluate
 from apieval.run.preview import Preview
 from apieval.run.preview import save as save_preview
 from apieval.run.record import RUNS
+from apieval.settings.fields import Settings
 
 YesFlag = Annotated[
     bool,

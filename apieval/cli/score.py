@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from apieval.answers.kind import Parser
+from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, say, show_json, show_table
@@ -13,8 +13,8 @@ from apieval.core.config import flag
 from apieval.core.records import Row
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.report.table import FORMATS
-from apieval.report.tables import score_table, tag_table
+from apieval.report.text.table import FORMATS
+from apieval.report.text.tables import score_table, tag_table
 from apieval.scoring import score as scoring
 from apieval.scoring.marked_run import MarkedRun
 from apieval.storage.run_folder import Run, marked, score_with_cost
@@ -93,8 +93,8 @@ def score(
         _present(result, marks, _tag_named(by, (row for row, _ in marks.rows())), by, format, json)
         return OK
 
-    from apieval.run.imported_run import save
-    from apieval.run.predictions import read_predictions
+    from apieval.importing.imported_run import save
+    from apieval.importing.predictions import read_predictions
 
     if of_judge and judge is None:
         raise ApievalError(f"{flag(of_judge[0])} needs --judge.")

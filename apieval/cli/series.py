@@ -10,14 +10,14 @@ from apieval.cli.main import INCOMPLETE, OK
 from apieval.cli.outcome import exit_status
 from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import complain, say, show_json, show_table
-from apieval.client.stop import StopSignal
+from apieval.client.pace.stop import StopSignal
 from apieval.core.observer import Observer
 from apieval.core.records import Sweep
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.report.table import Table
+from apieval.report.text.table import Table
 from apieval.run.evaluate import Result, evaluate
 from apieval.run.series import kept_apart, run_in_turn
+from apieval.settings.fields import Settings
 from apieval.text import usd
 
 

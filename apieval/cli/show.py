@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from apieval.answers.kind import Mark
+from apieval.answers.kinds.kind import Mark
 from apieval.answers.marking import KINDS, with_mark
 from apieval.cli import terminal
 from apieval.cli.main import OK

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from apieval.cli.terminal import say
-from apieval.client.stop import StopSignal
+from apieval.client.pace.stop import StopSignal
 
 T = TypeVar("T")
 

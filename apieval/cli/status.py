@@ -29,7 +29,7 @@ def status(
         for job in BatchLog(found.path).unfinished()
     ]
     if jobs and not offline:
-        from apieval.client.remote_jobs import states_of
+        from apieval.client.batch.remote import states_of
 
         try:
             states = asyncio.run(states_of(found))

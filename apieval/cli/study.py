@@ -7,7 +7,7 @@ from apieval.cli.series import carry_out, series_status
 from apieval.cli.terminal import say, show_json, show_table
 from apieval.core.records import Sweep
 from apieval.files import Json
-from apieval.report.table import Table
+from apieval.report.text.table import Table
 from apieval.run import series
 from apieval.scoring.score import Score
 from apieval.storage import run_folder

@@ -8,8 +8,8 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, say, show, show_json
 from apieval.errors import ApievalError
 from apieval.files import require_replaceable, write_whole
-from apieval.report import submission as document
-from apieval.report.answer_files import AnswerFile, answer_file
+from apieval.report.text import submission as document
+from apieval.report.text.answer_files import AnswerFile, answer_file
 from apieval.scoring.marked_run import is_labelled
 from apieval.storage.run_folder import Run
 from apieval.text import inert, plural

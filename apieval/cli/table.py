@@ -13,12 +13,12 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, show, show_json
 from apieval.errors import ApievalError
 from apieval.files import require_replaceable
-from apieval.report import study_table
-from apieval.report.latex import latex_text
-from apieval.report.methods import methods_paragraph
-from apieval.report.study import Study, study_of
-from apieval.report.study_table import LATEX_OPENING, MARKDOWN_OPENING
-from apieval.report.table import markdown_text
+from apieval.report.study.grid import Study, study_of
+from apieval.report.text import study_table
+from apieval.report.text.latex import latex_text
+from apieval.report.text.methods import methods_paragraph
+from apieval.report.text.study_table import LATEX_OPENING, MARKDOWN_OPENING
+from apieval.report.text.table import markdown_text
 from apieval.text import plural
 
 _ENDINGS = {".tex": "latex", ".md": "markdown", ".csv": "csv"}

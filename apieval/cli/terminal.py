@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from apieval.report.table import Table
+from apieval.report.text.table import Table
 from apieval.text import inert
 
 OUTPUT = Group("Output", sort_key=100)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from apieval.client.model import Model, frame_sizes
-from apieval.client.tariff import is_far_past
+from apieval.client.money.tariff import is_far_past
 from apieval.core.config import RunConfig
 from apieval.core.records import CacheEntry, MediaRecord
 from apieval.text import plural
-from apieval_providers import local
 from apieval_providers.contract import Reply
+from apieval_providers.local import server as local
 
 # Of what a documented formula gives for all but one frame.
 _LEAST_SHARE = 0.85

@@ -10,34 +10,34 @@ from weakref import WeakValueDictionary
 import anyio
 
 from apieval.client import audit
-from apieval.client.budget import Budget
 from apieval.client.model import Model
-from apieval.client.outage import Outage
-from apieval.client.pacing import ByteGate, Pacer, Silence, Slots
-from apieval.client.replicas import Replicas
-from apieval.client.retries import with_retries
+from apieval.client.money.budget import Budget
+from apieval.client.money.tariff import Bill, Tariff
+from apieval.client.pace.outage import Outage
+from apieval.client.pace.pacing import ByteGate, Pacer, Silence, Slots
+from apieval.client.pace.replicas import Replicas
+from apieval.client.pace.retries import with_retries
+from apieval.client.pace.stop import StopSignal
 from apieval.client.server_check import ServerCheck, is_spoiled
 from apieval.client.showing import Showing, options_for
-from apieval.client.stop import StopSignal
-from apieval.client.tariff import Bill, Tariff
 from apieval.client.uploads import Uploads
 from apieval.core.call import Call, Step
 from apieval.core.identity import cache_key
 from apieval.core.observer import Progress
 from apieval.core.records import CacheEntry, MediaRecord, RequestRecord, SpendLine, usage_record
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json
-from apieval.media.layout import Size, lay_out
-from apieval.media.preparer import Prepared
-from apieval.media.store import Gone
-from apieval.media.videos import Videos
+from apieval.media.plan.layout import Size, lay_out
+from apieval.media.store.frames import Gone
+from apieval.media.store.preparer import Prepared
+from apieval.media.store.videos import Videos
+from apieval.settings.fields import Settings
 from apieval.storage.cache import ResponseCache
 from apieval.storage.cassette import Cassette
 from apieval.storage.claims import Claims
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Usage
-from apieval_providers.http import headroom
+from apieval_providers.wire.http import headroom
 
 MEDIA_BYTES_IN_FLIGHT = 320_000_000
 # In tokens. A shorter prefix saves too little, if a provider caches it at all.

@@ -14,7 +14,7 @@ from apieval.core.call import Call
 from apieval.core.config import DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.records import MediaRecord
 from apieval.files import Json
-from apieval.media.layout import MediaOptions, Size
+from apieval.media.plan.layout import MediaOptions, Size
 from apieval_providers.base import Provider
 from apieval_providers.contract import Request, Tokens, Usage
 

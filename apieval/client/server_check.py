@@ -9,10 +9,11 @@ from typing import NamedTuple
 from apieval.client.model import Model, frame_sizes
 from apieval.core.call import Step
 from apieval.core.records import CacheEntry, MediaRecord
-from apieval.media.layout import Size
+from apieval.media.plan.layout import Size
 from apieval.text import plural
-from apieval_providers import local, thoughts, verdict
 from apieval_providers.contract import Failure, FailureKind, Reply
+from apieval_providers.local import server as local
+from apieval_providers.wire import thoughts, verdict
 
 OVERRIDE = "To go on all the same, add --trust-server."
 JUDGES_OVERRIDE = "To go on all the same, name the judge in apieval.toml and give it trust_server = true."

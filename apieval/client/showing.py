@@ -7,9 +7,9 @@ from dataclasses import replace
 from apieval.client.model import Model
 from apieval.core.config import RunConfig
 from apieval.core.subtitles import Subtitles
-from apieval.media.layout import EPSILON_S, Clip, MediaOptions
-from apieval.media.preparer import Prepared, Preparer
-from apieval.media.videos import Videos
+from apieval.media.plan.layout import EPSILON_S, Clip, MediaOptions
+from apieval.media.store.preparer import Prepared, Preparer
+from apieval.media.store.videos import Videos
 
 
 def rates(config: RunConfig) -> list[tuple[float, float]]:

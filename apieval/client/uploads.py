@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 
 import anyio
 
-from apieval.client.pacing import ByteGate
-from apieval.client.retries import with_retries
+from apieval.client.pace.pacing import ByteGate
+from apieval.client.pace.retries import with_retries
 from apieval.core.observer import Progress
-from apieval.media.preparer import Prepared
+from apieval.media.store.preparer import Prepared
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Upload, Video
 

@@ -12,7 +12,7 @@ from apieval.files import Json, digest
 if TYPE_CHECKING:
     from apieval.core.call import Call
     from apieval.core.question import Question
-    from apieval.core.settings import Settings
+    from apieval.settings.fields import Settings
 
 
 def _names(text: str) -> frozenset[str]:

@@ -11,19 +11,19 @@ import httpx2
 from apieval.client.model import Model
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json
+from apieval.local.engines import lacking_consent, planned_report
+from apieval.local.launch import Launch
 from apieval.run.resolve import model_options, resolve
 from apieval.run.shared_engine import SharedEngine
-from apieval.serving.engines import lacking_consent, planned_report
-from apieval.serving.launch import Launch
+from apieval.settings.fields import Settings
 from apieval_providers import registry
 from apieval_providers.base import Provider
 from apieval_providers.contract import ModelOptions, Unreachable, Unsupported
 from apieval_providers.credentials import names_a_variable
-from apieval_providers.http import new_client
-from apieval_providers.local import difference
+from apieval_providers.local.server import difference
+from apieval_providers.wire.http import new_client
 
 
 def provider_class(name: str | None) -> type[Provider]:

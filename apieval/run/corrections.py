@@ -10,10 +10,10 @@ from apieval.client.model import Model
 from apieval.client.showing import options_for
 from apieval.core.question import Question
 from apieval.errors import MediaError
-from apieval.media.layout import lay_out
-from apieval.media.videos import Videos
-from apieval.run.strategy import strategy_for
-from apieval_providers import ollama
+from apieval.media.plan.layout import lay_out
+from apieval.media.store.videos import Videos
+from apieval.run.ask.strategy import strategy_for
+from apieval_providers.local import ollama
 
 
 def corrected(question: Question, model: Model, videos: Videos) -> Question:

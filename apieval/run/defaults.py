@@ -2,8 +2,8 @@
 
 from apieval.answers.marking import KINDS
 from apieval.core.question import Benchmark
-from apieval.core.settings import Settings, rivals_of
 from apieval.errors import ApievalError
+from apieval.settings.fields import Settings, rivals_of
 
 # These depend on what the provider can take, so `resolve` applies them.
 _BY_PROVIDER = {"media", "frames", "spacing", "timestamps"}

@@ -10,26 +10,26 @@ from typing import Literal
 from apieval.answers.reading.choice import read_choice
 from apieval.benchmarks.load import load
 from apieval.benchmarks.spec import defaults_of
-from apieval.client.budget import Budget, CapReached
 from apieval.client.client import ModelClient
-from apieval.client.stop import StopSignal
-from apieval.client.tariff import Tariff
+from apieval.client.money.budget import Budget, CapReached
+from apieval.client.money.tariff import Tariff
+from apieval.client.pace.stop import StopSignal
 from apieval.core.call import Call
 from apieval.core.observer import Observer, Progress
 from apieval.core.question import Segment
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.media.index import VideoIndex
-from apieval.media.layout import lay_out
-from apieval.media.pool import DecoderPool
-from apieval.media.store import FrameStore
-from apieval.media.videos import Videos
+from apieval.media.plan.layout import lay_out
+from apieval.media.store.frames import FrameStore
+from apieval.media.store.index import VideoIndex
+from apieval.media.store.pool import DecoderPool
+from apieval.media.store.videos import Videos
 from apieval.run import like, named_models
 from apieval.run.connect import open_model
+from apieval.settings.fields import Settings
 from apieval.storage.cache import ResponseCache
 from apieval.text import plural, usd
-from apieval_providers import local
 from apieval_providers.contract import AnswerFormat, Failure, Reply, Unsupported
+from apieval_providers.local import server as local
 
 # Above the 32 that vLLM keeps by default.
 MANY_FRAMES = 40

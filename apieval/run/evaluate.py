@@ -7,38 +7,38 @@ from pathlib import Path
 
 from apieval.answers.marking import with_mark
 from apieval.benchmarks.load import load
-from apieval.client.budget import Budget
 from apieval.client.client import ModelClient, recall
+from apieval.client.money.budget import Budget
+from apieval.client.money.tariff import Tariff
+from apieval.client.pace.stop import Stop, StopSignal
 from apieval.client.server_check import TRUSTED
-from apieval.client.stop import Stop, StopSignal
-from apieval.client.tariff import Tariff
 from apieval.core.call import Call, Step
 from apieval.core.observer import Forecast, Observer
 from apieval.core.question import Benchmark, Question
 from apieval.core.records import Row, Sweep
-from apieval.core.settings import Settings
 from apieval.run import like, named_models, replay
-from apieval.run.against import Against
+from apieval.run.ask.against import Against
+from apieval.run.ask.pending import PendingQuestion
+from apieval.run.ask.recorder import Recorder
+from apieval.run.ask.runner import Runner
+from apieval.run.ask.stopping import StopRules
+from apieval.run.ask.strategy import strategy_for
 from apieval.run.connect import open_model
 from apieval.run.corrections import corrected
 from apieval.run.defaults import with_defaults
-from apieval.run.forecast import forecast
 from apieval.run.judge import check_judge, open_judge, settings_of_judge
-from apieval.run.pending import PendingQuestion
-from apieval.run.plan import Plan, make_plan
-from apieval.run.preflight import check_annotations, checked_plan, read_videos
+from apieval.run.plan.forecast import forecast
+from apieval.run.plan.preflight import check_annotations, checked_plan, read_videos
+from apieval.run.plan.remaining import Plan, make_plan
 from apieval.run.preview import Preview, preview_planned
 from apieval.run.record import RUNS, new_record, reconcile, warn_of_changes
-from apieval.run.recorder import Recorder
-from apieval.run.runner import Runner
 from apieval.run.shared_engine import SharedEngine
-from apieval.run.stopping import StopRules
-from apieval.run.strategy import strategy_for
 from apieval.run.unlabelled import check_labels
 from apieval.run.workspace import open_workspace
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
 from apieval.scoring.sequential import Verdict
+from apieval.settings.fields import Settings
 from apieval.storage import run_folder
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.cassette import Cassette

@@ -10,9 +10,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.run.record import RUNS
+from apieval.settings.fields import Settings
 from apieval_providers.contract import Failure, FailureKind
 from apieval_providers.function import Function, ModelFunction, is_async, name_of, provider_for
 

@@ -10,11 +10,11 @@ from apieval.core.identity import stored_settings
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark
 from apieval.core.records import JudgeRecord
-from apieval.core.settings import ModelSettings, PaceSettings, ServerSettings, Settings
 from apieval.errors import ApievalError
 from apieval.run.connect import open_model
 from apieval.run.named_models import judge_settings
-from apieval.run.selection import chosen_tasks
+from apieval.run.plan.selection import chosen_tasks
+from apieval.settings.fields import ModelSettings, PaceSettings, ServerSettings, Settings
 
 # A named model may also have settings for questions and media, which mean nothing to a judge.
 _OF_A_JUDGE = {*ModelSettings.model_fields, *ServerSettings.model_fields, *PaceSettings.model_fields, "price", "tier"}

@@ -7,7 +7,7 @@ from apieval.client.model import Model
 from apieval.client.server_check import is_spoiled
 from apieval.core.call import Call, Step
 from apieval.core.records import CacheEntry, Row, UsageRecord
-from apieval.run.pending import JUDGE
+from apieval.run.ask.pending import JUDGE
 from apieval_providers.contract import Reply, Usage
 
 # A row does not say which try gave its verdict, so this many are looked for.

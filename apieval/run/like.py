@@ -12,10 +12,10 @@ from apieval.benchmarks.leaderboard import Published
 from apieval.benchmarks.spec import defaults_of
 from apieval.core.config import flag
 from apieval.core.observer import Observer
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.serving import engines
-from apieval_providers import families
+from apieval.local import engines
+from apieval.settings.fields import Settings
+from apieval_providers.catalogue import families
 
 _HOSTED = {"Gemini": "gemini", "GPT": "openai"}
 # A row's value also gives way to these flags of the user's.

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from apieval.core.settings import Settings, rivals_of
 from apieval.errors import ApievalError
+from apieval.settings.fields import Settings, rivals_of
 from apieval.storage.model_file import DEFAULT, ModelFile
 from apieval_providers import registry
 

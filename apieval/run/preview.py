@@ -17,23 +17,23 @@ from apieval.core.call import Call
 from apieval.core.config import RunConfig
 from apieval.core.question import Question, Segment, require_id
 from apieval.core.records import Row, RunRecord, SegmentRecord
-from apieval.core.settings import Settings
 from apieval.core.subtitles import SubtitleFile
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, is_own, read_own, write_whole
-from apieval.media.index import VideoIndex
-from apieval.media.pool import DecoderPool
-from apieval.media.store import FrameStore
-from apieval.media.videos import Videos
+from apieval.media.store.frames import FrameStore
+from apieval.media.store.index import VideoIndex
+from apieval.media.store.pool import DecoderPool
+from apieval.media.store.videos import Videos
+from apieval.run.ask.pending import PendingQuestion
+from apieval.run.ask.runner import ReadVideos
+from apieval.run.ask.strategy import strategy_for
 from apieval.run.connect import provider_class
-from apieval.run.pending import PendingQuestion
-from apieval.run.plan import Plan
-from apieval.run.runner import ReadVideos
-from apieval.run.strategy import strategy_for
-from apieval.run.subtitles import with_subtitles
+from apieval.run.plan.remaining import Plan
+from apieval.run.plan.subtitles import with_subtitles
+from apieval.settings.fields import Settings
 from apieval.storage.cache import cache_folder
 from apieval_providers.contract import Frames, ModelOptions, Request, Unsupported, Video
-from apieval_providers.http_provider import HttpProvider
+from apieval_providers.wire.http_provider import HttpProvider
 
 # --data and --videos, if those have moved since the run.
 Folders = tuple[Path | None, Path | None]

@@ -12,12 +12,12 @@ from apieval.core.identity import folder_name, has_newer_settings, selection_has
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark
 from apieval.core.records import REPLIES_FROM, Redo, RunRecord
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import now
 from apieval.run.judge import judge_record
-from apieval.run.plan import Plan
+from apieval.run.plan.remaining import Plan
 from apieval.scoring.score import distinct_warnings
+from apieval.settings.fields import Settings
 from apieval.storage import run_folder
 from apieval.storage.cassette import Cassette
 from apieval.version import __version__

@@ -11,14 +11,14 @@ from apieval.core.call import Call, Step
 from apieval.core.config import RunConfig
 from apieval.core.question import Benchmark, Question
 from apieval.core.records import CacheEntry, RunRecord
-from apieval.core.settings import Settings
 from apieval.errors import ReplayMiss
 from apieval.files import Json
+from apieval.run.ask.pending import PendingQuestion
+from apieval.run.ask.strategy import Strategy
 from apieval.run.connect import provider_class
 from apieval.run.named_models import judge_settings
-from apieval.run.pending import PendingQuestion
 from apieval.run.resolve import custom_prompts, same_named
-from apieval.run.strategy import Strategy
+from apieval.settings.fields import Settings
 from apieval.storage import cassette
 from apieval.storage.cassette import Cassette
 from apieval_providers.contract import ModelOptions

@@ -12,12 +12,12 @@ from apieval.benchmarks.examples import read_examples
 from apieval.client.showing import rates
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.question import Benchmark
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.media.layout import JPEG_QUALITY
-from apieval.run import strategy
+from apieval.media.plan.layout import JPEG_QUALITY
+from apieval.run.ask import strategy
 from apieval.run.defaults import labels_times
-from apieval.run.selection import chosen_tasks
+from apieval.run.plan.selection import chosen_tasks
+from apieval.settings.fields import Settings
 from apieval_providers.base import Provider
 from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request
 

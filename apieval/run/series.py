@@ -8,16 +8,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from apieval.client.stop import StopSignal
+from apieval.client.pace.stop import StopSignal
 from apieval.core.config import flag
 from apieval.core.identity import variant_suffix
 from apieval.core.observer import Observer
 from apieval.core.records import Sweep
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json, read_text
 from apieval.run.evaluate import Result, evaluate
 from apieval.run.shared_engine import SharedEngine
+from apieval.settings.fields import Settings
 from apieval.storage.model_file import PATHS
 
 MOST_RUNS = 1000

@@ -7,12 +7,12 @@ from typing import Any
 from apieval.benchmarks.spec import defaults_of
 from apieval.core.config import DEFAULT_MAX_FRAMES
 from apieval.core.observer import Observer
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
+from apieval.local.engines import MediaNeeds
+from apieval.local.launch import Engine, Launch
 from apieval.run import like, named_models
 from apieval.run.resolve import fixed_frames
-from apieval.serving.engines import MediaNeeds
-from apieval.serving.launch import Engine, Launch
+from apieval.settings.fields import Settings
 
 
 class _Silent(Observer):

@@ -2,8 +2,8 @@
 
 from apieval.core.config import flag
 from apieval.core.question import Benchmark
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
+from apieval.settings.fields import Settings
 
 _NEED_A_SCORE = ("precision", "against", "probe")
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from apieval.client.model import Model
 from apieval.core.config import RunConfig
 from apieval.core.records import RunRecord
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
-from apieval.media.index import VideoIndex
-from apieval.media.pool import DecoderPool
-from apieval.media.store import FrameStore
-from apieval.media.videos import Videos
+from apieval.media.store.frames import FrameStore
+from apieval.media.store.index import VideoIndex
+from apieval.media.store.pool import DecoderPool
+from apieval.media.store.videos import Videos
 from apieval.run.record import default_folder
+from apieval.settings.fields import Settings
 from apieval.storage import cassette, run_folder
 from apieval.storage.cache import ResponseCache, cache_folder
 

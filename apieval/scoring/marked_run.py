@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from apieval.answers.kind import Mark, Parser
+from apieval.answers.kinds.kind import Mark, Parser
 from apieval.answers.marking import mark
 from apieval.core.config import RunConfig
 from apieval.core.question import MACRO, MICRO, Metric

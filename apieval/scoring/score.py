@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from apieval.answers.kind import Parser
+from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
 from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED

@@ -4,9 +4,9 @@ import tomllib
 from difflib import get_close_matches
 from pathlib import Path
 
-from apieval.core.settings import Settings
 from apieval.errors import ApievalError
 from apieval.files import Json, read_text
+from apieval.settings.fields import Settings
 
 DEFAULT = Path("apieval.toml")
 LARGEST_BYTES = 2**20

@@ -10,7 +10,7 @@ from pathlib import Path
 from sys import intern
 from typing import Any, cast
 
-from apieval.answers.kind import Parser
+from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import with_mark
 from apieval.core.records import Row, RunRecord
 from apieval.errors import ApievalError

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from apieval.media import fingerprint, worker
-from apieval.media.layout import Clip
+from apieval.media.decode import worker
+from apieval.media.plan.layout import Clip
+from apieval.media.store import fingerprint
 from bench import clips
 from bench.clips import AVI, HEAVY_PIECE, LONG_PIECE, PANNING, TINY
 from bench.measure import Measure, Rig

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import httpx2
 
-from apieval_providers import families
 from apieval_providers.batches import BatchApi
+from apieval_providers.catalogue import families
 from apieval_providers.contract import (
     Json,
     Limits,

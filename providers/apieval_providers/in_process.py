@@ -5,13 +5,14 @@ import pickle
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from apieval_providers import public, verdict
+from apieval_providers import public
 from apieval_providers.base import Provider
+from apieval_providers.catalogue.models import tokens_of_any_model
 from apieval_providers.contract import Failure, FailureKind, Frames, Json, Reply, Request, Response, Size, Tokens
-from apieval_providers.failures import MESSAGE_LIMIT
-from apieval_providers.models import tokens_of_any_model
-from apieval_providers.usage import counted
-from apieval_providers.wire import storable
+from apieval_providers.json_values import storable
+from apieval_providers.wire import verdict
+from apieval_providers.wire.failures import MESSAGE_LIMIT
+from apieval_providers.wire.usage import counted
 
 
 class InProcess(Provider):

@@ -10,8 +10,8 @@ import httpx2
 
 from apieval_providers import public
 from apieval_providers.contract import FailureKind, Json, ModelOptions, Request, Unsupported
-from apieval_providers.http import checked_url
 from apieval_providers.in_process import InProcess, described, shown
+from apieval_providers.wire.http import checked_url
 
 GROUP = "apieval.providers"
 

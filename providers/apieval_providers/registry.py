@@ -1,15 +1,15 @@
 """The providers, by the name that `--provider` takes."""
 
 from apieval_providers import plugins
-from apieval_providers.anthropic import Anthropic
-from apieval_providers.azure import Azure
 from apieval_providers.base import Provider
 from apieval_providers.function import Function
-from apieval_providers.gateway import Gateway
-from apieval_providers.gemini import Gemini
-from apieval_providers.local import Local
-from apieval_providers.openai import OpenAI
-from apieval_providers.openrouter import OpenRouter
+from apieval_providers.hosted.anthropic import Anthropic
+from apieval_providers.hosted.azure import Azure
+from apieval_providers.hosted.gateway import Gateway
+from apieval_providers.hosted.gemini import Gemini
+from apieval_providers.hosted.openai import OpenAI
+from apieval_providers.hosted.openrouter import OpenRouter
+from apieval_providers.local.server import Local
 
 PROVIDERS: dict[str, type[Provider]] = {
     kind.name: kind for kind in (Gemini, OpenAI, Anthropic, OpenRouter, Azure, Gateway, Local)

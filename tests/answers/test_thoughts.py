@@ -6,7 +6,7 @@ import pytest
 
 from apieval.answers.reading.choice import read_choice
 from apieval.answers.reading.lists import Wanted, read_list
-from apieval_providers.thoughts import split_thoughts
+from apieval_providers.wire.thoughts import split_thoughts
 
 OPTIONS = ["stands", "sits", "runs"]
 THOUGHT = "At first the answer is A. But she sits."

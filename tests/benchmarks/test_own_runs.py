@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import apieval
-from apieval.core.settings import PROBES
-from apieval.report.tables import probe_table
-from apieval.run.predictions import read_predictions
+from apieval.importing.predictions import read_predictions
+from apieval.report.text.tables import probe_table
 from apieval.scoring.compare import compare
+from apieval.settings.fields import PROBES
 from tests import clips
 from tests.benchmarks.sheets import SUFFIXES, save
 from tests.specs import TVBENCH_COUNTS

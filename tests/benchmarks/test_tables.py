@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apieval.benchmarks import limits, tables
 from apieval.benchmarks.load import load
-from apieval.benchmarks.tables import read_table
+from apieval.benchmarks.tables import limits
+from apieval.benchmarks.tables import rows as tables
+from apieval.benchmarks.tables.rows import read_table
 from apieval.core.cells import as_text, is_empty
 from apieval.core.question import describe
 from apieval.errors import ApievalError

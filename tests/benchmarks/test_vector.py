@@ -8,7 +8,7 @@ import pytest
 from apieval.answers.marking import KINDS, mark
 from apieval.benchmarks import prompts
 from apieval.benchmarks.load import load
-from apieval.run.pending import question_fields
+from apieval.run.ask.pending import question_fields
 from tests import clips
 from tests.specs import VECTOR, VECTOR_FILES
 

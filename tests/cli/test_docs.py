@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from apieval.cli.main import _spelt_out, build_app
-from apieval.core.settings import Settings
+from apieval.settings.fields import Settings
 from scripts import write_flags
 from tests import clips
 from tests.conftest import ROOT

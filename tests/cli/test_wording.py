@@ -31,7 +31,7 @@ def test_compare_lists_tasks_as_score_does(run, cli, monkeypatch):
     folder = run().folder
     for tasks in (["one", "two"], ["two", "one"]):
         spec = Spec("questions", tasks=dict.fromkeys(tasks, TaskSpec()))
-        monkeypatch.setattr("apieval.report.tables.spec_of", lambda _, spec=spec: spec)
+        monkeypatch.setattr("apieval.report.text.tables.spec_of", lambda _, spec=spec: spec)
         for words in (["score", folder], ["compare", folder, folder]):
             assert re.findall(r"^(one|two) ", cli(*words).out, re.M) == tasks
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from apieval.client import batch
-from apieval_providers import gemini
-from apieval_providers.openai_batches import OpenAIBatches
+from apieval.client.batch import queue as batch
+from apieval_providers.hosted import gemini
+from apieval_providers.hosted.openai_batches import OpenAIBatches
 from tests import clips
 from tests.conftest import PRICE, wait_until
 from tests.fake.core import Dropped, Said, error

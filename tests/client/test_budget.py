@@ -9,7 +9,7 @@ import pytest
 from apieval.cli.display import Display
 from apieval.errors import ApievalError
 from apieval.storage.run_folder import Run
-from apieval_providers import prices
+from apieval_providers.catalogue import prices
 from apieval_providers.contract import Usage
 from tests import clips
 from tests.conftest import PRICE

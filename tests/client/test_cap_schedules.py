@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from apieval.client.stop import StopSignal
-from apieval.core.settings import Settings
+from apieval.client.pace.stop import StopSignal
 from apieval.run.evaluate import evaluate
-from apieval_providers import gemini
+from apieval.settings.fields import Settings
+from apieval_providers.hosted import gemini
 from tests.conftest import wait_until
 from tests.fake.core import BILLED_FAULTS, FREE_FAULTS, LIES, PRICE_IN, PRICE_OUT, Said
 

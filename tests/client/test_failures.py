@@ -6,7 +6,7 @@ import sys
 import pytest
 from starlette.responses import JSONResponse, Response
 
-from apieval.media import pool
+from apieval.media.store import pool
 from tests import clips
 from tests.conftest import KEYS, PRICE
 from tests.fake.core import BILLED_FAULTS, FREE_FAULTS, KEY, Said, error

@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 from starlette.responses import Response
 
-from apieval.client import batch, client, pacing
+from apieval.client import client
+from apieval.client.batch import queue as batch
+from apieval.client.pace import pacing
 from apieval.errors import MediaError
-from apieval.media.preparer import Prepared, Preparer
+from apieval.media.store.preparer import Prepared, Preparer
 from apieval.storage.cache import ResponseCache
-from apieval_providers import gemini
+from apieval_providers.hosted import gemini
 from tests.client.test_batch import BATCH, PROVIDERS, left_out
 from tests.conftest import PRICE
 from tests.fake.core import error

@@ -8,7 +8,7 @@ import pytest
 from starlette.responses import JSONResponse
 from tenacity import wait_exponential
 
-from apieval.client import retries
+from apieval.client.pace import retries
 from tests import clips
 from tests.conftest import PRICE
 from tests.fake import anthropic

@@ -4,11 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from apieval.client import client, pacing
-from apieval.client.pacing import Pacer
-from apieval.client.throttle import Throttle
+from apieval.client import client
+from apieval.client.pace import pacing
+from apieval.client.pace.pacing import Pacer
+from apieval.client.pace.throttle import Throttle
 from apieval_providers.contract import Failure
-from apieval_providers.http import headroom
+from apieval_providers.wire.http import headroom
 from bench import simulated_limits
 from tests.fake.core import error
 from tests.fake.limits import AtRandom, Bucket, FixedWindow, SlidingWindow

@@ -7,7 +7,7 @@ from pathlib import Path
 from apieval.core import identity
 from apieval.core.call import Call
 from apieval.core.config import RENAMED, RunConfig
-from apieval.core.settings import Settings
+from apieval.settings.fields import Settings
 from tests.conftest import ROOT
 
 STORED = json.loads((ROOT / "tests/formats/1/run/run.json").read_text())["settings"]

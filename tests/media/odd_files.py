@@ -10,11 +10,12 @@ import anyio
 import av
 from PIL import Image
 
-from apieval.media import fingerprint, worker
-from apieval.media.inspection import inspect
-from apieval.media.layout import Clip, MediaOptions
-from apieval.media.preparer import Preparer
-from apieval.media.store import FrameStore
+from apieval.media.decode import worker
+from apieval.media.decode.inspection import inspect
+from apieval.media.plan.layout import Clip, MediaOptions
+from apieval.media.store import fingerprint
+from apieval.media.store.frames import FrameStore
+from apieval.media.store.preparer import Preparer
 from tests import clips
 
 FRAMES, NATIVE = MediaOptions(), MediaOptions(form="source")

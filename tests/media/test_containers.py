@@ -9,9 +9,9 @@ from av.stream import Disposition
 from PIL import Image
 
 from apieval.errors import MediaError
-from apieval.media.corrections import corrections
-from apieval.media.inspection import inspect
-from apieval.media.layout import MediaOptions
+from apieval.media.decode.inspection import inspect
+from apieval.media.plan.corrections import corrections
+from apieval.media.plan.layout import MediaOptions
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, clip_of, copy, rewrite_box, shown, thumbnail, with_edits
 

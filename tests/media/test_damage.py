@@ -5,9 +5,9 @@ import struct
 import pytest
 
 from apieval.errors import MediaError
-from apieval.media.corrections import corrections
-from apieval.media.inspection import inspect
-from apieval.media.layout import MediaOptions
+from apieval.media.decode.inspection import inspect
+from apieval.media.plan.corrections import corrections
+from apieval.media.plan.layout import MediaOptions
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, clip_of, copy, overwrite, places, rewrite_box, shown, thumbnail
 

@@ -12,15 +12,16 @@ from apieval.benchmarks.load import load
 from apieval.core.config import RunConfig
 from apieval.core.question import Segment
 from apieval.errors import MediaError
-from apieval.media import fingerprint, images
-from apieval.media.corrections import corrections
-from apieval.media.index import VideoIndex
-from apieval.media.layout import MediaOptions, lay_out
-from apieval.media.preparer import Preparer
-from apieval.media.store import FrameStore
-from apieval.media.videos import Videos
-from apieval.report import strips
-from apieval.report.pictures import make_pictures
+from apieval.media.decode import images
+from apieval.media.plan.corrections import corrections
+from apieval.media.plan.layout import MediaOptions, lay_out
+from apieval.media.store import fingerprint
+from apieval.media.store.frames import FrameStore
+from apieval.media.store.index import VideoIndex
+from apieval.media.store.preparer import Preparer
+from apieval.media.store.videos import Videos
+from apieval.report.html import strips
+from apieval.report.html.pictures import make_pictures
 from apieval.run import evaluate
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, InProcess, clip_of, shown

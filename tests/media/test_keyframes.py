@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apieval.media import decode, saving
-from apieval.media.header import read_header
-from apieval.media.keyframes import snapped
-from apieval.media.layout import Clip, MediaOptions, VideoInfo, choose, lay_out
-from apieval.media.store import FrameStore
+from apieval.media.decode import frames as decode
+from apieval.media.decode.header import read_header
+from apieval.media.plan.keyframes import snapped
+from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, choose, lay_out
+from apieval.media.store import saving
+from apieval.media.store.frames import FrameStore
 from tests import clips
 from tests.media.odd_files import clip_of, shown
 

@@ -13,11 +13,13 @@ from PIL import Image, ImageChops, ImageStat
 from apieval.client import uploads
 from apieval.errors import MediaError
 from apieval.files import digest
-from apieval.media import decode, store, video
-from apieval.media.inspection import inspect
-from apieval.media.layout import Clip, MediaOptions, VideoInfo, choose, fit, lay_out
-from apieval.media.picture import Painter
-from apieval_providers import gemini
+from apieval.media.decode import frames as decode
+from apieval.media.decode import video
+from apieval.media.decode.inspection import inspect
+from apieval.media.decode.picture import Painter
+from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, choose, fit, lay_out
+from apieval.media.store import frames as store
+from apieval_providers.hosted import gemini
 from tests import clips
 
 # Seconds, frames and the size on screen, from the clips' own notes.
@@ -255,7 +257,7 @@ def test_a_damaged_store_entry_is_made_again(run, fake, tmp_path):
 
 def test_a_second_model_decodes_nothing(run, monkeypatch):
     run()
-    monkeypatch.delattr("apieval.media.pool._start")
+    monkeypatch.delattr("apieval.media.store.pool._start")
     assert run(provider="anthropic").json["complete"]
 
 

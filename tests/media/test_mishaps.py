@@ -9,11 +9,14 @@ import pytest
 
 from apieval.errors import ApievalError, MediaError
 from apieval.files import json_line
-from apieval.media import decode, pool, store, worker
-from apieval.media.fingerprint import hash_of
-from apieval.media.index import VideoIndex
-from apieval.media.layout import MediaOptions
-from apieval.media.preparer import Preparer
+from apieval.media.decode import frames as decode
+from apieval.media.decode import worker
+from apieval.media.plan.layout import MediaOptions
+from apieval.media.store import frames as store
+from apieval.media.store import pool
+from apieval.media.store.fingerprint import hash_of
+from apieval.media.store.index import VideoIndex
+from apieval.media.store.preparer import Preparer
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, InProcess, clip_of, shown, thumbnail
 
@@ -105,7 +108,7 @@ def test_links_left_by_a_killed_run_are_cleared(tmp_path):
 
 
 def test_a_decoder_that_cannot_start_says_why(tmp_path, clip, monkeypatch):
-    script = "import sys; sys.modules['av'] = None; import apieval.media.worker"
+    script = "import sys; sys.modules['av'] = None; import apieval.media.decode.worker"
     monkeypatch.setattr(pool, "WORKER", [sys.executable, "-c", script])
     with pytest.raises(ApievalError, match=r"(?s)decoder cannot start.*import of av halted"):
         info_of(clip.path, clip.sha256, tmp_path, pool.DecoderPool(60))

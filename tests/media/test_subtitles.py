@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from apieval.benchmarks.subtitles import LARGEST_BYTES, read_cues
 from apieval.core.subtitles import Cue, Subtitles
 from apieval.errors import ApievalError
-from apieval.media.layout import MediaOptions
-from apieval.media.preparer import Preparer
-from apieval.media.store import FrameStore
-from apieval.media.subtitles import BLOCK_HEADING, nominal_text
+from apieval.media.plan.layout import MediaOptions
+from apieval.media.plan.subtitles import BLOCK_HEADING, nominal_text
+from apieval.media.store.frames import FrameStore
+from apieval.media.store.preparer import Preparer
 from tests import clips
 from tests.media.odd_files import InProcess, clip_of
 

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from apieval_providers.contract import Failure, ModelOptions, Request
-from apieval_providers.http import new_client
 from apieval_providers.registry import PROVIDERS
+from apieval_providers.wire.http import new_client
 from tests.conftest import KEYS
 from tests.fake.chat import MODEL
 from tests.fake.core import KEY

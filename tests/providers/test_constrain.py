@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from apieval_providers import constraints
 from apieval_providers.contract import AnswerFormat
+from apieval_providers.wire import constraints
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 
 LOCAL = ["vllm", "sglang", "llama.cpp", "ollama", "plain"]

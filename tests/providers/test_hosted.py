@@ -5,8 +5,8 @@ from datetime import date
 
 import pytest
 
-from apieval_providers import notices
 from apieval_providers.batches import JobState
+from apieval_providers.catalogue import notices
 from apieval_providers.contract import Failure, FailureKind, Frames, Request, Unsupported
 from apieval_providers.registry import PROVIDERS
 from tests.fake import schemas

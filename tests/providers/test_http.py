@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from starlette.responses import JSONResponse, RedirectResponse, StreamingResponse
 
-from apieval_providers.http import new_client
+from apieval_providers.wire.http import new_client
 from tests.conftest import PRICE
 from tests.fake.server import running
 

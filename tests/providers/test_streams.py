@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from starlette.responses import JSONResponse, StreamingResponse
 
-from apieval_providers import streaming
 from apieval_providers.contract import FailureKind, Request, Usage
-from apieval_providers.http import new_client
 from apieval_providers.registry import PROVIDERS
+from apieval_providers.wire import streaming
+from apieval_providers.wire.http import new_client
 from bench.server import serving
 from tests.fake import streams
 from tests.fake.core import BILLED_FAULTS, KEY, Said

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from apieval_providers import local, verdict
 from apieval_providers.contract import Failure, FailureKind, Frames, Request, Response, Usage
-from apieval_providers.http import headroom
+from apieval_providers.local import server as local
 from apieval_providers.registry import PROVIDERS
+from apieval_providers.wire import verdict
+from apieval_providers.wire.http import headroom
 from tests.fake.core import LIES, Said
 from tests.providers.conftest import ask, made
 

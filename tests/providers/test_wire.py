@@ -9,8 +9,8 @@ from google.oauth2.credentials import Credentials
 
 from apieval_providers.batches import JobState
 from apieval_providers.contract import Failure, FailureKind
-from apieval_providers.http import seconds
 from apieval_providers.registry import PROVIDERS
+from apieval_providers.wire.http import seconds
 from tests.providers.conftest import ask
 
 # For a reply: outcome, the start of its text, and tokens in, out and thinking. For a failure: its kind and wait.

@@ -9,7 +9,7 @@ import time
 
 import httpx2
 
-from apieval.serving import watchdog
+from apieval.local import watchdog
 from tests.conftest import needed, wait_until
 
 

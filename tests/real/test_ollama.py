@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from apieval_providers.contract import Frames, ModelOptions, Request
-from apieval_providers.local import Local
+from apieval_providers.local.server import Local
 from tests import clips
 from tests.real.servers import free_port, installed, started, verdicts
 

@@ -16,8 +16,8 @@ import pytest
 
 from tests import clips
 from tests.conftest import ROOT, wait_until
+from tests.local.conftest import STAND_IN
 from tests.real.servers import free_port, installed, kept
-from tests.serving.conftest import STAND_IN
 
 pytestmark = pytest.mark.timeout(1200)
 MODEL, VIDEOS, QUESTIONS = "Qwen/Qwen3-VL-8B-Instruct", 16, 160

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from apieval.benchmarks import leaderboard
-from apieval_providers import families
+from apieval_providers.catalogue import families
 from tests import clips
 from tests.real.servers import installed, started, verdicts
 from tests.run.test_like import name_of

@@ -182,7 +182,7 @@ def test_a_drop_is_paired_with_the_run_of_the_same_settings(cli, points):
     ],
 )
 def test_a_curve_finds_its_axis_and_its_lines(cli, monkeypatch, runs, places):
-    monkeypatch.setattr("apieval.report.drawing.draw", lambda *_: b"")
+    monkeypatch.setattr("apieval.report.figures.draw", lambda *_: b"")
     for number, settings in enumerate(runs):
         make_run(f"runs/{number}", **settings)
     found = cli("plot", "--kind", "curve", "--json").json["panels"][0]["points"]

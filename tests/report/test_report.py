@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from apieval.answers.kind import Mark
+from apieval.answers.kinds.kind import Mark
 from apieval.benchmarks import leaderboard
-from apieval.report import page as page_module
-from apieval.report import pictures
-from apieval.report.privacy import bare_name, without_addresses, without_folders
+from apieval.report.html import page as page_module
+from apieval.report.html import pictures
+from apieval.report.study.privacy import bare_name, without_addresses, without_folders
 from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import PRICE, ROOT

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from apieval.cli.main import main
-from apieval.report import packing
+from apieval.report.html import packing
 from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import KEYS, PRICE

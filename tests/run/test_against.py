@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from apieval.core.question import Question, Segment
-from apieval.run.selection import fair_order
+from apieval.run.plan.selection import fair_order
 from tests import clips
 from tests.conftest import PRICE
 from tests.fake.core import error

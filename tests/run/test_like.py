@@ -8,8 +8,8 @@ import pytest
 
 from apieval.benchmarks import leaderboard
 from apieval.core.observer import Observer
-from apieval.core.settings import Settings
 from apieval.run import like as published
+from apieval.settings.fields import Settings
 from tests import clips
 
 PROVIDERS = {"Gemini": "gemini", "GPT": "openai"}

@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, RedirectResponse
 import apieval
 from apieval import ApievalError, Settings
 from apieval.run.named_models import expanded, judge_settings
-from apieval_providers.http import add_headers, new_client
+from apieval_providers.wire.http import add_headers, new_client
 from tests.fake.core import KEY, error
 from tests.fake.server import running
 

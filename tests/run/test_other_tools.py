@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from apieval.errors import ApievalError
-from apieval.run.predictions import read_predictions
+from apieval.importing.predictions import read_predictions
 from tests import clips
 from tests.run import tools
 

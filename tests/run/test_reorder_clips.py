@@ -8,7 +8,7 @@ import pytest
 from apieval.benchmarks import prompts
 from apieval.benchmarks.load import load
 from apieval.core.question import LETTERS
-from apieval.run.selection import reordered
+from apieval.run.plan.selection import reordered
 from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.specs import VECTOR_FILES

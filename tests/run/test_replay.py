@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from apieval.answers.choice import Choice
+from apieval.answers.kinds.choice import Choice
 from apieval.core import identity
 from apieval.run import resolve
 from tests import clips

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 import apieval
-from apieval.client import replicas
+from apieval.client.pace import replicas
 from tests import clips
 from tests.fake.server import Fake, running
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from apieval_providers import gemini
+from apieval_providers.hosted import gemini
 from tests import clips
 from tests.conftest import KEYS, PRICE
 from tests.fake.core import Said

@@ -7,8 +7,9 @@ import pytest
 
 from apieval.client import server_check
 from apieval.client.server_check import ServerCheck
-from apieval.run import evaluate, preflight
-from apieval.run.recorder import Recorder
+from apieval.run import evaluate
+from apieval.run.ask.recorder import Recorder
+from apieval.run.plan import preflight
 from tests import clips
 from tests.fake.chat import THOUGHTS
 from tests.fake.core import Said, error

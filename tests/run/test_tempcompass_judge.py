@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from apieval.answers.choice import lettered_lines
+from apieval.answers.kinds.choice import lettered_lines
 from apieval.answers.reading.verdicts import answer_part
 from apieval.benchmarks.load import load
 from apieval.storage.run_folder import Run, marked

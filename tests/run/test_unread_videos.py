@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from apieval.media import index
-from apieval.run import preflight
+from apieval.media.store import index
+from apieval.run.plan import preflight
 from tests import clips
 
 
@@ -31,7 +31,7 @@ def test_the_estimate_hashes_nothing_and_says_so(run, large, new):
 
 
 def test_asking_starts_before_all_is_hashed(run, fake, large, new, monkeypatch):
-    monkeypatch.setattr("apieval.run.runner.LEAST_AHEAD", 1)
+    monkeypatch.setattr("apieval.run.ask.runner.LEAST_AHEAD", 1)
     hashed_by_then = []
     fake.fault = lambda seen: hashed_by_then.append(len(large))
     done = run("--concurrency", 1, benchmark=new)

@@ -5,11 +5,11 @@ from statistics import fmean
 
 import pytest
 
-from apieval.answers.kind import Mark
+from apieval.answers.kinds.kind import Mark
 from apieval.benchmarks.load import load
 from apieval.core.question import Question, Segment
-from apieval.run import stopping
-from apieval.run.selection import fair_order
+from apieval.run.ask import stopping
+from apieval.run.plan.selection import fair_order
 from apieval.scoring import statistics
 from apieval.scoring.compare import compare
 from apieval.scoring.marked_run import MarkedRun

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from apieval.answers.reading.scripts import with_latin_letters
-from apieval_providers.thoughts import split_thoughts
+from apieval_providers.wire.thoughts import split_thoughts
 
 # Raise this whenever some reply would be read differently.
 READER_VERSION = 2

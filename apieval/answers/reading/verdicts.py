@@ -9,7 +9,7 @@ from apieval.answers.reading.choice import read_choice
 from apieval.answers.reading.text import ends_of, lines, plain, sentences, words
 from apieval.core.question import LETTERS
 from apieval.files import Json
-from apieval_providers.thoughts import split_thoughts
+from apieval_providers.wire.thoughts import split_thoughts
 
 TOP_SCORE = 5
 

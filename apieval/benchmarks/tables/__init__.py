@@ -1,0 +1,1 @@
+"""Reading a file of rows, as people save it."""

@@ -1,0 +1,53 @@
+"""The rows of a parquet file."""
+
+from pathlib import Path
+from typing import Any
+
+from apieval.benchmarks.tables.limits import require_within_limits
+from apieval.core.cells import as_written
+from apieval.errors import ApievalError
+from apieval.files import LARGEST_INPUT_BYTES
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            return _rows(file, path)
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ApievalError(f"Cannot read {path} as parquet ({reason}). Check the path, or save it again.") from None
+
+
+def _rows(file: Any, path: Path) -> list[dict[str, Any]]:
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    cells = sum(group.column(index).num_values for group in groups for index in range(group.num_columns))
+    sizes = [group.total_byte_size for group in groups]
+    require_within_limits(path, rows=file.metadata.num_rows, cells=cells, size_bytes=sum(sizes))
+    names = file.schema_arrow.names
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ApievalError(f"{path}: two columns are named `{twice[0]}`. Rename one.")
+    # A value that every row repeats is stored once, so a batch may be this many times the size of its group.
+    batch_rows = min(4096, max(4, LARGEST_INPUT_BYTES // max([1, *sizes])))
+    rows: list[dict[str, Any]] = []
+    size_bytes = 0
+    for batch in file.iter_batches(batch_rows, use_threads=False):
+        size_bytes += batch.nbytes
+        require_within_limits(path, size_bytes=size_bytes)
+        rows += (dict(zip(names, row, strict=True)) for row in zip(*map(_values, batch.columns), strict=True))
+    return rows
+
+
+def _values(column: Any) -> list[Any]:
+    if hasattr(column, "dictionary"):
+        # One object for each distinct value, however often it is repeated.
+        distinct = _values(column.dictionary)
+        return [None if index is None else distinct[index] for index in column.indices.to_pylist()]
+    item = column.type
+    while hasattr(item, "value_type"):
+        item = item.value_type
+    values: list[Any] = column.to_pylist()
+    width_bytes = {"halffloat": 2, "float": 4}.get(str(item))
+    return [as_written(value, width_bytes) for value in values] if width_bytes else values

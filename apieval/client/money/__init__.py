@@ -1,0 +1,1 @@
+"""What a call costs, and the cap."""

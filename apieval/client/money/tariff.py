@@ -1,0 +1,149 @@
+"""What one model's attempts cost, and what they may cost at worst."""
+
+import time
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from apieval.core.records import RequestRecord, SpendLine
+from apieval.errors import ApievalError
+from apieval.files import Json
+from apieval.settings.fields import Settings
+from apieval_providers.base import Provider
+from apieval_providers.catalogue.prices import GivenPrices, Prices, look_up, worst_cost
+from apieval_providers.contract import Failure, Reply, Tier, Usage
+
+# How far above a reply that broke our bound the new bound lies.
+RAISED_MARGIN = 1.25
+_MOST_CHARACTERS_A_TOKEN = 25
+# After this many replies with no usage, sending one request at a time will not verify the bound either.
+_NEVER_COUNTS_AFTER = 3
+
+
+class Bill(NamedTuple):
+    """Of one attempt. `usd` is None if there is no price."""
+
+    usd: float | None = 0.0
+    usage: Usage | None = None
+    # `usd` is what the server said that it charged.
+    charged: bool = False
+    # Nobody knows what was billed, so `usd` is the worst case.
+    unknown: bool = False
+
+    @property
+    def is_free(self) -> bool:
+        return not (self.usd or self.usage or self.charged or self.unknown)
+
+
+class Tariff:
+    def __init__(self, settings: Settings, provider: Provider, role: str = "", *, needs_prices: bool = True) -> None:
+        """Prices are slow to load, so a run with nothing to send goes without."""
+        self.role, self.tier = role, settings.tier
+        self.prices: Prices | None = None
+        if settings.price:
+            self.prices = GivenPrices(*map(float, settings.price.split(",")))
+        elif provider.self_hosted and (role or settings.budget or (settings.judge and settings.max_cost is not None)):
+            # The cap is for the hosted models that it shares one with.
+            self.prices = GivenPrices(0, 0)
+        elif needs_prices:
+            self.prices = look_up(provider.price_list, provider.model)
+        if needs_prices and self.prices is None and settings.max_cost is not None:
+            raise ApievalError(
+                f"No price is known for {provider.model}, so --max-cost cannot be kept. "
+                "Check the model's name, or give USD per million tokens as "
+                + (f'price = "IN,OUT" for the {role} in apieval.toml.' if role else "--price IN,OUT.")
+            )
+        self._capped, self._provider = settings.max_cost is not None, provider
+        # A trial job can take a day, so a documented model at its maker's own address is spared one.
+        self._bound_unverified = not (self.tier == "batch" and provider.tokens_verified and not settings.base_url)
+        self._replies_without_usage = 0
+        # The server has gone far past the output limit, so nothing bounds its replies.
+        self.ignores_limit = False
+        # What replies have shown about our bounds. These start at 1 and only rise.
+        self._input_factor = self._output_factor = self._charge_factor = 1.0
+        self._surcharge: float | None = None
+        # Looking up a price takes as long as sending a request.
+        self._listed_worst = lru_cache(4096)(self._look_up_worst)
+        self._listed_cost = lru_cache(4096)(self._look_up_cost)
+
+    @property
+    def one_at_a_time(self) -> bool:
+        """Under a cap, only one reply may be out while the bound is in doubt."""
+        in_doubt = self._bound_unverified and self._replies_without_usage < _NEVER_COUNTS_AFTER
+        return self._capped and (in_doubt or self.ignores_limit)
+
+    def record(self) -> Json:
+        assert self.prices
+        return self.prices.record(self.tier) | ({"role": self.role} if self.role else {})
+
+    def worst(self, bound: Usage) -> float | None:
+        if self.prices is None:
+            return None
+        factor = max(self._charge_factor, self._surcharge or self._provider.most_surcharge)
+        return self._listed_worst(self._raised(bound), _minute()) * factor
+
+    def _raised(self, bound: Usage) -> Usage:
+        tokens_in, tokens_out = bound.input_tokens * self._input_factor, bound.output_tokens * self._output_factor
+        return replace(bound, input_tokens=round(tokens_in), output_tokens=round(tokens_out))
+
+    def _look_up_worst(self, bound: Usage, minute: int) -> float:
+        assert self.prices
+        return worst_cost(self.prices, bound, self.tier, cache_write=self._provider.charges_cache_writes)
+
+    def _look_up_cost(self, usage: Usage, tier: Tier, minute: int) -> float:
+        assert self.prices
+        return self.prices.cost(usage, tier)
+
+    def bill(self, request: RequestRecord, outcome: Reply | Failure, tier: Tier) -> Bill:
+        """Only the provider's own word that it did no work makes an attempt free."""
+        reply, usage = outcome if isinstance(outcome, Reply) else None, outcome.usage
+        if reply and reply.surcharge:
+            self._surcharge = max(self._surcharge or 0, reply.surcharge, self._provider.surcharge)
+        factor = (reply and reply.surcharge) or self._surcharge or self._provider.surcharge
+        listed = self._listed_cost(usage, tier, _minute()) * factor if self.prices and usage else None
+        # A charge of nothing, for work that has a price, is a gateway's placeholder.
+        if reply and reply.charge_usd is not None and (reply.charge_usd or not listed):
+            return Bill(reply.charge_usd, usage, charged=True)
+        if usage and _is_credible(usage, request, reply):
+            return Bill(listed, usage)
+        if isinstance(outcome, Failure) and not (usage or outcome.uncertain):
+            return Bill()
+        self._replies_without_usage += bool(reply and not usage)
+        return Bill(max(request["worst_usd"], listed or 0) if self.prices else None, usage, unknown=True)
+
+    def learn(self, line: SpendLine) -> None:
+        """Raises any bound that a settled attempt has disproved."""
+        counts, charge = line.get("usage"), line["usd"] if line.get("charged") else None
+        if not (counts or charge):
+            return
+        before = (self._input_factor, self._output_factor, self._charge_factor)
+        bound = Usage(**line["bound"])
+        usage = Usage(**counts) if counts else bound
+        self._input_factor = _covering(self._input_factor, usage.input_tokens, bound.input_tokens)
+        self._output_factor = _covering(self._output_factor, usage.output_tokens, bound.output_tokens)
+        self.ignores_limit |= is_far_past(usage.output_tokens, bound.output_tokens)
+        if charge and self.prices:
+            # The margin is for the rounding of a small charge.
+            self._charge_factor = _covering(self._charge_factor, charge / 1.01, self.prices.cost(usage))
+        self._bound_unverified = before != (self._input_factor, self._output_factor, self._charge_factor)
+
+
+def _minute() -> int:
+    """It makes a remembered price lapse, since rates change by date and by the time of day."""
+    return int(time.time() // 60)
+
+
+def is_far_past(output_tokens: int, limit: int) -> bool:
+    return output_tokens > limit * 1.05 + 16
+
+
+def _covering(factor: float, seen: float, expected: float) -> float:
+    return seen / expected * RAISED_MARGIN if expected and seen > expected * factor else factor
+
+
+def _is_credible(usage: Usage, request: RequestRecord, reply: Reply | None) -> bool:
+    """Whether the counts are enough for what was sent and what came back."""
+    said = len(reply.text) + len(reply.thoughts or "") if reply else 0
+    cut_short = reply and reply.outcome == "truncated" and usage.output_tokens < request["bound"]["output_tokens"] / 10
+    enough_output = usage.output_tokens * _MOST_CHARACTERS_A_TOKEN >= said and not cut_short
+    return usage.input_tokens >= max(1, request["tokens"][0]) and enough_output

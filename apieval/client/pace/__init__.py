@@ -1,0 +1,1 @@
+"""When and where a request may leave, and when it is tried again."""

@@ -1,0 +1,163 @@
+"""lmms-eval's sample logs and VLMEvalKit's result tables: each row's reply, and what it says of its question."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from apieval.benchmarks.spec import BUILT_IN
+from apieval.benchmarks.tables.rows import Rows
+from apieval.core.cells import InputRow, RowError, Unreadable, as_list, as_text, folded, is_empty, plain, shown
+
+LMMS_EVAL, VLMEVALKIT = "lmms-eval", "VLMEvalKit"
+# The columns that tell a result table's header from a title above it.
+HEADER = ("index", "prediction")
+# What each tool writes in place of a reply when a request fails.
+_FAILURES = ("[LMMS_EVAL_REQUEST_FAILED", "Failed to obtain answer via API")
+# Names that the benchmarks' own files, which both tools pass on, have for one thing. The most exact comes first.
+_VIDEOS = ("video_path", "videoid", "video", "video_name", "video_idx", "scene_name", "key", "video_id")
+_IDS = ("question_id", "id", "q_uid", "video_idx")
+_TASKS = ("task_type", "reason_type", "question_type")
+_GOLDS = ("target", "answer", "correct_choice", "ground_truth", "timestamp", "gt_answer")
+_JUDGES_GOLDS = ("mc_answer", "gt-answer")
+# A misspelling in its task file makes lmms-eval log a function's name as TOMATO's target.
+_NO_GOLD = re.compile(r"utils\.\w+|None|nan")
+
+
+@dataclass(eq=False)
+class TheirRow:
+    """Whatever a row does not say is empty."""
+
+    place: str
+    # None if the tool got no reply.
+    reply: str | None
+    # Its place in the tool's own order of the questions.
+    number: int | None
+    ids: Sequence[str]
+    task: str
+    video: str
+    # The question may have its options in it, and the prompt has both among other words.
+    question: str
+    prompt: str
+    options: Sequence[str]
+    # The right answer, as often as the row gives it, and that to a judge's question about a caption.
+    golds: Sequence[str]
+    judges_golds: Sequence[str]
+
+
+def unwrapped(table: Rows) -> Rows:
+    """Early versions of lmms-eval wrote one object, with the rows under `logs`."""
+    if len(table) == 1 and isinstance(whole := table[0][1], dict) and isinstance(logs := whole.get("logs"), list):
+        return [(f"row {index}", row) for index, row in enumerate(logs)]
+    return table
+
+
+def tool_of(header: Collection[str]) -> str | None:
+    if "doc_id" in header and ("resps" in header or "filtered_resps" in header):
+        return LMMS_EVAL
+    return VLMEVALKIT if "prediction" in header and "question" in header else None
+
+
+def benchmark_named_in(path: Path) -> str | None:
+    """Both tools put the benchmark into a file's name."""
+    return next((name for _, name in _benchmarks_among(path.stem.split("_"))), None)
+
+
+def model_named_in(path: Path, tool: str) -> str:
+    if tool == LMMS_EVAL:
+        # It names a log's folder after the model, with two underscores for a slash.
+        folder = path.absolute().parent.name
+        return folder.rpartition("__")[2] if "__" in folder.strip("_") else path.stem
+    parts = path.stem.split("_")
+    return next(("_".join(parts[:place]) for place, _ in _benchmarks_among(parts) if place), path.stem)
+
+
+def _benchmarks_among(parts: Sequence[str]) -> Iterator[tuple[int, str]]:
+    for place, part in enumerate(parts):
+        word = part.replace("-", "").lower()
+        yield from ((place, name) for name in BUILT_IN if word in (name.replace("_", ""), name.partition("_")[0]))
+
+
+def is_open_ended(row: TheirRow) -> bool:
+    """VLMEvalKit's table for MLVU also has these two tasks."""
+    return row.task in ("sub_scene", "summary") and not row.options
+
+
+def cell_named(row: Mapping[str, Any], *names: str) -> Any:
+    """That of the first name that the row has. Unlike `InputRow`, it tells an empty cell from a missing one."""
+    cells = {folded(name.strip()): cell for name, cell in row.items()}
+    if not (name := next((name for name in names if name in cells), None)):
+        raise RowError(f"`{names[-1]}` is missing (the row has {', '.join(row)[:200]})")
+    if isinstance(cell := plain(cells[name]), Unreadable):
+        raise RowError(f"`{name}` holds {cell}")
+    return cell
+
+
+def reply_in(cell: Any) -> str | None:
+    """An empty reply is the model's. A null one means that the other tool got none."""
+    if isinstance(cell, str):
+        return cell
+    return None if is_empty(cell) else json.dumps(cell, default=str)
+
+
+def read_row(place: str, value: Any, tool: str) -> TheirRow:
+    facts = InputRow(value).fields
+    if tool == LMMS_EVAL:
+        # `filtered_resps` may be what the tool extracted. A log has `resps` if the two differ.
+        cell = cell_named(value, "resps" if "resps" in facts else "filtered_resps")
+        while isinstance(cell, list) and len(cell) == 1:
+            cell = cell[0]
+        if isinstance(cell, list):
+            raise RowError(f"it holds {len(cell)} replies or likelihoods, and apieval needs one written reply")
+        facts = _with_nested_facts(facts)
+    else:
+        cell = cell_named(value, "prediction")
+    reply, number = reply_in(cell), "".join(_texts(facts, "doc_id", "index")[:1])
+    return TheirRow(
+        place=place,
+        reply=None if reply and reply.lstrip().startswith(_FAILURES) else reply,
+        number=int(number) if re.fullmatch("[0-9]{1,9}", number) else None,
+        ids=[*_texts(facts, *_IDS), *(["_".join(_texts(facts, "video", "qid"))] if "qid" in facts else [])],
+        task="".join(_texts(facts, *_TASKS)[:1]),
+        video="".join(_texts(facts, *_VIDEOS)[:1]),
+        question="".join(_texts(facts, "question", "caption")[:1]),
+        prompt=prompt if isinstance(prompt := facts.get("input"), str) else "",
+        options=_options(facts),
+        golds=[gold for gold in _texts(facts, *_GOLDS) if not _NO_GOLD.fullmatch(gold)],
+        judges_golds=_texts(facts, *_JUDGES_GOLDS),
+    )
+
+
+def _with_nested_facts(facts: dict[str, Any]) -> dict[str, Any]:
+    """Newer logs leave out `doc`, the benchmark's own row, but many metrics repeat parts of it."""
+    found: dict[str, Any] = {}
+    for name, nested in sorted(facts.items(), key=lambda item: item[0] == "doc"):
+        if not isinstance(nested, dict):
+            continue
+        found |= InputRow(nested).fields
+        for key in nested if len(nested) == 1 else ():
+            if key.count(">>>") == 2:
+                found |= dict(zip(("video", "caption", "timestamp"), key.split(">>>"), strict=True))
+            elif name == "submission":
+                found["q_uid"] = key
+    return found | facts
+
+
+def _texts(facts: Mapping[str, Any], *names: str) -> list[str]:
+    cells = ((name, facts[name]) for name in names if name in facts)
+    return [
+        str(cell) if isinstance(cell, list) else as_text(cell, name) for name, cell in cells if type(cell) is not dict
+    ]
+
+
+def _options(facts: Mapping[str, Any]) -> list[str]:
+    name = next((name for name in ("candidates", "options", "option") if name in facts), None)
+    if name is None:
+        # LongVideoBench fills up its five columns with N/A.
+        numbered = _texts(facts, *(f"{start}{number}" for start in ("a", "option") for number in range(5)))
+        return [option for option in numbered if option != "N/A"]
+    if not isinstance(cells := as_list(facts[name]), list):
+        raise RowError(f"`{name}` must be a list, not {shown(cells)}")
+    return ["" if is_empty(cell) else as_text(cell, name) for cell in cells]

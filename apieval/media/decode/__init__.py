@@ -1,0 +1,1 @@
+"""Decoding and encoding, in processes of their own. Only this package imports av."""

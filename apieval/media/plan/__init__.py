@@ -1,0 +1,1 @@
+"""Which frames and cues a model gets. Pure arithmetic."""

@@ -1,0 +1,90 @@
+"""Which cues go with the frames that a model is shown, and where they stand. Pure arithmetic."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from apieval.core.subtitles import Cue, SubtitleRule, Subtitles
+from apieval.errors import ApievalError
+from apieval.files import digest
+from apieval.media.plan.layout import Clip, MediaOptions, frame_times, lay_out, nominal_frames, showing_order
+
+BLOCK_HEADING = "The subtitles of the video include these lines:"
+_SHORTEST_INTERLEAVED_S = 1.0
+
+
+class Moment(NamedTuple):
+    """A frame that is shown: the number of its clip, and its time in the file."""
+
+    clip: int
+    time: float
+
+
+class Placed(NamedTuple):
+    # The lines before each frame, and then those after the last.
+    slots: Sequence[Sequence[str]]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(line for slot in self.slots for line in slot)
+
+    @property
+    def block(self) -> str:
+        return self.text and f"{BLOCK_HEADING}\n{self.text}"
+
+
+def nominal_text(subtitles: Subtitles, clips: Sequence[Clip], options: MediaOptions) -> str:
+    """The cues that would be shown. A frame's true time may differ a little, so this is an estimate and no bound."""
+    return place(subtitles, clips, nominal_moments(clips, options), options).text
+
+
+def nominal_moments(clips: Sequence[Clip], options: MediaOptions) -> list[Moment]:
+    """In the order of showing. With no video, they are the frames that would have been sent."""
+    counts = lay_out(clips, replace(options, form="frames") if options.form == "none" else options).counts
+    moments = []
+    for number, (clip, count) in enumerate(zip(clips, counts, strict=True)):
+        times = frame_times(clip.info)
+        moments += [Moment(number, round(times[index], 4)) for index in nominal_frames(clip, count, options.spacing)]
+    return [moments[index] for index in showing_order(len(moments), options, " ".join(c.sha256 for c in clips))]
+
+
+def place(subtitles: Subtitles, clips: Sequence[Clip], shown: Sequence[Moment], options: MediaOptions) -> Placed:
+    if len({clip.sha256 for clip in clips}) > 1:
+        names = ", ".join(clip.path.name for clip in clips)
+        raise ApievalError(f"Subtitles follow the clock of one video, and a question joins {names}. Leave them out.")
+    by_time = sorted(range(len(shown)), key=lambda position: shown[position].time)
+    times = [shown[position].time for position in by_time]
+    slots: list[list[str]] = [[] for _ in range(len(shown) + 1)]
+    for cue in _in_order(subtitles, options):
+        if not (within := by_time[_frames_within(cue, subtitles.rule, times)]):
+            continue
+        # Under a probe a cue moves with its frame. Left in its true place, it would tell the true order.
+        slot = min(within)
+        if subtitles.rule == "interleaved" and options.probe not in ("shuffle", "reverse"):
+            clip = shown[slot].clip
+            while slot < len(shown) and shown[slot].clip == clip and shown[slot].time <= _midpoint(cue):
+                slot += 1
+        slots[slot].append(cue.text)
+    return Placed(slots)
+
+
+def _in_order(subtitles: Subtitles, options: MediaOptions) -> list[Cue]:
+    """The order of the cues that share a frame."""
+    if options.probe == "shuffle":
+        return sorted(subtitles.cues, key=lambda cue: digest([options.seed, cue]))
+    cues = sorted(subtitles.cues, key=_midpoint if subtitles.rule == "interleaved" else lambda cue: cue.start)
+    return cues[::-1] if options.probe == "reverse" else cues
+
+
+def _frames_within(cue: Cue, rule: SubtitleRule, times: Sequence[float]) -> slice:
+    if rule == "block":
+        return slice(bisect_left(times, cue.start), bisect_left(times, cue.end))
+    start, end = cue.start, cue.end
+    if end - start < _SHORTEST_INTERLEAVED_S:
+        start, end = _midpoint(cue) - _SHORTEST_INTERLEAVED_S / 2, _midpoint(cue) + _SHORTEST_INTERLEAVED_S / 2
+    return slice(bisect_right(times, start), bisect_left(times, end))
+
+
+def _midpoint(cue: Cue) -> float:
+    return (cue.start + cue.end) / 2

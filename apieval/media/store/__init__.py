@@ -1,0 +1,1 @@
+"""What is known of each video, and its prepared media on disk."""

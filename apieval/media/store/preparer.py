@@ -1,0 +1,190 @@
+"""Getting a question's media into the frame store, once, and describing it."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import anyio
+
+from apieval.core.identity import MEDIA_VERSION
+from apieval.core.subtitles import Subtitles
+from apieval.errors import MediaError
+from apieval.files import Json, digest
+from apieval.media.plan.corrections import corrections
+from apieval.media.plan.layout import JPEG_QUALITY, Clip, Layout, MediaOptions, Size, lay_out, showing_order
+from apieval.media.plan.subtitles import Moment, nominal_moments, place
+from apieval.media.store import frames as store
+from apieval.media.store.pool import DecoderPool
+from apieval_providers.contract import Frames, Video
+
+# Raise this when earlier entries cannot be trusted. It costs users decoding, and no answer.
+_STORE_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Media that waits on disk. `record` is the ledger's account of it."""
+
+    record: Json
+    picks: Sequence[tuple[Path, int]] = ()
+    sizes: Sequence[Size] = ()
+    # The text before each frame, which may be empty.
+    labels: Sequence[str] | None = None
+    video: Json = field(default_factory=dict)
+    # The text between the media and the question.
+    preface: str = ""
+    # Of each frame, as a label would give it.
+    times: Sequence[float] | None = None
+
+    @property
+    def size_bytes(self) -> int:
+        return int(self.record.get("bytes", 0))
+
+    def load(self, lazily: bool = False) -> Frames | Video | None:
+        """`lazily` leaves each frame on disk until it is used, which must be while it is still prepared."""
+        if not self.picks:
+            return None
+        blobs = store.Picked(self.picks) if lazily else store.read_picked(self.picks)
+        return self.as_video(blobs[0]) if self.video else Frames(blobs, self.record["fps"], self.labels, self.times)
+
+    def as_video(self, data: bytes = b"", uri: str | None = None) -> Video:
+        offsets = self.video["offsets"]
+        return Video(data, self.video["mime"], self.record["fps"], tuple(offsets) if offsets else None, uri)
+
+    def open_video(self) -> store.BlobFile:
+        return store.BlobFile(*self.picks[0])
+
+
+class Preparer:
+    def __init__(self, options: MediaOptions, frame_store: store.FrameStore, pool: DecoderPool) -> None:
+        self._options, self._store, self._pool = options, frame_store, pool
+        self._making: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def prepared(self, clips: Sequence[Clip], subtitles: Subtitles | None = None) -> AsyncIterator[Prepared]:
+        with ExitStack() as held:
+            media = await self._within_limit(clips, held)
+            yield media if subtitles is None else self._subtitled(media, clips, subtitles)
+
+    def _subtitled(self, media: Prepared, clips: Sequence[Clip], subtitles: Subtitles) -> Prepared:
+        if times := media.record.get("times"):
+            shown = list(map(Moment, media.record["clips"] or [0] * len(times), times))
+        else:
+            shown = nominal_moments(clips, self._options)
+        placed = place(subtitles, clips, shown, self._options)
+        record = media.record | {"subtitles": placed.text}
+        if subtitles.rule == "block" or record["kind"] != "frames":
+            return replace(media, record=record, preface=placed.block)
+        *before, after = placed.slots
+        time_labels = [[label] for label in media.labels] if media.labels else [[]] * len(before)
+        labels = ["\n".join([*lines, *label]) for lines, label in zip(before, time_labels, strict=True)]
+        return replace(media, record=record, labels=labels if any(labels) else None, preface="\n".join(after))
+
+    async def _within_limit(self, clips: Sequence[Clip], held: ExitStack) -> Prepared:
+        options, layout = self._options, lay_out(clips, self._options)
+        wanted = sum(layout.counts)
+        media = await self._prepare(clips, layout, held)
+        while options.max_bytes and media.size_bytes > options.max_bytes:
+            fewer = int(sum(layout.counts) * options.max_bytes / media.size_bytes * 0.98)
+            # A rate is nominal and may be lowered. A fixed count may not.
+            if options.frames or layout.form != "frames" or fewer < len(clips):
+                sizes = f"{media.size_bytes / 1e6:.1f} MB, and a request holds {options.max_bytes / 1e6:.1f} MB"
+                raise MediaError(f"its media is {sizes}; use --max-pixels or fewer frames")
+            layout = lay_out(clips, options, fewer)
+            media = await self._prepare(clips, layout, held)
+            media.record["thinned_from"] = wanted
+        return media
+
+    async def _prepare(self, clips: Sequence[Clip], layout: Layout, held: ExitStack) -> Prepared:
+        if layout.form == "none":
+            return Prepared({"kind": "none", "frames": 0})
+        record: Json = {
+            "kind": "frames" if layout.form == "frames" else "video",
+            "frames": len(layout.sizes),
+            "fps": layout.rate,
+            "seconds": round(layout.seconds, 4),
+            "width": layout.sizes[0][0],
+            "height": layout.sizes[0][1],
+        }
+        if layout.capped_from:
+            record["capped_from"] = layout.capped_from
+        if layout.form != "source":
+            return await self._from_frames(clips, layout, record, held)
+        clip, size, sound = clips[0], layout.sizes[0], self._options.audio
+        entry, meta = await self._decoded(held, "cut", clip, size, sound)
+        # The server picks the frames of a source video, so their times are not ours to state.
+        record |= {"times": None, "audio": sound and clip.info.has_sound}
+        return _video(entry, meta, record, layout)
+
+    async def _from_frames(self, clips: Sequence[Clip], layout: Layout, record: Json, held: ExitStack) -> Prepared:
+        frames: list[tuple[tuple[Path, int], float, int, Size, int]] = []
+        checksums = []
+        for number, (clip, count, size) in enumerate(zip(clips, layout.counts, layout.clip_sizes, strict=True)):
+            entry, meta = await self._decoded(held, "extract", clip, *_extraction(self._options, count, size))
+            frames += [((entry, i), meta["times"][i], meta["bytes"][i], size, number) for i in range(count)]
+            checksums.append(meta["sha256"])
+        order = showing_order(len(frames), self._options, " ".join(clip.sha256 for clip in clips))
+        picks, times, lengths, sizes, numbers = zip(*(frames[index] for index in order), strict=True)
+        record |= {"times": list(times), "clips": list(numbers) if len(clips) > 1 else None}
+        content, canvas = [checksums, order], layout.sizes[0]
+        if layout.form == "mp4":
+            entry, meta = await self._entry(held, "join", [content, canvas, layout.rate], picks, canvas, layout.rate)
+            return _video(entry, meta, record, layout)
+        record |= {"format": "image/jpeg", "quality": JPEG_QUALITY}
+        if layout.form == "list" and len(set(sizes)) > 1:
+            entry, meta = await self._entry(held, "letterbox", [content, canvas], picks, canvas)
+            picks, lengths, sizes = tuple((entry, i) for i in range(len(picks))), meta["bytes"], (canvas,) * len(picks)
+        record |= {"width": sizes[0][0], "height": sizes[0][1], "bytes": sum(lengths), "sha256": digest(content)}
+        if len(set(sizes)) > 1:
+            record["clip_sizes"] = [list(size) for size in layout.clip_sizes]
+        # These always count upwards at one rate over joined clips, so they show neither a probe nor a boundary.
+        steady = [(index + 0.5) * layout.seconds / len(frames) for index in range(len(frames))]
+        moments = (steady if len(clips) > 1 else [max(0.0, frame[1] - clips[0].start) for frame in frames])[
+            : len(picks)
+        ]
+        labels = [f"{moment:.2f} s" for moment in moments] if self._options.timestamps else None
+        return Prepared(record, picks, sizes, labels, times=moments)
+
+    async def _decoded(self, held: ExitStack, job: str, clip: Clip, *how: Any) -> tuple[Path, Json]:
+        try:
+            return await self._entry(held, job, _identity(clip, self._options, how), clip, *how)
+        except MediaError as error:
+            raise MediaError(f"{clip.path}: {error}") from None
+
+    async def _entry(self, held: ExitStack, job: str, identity: Any, *arguments: Any) -> tuple[Path, Json]:
+        entry = held.enter_context(self._store.using(_key(job, identity)))
+        async with self._making.setdefault(entry, anyio.Lock()):
+            if (meta := self._store.find(entry)) is None:
+                meta = await self._pool.run(job, self._store.hold(entry), *arguments)
+                self._store.share(entry)
+                self._store.added(sum(meta["bytes"]))
+        return self._store.hold(entry), meta
+
+
+def frames_key(clip: Clip, options: MediaOptions, count: int, size: Size) -> str:
+    """Of the store's entry for a clip's frames."""
+    return _key("extract", _identity(clip, options, _extraction(options, count, size)))
+
+
+def _extraction(options: MediaOptions, count: int, size: Size) -> list[Any]:
+    # Exact seeking goes unsaid, so that entries from before there was a choice are still found.
+    return [count, options.spacing, size] + ([] if options.seek == "exact" else [options.seek])
+
+
+def _identity(clip: Clip, options: MediaOptions, how: Sequence[Any]) -> list[Any]:
+    identity = [clip.sha256, clip.start, clip.end, corrections(clip, options), how]
+    # A folder's length tells its rate, which its hash does not.
+    return [*identity, clip.info.seconds] if clip.info.is_folder else identity
+
+
+def _key(job: str, identity: Any) -> str:
+    return digest([MEDIA_VERSION, _STORE_VERSION, job, identity])
+
+
+def _video(entry: Path, meta: Json, record: Json, layout: Layout) -> Prepared:
+    record |= {"width": meta["size"][0], "height": meta["size"][1], "format": meta["mime"], "method": meta["method"]}
+    record |= {"offsets": meta["offsets"], "bytes": meta["bytes"][0], "sha256": meta["sha256"]}
+    return Prepared(record, [(entry, 0)], layout.sizes, video=meta)

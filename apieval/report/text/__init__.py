@@ -1,0 +1,1 @@
+"""Results as text: tables, the methods paragraph and submissions."""

@@ -1,0 +1,230 @@
+"""Scores and comparisons as tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import TypeVar
+
+from apieval.benchmarks.spec import spec_of
+from apieval.core.cells import NUMBER
+from apieval.core.question import MACRO, MICRO
+from apieval.core.records import RunRecord
+from apieval.report.text.table import Table
+from apieval.scoring.compare import BiasedRatio, Comparison, Paired, Share
+from apieval.scoring.marked_run import metrics_of
+from apieval.scoring.score import Score, TaskScore
+from apieval.text import p_value, percent, plural, span, spent
+
+T = TypeVar("T")
+
+_NOT_A_CHOICE = ("unparsed", "truncated", "refused", "failed", "not_attempted")
+_SAME = "same if reversed"
+# For a table of probes that would not fit the terminal otherwise.
+_SHORT_NAMES = {
+    "text-only": "text",
+    "single-frame": "frame",
+    "rotate-options": "rotate",
+    "reorder-clips": "clips",
+    _SAME: "same",
+}
+_TERMINAL_COLUMNS = 80
+
+
+def levels_of(score: Score, record: RunRecord) -> dict[str, list[TaskScore | None]]:
+    """L1 and L2 of each family of tasks. Empty unless the benchmark's description tags its tasks so."""
+    levels: dict[str, list[TaskScore | None]] = {}
+    for name, task in spec_of(record["benchmark"]).tasks.items():
+        if "family" in task.tags and name in score.tasks:
+            levels.setdefault(task.tags["family"], [None, None])[int(task.tags["level"]) - 1] = score.tasks[name]
+    return levels
+
+
+def chance(value: float | None) -> str:
+    return "<0.01" if value is not None and value < 0.005 else percent(value)
+
+
+def score_table(score: Score, record: RunRecord, *, flat: bool = False) -> Table:
+    levels = levels_of(score, record)
+    if not score.labelled:
+        tasks = _in_described_order(score.tasks, record)
+        rows = [[name, str(task.scored), str(task.total)] for name, task in tasks.items()]
+        table = Table(["task", "done", "questions"], rows)
+    else:
+        table = _by_level(score, levels) if levels and not flat else _by_task(score, record, flat)
+    table.notes = [*_summary_lines(score, record, bool(levels)), *score.notes]
+    return table
+
+
+def _in_described_order(tasks: dict[str, T], record: RunRecord) -> dict[str, T]:
+    spec = spec_of(record["benchmark"])
+    names = dict.fromkeys([*spec.tasks, *(name for split in spec.splits.values() for name in split.counts)])
+    return {name: tasks[name] for name in names if name in tasks} | tasks
+
+
+def _own_names(record: RunRecord) -> dict[str, str]:
+    """A benchmark's own names for the macro and the micro mean, each with the usual name."""
+    pairs = product(metrics_of(record), (MACRO, MICRO))
+    return {own.name: usual.name for own, usual in pairs if own != usual == replace(own, name=usual.name)}
+
+
+def _by_task(score: Score, record: RunRecord, flat: bool) -> Table:
+    """Unless `flat`, a mean that has two names is shown once."""
+    usual, by_name = _own_names(record), _in_described_order(score.tasks, record)
+    repeated = {*usual.values(), *(["macro", "micro"] if usual and len(record["full_counts"]) == 1 else [])}
+    sequences = any(task.om is not None for task in score.tasks.values())
+    extra = ["PM", "LM", "OM"] if sequences else []
+    rows = []
+    for name, task in by_name.items():
+        count = f"{task.correct}/{task.total}"
+        if task.scored < task.total:
+            count = f"{task.correct}/{task.scored} of {task.total}"
+        partial = [percent(task.pm), percent(task.lm), percent(task.om)] if sequences else []
+        rows.append([name, count, percent(task.accuracy), span(task.low, task.high), chance(task.chance), *partial])
+    tasks = list(by_name.values())
+    right, total = sum(task.correct for task in tasks), sum(task.total for task in tasks)
+    numbers = [_numbers(task.correct, task.total, task.low, task.high) for task in tasks]
+    footer = []
+    for name, interval in score.metrics.items():
+        if name in repeated and not flat:
+            continue
+        is_micro = usual.get(name, name) == "micro"
+        cells = [
+            percent(interval.value),
+            span(interval.low, interval.high),
+            chance((score.chance or {}).get(usual.get(name, name)) or None),
+        ]
+        footer.append([name, f"{right}/{total}" if is_micro else "", *cells, *[""] * len(extra)])
+        counts = (right, total) if is_micro else (None, None)
+        numbers.append(_numbers(counts[0], counts[1], interval.low, interval.high))
+    label = "score" if _has_partial_credit(score) else "EM" if sequences else "accuracy"
+    header = ["task", "correct", label, "95% interval", "chance", *extra]
+    return Table(header, rows, footer, numbers=_by_name(("right", "total", "low", "high"), numbers))
+
+
+def _has_partial_credit(score: Score) -> bool:
+    return any(abs((task.accuracy or 0) - (task.em or 0)) > 1e-9 for task in score.tasks.values())
+
+
+def _numbers(right: int | None, total: int | None, low: float | None, high: float | None) -> list[str]:
+    return [*("" if count is None else str(count) for count in (right, total)), percent(low), percent(high)]
+
+
+def _by_name(names: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[str, list[str]]:
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def tag_table(score: Score, record: RunRecord, tag: str) -> Table:
+    """What the headline measures, for each value of a tag."""
+    metrics = record["benchmark"].get("metrics")
+    measure = metrics[0]["of"] if metrics else "value"
+    label = measure if measure != "value" else "score" if _has_partial_credit(score) else "accuracy"
+    values = sorted(score.by_tag.get(tag, {}).items(), key=lambda item: _natural_order(item[0]))
+    rows = [[value, str(found.total), percent(found.value), span(found.low, found.high)] for value, found in values]
+    numbers = _by_name(("low", "high"), [[percent(found.low), percent(found.high)] for _, found in values])
+    notes = [*_summary_lines(score, record, False), *score.notes]
+    if values and (without := sum(t.total for t in score.tasks.values()) - sum(found.total for _, found in values)):
+        notes.insert(0, f"Not shown: {plural(without, 'question')} with no {tag}.")
+    return Table([tag, "total", label, "95% interval"], rows, notes=notes, numbers=numbers)
+
+
+def _natural_order(value: str) -> tuple[float, str]:
+    return float(value) if NUMBER.fullmatch(value) else math.inf, value.casefold()
+
+
+def _by_level(score: Score, levels: Mapping[str, list[TaskScore | None]]) -> Table:
+    def em(task: TaskScore | None) -> list[str]:
+        if task is None:
+            return ["", "", ""]
+        interval = "--" if task.low is None else f"{task.low:.0f}-{task.high:.0f}"
+        return [percent(task.em), interval, chance(task.chance)]
+
+    rows = []
+    for name, (first, second) in levels.items():
+        rows.append([name, *em(first), *em(second)])
+        for metric in ("pm", "lm", "om"):
+            values = [getattr(task, metric, None) for task in (first, second)]
+            if any(value is not None for value in values):
+                one, two = (percent(value) if task else "" for task, value in zip((first, second), values, strict=True))
+                rows.append([f"· {metric.upper()}", one, "", "", two, "", ""])
+    return Table(["task", "L1 EM", "95%", "chance", "L2 EM", "95%", "chance"], rows)
+
+
+def _summary_lines(score: Score, record: RunRecord, by_level: bool) -> list[str]:
+    lines = []
+    if score.intervals and by_level:
+        mean = score.intervals["macro"]
+        lines.append(f"Mean EM over files (ours): {percent(mean.value)} ({span(mean.low, mean.high)})")
+    if (headline := score.headline) and headline.name != "macro":
+        lines.append(f"Headline: {headline.name} {percent(headline.value)} ({span(headline.low, headline.high)})")
+    if score.metrics and _has_partial_credit(score):
+        lines.append(
+            "A score is a mean with partial credit. Correct means full credit, or a span's IoU of 0.5 or more."
+        )
+    if found := score.estimate:
+        macro, micro = (f"{percent(i.value)} ({span(i.low, i.high)})" for i in (found.macro, found.micro))
+        basis = f"from {found.questions:,} of these tasks' {found.of:,} questions"
+        own = found.headline if found.headline not in (found.macro, found.micro) else None
+        first = f"headline {percent(own.value)} ({span(own.low, own.high)}), " if own else ""
+        lines.append(f"Estimate, not a result, {basis}: {first}macro {macro}, micro {micro}")
+        if sum(task.scored for task in score.tasks.values()) // record["repeats"] > found.questions:
+            lines.append("It leaves out answers that came ahead of their turn, since those are not a random sample.")
+    counts = ", ".join(f"{score.counts[name]} {name.replace('_', ' ')}" for name in _NOT_A_CHOICE)
+    lines.append(
+        counts + ("" if score.cost_usd is None else f". {spent(score.cost_usd - score.unknown_usd, score.unknown_usd)}")
+    )
+    if score.parser_disagreements is not None and (score.parser_disagreements or score.parser == "strict"):
+        answers = plural(score.parser_disagreements, "answer")
+        lines.append(f"Read by the {score.parser} parser; the two parsers disagree on {answers}.")
+    return lines
+
+
+def comparison_table(comparison: Comparison, record: RunRecord) -> Table:
+    def row(name: str, paired: Paired) -> list[str]:
+        scores = [percent(paired.a), percent(paired.b), f"{paired.difference:+.2f}"]
+        return [name, str(paired.questions), *scores, span(paired.low, paired.high), p_value(paired.p_value)]
+
+    return Table(
+        ["task", "n", "A", "B", "B-A", "95% interval", "p"],
+        [row(name, paired) for name, paired in _in_described_order(comparison.tasks, record).items()],
+        [row("macro", comparison.macro), row("micro", comparison.micro)],
+        ["The p-values of single tasks are not corrected for their number."],
+    )
+
+
+def biased_ratio_table(ratio: BiasedRatio) -> Table:
+    def row(name: str, share: Share) -> list[str]:
+        return [name, str(share.questions), percent(share.value), span(share.low, share.high)]
+
+    return Table(
+        ["task", "n", "biased ratio", "95% interval"],
+        [row(name, share) for name, share in ratio.tasks.items()],
+        [row("micro", ratio.micro)],
+        ["The biased ratio is how often the model gave its old answer to reordered clips."],
+    )
+
+
+def probe_table(probes: Mapping[str, Comparison]) -> Table:
+    """Each comparison has the plain run as A."""
+    first = next(iter(probes.values()))
+
+    def row(name: str, by_probe: Mapping[str, Paired | None]) -> list[str]:
+        drops = [
+            "--" if paired is None else f"{0 - paired.difference + 0:.1f}{'*' if paired.p_value < 0.05 else ' '}"
+            for paired in by_probe.values()
+        ]
+        plain = next(paired for paired in by_probe.values() if paired)
+        reversed_ = by_probe.get("reverse")
+        same = [percent(reversed_.same_answer if reversed_ else None)] if "reverse" in probes else []
+        return [name, percent(plain.a), *drops, *same]
+
+    table = Table(
+        ["task", "score", *probes, *([_SAME] if "reverse" in probes else [])],
+        [row(task, {probe: found.tasks.get(task) for probe, found in probes.items()}) for task in first.tasks],
+        [row("macro", {probe: found.macro for probe, found in probes.items()})],
+        ["Each probe's column is the drop in points; * marks p < 0.05.", "A probed run is not a benchmark result."],
+    )
+    if sum(max(map(len, column)) + 2 for column in zip(*table.lines(), strict=True)) - 2 > _TERMINAL_COLUMNS:
+        table.notes[1:1] = [f"{_SHORT_NAMES[name]}: {name}" for name in table.header if name in _SHORT_NAMES]
+        table.header = [_SHORT_NAMES.get(name, name) for name in table.header]
+    return table

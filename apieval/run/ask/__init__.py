@@ -1,0 +1,1 @@
+"""Taking questions through their calls."""

@@ -1,0 +1,133 @@
+"""Tokens and money before they are spent: the likely figure, and the worst case."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import cast
+
+from apieval.client.model import Model, coarse, frame_sizes
+from apieval.client.money.budget import Budget
+from apieval.client.money.tariff import Tariff
+from apieval.client.showing import options_for
+from apieval.core.call import Call, Step
+from apieval.core.observer import Forecast
+from apieval.core.records import CacheEntry, Row
+from apieval.errors import ApievalError
+from apieval.media.plan.layout import Layout, lay_out
+from apieval.media.plan.subtitles import nominal_text
+from apieval.media.store.saving import KeyframeSaving
+from apieval.media.store.videos import Videos, is_unread
+from apieval.run.ask.pending import PendingQuestion
+from apieval.scoring.marked_run import MarkedRun
+from apieval_providers.contract import Reply, Tier, Usage
+
+ENOUGH_REPLIES = 3
+# In tokens, with thinking.
+_LIKELY_VERDICT = 200
+# In place of a reply that a later prompt holds: about 100 tokens.
+_STAND_IN = Reply("answered", "w" * 500, None, None)
+
+
+def forecast(
+    pending: Sequence[PendingQuestion],
+    run: MarkedRun,
+    cached: int,
+    model: Model,
+    videos: Videos,
+    tariffs: Sequence[Tariff],
+    budget: Budget,
+) -> Forecast:
+    """`run` has the rows so far, of which `cached` have just come from the cache. The judge's tariff is the last."""
+    sample = [m.row for task in run.tasks for q in run.finished_prefix(task) for m in run.marked[q].values()]
+    measured = _measured(sample, model) if pending else None
+    scale, output = measured or (1, model.likely_output)
+    likely: Counter[tuple[Tariff, Usage]] = Counter()
+    bounds: Counter[tuple[Tariff, Usage]] = Counter()
+    frames, capped, seen, saving = 0, 0, set(), KeyframeSaving(model.media, videos.store)
+    for call, unknown_tokens in (remaining for one in pending for remaining in _remaining_calls(one)):
+        if call.purpose == "verdict":
+            asked, tariff = model.asked(call), tariffs[-1]
+            tokens = asked.tokens(call.text, False, [], 0)
+            usage = Usage(coarse(tokens.likely), min(_LIKELY_VERDICT, asked.likely_output, call.max_output_tokens))
+        elif (key := model.key(call)) not in seen:
+            seen.add(key)
+            asked, tariff, layout = model, tariffs[0], _checked_layout(call, model, videos)
+            clips = videos.clips(call.segments)
+            cues = nominal_text(call.subtitles, clips, options_for(model, clips)) if call.subtitles else ""
+            tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, layout.seconds)
+            frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
+            saving.add(clips, layout)
+            usage = Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))
+        else:
+            continue
+        likely[tariff, usage] += 1
+        bounds[tariff, asked.bound(tokens.most + unknown_tokens, call)] += 1
+
+    def likely_usd(tier: Tier) -> float:
+        return sum(t.prices.cost(u, t.tier if t.role else tier) * n for (t, u), n in likely.items() if t.prices)
+
+    tariff, total = tariffs[0], len(run.record["order"]) * run.repeats
+    priced = all(each.prices for each in tariffs)
+    tiers: dict[str, float] = {tier: likely_usd(tier) for tier in model.provider.tiers if priced}
+    worst = {(each, bound): each.worst(bound) or 0.0 for each, bound in bounds}
+    return Forecast(
+        questions=total,
+        done=total - len(pending) - cached,
+        cached=cached,
+        requests=likely.total(),
+        frames=frames,
+        input_tokens=sum(usage.input_tokens * count for (_, usage), count in likely.items()),
+        output_tokens=sum(usage.output_tokens * count for (_, usage), count in likely.items()),
+        from_real_usage=measured is not None,
+        likely_usd=tiers.get(tariff.tier),
+        worst_usd=sum(worst[bound] * count for bound, count in bounds.items()) if priced else None,
+        worst_request_usd=max(worst.values(), default=0.0),
+        tiers_usd=tiers,
+        spent_usd=None if budget.own.unpriced else budget.own.committed,
+        cap_usd=budget.cap,
+        left_usd=budget.left,
+        capped_requests=capped,
+        judge_requests=sum(count for (each, _), count in likely.items() if each.role),
+        # A run that has answers would buy them again under another setting.
+        keyframe_saving_minutes=saving.minutes(videos.pool.size) if len(pending) == total else 0,
+        unhashed=sum(any(map(is_unread, one.question.segments)) for one in pending),
+        priced_as=tariff.prices.record(tariff.tier).get("priced_as") if tariff.prices else None,
+    )
+
+
+def _remaining_calls(pending: PendingQuestion) -> Iterator[tuple[Call, int]]:
+    """Each with the input tokens that earlier replies, which have not come yet, may add to it."""
+    pending, unknown_tokens = replace(pending, steps=list(pending.steps)), 0
+    while call := pending.next_call():
+        yield call, unknown_tokens
+        pending.steps.append(Step(call, "", cast(CacheEntry, {}), _STAND_IN, cached=False))
+        unknown_tokens += call.max_output_tokens
+
+
+def _measured(sample: Sequence[Row], model: Model) -> tuple[float, float] | None:
+    """From a fair sample of the run's own rows: real input over expected input, and the mean output."""
+    used = [(usage, media, row["prompt"]) for row in sample if (usage := row["usage"]) and (media := row["media"])]
+    if len(used) < ENOUGH_REPLIES:
+        return None
+    expected = sum(
+        model.tokens(text + media.get("subtitles", ""), False, frame_sizes(media), media.get("seconds", 0)).likely or 1
+        for _, media, text in used
+    )
+    real = [usage for usage, _, _ in used]
+    return sum(u["input_tokens"] for u in real) / expected, sum(u["output_tokens"] for u in real) / len(real)
+
+
+def _checked_layout(call: Call, model: Model, videos: Videos) -> Layout:
+    clips, options, provider = len(call.segments), model.media, model.provider
+    if (options.frames or options.max_frames) < clips:
+        raise ApievalError(f"{call.question_id} joins {clips} clips, and each needs a frame. Allow at least {clips}.")
+    layout = lay_out(shown := videos.clips(call.segments), options_for(model, shown))
+    if options.audio and layout.form != "source":
+        raise ApievalError(f"--audio cannot go with {call.question_id}, whose video is made of frames. Leave it out.")
+    if layout.form == "mp4" and options.max_rate and layout.rate > options.max_rate:
+        raise ApievalError(
+            f"{call.question_id} would have {layout.rate:g} frames a second, and this video input keeps "
+            f"{options.max_rate:g}. {provider.limits.video_rate_remedy}"
+        )
+    provider.check(layout.sizes)
+    return layout

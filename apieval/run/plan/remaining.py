@@ -1,0 +1,93 @@
+"""What is left to do: which questions the ledger or the cache has answered."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from apieval.answers.marking import mark, with_mark
+from apieval.client.model import Model
+from apieval.client.server_check import SPOILED
+from apieval.core.call import Call, Step
+from apieval.core.question import Question
+from apieval.core.records import Row, key_of
+from apieval.run.ask.pending import PendingQuestion, about, is_about
+from apieval.run.ask.strategy import strategy_for
+from apieval.run.ledger_replies import LedgerReplies
+
+
+@dataclass
+class Plan:
+    # By their place in the order of asking.
+    questions: dict[int, Question]
+    # Outcomes that the ledger has, and those that it is about to get at no cost.
+    kept: list[Row] = field(default_factory=list)
+    free: list[Row] = field(default_factory=list)
+    # The last rows of pending questions, such as failures, which count until they are replaced.
+    superseded: list[Row] = field(default_factory=list)
+    pending: list[PendingQuestion] = field(default_factory=list)
+    # The id and outcome key of ledger rows that answer a request which is no longer the question's.
+    outdated: list[tuple[str, str]] = field(default_factory=list)
+    # Failed rows that take back answers which a server spoiled, in case the run stops before it asks again.
+    withdrawn: list[Row] = field(default_factory=list)
+
+    def drop(self, ids: Collection[str]) -> None:
+        self.questions = {place: question for place, question in self.questions.items() if question.id not in ids}
+        for rows in (self.kept, self.free, self.superseded, self.withdrawn):
+            rows[:] = [row for row in rows if row["id"] not in ids]
+        self.pending = [pending for pending in self.pending if pending.question.id not in ids]
+
+    def ask_in_order(self) -> None:
+        """Also the questions that failed before, which otherwise come last."""
+        places = {question.id: place for place, question in self.questions.items()}
+        self.pending.sort(key=lambda pending: places[pending.question.id])
+
+
+def make_plan(
+    questions: dict[int, Question],
+    repeats: int,
+    rows: Sequence[Row],
+    model: Model,
+    output_limits: Sequence[int],
+    recall: Callable[[Call], Step | None],
+) -> Plan:
+    plan, strategy = Plan(questions), strategy_for(model, output_limits)
+    history: dict[tuple[str, int], list[Row]] = defaultdict(list)
+    for row in rows:
+        history[row["id"], row["repeat"]].append(row)
+
+    def recall_from(ledger: LedgerReplies, call: Call) -> Step | None:
+        return ledger.recall(call) or recall(call)
+
+    failed_before: list[PendingQuestion] = []
+    for question in questions.values():
+        for repeat in range(repeats):
+            pending, earlier = PendingQuestion(question, repeat, strategy), history.get((question.id, repeat), [])
+            call = pending.follow(partial(recall_from, ledger := LedgerReplies(earlier, model, output_limits)))
+            last, keys = (earlier[-1], pending.outcome_keys(model)) if earlier else (None, [])
+            # A spoiled row is withdrawn, not listed as outdated: asking again may well lead to the same key.
+            if last and call and ledger.met_spoiled:
+                failed = pending.failed_row(model, SPOILED)
+                if last["status"] != "failed" or key_of(last) != key_of(failed):
+                    plan.withdrawn.append(last := with_mark(failed, mark(failed)))
+                plan.superseded.append(last)
+            elif last and key_of(last) not in keys:
+                plan.outdated.append((question.id, key_of(last)))
+            elif last and call:
+                plan.superseded.append(last)
+            if call:
+                (failed_before if earlier and earlier[-1]["status"] == "failed" else plan.pending).append(pending)
+            elif not last or ledger.met_spoiled or not _is_outcome(last, keys[-1], pending.reply):
+                plan.free.append(pending.final_row(model))
+            elif is_about(last, question):
+                plan.kept.append(last)
+            else:
+                # A corrected gold answer changes no request, only the mark.
+                plan.free.append(about(question, last))
+    # Questions that fail for good must not stand in the way of the others.
+    plan.pending += failed_before
+    return plan
+
+
+def _is_outcome(row: Row, key: str, reply: str) -> bool:
+    return row["status"] != "failed" and (key_of(row), row["reply"]) == (key, reply)

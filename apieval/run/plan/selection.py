@@ -1,0 +1,99 @@
+"""Which questions a run asks, and in which order."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import chain, zip_longest
+
+from apieval.answers.kinds.lists import AboutClips
+from apieval.answers.marking import KINDS
+from apieval.benchmarks.task_names import tasks_named
+from apieval.core.config import REORDER_CLIPS
+from apieval.core.question import MACRO, MICRO, Benchmark, Question
+from apieval.errors import ApievalError
+from apieval.settings.fields import Settings
+
+
+def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question], bool]) -> dict[int, Question]:
+    """The questions to ask, by their place in the order of the whole selection, which shards share."""
+    tasks = chosen_tasks(benchmark, settings)
+    ordered = fair_order(benchmark.questions, settings.seed, evenly=tuple(benchmark.metrics) != (MACRO, MICRO))
+    questions = [question for question in ordered if question.task in tasks]
+    if settings.level and not (questions := [q for q in questions if q.tags.get("level") == settings.level]):
+        raise ApievalError(f"No chosen question has --level {settings.level}. Leave it out.")
+    questions = list(filter(usable, questions))
+    if settings.limit:
+        questions = _spread_sample(questions, settings.limit)
+    if settings.against:
+        questions = fair_order(questions, settings.seed, evenly=True)
+    if settings.probe == "rotate-options":
+        questions = [_rotated(question, settings.seed) for question in questions]
+    if settings.probe == REORDER_CLIPS and questions:
+        questions = [moved for question in questions if (moved := reordered(question, settings.seed))]
+        if not questions:
+            raise ApievalError(
+                f"--probe {REORDER_CLIPS} needs questions that join several clips and ask for their order or "
+                "positions, as VECTOR's do. To reorder the frames of one clip, use --probe shuffle."
+            )
+    if not settings.shard:
+        return dict(enumerate(questions))
+    index, count = settings.shard_of
+    # Dealing the videos task by task gives every shard its share of each.
+    videos = dict.fromkeys(q.video for q in sorted(questions, key=lambda question: question.task))
+    ours = set(list(videos)[index::count])
+    return {place: question for place, question in enumerate(questions) if question.video in ours}
+
+
+def fair_order(questions: Sequence[Question], seed: int, *, evenly: bool = False) -> list[Question]:
+    """Seeded, with one video's questions together, so that any prefix is a fair sample.
+
+    The tasks take turns, which suits their macro mean. `evenly` gives every video the same chance to come early, which
+    stays fair when a video has questions of several tasks.
+    """
+    by_video: dict[str, list[Question]] = defaultdict(list)
+    for question in questions:
+        by_video[question.video].append(question)
+    strata: dict[tuple[str, ...], list[list[Question]]] = defaultdict(list)
+    for _, group in sorted(by_video.items()):
+        strata[tuple(sorted({question.task for question in group}))].append(group)
+    placed = []
+    for tasks, groups in strata.items():
+        dice = random.Random(f"{seed} {tasks}")
+        dice.shuffle(groups)
+        asked = dice.random()
+        for group in groups:
+            dice.shuffle(group)
+            # One interval's questions side by side share their frames and the provider's prompt cache.
+            by_interval: dict[object, list[Question]] = defaultdict(list)
+            for question in group:
+                by_interval[question.segments].append(question)
+            placed.append((asked / len(groups) if evenly else asked, list(chain.from_iterable(by_interval.values()))))
+            asked += 1 if evenly else len(group) / len(tasks)
+    return [question for _, group in sorted(placed, key=lambda item: item[0]) for question in group]
+
+
+def _spread_sample(questions: list[Question], limit: int) -> list[Question]:
+    by_task: dict[str, list[str]] = defaultdict(list)
+    for question in questions:
+        by_task[question.task].append(question.id)
+    in_turn = [question_id for question_id in chain.from_iterable(zip_longest(*by_task.values())) if question_id]
+    kept = set(in_turn[:limit])
+    return [question for question in questions if question.id in kept]
+
+
+def chosen_tasks(benchmark: Benchmark, settings: Settings) -> set[str]:
+    return tasks_named(settings.task, {task: benchmark.aliases.get(task, ()) for task in benchmark.counts})
+
+
+def reordered(question: Question, seed: int) -> Question | None:
+    """None if it has one clip, or if its answer for another order of the clips is not known."""
+    kind = KINDS[question.kind]
+    if len(question.segments) < 2 or question.gold is None or not isinstance(kind, AboutClips):
+        return None
+    return kind.reordered(question, random.Random(f"{seed} {question.id}"))
+
+
+def _rotated(question: Question, seed: int) -> Question:
+    """The same question with every option under another letter."""
+    shift = random.Random(f"{seed} {question.id}").randrange(1, max(2, len(question.options)))
+    return KINDS[question.kind].rotated(question, shift)

@@ -1,0 +1,1 @@
+"""The makers' APIs, and gateways to them."""

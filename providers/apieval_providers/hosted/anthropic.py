@@ -1,0 +1,183 @@
+"""Anthropic's Messages API."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import httpx2
+
+from apieval_providers.catalogue import models, notices
+from apieval_providers.catalogue.prices import REGIONAL_FACTOR
+from apieval_providers.contract import (
+    Failure,
+    FailureKind,
+    Frames,
+    Json,
+    Limits,
+    ModelOptions,
+    Outcome,
+    Reply,
+    Request,
+    Size,
+    Tokens,
+    Unsupported,
+    Usage,
+)
+from apieval_providers.credentials import find_key
+from apieval_providers.hosted.anthropic_batches import AnthropicBatches
+from apieval_providers.json_values import dig
+from apieval_providers.wire import constraints, verdict
+from apieval_providers.wire.assemblies import MessagesAssembly
+from apieval_providers.wire.http import checked_url
+from apieval_providers.wire.http_provider import HttpProvider, base64, earlier_turns, given
+from apieval_providers.wire.usage import counted
+
+API_VERSION = "2026-10-21"
+# 32 MB a request, after base64.
+MEDIA_BYTES = 23_500_000
+MANY_IMAGES, LONGEST_SIDE_OF_MANY = 20, 2000
+_OUTCOMES: dict[str, Outcome] = {
+    "end_turn": "answered",
+    "stop_sequence": "answered",
+    "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
+    "refusal": "refused",
+}
+
+
+class Anthropic(HttpProvider):
+    name = "anthropic"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    price_list = "anthropic"
+    tiers = ("standard", "batch")
+    _content_field = "content"
+
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        self.model = options.model or "claude-haiku-5-5"
+        url = options.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        self.endpoint = checked_url(url).removesuffix("/v1")
+        self._can = models.abilities(models.CLAUDE, self.model)
+        self.tokens_verified = self._can.verified
+        self.limits = Limits(images=self._can.images, media_bytes=MEDIA_BYTES)
+        self._require("--media", options.media, ["frames"])
+        self._require("--resolution", options.resolution, ())
+        self._refuse_audio()
+        if not self._can.obeys_temperature:
+            self._require("--temperature", options.temperature, ())
+        self.sent = self._thinking(options.effort)
+        if options.effort not in (None, "none") or not self._can.thinking_off:
+            self._refuse_temperature_while_thinking(bool(self._can.thinking_off))
+        self.surcharge = _surcharge(options.extra_body.get("inference_geo")) or 1.0
+        self.notes += notices.retirement(self.model)
+
+    @property
+    def most_surcharge(self) -> float:
+        # A region can be a workspace's default, which only a reply shows.
+        return REGIONAL_FACTOR
+
+    def _thinking(self, effort: str | None) -> Json:
+        if effort is None:
+            return {}
+        self._require("--effort", effort, [*(["none"] if self._can.thinking_off else []), *self._can.levels])
+        if effort == "none":
+            return {"thinking": self._can.thinking_off}
+        if not self._can.thinks_by_budget:
+            return {"thinking": "adaptive", "output_effort": effort}
+        budget = models.THINKING_BUDGETS[effort]
+        if budget >= self.max_output_tokens:
+            raise Unsupported(f"--effort {effort} thinks for {budget} tokens. Set --max-output-tokens above that.")
+        return {"thinking": "enabled", "thinking_budget": budget}
+
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        super().connect(http)
+        self._headers = {"authorization": f"Bearer {self._key}", "anthropic-version": API_VERSION}
+        self._headers["content-type"] = "application/json"
+        if workspace := find_key(["ANTHROPIC_WORKSPACE_ID"]):
+            self._headers["anthropic-workspace-id"] = workspace
+        self.batches = AnthropicBatches(self, self._headers)
+
+    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+        likely = sum(map(_tokens, sizes))
+        return Tokens(likely // 2, likely, likely * (1 if self.tokens_verified else 2) + 20 * len(sizes))
+
+    def check(self, sizes: Sequence[Size]) -> None:
+        side, tokens = self._can.largest
+        if len(sizes) > MANY_IMAGES:
+            side = min(side, LONGEST_SIDE_OF_MANY)
+        for width, height in set(sizes):
+            if max(width, height) > side or _tokens((width, height)) > tokens:
+                fits = min(tokens * 700, side * side * min(width, height) // max(width, height))
+                raise Unsupported(f"{self.model} would shrink {width}x{height} frames. Add --max-pixels {fits}.")
+
+    def _body(self, request: Request) -> Json:
+        content: list[Json] = []
+        if isinstance(frames := request.media, Frames):
+            for index, jpeg in enumerate(frames.jpegs):
+                if frames.labels and frames.labels[index]:
+                    content.append({"type": "text", "text": frames.labels[index]})
+                source = {"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)}
+                content.append({"type": "image", "source": source, "transformations": {"oversized_image": "error"}})
+        content.append({"type": "text", "text": request.text})
+        output = given(effort=self.sent.get("output_effort"))
+        if request.answer_format:
+            # Its schemas take no array length above one.
+            schema = constraints.json_schema(request.answer_format, with_length=False)
+            output["format"] = {"type": "json_schema", "schema": schema}
+        return given(
+            model=self._asked_as,
+            max_tokens=request.max_output_tokens,
+            system=request.system or None,
+            messages=[*earlier_turns(request), {"role": "user", "content": content}],
+            temperature=self.options.temperature,
+            thinking=given(type=self.sent.get("thinking"), budget_tokens=self.sent.get("thinking_budget")) or None,
+            output_config=output or None,
+        )
+
+    async def _open(self, body: bytes) -> httpx2.Response:
+        return await self._open_at(f"{self.endpoint}/v1/messages", body, self._headers)
+
+    def _assembly(self) -> MessagesAssembly:
+        return MessagesAssembly()
+
+    def _read(self, raw: Json) -> Reply:
+        if (reason := raw["stop_reason"]) is None:
+            raise verdict.outage("Claude did not finish (no stop_reason)")
+        if reason not in _OUTCOMES:
+            raise verdict.unreadable(f"stop_reason {reason}")
+        text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
+        thoughts = "".join(block["thinking"] for block in raw["content"] if block["type"] == "thinking")
+        surcharge = _surcharge(dig(raw, "usage", "inference_geo"))
+        return Reply(_OUTCOMES[reason], text, raw.get("model"), None, reason, thoughts, surcharge=surcharge)
+
+    def _usage(self, counts: Any) -> Usage | None:
+        read, written = dig(counts, "cache_read_input_tokens"), dig(counts, "cache_creation_input_tokens")
+        return counted(
+            [dig(counts, "input_tokens"), read, written],
+            [dig(counts, "output_tokens")],
+            # Only gateways give one.
+            total=dig(counts, "total_tokens"),
+            thinking=dig(counts, "output_tokens_details", "thinking_tokens"),
+            cache_read=read,
+            cache_write=written,
+        )
+
+    def _refine(self, failure: Failure, error: Json, status: int) -> None:
+        said = f"{error.get('details')} {error.get('message')}"
+        if any(words in said for words in ("spend_limit_reached", "credit balance", "API usage limits")):
+            failure.kind = FailureKind.QUOTA
+        elif status in (400, 403, 404) and re.search(r"workspace.id", said, re.IGNORECASE):
+            failure.kind = FailureKind.BAD_CONFIG
+            failure.message += " Set ANTHROPIC_WORKSPACE_ID to the workspace that this key should use."
+
+
+def _surcharge(region: object) -> float | None:
+    if not region or not isinstance(region, str):
+        return None
+    return 1.0 if region in ("global", "not_available") else REGIONAL_FACTOR
+
+
+def _tokens(size: Size) -> int:
+    return math.ceil(size[0] / 28) * math.ceil(size[1] / 28)

@@ -1,0 +1,331 @@
+"""Gemini's `generateContent`, on the Developer API or Vertex AI."""
+
+import io
+import json
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, cast
+
+import httpx2
+
+from apieval_providers.catalogue import models, notices
+from apieval_providers.catalogue.prices import REGIONAL_FACTOR
+from apieval_providers.contract import (
+    Failure,
+    FailureKind,
+    Frames,
+    Json,
+    Limits,
+    ModelOptions,
+    Outcome,
+    Reply,
+    Request,
+    Response,
+    Size,
+    Tokens,
+    Unsupported,
+    Upload,
+    Usage,
+    Video,
+)
+from apieval_providers.hosted.gemini_batches import GeminiBatches
+from apieval_providers.json_values import dig
+from apieval_providers.wire import constraints, verdict
+from apieval_providers.wire.assemblies import GeminiAssembly
+from apieval_providers.wire.http import advised_wait, checked_url, network_failures
+from apieval_providers.wire.http_provider import HttpProvider, base64, given
+from apieval_providers.wire.usage import counted
+
+if TYPE_CHECKING:
+    from google.genai import types
+
+# 20 MB a request is safe after base64, with room for the prompt and labels.
+INLINE_BYTES = 14_500_000
+FILE_BYTES = 2_000_000_000
+RESOLUTIONS = ("low", "medium", "high")
+AUDIO_TOKENS_A_SECOND = 32
+_BLOCKS = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE", "ESCALATION"}
+_OUTCOMES: dict[str, Outcome] = {"STOP": "answered", "MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
+_OUTAGES = (None, "FINISH_REASON_UNSPECIFIED", "OTHER", "MALFORMED_RESPONSE")
+_REGIONAL_HOST = re.compile(r"//([\w-]+-aiplatform|aiplatform\.\w+\.rep)\.googleapis\.com")
+
+
+class Gemini(HttpProvider):
+    name = "gemini"
+    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    price_list = "google"
+    _content_field, _usage_field = "candidates", "usageMetadata"
+
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        self.model = (options.model or "gemini-3.5-flash-lite").removeprefix("models/")
+        self.vertex = any(
+            os.environ.get(variable, "").lower() in ("1", "true")
+            for variable in ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
+        )
+        url = options.base_url or os.environ.get("GOOGLE_VERTEX_BASE_URL" if self.vertex else "GOOGLE_GEMINI_BASE_URL")
+        # The SDK adds the API version itself.
+        self._base_url = checked_url(url).removesuffix("/v1beta").removesuffix("/v1") if url else None
+        self.endpoint = (
+            self._base_url or f"https://{'aiplatform' if self.vertex else 'generativelanguage'}.googleapis.com"
+        )
+        self.tiers = ("standard",) if self.vertex else ("standard", "flex", "batch")
+        self.needs_key = not self.vertex
+        self._can = models.abilities(models.GEMINI, self.model)
+        self.tokens_verified = self._can.verified
+        self.media = options.media or "video"
+        self.resolution = options.resolution or "high"
+        self._require("--resolution", self.resolution, RESOLUTIONS)
+        self._require("--effort", options.effort, self._can.efforts)
+        if not self._can.obeys_temperature:
+            self._require("--temperature", options.temperature, ())
+        if self.media == "video":
+            size = INLINE_BYTES if self.vertex else FILE_BYTES
+            self.limits = Limits(media_bytes=size, video="source", video_rate=24)
+        else:
+            self._refuse_audio()
+            self.limits = Limits(images=3600, media_bytes=INLINE_BYTES)
+        self.sent = {"media_resolution": f"MEDIA_RESOLUTION_{self.resolution.upper()}"}
+        if self.media == "video":
+            self.sent["media_processing"] = "STATIC"
+        if options.effort and (self._can.thinks_by_budget or options.effort == "none"):
+            self.sent["thinking_budget"] = models.THINKING_BUDGETS[options.effort]
+        elif options.effort:
+            self.sent["thinking_level"] = options.effort.upper()
+        # The address asks for the stream.
+        self._stream_fields = {}
+        self._refuse_pause()
+        self._location = os.environ.get("GOOGLE_CLOUD_LOCATION")
+        if self.vertex and ((self._location or "global") != "global" or _REGIONAL_HOST.search(self.endpoint)):
+            self.surcharge = REGIONAL_FACTOR
+        if not self.vertex:
+            self.notes += notices.retirement(self.model)
+            self.notes += notices.missing_discount(self.price_list, self.model, options.tier)
+
+    @property
+    def address(self) -> str:
+        return self.endpoint + (f" (location {self._location})" if self.vertex and self._location else "")
+
+    def _is_own_host(self, url: httpx2.URL) -> bool:
+        # Each of Vertex's locations has a host of its own.
+        return super()._is_own_host(url) if self._base_url else url.host.endswith(".googleapis.com")
+
+    def _refuse_pause(self) -> None:
+        """Going on after a pause would bill the input again, beyond the request's reservation."""
+        most = self._can.pauses_at and self._can.pauses_at[self.options.tier == "batch"]
+        if most and self.max_output_tokens > most:
+            raise Unsupported(
+                f"{self.model} pauses after {most:,} output tokens on the {self.options.tier} tier, and apieval "
+                f"does not continue it. Use --max-output-tokens {most}."
+            )
+
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        super().connect(http)
+        from google import genai
+        from google.auth.exceptions import GoogleAuthError
+        from google.genai import types
+
+        options = types.HttpOptions(
+            base_url=self._base_url,
+            # Every field that we send has been seen to work on v1beta; on the SDK's default, v1, not.
+            api_version=os.environ.get("GOOGLE_GENAI_API_VERSION") or (None if self.vertex else "v1beta"),
+            httpx_async_client=http,
+            timeout=math.ceil(self.options.timeout_s * 1000),
+            retry_options=types.HttpRetryOptions(attempts=1),
+        )
+        project = os.environ.get("GOOGLE_CLOUD_PROJECT") if self.vertex else None
+        if self.vertex and self._base_url and not project and (self._location or not self._key):
+            raise Unsupported("Vertex AI at a base URL needs its project named. Set GOOGLE_CLOUD_PROJECT.")
+        # At a base URL, the SDK forgets a project and location that it found in the environment.
+        place: Json = {"project": project, "location": self._location or "global"} if project else {}
+        # On Vertex, a project's credentials come before a key that merely lies in the environment.
+        if self._key and (not self.vertex or self.options.key_env or not (project or self._location)):
+            place = {"api_key": self._key}
+        try:
+            self._client = genai.Client(http_options=options, **place)
+        except (ValueError, GoogleAuthError) as error:
+            raise Unsupported(f"google-genai could not start: {self.secrets.out_of_message(str(error))}") from None
+        self.sdk = self._client.aio
+        self.batches = GeminiBatches(self.sdk, self.sdk_failures, self.secrets, self._asked_as)
+
+    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+        video = self.media == "video"
+        each = (self._can.video_frame if video else self._can.image)[RESOLUTIONS.index(self.resolution or "high")]
+        sound = math.ceil(audio_s * AUDIO_TOKENS_A_SECOND)
+        count = len(sizes)
+        # The server may take a frame more than we count, and labels each with its time.
+        most = (count + 2 * video) * (each + 20) * (1 if self.tokens_verified else 2) if count else 0
+        least = count * each // 2 if video or not self._can.thinks_by_budget else count * 32
+        return Tokens(least, count * each + sound, most + sound)
+
+    def _body(self, request: Request) -> Json:
+        thinking = given(thinkingLevel=self.sent.get("thinking_level"), thinkingBudget=self.sent.get("thinking_budget"))
+        config = given(
+            maxOutputTokens=request.max_output_tokens,
+            temperature=self.options.temperature,
+            mediaResolution=self.sent["media_resolution"],
+            thinkingConfig=thinking or None,
+        )
+        if request.answer_format:
+            config["responseMimeType"] = "application/json"
+            config["responseJsonSchema"] = constraints.json_schema(request.answer_format)
+        earlier = [
+            {"role": role, "parts": [{"text": text}]}
+            for example in request.examples
+            for role, text in zip(("user", "model"), example, strict=True)
+        ]
+        return given(
+            systemInstruction={"parts": [{"text": request.system}]} if request.system else None,
+            contents=[*earlier, {"role": "user", "parts": [*_media_parts(request.media), {"text": request.text}]}],
+            generationConfig=config,
+            serviceTier="flex" if self.options.tier == "flex" else None,
+            # Newer projects log requests unless told not to. Vertex has no such field.
+            store=None if self.vertex or "store" in self.options.extra_body else False,
+        )
+
+    async def _open(self, body: bytes) -> httpx2.Response:
+        """The SDK gives the address and credentials. Its public calls would rebuild the body and hide the events."""
+        from google.genai._transformers import t_model
+        from google.genai.errors import APIError
+
+        api = self._client._api_client
+        with self.sdk_failures():
+            request = api._build_request("post", f"{t_model(api, self._asked_as)}:streamGenerateContent?alt=sse", {})
+            request.data = body
+            try:
+                opened: Any = (await api._async_request_once(request, stream=True)).response_stream
+            except APIError as error:
+                # It may be a content filter's block, which is no failure.
+                opened = error.response
+        return cast(httpx2.Response, opened)
+
+    def _assembly(self) -> GeminiAssembly:
+        return GeminiAssembly()
+
+    def _read(self, raw: Json) -> Reply:
+        model, warnings = raw.get("modelVersion"), tuple(self._warnings(raw))
+        if blocked := dig(raw, "promptFeedback", "blockReason"):
+            return Reply("refused", "", model, None, str(blocked), warnings=warnings)
+        candidate = raw["candidates"][0]
+        if (reason := candidate.get("finishReason")) in _OUTAGES:
+            raise verdict.outage(f"Gemini gave no answer (finishReason {reason})")
+        if reason == "PUP_LIMITED_DISABLED":
+            raise Failure(FailureKind.BAD_CONFIG, f"Google has limited this account ({reason}).", uncertain=True)
+        if not (outcome := "refused" if reason.removeprefix("IMAGE_") in _BLOCKS else _OUTCOMES.get(reason)):
+            raise verdict.unreadable(f"finishReason {reason}")
+        parts = (candidate.get("content") or {}).get("parts") or []
+        text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
+        thoughts = "".join(part.get("text", "") for part in parts if part.get("thought"))
+        flex = dig(raw, "usageMetadata", "serviceTier") == "flex"
+        return Reply(outcome, text, model, None, reason, thoughts, "flex" if flex else "standard", warnings=warnings)
+
+    def _warnings(self, raw: Json) -> Iterator[str]:
+        if retired_on := dig(raw, "modelStatus", "retirementTime"):
+            yield f"Google gives {str(retired_on)[:10]} as the day on which {self.model} is retired."
+        elif (stage := dig(raw, "modelStatus", "modelStage")) in ("LEGACY", "DEPRECATED", "RETIRED"):
+            yield f"Google marks {self.model} as {stage.lower()}, so it may soon be gone."
+        if dig(raw, "candidates", 0, "finishReason") == "CONTINUATION":
+            yield "Gemini paused some long replies, which count as truncated. apieval does not continue them."
+
+    def _usage(self, counts: Any) -> Usage | None:
+        details, thinking = dig(counts, "promptTokensDetails"), dig(counts, "thoughtsTokenCount")
+        sound = [part for part in details if dig(part, "modality") == "AUDIO"] if isinstance(details, list) else []
+        output = dig(counts, "candidatesTokenCount")
+        return counted(
+            [dig(counts, "promptTokenCount"), dig(counts, "toolUsePromptTokenCount")],
+            # Gemini leaves out a count of zero.
+            [0 if output is None else output, thinking],
+            total=dig(counts, "totalTokenCount"),
+            thinking=thinking,
+            cache_read=dig(counts, "cachedContentTokenCount"),
+            audio=dig(sound, 0, "tokenCount"),
+        )
+
+    def _refine(self, failure: Failure, error: Json, status: int) -> None:
+        details = [detail for detail in error.get("details") or [] if isinstance(detail, dict)]
+        said = failure.message.lower()
+        if any(str(detail.get("reason")).startswith("API_KEY") for detail in details):
+            failure.kind = FailureKind.BAD_CONFIG
+            usual = "GEMINI_API_KEY, and GOOGLE_API_KEY, which wins over it"
+            failure.message += f" Check {self.options.key_env or usual}."
+        elif status in (400, 403, 404) and "file" in said and ("exist" in said or "active state" in said):
+            failure.kind = FailureKind.UPLOAD_GONE
+        elif error.get("status") == "FAILED_PRECONDITION" and "billing" in said:
+            failure.kind = FailureKind.QUOTA
+        elif status == 503 and self.options.tier == "flex":
+            failure.kind = FailureKind.THROTTLED
+        if status != 429:
+            return
+        for detail in details:
+            failure.wait_s = advised_wait(detail.get("retryDelay")) or failure.wait_s
+            for violation in detail.get("violations") or []:
+                quota, value = violation.get("quotaId", ""), str(violation.get("quotaValue", ""))
+                if "PerDay" in quota or value == "0":
+                    failure.kind = FailureKind.QUOTA
+                    failure.message = f"HTTP 429: the quota {quota} is spent."
+                elif "Tokens" in quota and value.isdecimal():
+                    failure.token_quota = int(value)
+        if "credits are depleted" in said or "spending cap" in said:
+            failure.kind = FailureKind.QUOTA
+
+    def needs_upload(self, size_bytes: int) -> bool:
+        return size_bytes > INLINE_BYTES
+
+    async def start_upload(self, file: io.IOBase, mime: str) -> Upload:
+        with self.sdk_failures():
+            return _upload(await self.sdk.files.upload(file=file, config={"mime_type": mime}))
+
+    async def poll_upload(self, name: str) -> Upload:
+        with self.sdk_failures():
+            return _upload(await self.sdk.files.get(name=name))
+
+    async def delete_upload(self, name: str) -> None:
+        with self.sdk_failures():
+            await self.sdk.files.delete(name=name)
+
+    @contextmanager
+    def sdk_failures(self) -> Iterator[None]:
+        from google.auth.exceptions import GoogleAuthError
+        from google.genai.errors import APIError
+
+        try:
+            with network_failures():
+                yield
+        except APIError as error:
+            response: Any = error.response
+            text = getattr(response, "text", None) or json.dumps(error.details)
+            raise self.failure(Response(error.code, getattr(response, "headers", {}), text)) from None
+        except GoogleAuthError as error:
+            raise Failure(FailureKind.BAD_CONFIG, f"Google Cloud credentials: {error}") from None
+        except (ValueError, KeyError) as error:
+            # The SDK's word for a body that is cut off, or an upload that stopped half-way.
+            raise Failure(
+                FailureKind.TRANSIENT, f"an unreadable response ({type(error).__name__})", uncertain=True
+            ) from None
+
+
+def _media_parts(media: Frames | Video | None) -> Iterator[Json]:
+    if isinstance(media, Frames):
+        for index, jpeg in enumerate(media.jpegs):
+            if media.labels and media.labels[index]:
+                yield {"text": media.labels[index]}
+            yield {"inlineData": {"mimeType": "image/jpeg", "data": base64(jpeg)}}
+    elif media:
+        metadata: Json = {"fps": media.rate}
+        if media.offsets:
+            metadata |= {"startOffset": f"{media.offsets[0]:.3f}s", "endOffset": f"{media.offsets[1]:.3f}s"}
+        source: Json = (
+            {"fileData": {"mimeType": media.mime, "fileUri": media.uri}}
+            if media.uri
+            else {"inlineData": {"mimeType": media.mime, "data": base64(media.data)}}
+        )
+        yield source | {"videoMetadata": metadata, "mediaProcessing": "STATIC"}
+
+
+def _upload(file: "types.File") -> Upload:
+    state = file.state.name if file.state else "PROCESSING"
+    error = f"Gemini could not process the video: {file.error.message if file.error else 'no reason given'}"
+    return Upload(file.name or "", file.uri or "", state == "ACTIVE", error if state == "FAILED" else None)

@@ -1,0 +1,205 @@
+"""OpenAI's Responses API. It needs no SDK, whose version an engine in the same environment may fix."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from apieval_providers.catalogue import models, notices
+from apieval_providers.catalogue.prices import REGIONAL_FACTOR
+from apieval_providers.contract import (
+    Failure,
+    FailureKind,
+    Frames,
+    Json,
+    Limits,
+    ModelOptions,
+    Outcome,
+    Reply,
+    Request,
+    Size,
+    Tier,
+    Tokens,
+    Unsupported,
+    Usage,
+)
+from apieval_providers.hosted.openai_batches import OpenAIBatches
+from apieval_providers.json_values import dig
+from apieval_providers.wire import constraints, verdict
+from apieval_providers.wire.assemblies import ResponsesAssembly
+from apieval_providers.wire.http import as_response, checked_url, network_failures
+from apieval_providers.wire.http_provider import HttpProvider, base64, earlier_turns, given
+from apieval_providers.wire.usage import counted
+
+_SPENT = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
+
+
+class OpenAI(HttpProvider):
+    name = "openai"
+    key_variables: Sequence[str] = ("OPENAI_API_KEY",)
+    price_list = "openai"
+    tiers: Sequence[Tier] = ("standard", "flex", "batch")
+    limits = Limits(images=1500, media_bytes=380_000_000)
+    _content_field = "output"
+    _retires_with_openai = True
+
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        self.model = options.model or "gpt-6-luna"
+        self.endpoint = self._endpoint(options)
+        self._can = models.abilities(models.OPENAI, self.model)
+        self.tokens_verified = self._can.verified
+        self.charges_cache_writes = self._can.cache_options
+        self.resolution = options.resolution or self._can.best_detail
+        self._require("--media", options.media, ["frames"])
+        self._require("--resolution", self.resolution, dict.fromkeys(["low", "high", self._can.best_detail]))
+        self._require("--effort", options.effort, self._can.efforts)
+        self._refuse_audio()
+        self.sent = given(detail=self.resolution, reasoning_effort=options.effort)
+        by_default = models.abilities(models.REASONS_BY_DEFAULT, self.model)
+        if by_default is not None and (options.effort != "none" if options.effort else by_default):
+            self._refuse_temperature_while_thinking("none" in self._can.efforts)
+        if (urlsplit(self.endpoint).hostname or "").endswith(".api.openai.com"):
+            self.surcharge = REGIONAL_FACTOR
+        self._at_openai = f".{urlsplit(self.endpoint).hostname}".endswith(".api.openai.com")
+        if self._retires_with_openai:
+            self.notes += notices.retirement(self.model)
+        if os.environ.get("OPENAI_CUSTOM_HEADERS") and not self._at_openai:
+            self.notes.append(
+                "OPENAI_CUSTOM_HEADERS goes only to OpenAI. For this host, use `headers` in apieval.toml."
+            )
+        self.notes += notices.missing_discount(self.price_list, self.model, options.tier)
+
+    @staticmethod
+    def _endpoint(options: ModelOptions) -> str:
+        return checked_url(options.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1")
+
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        super().connect(http)
+        self._headers = {"authorization": f"Bearer {self._key}"} | (_account_headers() if self._at_openai else {})
+        self.batches = OpenAIBatches(self._call, self.secrets)
+
+    async def _call(self, method: str, path: str, **content: Any) -> httpx2.Response:
+        with network_failures():
+            response = await self.http.request(method, self.endpoint + path, headers=self._headers, **content)
+        if not response.is_success:
+            raise self.failure(as_response(response))
+        return response
+
+    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+        if self._can.tiles:
+            base, per_tile = self._can.tiles
+            tiles = 0 if self.resolution == "low" else sum(map(_tiles, sizes))
+            likely = most = base * len(sizes) + per_tile * tiles
+        else:
+            cap = {"low": 256, "high": self._can.patches[0]}.get(self.resolution or "", self._can.patches[1])
+            patches = sum(min(cap, _patches(size)) for size in sizes)
+            likely = math.ceil(patches * self._can.per_patch)
+            most = likely if self.tokens_verified else math.ceil(patches * models.DEAREST_PATCH)
+        return Tokens(0 if self.resolution == "low" else likely // 3, likely, most + 20 * len(sizes))
+
+    def check(self, sizes: Sequence[Size]) -> None:
+        cap = self._can.patches[1]
+        for width, height in set(sizes):
+            if self.resolution == "original" and _patches((width, height)) > cap:
+                raise Unsupported(f"{self.model} cannot see {width}x{height} whole. Add --max-pixels {cap * 900}.")
+
+    def _body(self, request: Request) -> Json:
+        content: list[Json] = []
+        if isinstance(frames := request.media, Frames):
+            for index, jpeg in enumerate(frames.jpegs):
+                if frames.labels and frames.labels[index]:
+                    content.append({"type": "input_text", "text": frames.labels[index]})
+                url = f"data:image/jpeg;base64,{base64(jpeg)}"
+                content.append({"type": "input_image", "image_url": url, "detail": self.resolution})
+            if request.media_reused and self._can.cache_options:
+                content[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+        content.append({"type": "input_text", "text": request.text})
+        body = given(
+            model=self._asked_as,
+            instructions=request.system or None,
+            input=[*earlier_turns(request), {"role": "user", "content": content}],
+            max_output_tokens=request.max_output_tokens,
+            store=False,
+            temperature=self.options.temperature,
+            reasoning={"effort": self.effort} if self.effort else None,
+            prompt_cache_options={"mode": "explicit"} if self._can.cache_options else None,
+            # Left out, the tier is the project's own, which may be a dearer one than we reserve for.
+            service_tier={"standard": "default", "flex": "flex"}.get(self.options.tier),
+        )
+        if request.answer_format:
+            schema = constraints.json_schema(request.answer_format)
+            body["text"] = {"format": {"type": "json_schema", "name": "answer", "strict": True, "schema": schema}}
+        return body
+
+    async def _open(self, body: bytes) -> httpx2.Response:
+        headers = self._headers | {"content-type": "application/json"}
+        return await self._open_at(f"{self.endpoint}/responses", body, headers)
+
+    def _assembly(self) -> ResponsesAssembly:
+        return ResponsesAssembly()
+
+    def _read(self, raw: Json) -> Reply:
+        reason = dig(raw, "incomplete_details", "reason") or raw["status"]
+        if reason in (None, "failed", "cancelled", "queued", "in_progress"):
+            raise verdict.outage(f"the response ended as {reason}")
+        if reason not in ("completed", "max_output_tokens", "content_filter"):
+            raise verdict.unreadable(f"it ended as {reason}")
+        messages = [item for item in raw["output"] if item["type"] == "message"]
+        parts = [part for item in messages for part in item["content"]]
+        outcome: Outcome = "truncated" if reason == "max_output_tokens" else "answered"
+        if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
+            outcome = "refused"
+        text = "\n".join(part.get("text") or part.get("refusal") or "" for part in parts)
+        flex = raw.get("service_tier") == "flex"
+        return Reply(outcome, text, raw.get("model"), None, reason, tier="flex" if flex else "standard")
+
+    def _usage(self, counts: Any) -> Usage | None:
+        return counted(
+            [dig(counts, "input_tokens")],
+            [dig(counts, "output_tokens")],
+            total=dig(counts, "total_tokens"),
+            thinking=dig(counts, "output_tokens_details", "reasoning_tokens"),
+            cache_read=dig(counts, "input_tokens_details", "cached_tokens"),
+            cache_write=dig(counts, "input_tokens_details", "cache_write_tokens"),
+        )
+
+    def _refine(self, failure: Failure, error: Json, status: int) -> None:
+        if any(word in f"{error.get('type')} {error.get('code')}" for word in (*_SPENT, "billing_hard_limit")):
+            failure.kind = FailureKind.QUOTA
+        elif status == 429 and str(error.get("message")).startswith("Request too large"):
+            failure.kind = FailureKind.BAD_REQUEST
+        elif status == 400 and str(error.get("param")).endswith("detail"):
+            failure.kind = FailureKind.BAD_CONFIG
+            failure.message += " Choose another --resolution."
+        elif status in (404, 405, 501) and not re.search("model|deployment", str(error), re.IGNORECASE):
+            failure.kind, failure.uncertain = FailureKind.BAD_CONFIG, False
+            failure.message += (
+                f" --provider {self.name} needs {self.endpoint}/responses. "
+                "For a gateway that has only /chat/completions, use --provider chat. "
+                "For a model on your own server, use --provider local."
+            )
+
+
+def _account_headers() -> dict[str, str]:
+    """From the variables that OpenAI's SDK reads."""
+    named = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+    headers = {name: os.environ.get(variable, "") for name, variable in named.items()}
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    headers |= {name.strip().lower(): value for name, _, value in lines}
+    if not all(text.isascii() for header in headers.items() for text in header):
+        raise Unsupported("OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS may hold only ASCII. Mend them.")
+    return {name: value.strip() for name, value in headers.items() if value.strip()}
+
+
+def _patches(size: Size) -> int:
+    return math.ceil(size[0] / 32) * math.ceil(size[1] / 32)
+
+
+def _tiles(size: Size) -> int:
+    scale = min(1, 2048 / max(size), 768 / min(size))
+    return math.ceil(size[0] * scale / 512) * math.ceil(size[1] * scale / 512)

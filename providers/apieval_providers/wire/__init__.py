@@ -1,0 +1,1 @@
+"""What the APIs share: HTTP, streams, errors and Chat Completions."""

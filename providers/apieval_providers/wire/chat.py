@@ -1,0 +1,195 @@
+"""Chat Completions, as local servers, gateways and OpenRouter speak it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import httpx2
+from pydantic_core import to_json
+
+from apieval_providers.catalogue.models import tokens_of_any_model
+from apieval_providers.contract import (
+    AnswerFormat,
+    Failure,
+    FailureKind,
+    Frames,
+    Json,
+    Limits,
+    ModelOptions,
+    Outcome,
+    Reply,
+    Request,
+    Response,
+    Size,
+    Tokens,
+    Unsupported,
+    Usage,
+    Video,
+)
+from apieval_providers.json_values import dig
+from apieval_providers.wire import constraints, verdict
+from apieval_providers.wire.assemblies import ChatAssembly, chat_text
+from apieval_providers.wire.extra_body import merged
+from apieval_providers.wire.failures import CHANGE_THE_SETTING
+from apieval_providers.wire.http_provider import HttpProvider, base64, earlier_turns, given
+from apieval_providers.wire.servers import Server
+from apieval_providers.wire.usage import charge, counted
+
+_OUTCOMES: dict[str | None, Outcome] = {
+    **dict.fromkeys([None, "stop", "eos", "eos_token", "end_turn", "stop_sequence"], "answered"),
+    **dict.fromkeys(["length", "max_tokens", "model_length", "repetition"], "truncated"),
+    **dict.fromkeys(["content_filter", "refusal", "sensitive"], "refused"),
+}
+_ABOUT_STREAMS = re.compile(r"\bstream(ing|_options)?\b|include_usage", re.IGNORECASE)
+_GAVE_UP = re.compile(r"error|abort|cancel|timeout|insufficient_system_resource", re.IGNORECASE)
+
+
+class Chat(HttpProvider):
+    _content_field = "choices"
+
+    def __init__(self, options: ModelOptions, model: str, endpoint: str, dialect: Server) -> None:
+        super().__init__(options)
+        self.model, self.endpoint, self._dialect = model, endpoint, dialect
+        self.concurrency = dialect.concurrency
+        self.media = options.media or "frames"
+        self.limits = Limits(video=dialect.video or "mp4")
+        name = self.server or self.name
+        self._require("--resolution", options.resolution, ())
+        self._refuse_audio()
+        if self.media == "video" and dialect.video is None:
+            raise Unsupported(f"This server ({name}) {dialect.no_video}. Use --media frames.")
+        if options.constrain and dialect.constraint is None:
+            raise Unsupported(f"This server ({name}) ignores constraints. Leave --constrain out, or use vLLM.")
+        if dialect.thinking == "switch" and options.effort not in (None, "none", "on"):
+            self.effort = "on"
+            self.notes.append(f"{name} has no thinking levels: --effort {options.effort} is sent and recorded as `on`.")
+        elif dialect.thinking in ("reasoning_effort", "reasoning") and options.effort == "on":
+            raise Unsupported(f"This server ({name}) needs a level, such as --effort medium.")
+        self._thinking = self._thinking_fields()
+        self.sent = dict(self._thinking)
+
+    def _thinking_fields(self) -> Json:
+        if self.effort is None:
+            return {}
+        match self._dialect.thinking:
+            case "reasoning":
+                return {"reasoning": {"effort": self.effort}}
+            case "reasoning_effort":
+                return {"reasoning_effort": self.effort}
+        level = None if self.effort in ("none", "on") else self.effort
+        return given(chat_template_kwargs={"enable_thinking": self.effort != "none"}, reasoning_effort=level)
+
+    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+        return tokens_of_any_model(sizes)
+
+    def _body(self, request: Request) -> Json:
+        content = [*self._media_parts(request.media), {"type": "text", "text": request.text}]
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        body = given(
+            model=self._asked_as,
+            messages=[*system, *earlier_turns(request), {"role": "user", "content": content}],
+            # Ollama ignores the newer `max_completion_tokens`; every server obeys this.
+            max_tokens=request.max_output_tokens,
+            temperature=self.options.temperature,
+        )
+        if self.media == "video" and self._dialect.video == "list" and request.media:
+            # Without both, vLLM keeps the first 32 frames and takes them as 1 fps.
+            body["media_io_kwargs"] = {"video": {"num_frames": -1, "fps": request.media.rate}}
+        if request.answer_format:
+            body |= self._constraint(request.answer_format)
+        return merged(body, self._thinking)
+
+    def _media_parts(self, media: Frames | Video | None) -> Iterator[Json]:
+        if isinstance(media, Video):
+            yield {"type": "video_url", "video_url": {"url": f"data:{media.mime};base64,{base64(media.data)}"}}
+        elif media and self.media == "video":
+            url = "data:video/jpeg;base64," + ",".join(map(base64, media.jpegs))
+            yield {"type": "video_url", "video_url": {"url": url}}
+        elif media:
+            for index, jpeg in enumerate(media.jpegs):
+                if media.labels and media.labels[index]:
+                    yield {"type": "text", "text": media.labels[index]}
+                yield {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{base64(jpeg)}"}}
+
+    def _constraint(self, form: AnswerFormat) -> Json:
+        match self._dialect.constraint:
+            case "structured_outputs" if form.length is None:
+                return {"structured_outputs": {"choice": list(form.symbols)}}
+            case "structured_outputs":
+                return {"structured_outputs": {"regex": constraints.regex(form)}}
+            case "regex":
+                return {"regex": constraints.regex(form)}
+            case "grammar":
+                return {"grammar": constraints.grammar(form)}
+        schema = {"name": "answer", "strict": True, "schema": constraints.json_schema(form)}
+        return {"response_format": {"type": "json_schema", "json_schema": schema}}
+
+    async def _open(self, body: bytes) -> httpx2.Response:
+        headers = {"content-type": "application/json"} | bearer(self._key)
+        return await self._open_at(f"{self.endpoint}/chat/completions", body, headers)
+
+    def _assembly(self) -> ChatAssembly:
+        return ChatAssembly(says_done=self._dialect.says_done)
+
+    def _read(self, raw: Json) -> Reply:
+        choice = raw["choices"][0]
+        reason = choice.get("finish_reason") or None
+        for ending in (reason or "", str(choice.get("native_finish_reason"))):
+            if _GAVE_UP.search(ending):
+                raise verdict.outage(f"the server gave up (finish_reason {ending})")
+        message = choice["message"] or {}
+        text = chat_text(message.get("content") or message.get("refusal") or "")
+        thoughts = message.get("reasoning") or message.get("reasoning_content")
+        outcome = "refused" if message.get("refusal") else _OUTCOMES.get(reason)
+        if outcome is None and not text:
+            raise verdict.unreadable(f"finish_reason {reason}")
+        # Each server has finish reasons of its own, so a new one does not void a text.
+        doubts = () if outcome else (f"Some replies ended with the unknown finish_reason {reason}, and may be cut.",)
+        return Reply(outcome or "answered", text, raw.get("model"), None, reason, thoughts, warnings=doubts)
+
+    def _usage(self, counts: Any) -> Usage | None:
+        return counted(
+            [dig(counts, "prompt_tokens")],
+            [dig(counts, "completion_tokens")],
+            total=dig(counts, "total_tokens"),
+            thinking=dig(counts, "completion_tokens_details", "reasoning_tokens") or dig(counts, "reasoning_tokens"),
+            cache_read=dig(counts, "prompt_tokens_details", "cached_tokens"),
+            cache_write=dig(counts, "prompt_tokens_details", "cache_write_tokens"),
+        )
+
+    def _charge(self, raw: Json) -> float | None:
+        return charge(raw.get("usage"), free=self.model.endswith((":free", "/free")))
+
+
+class AnyChat(Chat):
+    """A server that may not stream as OpenAI's does."""
+
+    def __init__(self, options: ModelOptions, model: str, endpoint: str, dialect: Server) -> None:
+        super().__init__(options, model, endpoint, dialect)
+        self._stream_fields["stream_options"] = {"include_usage": True}
+        # What this server has shown of itself so far.
+        self._rejects_streams = False
+        self._counts_in_stream = self._counts_unstreamed = True
+
+    async def send(self, body: bytes) -> tuple[Json, Response]:
+        """Streams, until the server rejects that or turns out to count tokens only in a plain response."""
+        streams = not self._rejects_streams and (self._counts_in_stream or not self._counts_unstreamed)
+        if not streams:
+            # They are the body's last fields.
+            body = body.removesuffix(b"," + to_json(self._stream_fields)[1:]) + b"}"
+        try:
+            raw, response = await super().send(body)
+        except Failure as failure:
+            if streams and failure.status in (400, 422, 501) and _ABOUT_STREAMS.search(failure.message):
+                self._rejects_streams = True
+                message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} The next attempt is not streamed."
+                raise Failure(FailureKind.TRANSIENT, message, uncertain=failure.uncertain) from None
+            raise
+        if raw.get("choices") and not raw.get("usage"):
+            self._counts_in_stream &= not streams
+            self._counts_unstreamed &= streams
+        return raw, response
+
+
+def bearer(key: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}

@@ -1,0 +1,206 @@
+"""What the providers that speak HTTP share: splicing media into JSON, streaming, and naming a failure."""
+
+import io
+import json
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import anyio
+import httpx2
+import pybase64
+from pydantic_core import PydanticSerializationError, to_json
+
+from apieval_providers.base import Provider
+from apieval_providers.contract import (
+    Failure,
+    FailureKind,
+    Frames,
+    Json,
+    ModelOptions,
+    Reply,
+    Request,
+    Response,
+    Unsupported,
+    Usage,
+    Video,
+)
+from apieval_providers.json_values import SHAPE_ERRORS, parsed, storable
+from apieval_providers.wire import failures, streaming, verdict
+from apieval_providers.wire.extra_body import asks_for_dearer_service, merged, refuse_reserved
+from apieval_providers.wire.http import add_headers, network_failures, same_origin
+
+# Random, so that no prompt holds it.
+_STAND_IN = os.urandom(18)
+
+
+class HttpProvider(Provider):
+    # The fields of a response that hold its content and its usage.
+    _content_field: ClassVar[str]
+    _usage_field: ClassVar[str] = "usage"
+
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        # What a live request adds to its body, to be answered in a stream.
+        self._stream_fields: Json = {"stream": True}
+        refuse_reserved(options.extra_body)
+        if asks_for_dearer_service(options.extra_body):
+            self.notes.append("--extra-body asks for a service that costs more than the listed price. Give --price.")
+
+    @property
+    def _asked_as(self) -> str:
+        return self.options.deployment or self.model
+
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        super().connect(http)
+        self.http = http
+        add_headers(http, self.secrets.headers, self._is_own_host)
+
+    def _is_own_host(self, url: httpx2.URL) -> bool:
+        return same_origin(url, httpx2.URL(self.endpoint))
+
+    def body(self, request: Request) -> bytes:
+        """The media is spliced into the finished JSON, which would otherwise scan it and hold three copies."""
+        blobs: Sequence[bytes] = ()
+        if isinstance(media := request.media, Frames):
+            blobs, media = media.jpegs, replace(media, jpegs=[_STAND_IN] * len(media.jpegs))
+        elif isinstance(media, Video) and not media.uri:
+            blobs, media = [media.data], replace(media, data=_STAND_IN)
+        fields = self._fields(replace(request, media=media))
+        if self.options.tier != "batch":
+            fields |= self._stream_fields
+        try:
+            text = to_json(fields)
+        except PydanticSerializationError:
+            text = to_json(storable(fields))
+        start, *rest = text.split(pybase64.b64encode(_STAND_IN))
+        body = io.BytesIO()
+        body.write(start)
+        for blob, following in zip(blobs, rest, strict=True):
+            body.writelines((pybase64.b64encode(blob), following))
+        return body.getvalue()
+
+    def _fields(self, request: Request) -> Json:
+        return merged(self._body(request), self.options.extra_body)
+
+    async def send(self, body: bytes) -> tuple[Json, Response]:
+        # The client's own time-out is for each read, which a server that sends keep-alive bytes never reaches.
+        with network_failures(), anyio.move_on_after(self.options.timeout_s):
+            response = await streaming.receive(await self._open(body), self._assembly(), self.max_output_tokens)
+            return self.accept(response), response
+        raise Failure(
+            FailureKind.TRANSIENT, f"no complete response in {self.options.timeout_s:g} s (--timeout)", uncertain=True
+        )
+
+    def accept(self, response: Response) -> Json:
+        """The raw JSON to store: a success, or a content filter's block, which is an outcome too."""
+        response = response._replace(text=self.secrets.out_of_body(response.text))
+        raw = parsed(response.text)
+        if not 200 <= response.status < 300:
+            error = failures.error_object(response)
+            if error and failures.block_reason(error, response.status):
+                return {"error": error}
+            raise self.failure(response)
+        if not isinstance(raw, dict):
+            raise verdict.outage(f"HTTP {response.status} with a body that is not JSON")
+        if error := failures.error_in(raw):
+            if not failures.block_reason(error):
+                raise self._failure_inside(raw, error, response.headers)
+            # This tells it from a request that was turned away, which is free.
+            return raw | {"status": "failed"}
+        return raw
+
+    def read(self, raw: Json) -> Reply:
+        raw = storable(raw)
+        usage = self._usage(raw.get(self._usage_field))
+        if error := failures.error_in(raw):
+            if not (reason := failures.block_reason(error)):
+                raise self._failure_inside(raw, error, {})
+            charge = self._charge(raw) if usage or raw.get("status") == "failed" else 0.0
+            return Reply("refused", "", None, usage, reason, charge_usd=charge)
+        try:
+            reply = self._read(raw)
+            model = reply.model if isinstance(reply.model, str) else None
+            return verdict.judged(replace(reply, model=model, usage=usage, charge_usd=self._charge(raw)))
+        except SHAPE_ERRORS as odd:
+            familiar = not raw or self._content_field in raw or self._usage_field in raw
+            hollow = familiar and not raw.get(self._content_field) and not (usage and usage.output_tokens)
+            failure = verdict.empty() if hollow else verdict.unreadable(f"unknown shape: {odd!r}")
+        except Failure as named:
+            failure = named
+        # No output at all beside a failure is more likely a placeholder than the bill.
+        failure.usage = usage if usage and usage.output_tokens else None
+        failure.response = raw if failure.kind is FailureKind.UNREADABLE else None
+        raise failure
+
+    def failure(self, response: Response) -> Failure:
+        response = response._replace(text=self.secrets.out_of_body(response.text))
+        failure = failures.classify(response)
+        failure.status = response.status
+        # Details in an unknown shape leave the general reading as it is.
+        with suppress(*SHAPE_ERRORS):
+            self._refine(failure, failures.error_object(response) or {}, response.status)
+        # OpenAI echoes a bad key with its middle starred out.
+        failure.message = re.sub(r"\bsk-[\w*-]{6,}", "[key]", self.secrets.out_of_message(failure.message))
+        return failure
+
+    def _failure_inside(self, raw: Json, error: Json, headers: Mapping[str, str]) -> Failure:
+        """The server had taken the request, so the work may be billed."""
+        failure = self.failure(Response(failures.status_of(error, 502), headers, json.dumps({"error": error})))
+        failure.message = re.sub(r"^HTTP \d+", "the response ended in an error", failure.message)
+        usage = self._usage(raw.get(self._usage_field))
+        failure.uncertain, failure.usage = True, usage if usage and usage.output_tokens else None
+        return failure
+
+    @abstractmethod
+    def _body(self, request: Request) -> Json: ...
+
+    @abstractmethod
+    async def _open(self, body: bytes) -> httpx2.Response:
+        """Sends the request, and returns the response unread."""
+
+    @abstractmethod
+    def _assembly(self) -> streaming.Assembly: ...
+
+    @abstractmethod
+    def _read(self, raw: Json) -> Reply:
+        """What the response says, taken at its word and without usage. `read` then judges it."""
+
+    @abstractmethod
+    def _usage(self, counts: Any) -> Usage | None: ...
+
+    def _charge(self, raw: Json) -> float | None:
+        return None
+
+    @abstractmethod
+    def _refine(self, failure: Failure, error: Json, status: int) -> None:
+        """Correct the general reading of an error with what this provider's error object says."""
+
+    async def _open_at(self, url: str, body: bytes, headers: Mapping[str, str]) -> httpx2.Response:
+        return await self.http.send(self.http.build_request("POST", url, content=body, headers=headers), stream=True)
+
+    def _refuse_temperature_while_thinking(self, can_stop: bool) -> None:
+        if self.options.temperature not in (None, 1):
+            remedy = "Leave it out, or use --effort none." if can_stop else "Leave it out."
+            raise Unsupported(f"{self.model} takes no --temperature but 1 while it thinks. {remedy}")
+
+
+def earlier_turns(request: Request) -> list[Json]:
+    """The examples as messages, in the form that all APIs but Gemini's take."""
+    return [
+        {"role": role, "content": text}
+        for example in request.examples
+        for role, text in zip(("user", "assistant"), example, strict=True)
+    ]
+
+
+def base64(data: bytes) -> str:
+    return pybase64.b64encode_as_string(data)
+
+
+def given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
