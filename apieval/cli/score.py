@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.cli.main import OK
-from apieval.cli.terminal import JsonFlag, complain, say, show_json, show_table
+from apieval.cli.terminal import JsonFlag, show_json, show_table
 from apieval.core.cells import folded
 from apieval.core.config import flag
 from apieval.core.records import Row
@@ -89,57 +89,46 @@ def score(
             )
         marks = marked(found := Run(run), parser, failed_as_wrong)
         result = score_with_cost(found, marks)
-        _check_parser(parser, (row for row, _ in marks.rows()))
-        _present(result, marks, _tag_named(by, (row for row, _ in marks.rows())), by, format, json)
+        check_parser(parser, (row for row, _ in marks.rows()))
+        present(result, marks, tag_named(by, (row for row, _ in marks.rows())), by, format, json)
         return OK
 
-    from apieval.importing.imported_run import save
-    from apieval.importing.predictions import read_predictions
+    from apieval.cli.grading import score_predictions
 
     if of_judge and judge is None:
         raise ApievalError(f"{flag(of_judge[0])} needs --judge.")
     assert predictions
-    replies = read_predictions(
-        predictions, benchmark, data, column=column or (), answers=answers, split=split, model=model
+    reading = {"column": column or (), "answers": answers, "split": split, "model": model}
+    judging = {"judge_unparsed": judge_unparsed, "max_cost": max_cost, "config": config, "dry_run": dry_run}
+    return score_predictions(
+        predictions,
+        benchmark,
+        data,
+        reading,
+        judge=judge,
+        judging=judging,
+        yes=yes,
+        out=out,
+        parser=parser,
+        failed_as_wrong=failed_as_wrong,
+        by=by,
+        format=format,
+        json=json,
     )
-    replies.record["failed_as_wrong"] = failed_as_wrong
-    # Before anything is paid for or saved.
-    _check_parser(parser, replies.rows.values())
-    tag, out, status = _tag_named(by, replies.rows.values()), out and out.expanduser(), OK
-    if judge is None:
-        replies = replies.without_a_judge()
-        marks = replies.marked(parser)
-        result = scoring.score(marks)
-        if out:
-            save(replies, out, lambda warning: complain(warning, "Warning"))
-        _present(result, marks, tag, by, format, json, {"out": str(out)} if out else {})
-    else:
-        from apieval.cli.grading import advise, grade_interruptibly, show_estimate
-
-        flags = {"judge_unparsed": judge_unparsed, "max_cost": max_cost, "config": config, "dry_run": dry_run}
-        graded = grade_interruptibly(replies, {"judge": judge, "out": out, **flags}, parser, yes)
-        if not (graded.marks and graded.score):
-            return show_estimate(graded, json)
-        facts = {"out": out and str(out), "stopped": graded.stopped and graded.stopped._asdict()}
-        _present(graded.score, graded.marks, tag, by, format, json, facts)
-        status = advise(graded, saved=bool(out))
-    if out:
-        say(f"Run: {out}")
-    return status
 
 
 def _given(**flags: object) -> list[str]:
     return [name for name, value in flags.items() if value is not None and value is not False]
 
 
-def _check_parser(parser: Parser, rows: Iterable[Row]) -> None:
+def check_parser(parser: Parser, rows: Iterable[Row]) -> None:
     if parser == "strict" and not any(KINDS[row["kind"]].has_strict_parser(row) for row in rows):
         raise ApievalError(
             "--parser strict follows a benchmark's own rule, and these questions have none. Leave it out."
         )
 
 
-def _present(
+def present(
     result: scoring.Score,
     marks: MarkedRun,
     tag: str | None,
@@ -155,7 +144,7 @@ def _present(
     return show_table(table) if format == "table" else print(FORMATS[format](table), end="")
 
 
-def _tag_named(name: str | None, rows: Iterable[Row]) -> str | None:
+def tag_named(name: str | None, rows: Iterable[Row]) -> str | None:
     """The tag's own spelling. None for the task, which the ordinary table goes by."""
     if name is None:
         return None
