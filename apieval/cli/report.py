@@ -31,8 +31,9 @@ def report(
         no_frames: Leave out the pictures of what the model saw.
     """
     from apieval.report.html.entries import read_in_full
-    from apieval.report.html.page import FrameSearch, build_page
+    from apieval.report.html.page import build_page
     from apieval.report.study.finding import require_runs
+    from apieval.run.locate import Folders
 
     out, data, videos = out.expanduser(), data and data.expanduser(), videos and videos.expanduser()
     if not runs:
@@ -54,7 +55,7 @@ def report(
 
     if not (found := read_in_full(require_runs(runs, skip), skip)):
         raise ApievalError("Every run is damaged, so there is nothing to report.")
-    page = build_page(found, skipped, None if no_frames else FrameSearch(data, videos), say).encode()
+    page = build_page(found, skipped, None if no_frames else Folders(data, videos), say).encode()
     try:
         write_whole(out, page)
     except OSError as error:

@@ -20,9 +20,6 @@ from apieval.core.question import Question
 from apieval.core.records import CacheEntry, Row
 from apieval.importing import imported_run
 from apieval.importing.predictions import Predictions
-from apieval.media.store.frames import FrameStore
-from apieval.media.store.index import VideoIndex
-from apieval.media.store.pool import DecoderPool
 from apieval.media.store.videos import Videos
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.recorder import Recorder
@@ -74,8 +71,7 @@ async def grade(
         shared = cache_folder(None)
         cache = ResponseCache(out / "cache" if judge.weights_unknown else shared)
         # The client wants these, though a judge is shown no video.
-        pool = await stack.enter_async_context(DecoderPool(settings.decode_timeout))
-        videos = Videos(VideoIndex(shared / "videos"), FrameStore(shared / "frames", 0), pool)
+        videos = await stack.enter_async_context(Videos.open(shared))
 
         # In a fair order, so that the estimate holds if the cap stops the judge.
         record = run.record

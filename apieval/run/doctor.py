@@ -19,9 +19,6 @@ from apieval.core.observer import Observer, Progress
 from apieval.core.question import Segment
 from apieval.errors import ApievalError
 from apieval.media.plan.layout import lay_out
-from apieval.media.store.frames import FrameStore
-from apieval.media.store.index import VideoIndex
-from apieval.media.store.pool import DecoderPool
 from apieval.media.store.videos import Videos
 from apieval.run import like, named_models
 from apieval.run.connect import open_model
@@ -61,11 +58,12 @@ async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Findi
     plain = settings.changed(prompt=None, probe=None, constrain=False, audio=False, attempts=min(3, settings.attempts))
     plain = plain.changed(system=None, examples=None, subtitles=False)
     with tempfile.TemporaryDirectory(prefix="apieval-") as name:
-        async with open_model(plain, demo, observer) as model, DecoderPool(settings.decode_timeout, 1) as pool:
+        scratch = Path(name)
+        async with open_model(plain, demo, observer) as model, Videos.open(scratch, settings.decode_timeout) as videos:
             model.connect()
-            scratch, config, tariff = Path(name), model.config, Tariff(settings, model.provider)
+            config = model.config
+            tariff = Tariff(settings, model.provider)
             budget = Budget(scratch, settings, tariff)
-            videos = Videos(VideoIndex(scratch / "videos"), FrameStore(scratch / "frames", 1e9), pool)
             # Labels and tiny sizes would blur the token counts, and no server has a part in them.
             bare = replace(config, timestamps=False, size=None, max_pixels=None, spacing="middles", frames=None)
             bare = replace(

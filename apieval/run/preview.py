@@ -2,15 +2,11 @@
 
 import json
 import mimetypes
-import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from pathlib import Path
 
-from apieval.benchmarks.finder import Finder
-from apieval.benchmarks.load import load
 from apieval.client.model import Model
 from apieval.client.showing import Showing
 from apieval.core.call import Call
@@ -20,14 +16,12 @@ from apieval.core.records import Row, RunRecord, SegmentRecord
 from apieval.core.subtitles import SubtitleFile
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, is_own, read_own, write_whole
-from apieval.media.store.frames import FrameStore
-from apieval.media.store.index import VideoIndex
-from apieval.media.store.pool import DecoderPool
 from apieval.media.store.videos import Videos
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.runner import ReadVideos
 from apieval.run.ask.strategy import strategy_for
 from apieval.run.connect import provider_class
+from apieval.run.locate import Folders, locate_videos, recorded_questions
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.subtitles import with_subtitles
 from apieval.settings.fields import Settings
@@ -35,8 +29,6 @@ from apieval.storage.cache import cache_folder
 from apieval_providers.contract import Frames, ModelOptions, Request, Unsupported, Video
 from apieval_providers.wire.http_provider import HttpProvider
 
-# --data and --videos, if those have moved since the run.
-Folders = tuple[Path | None, Path | None]
 CONTENTS = "preview.json"
 _SIGNATURE = re.compile(rb'\{\s*"apieval_preview"')
 
@@ -108,12 +100,15 @@ async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool
     )
 
 
-async def preview_row(record: RunRecord, row: Row, folders: Folders, *, reused: bool = False) -> Preview:
+async def preview_row(
+    record: RunRecord, row: Row, moved: tuple[Path | None, Path | None], *, reused: bool = False
+) -> Preview:
     """The request that a ledger row answers, made again."""
-    model, cache, defaults = _recorded_model(record, row), cache_folder(None), Settings()
-    async with DecoderPool(defaults.decode_timeout) as pool:
-        videos = Videos(VideoIndex(cache / "videos"), FrameStore(cache / "frames", defaults.frame_store_gb * 1e9), pool)
-        segments = tuple(_found(segment, record, folders, videos.index) for segment in row["segments"])
+    model = _recorded_model(record, row)
+    folders = Folders(*moved)
+    async with Videos.open(cache_folder(None), store_gb=Settings().frame_store_gb) as videos:
+        paths = locate_videos(record, row["segments"], folders, videos.index)
+        segments = tuple(_found(segment, paths) for segment in row["segments"])
         call = _recorded_call(row, model, segments, _subtitle_file(row, record, folders))
         if model.key(call) != row["key"]:
             raise ApievalError(
@@ -153,44 +148,20 @@ def _recorded_call(row: Row, model: Model, segments: tuple[Segment, ...], subtit
     )
 
 
-def _found(segment: SegmentRecord, record: RunRecord, folders: Folders, index: VideoIndex) -> Segment:
-    """By its hash, so that another cut of the video never passes for the one that the model saw."""
-    for path in _places(segment["name"], record, folders):
-        if index.hashes([path]).get(path) == segment["sha256"]:
-            interval, corrections = (segment["start"], segment["end"]), tuple(segment.get("corrections", ()))
-            return Segment(segment["name"], path, *interval, segment["sha256"], corrections, segment.get("rate"))
-    raise ApievalError(
-        f"{segment['name']} was not found, or is not the file that the run used. Give its folder as --data or --videos."
-    )
-
-
-def _candidates(record: RunRecord, folders: Folders) -> list[Folders]:
-    source = record.get("source") or {}
-    data, videos = (Path(place) if (place := source.get(part)) else None for part in ("data", "videos"))
-    return list(dict.fromkeys([(folders[0] or data, folders[1] or videos), folders, (data, videos)]))
-
-
-def _questions(record: RunRecord, folders: Folders) -> Iterator[Question]:
-    benchmark = (record.get("source") or {}).get("benchmark") or record["benchmark"]["name"]
-    for places in _candidates(record, folders):
-        with suppress(ApievalError, OSError):
-            yield from load(benchmark, *places, split=record["settings"].get("split")).questions
-
-
-def _places(name: str, record: RunRecord, folders: Folders) -> Iterator[Path]:
-    """The annotations may have gone, so they are read last."""
-    for folder in (folder.absolute() for places in _candidates(record, folders) for folder in places if folder):
-        if path := Finder().file(folder, name) or (os.path.isdir(folder / name) and folder / name):  # noqa: PTH112
-            yield path
-    yield from (
-        s.path for question in _questions(record, folders) for s in question.segments if s.name == name and s.path
-    )
+def _found(segment: SegmentRecord, paths: dict[str, Path]) -> Segment:
+    name, sha256 = segment["name"], segment["sha256"]
+    if sha256 not in paths:
+        raise ApievalError(
+            f"{name} was not found, or is not the file that the run used. Give its folder as --data or --videos."
+        )
+    corrections = tuple(segment.get("corrections", ()))
+    return Segment(name, paths[sha256], segment["start"], segment["end"], sha256, corrections, segment.get("rate"))
 
 
 def _subtitle_file(row: Row, record: RunRecord, folders: Folders) -> SubtitleFile | None:
     if "subtitles_sha256" not in row["segments"][0]:
         return None
-    for question in _questions(record, folders):
+    for question in chain.from_iterable(recorded_questions(record, folders)):
         if question.id == row["id"] and (file := question.segments[0].subtitle_file) and file.path:
             return file
     raise ApievalError(f"The subtitles of {row['id']} were not found. Give the benchmark's folder as --data.")

@@ -9,9 +9,6 @@ from apieval.client.model import Model
 from apieval.core.config import RunConfig
 from apieval.core.records import RunRecord
 from apieval.errors import ApievalError
-from apieval.media.store.frames import FrameStore
-from apieval.media.store.index import VideoIndex
-from apieval.media.store.pool import DecoderPool
 from apieval.media.store.videos import Videos
 from apieval.run.record import default_folder
 from apieval.settings.fields import Settings
@@ -22,14 +19,13 @@ from apieval.storage.cache import ResponseCache, cache_folder
 class Workspace:
     """A new run's folder is made only by `claim`, so a command that is refused leaves nothing behind."""
 
-    def __init__(self, settings: Settings, out: Path, shared: Path, pool: DecoderPool, held: ExitStack) -> None:
+    def __init__(self, settings: Settings, out: Path, shared: Path, videos: Videos, held: ExitStack) -> None:
         self.out, self._shared, self._private, self._held = out, shared, settings.no_cache, held
         self._locked = out.exists() and not settings.dry_run
         if self._locked:
             held.enter_context(run_folder.sole_writer(out))
         self.earlier: RunRecord | None = run_folder.read_record(out)
-        frames = FrameStore(settings.frame_dir or shared / "frames", settings.frame_store_gb * 1e9)
-        self.videos = Videos(VideoIndex(shared / "videos"), frames, pool)
+        self.videos = videos
 
     def cache_of(self, model: Model) -> ResponseCache:
         return ResponseCache(self.out / "cache" if self._private or model.weights_unknown else self._shared)
@@ -52,8 +48,8 @@ async def open_workspace(settings: Settings, config: RunConfig, root: Path) -> A
             out = scratch / "run" if settings.dry_run else Path(tempfile.mkdtemp(prefix="apieval-replay-"))
         _check_paths(out, settings)
         shared = scratch if settings.no_cache or settings.replay else cache_folder(settings.cache_dir)
-        async with DecoderPool(settings.decode_timeout) as pool:
-            yield Workspace(settings, out, shared, pool, held)
+        async with Videos.open(shared, settings.decode_timeout, settings.frame_dir, settings.frame_store_gb) as videos:
+            yield Workspace(settings, out, shared, videos, held)
 
 
 def _check_paths(out: Path, settings: Settings) -> None:

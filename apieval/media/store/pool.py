@@ -20,6 +20,7 @@ from apieval.media.plan.layout import Clip
 from apieval.media.store.fingerprint import KNOWN
 
 MOST_WORKERS = 16
+DECODE_TIMEOUT_S = 300
 # -P keeps the current folder off its path.
 WORKER = [sys.executable, "-P", "-m", "apieval.media.decode.worker"]
 # What a worker says once its imports have worked.

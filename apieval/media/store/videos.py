@@ -1,6 +1,8 @@
 """The videos of a run: what is known of each file, and the processes and store that prepare them."""
 
-from collections.abc import Collection, Iterable, Sequence
+import math
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -12,7 +14,7 @@ from apieval.errors import MediaError
 from apieval.media.plan.layout import EPSILON_S, Clip, VideoInfo
 from apieval.media.store.frames import FrameStore
 from apieval.media.store.index import VideoIndex
-from apieval.media.store.pool import DecoderPool
+from apieval.media.store.pool import DECODE_TIMEOUT_S, DecoderPool
 
 # With a path, it stands for the hash of a file of which only the header has been read. It is never stored.
 _UNREAD = "unread "
@@ -31,6 +33,15 @@ class Videos:
         self._hashes: dict[Path, str] = {}
         self._reading: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
         self._readers = anyio.Semaphore(_FILES_AT_ONCE)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, cache: Path, timeout_s: float = DECODE_TIMEOUT_S, frame_dir: Path | None = None, store_gb: float = math.inf
+    ) -> AsyncIterator["Videos"]:
+        """Nothing is written, and no decoder starts, until a video is used."""
+        async with DecoderPool(timeout_s) as pool:
+            yield cls(VideoIndex(cache / "videos"), FrameStore(frame_dir or cache / "frames", store_gb * 1e9), pool)
 
     async def inspect(self, segments: Iterable[Segment], counting: Counting = lambda *_: None) -> None:
         files = {s.sha256: s.path for s in segments if s.path and s.sha256 and s.sha256 not in self._info}

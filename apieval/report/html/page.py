@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 import anyio
@@ -15,7 +14,6 @@ from markupsafe import Markup
 from apieval import text
 from apieval.benchmarks import leaderboard
 from apieval.files import Json, now
-from apieval.media.store.index import VideoIndex
 from apieval.report.html import breakdown, packing, patterns, strips
 from apieval.report.html.cost import cost_chart
 from apieval.report.html.entries import Entry, Readings, entries_of
@@ -24,11 +22,10 @@ from apieval.report.html.menus import menus
 from apieval.report.html.patterns import Answered
 from apieval.report.html.pictures import make_pictures
 from apieval.report.html.ranking import ranking
-from apieval.report.html.videos import find_videos
 from apieval.report.study.grid import study_of
 from apieval.report.study.privacy import distinct_names, without_folders
 from apieval.report.text import tables
-from apieval.storage.cache import cache_folder
+from apieval.run.locate import Folders
 from apieval.version import __version__
 
 ASSETS = Path(__file__).with_name("assets")
@@ -43,16 +40,7 @@ _ANSWER_BYTES = 7
 _MOST_CHARTED = 4
 
 
-class FrameSearch(NamedTuple):
-    """Where to look for videos, besides where the runs had them."""
-
-    data: Path | None = None
-    videos: Path | None = None
-
-
-def build_page(
-    readings: Readings, skipped: Sequence[str], search: FrameSearch | None, note: Callable[[str], None]
-) -> str:
+def build_page(readings: Readings, skipped: Sequence[str], search: Folders | None, note: Callable[[str], None]) -> str:
     """With no `search`, the page has no frames."""
     study = study_of(list(readings))
     entries = entries_of(study, readings)
@@ -124,7 +112,7 @@ def _omissions(fitted: packing.Fitted, questions: int) -> list[str]:
 
 
 def _frames(
-    entries: Sequence[Entry], questions: Sequence[Answered], search: FrameSearch, room: int, note: Callable[[str], None]
+    entries: Sequence[Entry], questions: Sequence[Answered], search: Folders, room: int, note: Callable[[str], None]
 ) -> Json:
     answers = [(place, *answer) for question in questions for place, answer in enumerate(question.answers)]
     mistaken = {q.row["id"] for q in questions if not all(mark.correct for _, (_, mark) in q.answers)}
@@ -136,11 +124,9 @@ def _frames(
 
     order = sorted(range(len(answers)), key=urgency)
     showings = [strips.Showing(answers[index][2].row, answers[index][1].settings) for index in order]
-    cache = cache_folder(None)
-    files = find_videos(entries, search.data, search.videos, VideoIndex(cache / "videos"))
     # Base64 writes three bytes as four.
     room = (room - _ANSWER_BYTES * len(answers)) * 3 // 4
-    made = anyio.run(partial(make_pictures, showings, files, cache, room, note))
+    made = anyio.run(partial(make_pictures, showings, entries, search, room, note))
     reasons = {
         strips.NOT_AT_HAND: "their videos were not found, or have changed. If they have moved, give --data or --videos",
         strips.UNDECODABLE: "their videos could not be decoded",

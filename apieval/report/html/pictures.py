@@ -15,14 +15,15 @@ from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media.plan.layout import Clip, MediaOptions, Size, VideoInfo
 from apieval.media.store.frames import FrameStore, Gone
-from apieval.media.store.index import VideoIndex
 from apieval.media.store.pool import DecoderPool
 from apieval.media.store.preparer import Preparer
+from apieval.media.store.videos import Videos
 from apieval.report.html import strips
+from apieval.report.html.entries import Entry
 from apieval.report.html.strips import Infos, Shot, Showing, Strip
+from apieval.run.locate import Folders, locate_videos
+from apieval.storage.cache import cache_folder
 from apieval.text import plural
-
-DECODE_TIMEOUT_S = 120
 
 
 class Pictured(NamedTuple):
@@ -60,16 +61,20 @@ class _NoDecoder(DecoderPool):
 
 
 async def make_pictures(
-    showings: Sequence[Showing], files: Mapping[str, Path], cache: Path, room_bytes: int, note: Callable[[str], None]
+    showings: Sequence[Showing], entries: Sequence[Entry], moved: Folders, room_bytes: int, note: Callable[[str], None]
 ) -> Pictured:
-    async with DecoderPool(DECODE_TIMEOUT_S) as pool:
-        info = await VideoIndex(cache / "videos").info(dict(files), pool)
+    async with Videos.open(cache_folder(None)) as videos:
+        files: dict[str, Path] = {}
+        for entry in entries:
+            lacking = (s for row, _ in entry.marked.rows() for s in row["segments"] if s["sha256"] not in files)
+            files |= locate_videos(entry.record, lacking, moved, videos.index)
+        info = await videos.index.info(files, videos.pool)
         planned = strips.plan(showings, info, room_bytes)
         shots = strips.shots_of(planned)
         if len(shots) > 1000:
             note(f"Making {len(shots):,} pictures of {plural(len(files), 'video')}. --no-frames leaves them out.")
         most_bytes = min(strips.MOST_BYTES, (room_bytes - strips.listing_bytes(planned)) // max(1, len(shots)))
-        painter = _Painter(pool, FrameStore(cache / "frames", math.inf), _samplings(showings, info), most_bytes)
+        painter = _Painter(videos.pool, videos.store, _samplings(showings, info), most_bytes)
         by_video: dict[tuple[str, float, Size], list[Shot]] = defaultdict(list)
         for shot in sorted(shots):
             by_video[shot.sha256, shot.rate, shot.size].append(shot)
@@ -84,7 +89,7 @@ async def make_pictures(
 
         async with anyio.create_task_group() as tasks:
             # One more than the decoders, so that a job is always ready for the next that comes free.
-            for _ in range(pool.size + 1):
+            for _ in range(videos.pool.size + 1):
                 tasks.start_soon(work)
     made = painter.pictures
     planned = [strip if all(frame.shot in made for frame in strip.frames) else strips.UNDECODABLE for strip in planned]

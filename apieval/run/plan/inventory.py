@@ -5,9 +5,6 @@ from pathlib import Path
 
 from apieval.core.observer import Counting
 from apieval.core.question import Benchmark, Problem, describe
-from apieval.media.store.frames import FrameStore
-from apieval.media.store.index import VideoIndex
-from apieval.media.store.pool import DecoderPool
 from apieval.media.store.videos import Videos
 from apieval.run.plan import preflight
 from apieval.run.plan.subtitles import with_subtitles
@@ -40,8 +37,7 @@ def check_subtitles(benchmark: Benchmark) -> tuple[list[Problem], list[str]]:
 async def take_inventory(
     benchmark: Benchmark, cache: Path, deadline_s: float, counting: Counting
 ) -> tuple[dict[str, TaskInventory], list[Problem]]:
-    async with DecoderPool(deadline_s) as pool:
-        videos = Videos(VideoIndex(cache / "videos"), FrameStore(cache / "frames", 0), pool)
+    async with Videos.open(cache, deadline_s) as videos:
         problems = await preflight.check_videos(
             preflight.with_hashes(benchmark.questions, videos.index, {}, counting), benchmark, videos, counting
         )

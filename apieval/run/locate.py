@@ -1,0 +1,62 @@
+"""Finding the very files that a stored run showed, wherever they are now."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from apieval.benchmarks.finder import Finder
+from apieval.benchmarks.load import load
+from apieval.core.question import Question
+from apieval.core.records import RunRecord, SegmentRecord
+from apieval.errors import ApievalError
+from apieval.media.store.index import VideoIndex
+
+
+class Folders(NamedTuple):
+    """--data and --videos, if those have moved since the run."""
+
+    data: Path | None = None
+    videos: Path | None = None
+
+
+def locate_videos(
+    record: RunRecord, segments: Iterable[SegmentRecord], moved: Folders, index: VideoIndex
+) -> dict[str, Path]:
+    """By SHA-256, so that another cut of a video never passes for the one that the model saw."""
+    lacking = {(segment["name"], segment["sha256"]) for segment in segments}
+    wanted = {sha256 for _, sha256 in lacking}
+    found: dict[str, Path] = {}
+    for paths in _places(record, {name for name, _ in lacking}, moved):
+        hashes = index.hashes(paths[name] for name, _ in lacking if name in paths)
+        found |= {sha256: path for path, sha256 in hashes.items() if sha256 in wanted}
+        lacking = {(name, sha256) for name, sha256 in lacking if sha256 not in found}
+        if not lacking:
+            break
+    return found
+
+
+def recorded_questions(record: RunRecord, moved: Folders) -> Iterator[list[Question]]:
+    """The run's benchmark, from each place where it still loads."""
+    benchmark = (record.get("source") or {}).get("benchmark") or record["benchmark"]["name"]
+    for folders in _candidates(record, moved):
+        with suppress(ApievalError, OSError):
+            yield list(load(benchmark, *folders, split=record["settings"].get("split")).questions)
+
+
+def _candidates(record: RunRecord, moved: Folders) -> list[Folders]:
+    """First what the flags say, then what the run recorded."""
+    source = record.get("source") or {}
+    recorded = Folders(*(Path(place) if (place := source.get(part)) else None for part in Folders._fields))
+    data = moved.data or recorded.data
+    candidates = [Folders(data, moved.videos or recorded.videos), Folders(data, moved.videos), recorded]
+    return list(dict.fromkeys(candidates))
+
+
+def _places(record: RunRecord, names: set[str], moved: Folders) -> Iterator[dict[str, Path]]:
+    """Videos by name. The annotations are slow to read and may have gone, so they come last."""
+    finder = Finder()
+    for folder in dict.fromkeys(folder for folders in _candidates(record, moved) for folder in folders if folder):
+        yield {name: path for name in names if (path := finder.file(folder.absolute(), name))}
+    for questions in recorded_questions(record, moved):
+        yield {s.name: s.path for question in questions for s in question.segments if s.path}
