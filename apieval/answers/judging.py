@@ -6,7 +6,7 @@ from apieval.answers.kinds.kind import JudgedKind, Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.verdicts import answer_part
 from apieval.core.question import Question
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.files import Json
 
 

@@ -11,7 +11,7 @@ from apieval.answers.kinds.number import Number
 from apieval.answers.kinds.span import Span
 from apieval.answers.kinds.text import Text
 from apieval.answers.reading.text import READER_VERSION, Reading
-from apieval.core.records import OUTCOMES, Row
+from apieval.core.rows import OUTCOMES, Row
 
 # Rows store these names. A question whose kind is not given gets the first that fits.
 KINDS: dict[str, AnswerKind] = {

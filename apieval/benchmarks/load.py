@@ -24,7 +24,7 @@ from apieval.benchmarks.tables.layouts import LAYOUTS
 from apieval.benchmarks.tables.rows import Rows, read_table
 from apieval.core.identity import annotations_hash
 from apieval.core.question import UNVERIFIED, Benchmark, Metric, Problem, Question
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.errors import ApievalError
 
 BUNDLED = Path(__file__).parent

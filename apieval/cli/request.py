@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from apieval.cli import terminal
-from apieval.core.records import MediaRecord
+from apieval.core.rows import MediaRecord
 from apieval.text import plural
 
 if TYPE_CHECKING:

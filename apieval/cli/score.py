@@ -10,7 +10,7 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, show_json, show_table
 from apieval.core.cells import folded
 from apieval.core.config import flag
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.text.table import FORMATS

@@ -12,7 +12,8 @@ from apieval.cli.main import OK
 from apieval.cli.request import media_in_words, pairs, plain, show_sections, turns
 from apieval.cli.terminal import JsonFlag
 from apieval.core.question import LETTERS, require_id
-from apieval.core.records import REPLIES_FROM, Row
+from apieval.core.records import REPLIES_FROM
+from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.scoring.marked_run import Marked, MarkedRun
 from apieval.storage.run_folder import Run, marked

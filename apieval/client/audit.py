@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from apieval.client.model import Model, frame_sizes
 from apieval.client.money.tariff import is_far_past
 from apieval.core.config import RunConfig
-from apieval.core.records import CacheEntry, MediaRecord
+from apieval.core.rows import CacheEntry, MediaRecord
 from apieval.text import plural
 from apieval_providers.contract import Reply
 from apieval_providers.local import server as local

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from apieval.client.model import Model, frame_sizes
 from apieval.core.call import Step
-from apieval.core.records import CacheEntry, MediaRecord
+from apieval.core.rows import CacheEntry, MediaRecord
 from apieval.media.plan.layout import Size
 from apieval.text import plural
 from apieval_providers.contract import Failure, FailureKind, Reply

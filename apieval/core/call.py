@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from apieval.core.question import Segment
-from apieval.core.records import CacheEntry
+from apieval.core.rows import CacheEntry
 from apieval.core.subtitles import Subtitles
 from apieval_providers.contract import AnswerFormat, Reply
 

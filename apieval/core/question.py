@@ -8,7 +8,8 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple, cast
 
-from apieval.core.records import BenchmarkRecord, MetricRecord, QuestionFields, SegmentRecord
+from apieval.core.records import BenchmarkRecord, MetricRecord
+from apieval.core.rows import QuestionFields, SegmentRecord
 from apieval.core.subtitles import SubtitleFile, Subtitles
 from apieval.errors import ApievalError
 

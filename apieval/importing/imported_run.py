@@ -5,7 +5,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from apieval.answers.marking import mark, with_mark
-from apieval.core.records import REPLIES_FROM, Row, RunRecord, key_of
+from apieval.core.records import REPLIES_FROM, RunRecord
+from apieval.core.rows import Row, key_of
 from apieval.errors import ApievalError
 from apieval.files import now
 from apieval.importing.predictions import Predictions

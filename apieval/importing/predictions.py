@@ -9,7 +9,8 @@ from apieval.answers.marking import KINDS
 from apieval.core.config import RunConfig
 from apieval.core.identity import stored_settings
 from apieval.core.question import Benchmark, Question, question_fields
-from apieval.core.records import REPLIES_FROM, Row, RunRecord
+from apieval.core.records import REPLIES_FROM, RunRecord
+from apieval.core.rows import Row
 from apieval.files import digest, now
 from apieval.importing.replies import read_replies
 from apieval.scoring.marked_run import MarkedRun

@@ -15,7 +15,8 @@ from apieval.client.server_check import TRUSTED
 from apieval.core.call import Call, Step
 from apieval.core.observer import Forecast, Observer
 from apieval.core.question import Benchmark, Question
-from apieval.core.records import Row, Sweep
+from apieval.core.records import Sweep
+from apieval.core.rows import Row
 from apieval.run import like, named_models, replay
 from apieval.run.ask.against import Against
 from apieval.run.ask.pending import PendingQuestion

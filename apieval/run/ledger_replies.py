@@ -6,7 +6,7 @@ from typing import cast
 from apieval.client.model import Model
 from apieval.client.server_check import is_spoiled
 from apieval.core.call import Call, Step
-from apieval.core.records import CacheEntry, Row, UsageRecord
+from apieval.core.rows import CacheEntry, Row, UsageRecord
 from apieval.run.ask.pending import JUDGE
 from apieval_providers.contract import Reply, Usage
 

@@ -10,7 +10,8 @@ from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.config import RunConfig
 from apieval.core.question import Benchmark, Question
-from apieval.core.records import CacheEntry, RunRecord
+from apieval.core.records import RunRecord
+from apieval.core.rows import CacheEntry
 from apieval.errors import ReplayMiss
 from apieval.files import Json
 from apieval.run.ask.pending import PendingQuestion

@@ -7,7 +7,8 @@ from typing import Any
 from apieval.answers.marking import KINDS
 from apieval.core.config import REORDER_CLIPS
 from apieval.core.question import MICRO, Metric
-from apieval.core.records import REPLIES_FROM, Row, SegmentRecord
+from apieval.core.records import REPLIES_FROM
+from apieval.core.rows import Row, SegmentRecord
 from apieval.errors import ApievalError
 from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import Marked, MarkedRun

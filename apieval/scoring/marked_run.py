@@ -8,7 +8,8 @@ from apieval.answers.kinds.kind import Mark, Parser
 from apieval.answers.marking import mark
 from apieval.core.config import RunConfig
 from apieval.core.question import MACRO, MICRO, Metric
-from apieval.core.records import OUTCOMES, Row, RunRecord, key_of
+from apieval.core.records import RunRecord
+from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.errors import ApievalError
 from apieval.scoring.statistics import Point
 

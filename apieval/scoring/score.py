@@ -9,7 +9,7 @@ from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
 from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED
-from apieval.core.records import OUTCOMES
+from apieval.core.rows import OUTCOMES
 from apieval.scoring import metrics
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.statistics import Interval

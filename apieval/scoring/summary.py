@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from apieval.answers.marking import KINDS
 from apieval.core.question import Metric
-from apieval.core.records import OUTCOMES, Row
+from apieval.core.rows import OUTCOMES, Row
 from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.statistics import Interval, Point

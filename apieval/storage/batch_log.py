@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack, cast
 
-from apieval.core.records import RequestRecord
+from apieval.core.rows import RequestRecord
 from apieval.files import now, require_format
 from apieval.storage.jsonlog import JsonLog
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from apieval.core.identity import cache_key, entry_checksum
-from apieval.core.records import CacheEntry
+from apieval.core.rows import CacheEntry
 from apieval.files import ZIP_SIGNATURE, Json, is_own, json_line, read_own, require_format, write_whole
 
 FORMAT = 1

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from apieval.core.config import RunConfig
 from apieval.core.identity import NOT_IN_REPLAY_KEY, cache_key, replay_key
-from apieval.core.records import CacheEntry, JudgeRecord, Redo, RunRecord
+from apieval.core.records import JudgeRecord, Redo, RunRecord
+from apieval.core.rows import CacheEntry
 from apieval.errors import ApievalError, ReplayMiss
 from apieval.files import Json, json_line, parse_records, read_text, require_format, require_replaceable, write_whole
 from apieval.version import __version__

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from apieval.core.records import SpendLine
+from apieval.core.rows import SpendLine
 from apieval.errors import ApievalError
 from apieval.files import require_format
 from apieval.storage.jsonlog import JsonLog

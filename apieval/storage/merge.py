@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from apieval.core.config import RunConfig
-from apieval.core.records import SpendLine
+from apieval.core.rows import SpendLine
 from apieval.errors import ApievalError
 from apieval.files import Json, json_line, write_whole
 from apieval.storage import run_folder

@@ -12,7 +12,8 @@ from typing import Any, cast
 
 from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import with_mark
-from apieval.core.records import Row, RunRecord
+from apieval.core.records import RunRecord
+from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.files import Json, read_own, require_format, write_whole
 from apieval.scoring import summary

@@ -14,7 +14,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NotRequired, Self, TypedDict
 
-from apieval.core.records import Row, RunRecord
+from apieval.core.records import RunRecord
+from apieval.core.rows import Row
 from apieval.files import digest, is_own, json_line, write_whole
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.statistics import Interval

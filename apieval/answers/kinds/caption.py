@@ -9,7 +9,7 @@ from apieval.answers.reading.text import Reading
 from apieval.answers.reading.verdicts import quoted
 from apieval.core.cells import RowError
 from apieval.core.question import Question
-from apieval.core.records import Row
+from apieval.core.rows import Row
 
 _JUDGE_PROMPT = """\
 A model wrote a caption for a video. Answer the question below from that caption alone.

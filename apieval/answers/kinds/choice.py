@@ -13,7 +13,7 @@ from apieval.answers.reading.text import Reading
 from apieval.answers.reading.verdicts import quoted, read_pick
 from apieval.core.cells import NUMBER, RowError, as_text, shown
 from apieval.core.question import LETTERS, Question
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.files import Json
 from apieval_providers.contract import AnswerFormat
 

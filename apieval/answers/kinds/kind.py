@@ -8,7 +8,7 @@ from apieval.answers.reading.authors import Readers
 from apieval.answers.reading.text import Reading
 from apieval.core.cells import RowError, shown
 from apieval.core.question import Question
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.files import Json
 from apieval_providers.contract import AnswerFormat
 

@@ -14,7 +14,7 @@ from apieval.answers.reading.strict import read_strictly
 from apieval.answers.reading.text import Reading
 from apieval.core.cells import as_text
 from apieval.core.question import LETTERS, Question
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval_providers.contract import AnswerFormat
 
 

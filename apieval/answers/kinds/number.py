@@ -13,7 +13,7 @@ from apieval.answers.reading.quantities import Quantity, as_json, quantities, re
 from apieval.answers.reading.text import Reading, plain
 from apieval.answers.reading.units import Unit, unit_asked_in, unit_named
 from apieval.core.cells import RowError, shown
-from apieval.core.records import Row
+from apieval.core.rows import Row
 
 _TOLERANCE = re.compile(r"(\d{1,18}(?:\.\d{0,20})?(?:e-?\d\d?)?|\.\d{1,20}) ?(%?)")
 _MRA_TOLERANCES = [Fraction(step, 20) for step in range(1, 11)]

@@ -9,7 +9,7 @@ from apieval.answers.reading import authors
 from apieval.answers.reading.span import read_span, span_alone
 from apieval.answers.reading.text import Reading, plain
 from apieval.core.cells import RowError, shown
-from apieval.core.records import Row
+from apieval.core.rows import Row
 
 _RECALLED_AT = (0.3, 0.5, 0.7)
 _CORRECT_AT = 0.5

@@ -10,7 +10,7 @@ from apieval.answers.reading import authors
 from apieval.answers.reading.phrase import YES_OR_NO, normalised, read_phrase, read_yes_or_no, says
 from apieval.answers.reading.text import Reading
 from apieval.answers.reading.verdicts import TOP_SCORE, quoted, read_grade
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.files import Json
 
 _JUDGE_PROMPT = """\

@@ -11,7 +11,7 @@ from typing import Any
 
 from apieval.answers.reading.text import END_LENGTH
 from apieval.core.question import LETTERS
-from apieval.core.records import Row
+from apieval.core.rows import Row
 
 Readers = Mapping[str, Callable[[str, Row], Any]]
 

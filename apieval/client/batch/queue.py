@@ -18,7 +18,7 @@ from apieval.client.money.tariff import Bill
 from apieval.client.pace.retries import WORTH_RETRYING
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
-from apieval.core.records import RequestRecord, usage_record
+from apieval.core.rows import RequestRecord, usage_record
 from apieval.errors import MediaError, in_words
 from apieval.media.store.frames import Gone
 from apieval.storage.batch_log import LOST, Job

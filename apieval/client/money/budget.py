@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 
 from apieval.client.money.tariff import Bill, Tariff
-from apieval.core.records import SpendLine, usage_record
+from apieval.core.rows import SpendLine, usage_record
 from apieval.files import now
 from apieval.settings.fields import Settings
 from apieval.storage.journal import Journal

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from apieval.core.records import RequestRecord, SpendLine
+from apieval.core.rows import RequestRecord, SpendLine
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.settings.fields import Settings

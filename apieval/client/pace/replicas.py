@@ -9,7 +9,7 @@ import anyio
 from apieval.client.model import Model, frame_sizes
 from apieval.client.pace.pacing import ByteGate
 from apieval.core.call import Call
-from apieval.core.records import RequestRecord
+from apieval.core.rows import RequestRecord
 from apieval.media.plan.layout import Size
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Unsupported, Usage

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from apieval.benchmarks.spec import spec_of
 from apieval.core.config import RunConfig
-from apieval.core.records import Row, RunRecord
+from apieval.core.records import RunRecord
+from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.report.study.grid import UNPINNED, WARNED, Cell, Column, Study
 from apieval.report.study.privacy import bare_name, without_addresses, without_folders

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import Reading
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.report.html.entries import Entry, outcome_of
 from apieval.report.study.grid import Column
 from apieval.scoring import metrics

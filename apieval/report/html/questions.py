@@ -7,7 +7,7 @@ from typing import Any
 from apieval.answers.kinds.kind import JudgedKind
 from apieval.answers.marking import KINDS
 from apieval.core.question import LETTERS
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.files import Json
 from apieval.report.html.entries import Entry, outcome_of
 from apieval.report.html.patterns import Answered

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from apieval.core.config import RunConfig
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.errors import MediaError
 from apieval.media.plan.layout import Size, VideoInfo, fit
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from apieval.core.question import Question, question_fields
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.scoring import metrics
 from apieval.scoring.compare import content_of

@@ -7,7 +7,7 @@ from typing import cast
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.question import Question, question_fields
-from apieval.core.records import Judgement, Row, outcome_key, usage_record
+from apieval.core.rows import Judgement, Row, outcome_key, usage_record
 from apieval.files import now
 from apieval.run.ask.strategy import Strategy, by_model, verdict_of
 

@@ -5,7 +5,7 @@ from typing import cast
 from apieval.answers.kinds.kind import Mark
 from apieval.answers.marking import mark, with_mark
 from apieval.core.observer import Observer, Progress
-from apieval.core.records import OUTCOMES, Row, key_of
+from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import distinct_warnings
 from apieval.storage.jsonlog import JsonLog

@@ -11,7 +11,7 @@ from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.config import RunConfig
 from apieval.core.question import Question, question_fields
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.files import Json
 
 # None ends the question.

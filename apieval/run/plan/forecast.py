@@ -11,7 +11,7 @@ from apieval.client.money.tariff import Tariff
 from apieval.client.showing import options_for
 from apieval.core.call import Call, Step
 from apieval.core.observer import Forecast
-from apieval.core.records import CacheEntry, Row
+from apieval.core.rows import CacheEntry, Row
 from apieval.errors import ApievalError
 from apieval.media.plan.layout import Layout, lay_out
 from apieval.media.plan.subtitles import nominal_text

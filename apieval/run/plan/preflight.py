@@ -7,7 +7,7 @@ from pathlib import Path
 from apieval.client.model import Model
 from apieval.core.observer import Counting, Observer
 from apieval.core.question import Benchmark, Problem, Question, Segment, raise_problems
-from apieval.core.records import Row
+from apieval.core.rows import Row
 from apieval.errors import ApievalError, MediaError
 from apieval.media.plan.corrections import corrections
 from apieval.media.plan.layout import EPSILON_S

@@ -10,7 +10,7 @@ from apieval.client.model import Model
 from apieval.client.server_check import SPOILED
 from apieval.core.call import Call, Step
 from apieval.core.question import Question
-from apieval.core.records import Row, key_of
+from apieval.core.rows import Row, key_of
 from apieval.run.ask.pending import PendingQuestion, about, is_about
 from apieval.run.ask.strategy import strategy_for
 from apieval.run.ledger_replies import LedgerReplies

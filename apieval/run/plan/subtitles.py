@@ -7,7 +7,7 @@ from functools import cache
 from apieval.benchmarks.subtitles import read_cues
 from apieval.core.identity import subtitles_hash
 from apieval.core.question import Problem, Question
-from apieval.core.records import SegmentRecord
+from apieval.core.rows import SegmentRecord
 from apieval.core.subtitles import SubtitleFile, Subtitles
 from apieval.errors import ApievalError
 
