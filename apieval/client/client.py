@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
-from dataclasses import replace
 from typing import cast
 from weakref import WeakValueDictionary
 
@@ -201,7 +200,6 @@ class ModelClient:
 
     async def body(self, call: Call, media: Prepared, reused: bool = False) -> tuple[bytes, str | None]:
         """With the address of the upload that it refers to, if any."""
-        request = self.model.request(call, media.preface, reused)
         if self._is_uploaded(media):
             try:
                 video = await self.uploads.uploaded(call.shown, media)
@@ -209,10 +207,10 @@ class ModelClient:
                 # The pacer knows nothing of uploads, so their rate limits are waited out by backing off.
                 failure.kind = FailureKind.TRANSIENT if failure.kind is FailureKind.THROTTLED else failure.kind
                 raise
-            return self._provider.body(replace(request, media=video)), video.uri
+            return self._provider.body(self.model.request(call, video, media.preface, reused)), video.uri
 
         def make() -> bytes:
-            return self._provider.body(replace(request, media=media.load(lazily=True)))
+            return self._provider.body(self.model.request(call, media.load(lazily=True), media.preface, reused))
 
         if media.size_bytes < _SMALL_BODY_BYTES:
             return make(), None

@@ -16,7 +16,7 @@ from apieval.core.records import MediaRecord
 from apieval.files import Json
 from apieval.media.plan.layout import MediaOptions, Size
 from apieval_providers.base import Provider
-from apieval_providers.contract import Request, Tokens, Usage
+from apieval_providers.contract import Medium, Request, Tokens, Usage, asking
 
 # Our guesses, until a run has replies of its own to go by.
 _LIKELY_OUTPUT = {"none": 20, "minimal": 100, "low": 400, "medium": 1200, "high": 3000, "xhigh": 6000, "max": 10_000}
@@ -68,12 +68,12 @@ class Model:
     def likely_output(self) -> int:
         return _LIKELY_OUTPUT.get(self.config.effort or "", _LIKELY_OUTPUT["medium"])
 
-    def request(self, call: Call, preface: str = "", reused: bool = False) -> Request:
-        """Without its media."""
+    def request(self, call: Call, media: Medium | None, preface: str = "", reused: bool = False) -> Request:
         # Worked answers would mislead a model that is asked to describe.
-        examples = [(prompt, reply) for prompt, reply in self.config.examples or () if call.purpose == "answer"]
+        examples = self.config.examples if call.purpose == "answer" else None
         text = f"{preface}\n\n{call.text}" if preface else call.text
-        return Request(text, None, call.max_output_tokens, call.answer_format, reused, self.config.system, examples)
+        turns = asking(text, media, examples=examples or ())
+        return Request(turns, call.max_output_tokens, call.answer_format, reused, self.config.system)
 
     @cached_property
     def _standing_texts(self) -> tuple[int, int]:

@@ -49,7 +49,8 @@ class Preview:
 
     def files(self) -> dict[str, bytes]:
         """Frames are numbered in the order shown."""
-        files, media = {"prompt.txt": self.request.text.encode(errors="backslashreplace")}, self.request.media
+        files = {"prompt.txt": self.request.text.encode(errors="backslashreplace")}
+        media = next(iter(self.request.media), None)
         if isinstance(media, Frames):
             digits = max(3, len(str(len(media.jpegs))))
             files |= {f"frame-{number:0{digits}}.jpg": jpeg for number, jpeg in enumerate(media.jpegs, 1)}
@@ -83,7 +84,7 @@ async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool
         await videos.inspect(call.segments)
         preparer = Showing(model, videos)
         async with preparer.prepared(videos.clips(call.segments), call.subtitles) as media:
-            request = replace(model.request(call, media.preface, reused), media=media.load())
+            request = model.request(call, media.load(), media.preface, reused)
     except MediaError as error:
         raise ApievalError(f"The video of {call.question_id} cannot be shown: {error}") from None
     if media.video and provider.needs_upload(media.size_bytes):

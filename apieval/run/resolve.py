@@ -19,7 +19,7 @@ from apieval.run.defaults import labels_times
 from apieval.run.plan.selection import chosen_tasks
 from apieval.settings.fields import Settings
 from apieval_providers.base import Provider
-from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request
+from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request, asking
 
 TIMEOUT_S, SLOW_TIMEOUT_S = 600.0, 1800.0
 
@@ -83,7 +83,7 @@ def resolve(settings: Settings, benchmark: Benchmark, provider: Provider) -> Run
         raise ApievalError("\n".join(refusals))
     # These raise now, and not half-way through, if --extra-body clashes with a field that some request of ours has.
     for form in [None, *([AnswerFormat("AB"), AnswerFormat("AB", 2)] if config.constrain else [])]:
-        provider.body(Request("", Frames([b""], 1), config.max_output_tokens, form, system=config.system))
+        provider.body(Request(asking("", Frames([b""], 1)), config.max_output_tokens, form, system=config.system))
     return config
 
 

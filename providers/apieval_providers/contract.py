@@ -1,6 +1,6 @@
 """What passes between the runner and a provider."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
@@ -62,6 +62,11 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
 class Frames:
     jpegs: Sequence[bytes]
     rate: float
@@ -81,6 +86,19 @@ class Video:
     uri: str | None = None
 
 
+Medium = Frames | Video
+Part = Text | Medium
+
+
+class Turn(NamedTuple):
+    role: Literal["user", "assistant"]
+    parts: Sequence[Part]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+
 @dataclass(frozen=True)
 class AnswerFormat:
     """The replies that constrained decoding allows: one of `symbols`, or a list of `length` of them."""
@@ -91,15 +109,35 @@ class AnswerFormat:
 
 @dataclass(frozen=True)
 class Request:
-    text: str
-    media: Frames | Video | None
+    # The model answers the last.
+    turns: Sequence[Turn]
     max_output_tokens: int
     answer_format: AnswerFormat | None = None
     # The run will show this same media again.
     media_reused: bool = False
     system: str | None = None
-    # Earlier turns, in text alone: each is a prompt and its reply.
-    examples: Sequence[tuple[str, str]] = ()
+
+    @property
+    def text(self) -> str:
+        return self.turns[-1].text
+
+    @property
+    def media(self) -> list[Medium]:
+        return [part for turn in self.turns for part in turn.parts if not isinstance(part, Text)]
+
+    @property
+    def examples(self) -> list[tuple[str, str]]:
+        """The texts of the earlier turns, as pairs of a prompt and its reply."""
+        earlier = [turn.text for turn in self.turns[:-1]]
+        return list(zip(earlier[::2], earlier[1::2], strict=True))
+
+
+def asking(text: str, *media: Medium | None, examples: Iterable[Sequence[str]] = ()) -> list[Turn]:
+    """The turns of one question: its worked examples, then its media before its text."""
+    turns = []
+    for prompt, reply in examples:
+        turns += [Turn("user", [Text(prompt)]), Turn("assistant", [Text(reply)])]
+    return [*turns, Turn("user", [*filter(None, media), Text(text)])]
 
 
 @dataclass(frozen=True)

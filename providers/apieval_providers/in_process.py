@@ -47,7 +47,7 @@ def shown(request: Request) -> public.Request:
     """This decodes every frame, so it does not belong on the event loop."""
     from PIL import Image
 
-    media = request.media if isinstance(request.media, Frames) else Frames([], 1)
+    media = next((part for part in request.media if isinstance(part, Frames)), Frames([], 1))
     count = len(media.jpegs)
     return public.Request(
         text=request.text,
@@ -55,7 +55,7 @@ def shown(request: Request) -> public.Request:
         times=list(media.times or ((index + 0.5) / media.rate for index in range(count))),
         labels=list(media.labels or [""] * count),
         system=request.system,
-        examples=list(request.examples),
+        examples=request.examples,
     )
 
 

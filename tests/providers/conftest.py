@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from apieval_providers.contract import Failure, ModelOptions, Request
+from apieval_providers.contract import Failure, ModelOptions, Request, asking
 from apieval_providers.registry import PROVIDERS
 from apieval_providers.wire.http import new_client
 from tests.conftest import KEYS
@@ -48,7 +48,7 @@ def on_fake(connected, fake):
 
 async def ask(provider, text="?"):
     try:
-        return provider.read((await provider.send(provider.body(Request(text, None, 100))))[0])
+        return provider.read((await provider.send(provider.body(Request(asking(text), 100))))[0])
     except Failure as failure:
         return failure
 

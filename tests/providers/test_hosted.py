@@ -7,7 +7,7 @@ import pytest
 
 from apieval_providers.batches import JobState
 from apieval_providers.catalogue import notices
-from apieval_providers.contract import Failure, FailureKind, Frames, Request, Unsupported
+from apieval_providers.contract import Failure, FailureKind, Frames, Request, Unsupported, asking
 from apieval_providers.registry import PROVIDERS
 from tests.fake import schemas
 from tests.fake.anthropic import WORKSPACE
@@ -48,7 +48,7 @@ def test_what_a_model_would_reject_is_refused_first(name, model, options, named)
 )
 def test_what_a_model_takes_is_sent(on_fake, name, model, options):
     async def roomy(provider):
-        return provider.read((await provider.send(provider.body(Request("?", None, 2000))))[0])
+        return provider.read((await provider.send(provider.body(Request(asking("?"), 2000))))[0])
 
     assert on_fake(name, roomy, model=model, **options).text == "A"
 
@@ -67,7 +67,7 @@ def test_extra_fields_cannot_change_the_responses_shape_or_length(name):
 
 def test_gemini_is_told_not_to_log_unless_the_user_says():
     def store(**extra):
-        return json.loads(made("gemini", extra_body=extra).body(Request("?", None, 9)))["store"]
+        return json.loads(made("gemini", extra_body=extra).body(Request(asking("?"), 9)))["store"]
 
     assert (store(), store(store=True)) == (False, True)
 
@@ -164,7 +164,7 @@ def test_a_failed_gemini_job_gives_its_reason(connected, httpx2_mock, state, cod
     ],
 )
 def test_the_fake_holds_bodies_to_the_makers_schemas(name, check, right, wrong):
-    body = made(name).body(Request("?", Frames([b"jpeg"], 1), 100)).decode()
+    body = made(name).body(Request(asking("?", Frames([b"jpeg"], 1)), 100)).decode()
     check(json.loads(body))
     with pytest.raises(Rejected):
         check(json.loads(body.replace(right, wrong)))

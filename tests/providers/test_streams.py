@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from starlette.responses import JSONResponse, StreamingResponse
 
-from apieval_providers.contract import FailureKind, Request, Usage
+from apieval_providers.contract import FailureKind, Request, Usage, asking
 from apieval_providers.registry import PROVIDERS
 from apieval_providers.wire import streaming
 from apieval_providers.wire.http import new_client
@@ -32,7 +32,7 @@ EVENTS = {
 
 
 async def raw_response(provider):
-    return (await provider.send(provider.body(Request("?", None, 100))))[0]
+    return (await provider.send(provider.body(Request(asking("?"), 100))))[0]
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
@@ -43,7 +43,7 @@ def test_a_stream_adds_up_to_the_plain_response(on_fake, fake, monkeypatch, name
     async def both_ways(provider):
         for said in (Said(f"😀 {KEY} B", 9, 20), Said("A", 1, 999), Said("No.", refused=True)):
             fake.model, fake.flags["never_streams"] = lambda seen, said=said: said, False
-            streamed, response = await provider.send(provider.body(Request("?", None, 100)))
+            streamed, response = await provider.send(provider.body(Request(asking("?"), 100)))
             assert response.headers["content-type"] == "text/event-stream"
             fake.flags["never_streams"] = True
             plain = await raw_response(provider)
@@ -197,7 +197,7 @@ def test_transformers_ends_a_stream_without_done(on_fake):
 
 @pytest.mark.parametrize("name", ["openai", "anthropic"])
 def test_a_batch_body_is_not_streamed(name):
-    assert "stream" not in json.loads(made(name, tier="batch").body(Request("?", None, 100)))
+    assert "stream" not in json.loads(made(name, tier="batch").body(Request(asking("?"), 100)))
 
 
 @pytest.mark.parametrize("proxied", [False, True])
@@ -221,7 +221,7 @@ def test_a_stream_holds_its_place_in_a_pool_and_is_kept_alive(fake, monkeypatch,
 
 def test_the_benchmarks_server_streams(connected, monkeypatch):
     async def kind_and_text(provider):
-        raw, response = await provider.send(provider.body(Request("?", None, 100)))
+        raw, response = await provider.send(provider.body(Request(asking("?"), 100)))
         return response.headers["content-type"], provider.read(raw).text
 
     monkeypatch.chdir(Path(__file__).parents[2])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from apieval_providers.contract import Failure, FailureKind, Frames, Request, Response, Usage
+from apieval_providers.contract import Failure, FailureKind, Frames, Request, Response, Usage, asking
 from apieval_providers.local import server as local
 from apieval_providers.registry import PROVIDERS
 from apieval_providers.wire import verdict
@@ -144,7 +144,7 @@ def test_thoughts_and_lone_surrogates_are_taken_out_everywhere(name):
     for reply in (got(name, body), made(name).read(body)):
         assert (reply.text, reply.thoughts) == ("B \ufffd", "A")
     assert got(name, {"error": {"message": "\ud83d"}}, 500).message == "HTTP 500: \ufffd"
-    sent = made(name).body(Request("Half \ud83d", Frames([b"jpeg"], 1), 100)).decode()
+    sent = made(name).body(Request(asking("Half \ud83d", Frames([b"jpeg"], 1)), 100)).decode()
     assert ("Half \ufffd" in sent, "anBlZw==" in sent) == (True, True)
 
 

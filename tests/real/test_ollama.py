@@ -8,7 +8,7 @@ import subprocess
 import httpx2
 import pytest
 
-from apieval_providers.contract import Frames, ModelOptions, Request
+from apieval_providers.contract import Frames, ModelOptions, Request, asking
 from apieval_providers.local.server import Local
 from tests import clips
 from tests.real.servers import free_port, installed, started, verdicts
@@ -48,7 +48,7 @@ def rendered(url, server, frames):
     """What the model would be given, by Ollama's own account."""
     clips.draw(0, 0, (320, 240)).save(jpeg := io.BytesIO(), "JPEG")
     media = Frames([jpeg.getvalue()] * frames, 1, [f"{index} s" for index in range(frames)])
-    request = Request("Which?", media, 8, system="Be brief.", examples=[("Why?", "B")])
+    request = Request(asking("Which?", media, examples=[("Why?", "B")]), 8, system="Be brief.")
     body = json.loads(Local(ModelOptions("quick", server=server)).body(request)) | {"_debug_render_only": True}
     body = {name: value for name, value in body.items() if name != "stream_options"} | {"stream": False}
     path = url.replace("/v1", "/api/chat") if server == "ollama" else f"{url}/chat/completions"

@@ -13,7 +13,6 @@ from apieval_providers.catalogue.prices import REGIONAL_FACTOR
 from apieval_providers.contract import (
     Failure,
     FailureKind,
-    Frames,
     Json,
     Limits,
     ModelOptions,
@@ -31,7 +30,7 @@ from apieval_providers.json_values import dig
 from apieval_providers.wire import constraints, verdict
 from apieval_providers.wire.assemblies import MessagesAssembly
 from apieval_providers.wire.http import checked_url
-from apieval_providers.wire.http_provider import HttpProvider, base64, earlier_turns, given
+from apieval_providers.wire.http_provider import HttpProvider, base64, given
 from apieval_providers.wire.usage import counted
 
 API_VERSION = "2026-10-21"
@@ -112,15 +111,11 @@ class Anthropic(HttpProvider):
                 fits = min(tokens * 700, side * side * min(width, height) // max(width, height))
                 raise Unsupported(f"{self.model} would shrink {width}x{height} frames. Add --max-pixels {fits}.")
 
+    def _image(self, jpeg: bytes) -> Json:
+        source = {"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)}
+        return {"type": "image", "source": source, "transformations": {"oversized_image": "error"}}
+
     def _body(self, request: Request) -> Json:
-        content: list[Json] = []
-        if isinstance(frames := request.media, Frames):
-            for index, jpeg in enumerate(frames.jpegs):
-                if frames.labels and frames.labels[index]:
-                    content.append({"type": "text", "text": frames.labels[index]})
-                source = {"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)}
-                content.append({"type": "image", "source": source, "transformations": {"oversized_image": "error"}})
-        content.append({"type": "text", "text": request.text})
         output = given(effort=self.sent.get("output_effort"))
         if request.answer_format:
             # Its schemas take no array length above one.
@@ -130,7 +125,7 @@ class Anthropic(HttpProvider):
             model=self._asked_as,
             max_tokens=request.max_output_tokens,
             system=request.system or None,
-            messages=[*earlier_turns(request), {"role": "user", "content": content}],
+            messages=self._messages(request),
             temperature=self.options.temperature,
             thinking=given(type=self.sent.get("thinking"), budget_tokens=self.sent.get("thinking_budget")) or None,
             output_config=output or None,

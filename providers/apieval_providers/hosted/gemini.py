@@ -16,7 +16,6 @@ from apieval_providers.catalogue.prices import REGIONAL_FACTOR
 from apieval_providers.contract import (
     Failure,
     FailureKind,
-    Frames,
     Json,
     Limits,
     ModelOptions,
@@ -47,6 +46,7 @@ INLINE_BYTES = 14_500_000
 FILE_BYTES = 2_000_000_000
 RESOLUTIONS = ("low", "medium", "high")
 AUDIO_TOKENS_A_SECOND = 32
+_ROLES = {"user": "user", "assistant": "model"}
 _BLOCKS = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE", "ESCALATION"}
 _OUTCOMES: dict[str, Outcome] = {"STOP": "answered", "MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
 _OUTAGES = (None, "FINISH_REASON_UNSPECIFIED", "OTHER", "MALFORMED_RESPONSE")
@@ -161,6 +161,23 @@ class Gemini(HttpProvider):
         least = count * each // 2 if video or not self._can.thinks_by_budget else count * 32
         return Tokens(least, count * each + sound, most + sound)
 
+    def _text(self, text: str) -> Json:
+        return {"text": text}
+
+    def _image(self, jpeg: bytes) -> Json:
+        return {"inlineData": {"mimeType": "image/jpeg", "data": base64(jpeg)}}
+
+    def _video(self, video: Video) -> Json:
+        metadata: Json = {"fps": video.rate}
+        if video.offsets:
+            metadata |= {"startOffset": f"{video.offsets[0]:.3f}s", "endOffset": f"{video.offsets[1]:.3f}s"}
+        source: Json = (
+            {"fileData": {"mimeType": video.mime, "fileUri": video.uri}}
+            if video.uri
+            else {"inlineData": {"mimeType": video.mime, "data": base64(video.data)}}
+        )
+        return source | {"videoMetadata": metadata, "mediaProcessing": "STATIC"}
+
     def _body(self, request: Request) -> Json:
         thinking = given(thinkingLevel=self.sent.get("thinking_level"), thinkingBudget=self.sent.get("thinking_budget"))
         config = given(
@@ -172,14 +189,10 @@ class Gemini(HttpProvider):
         if request.answer_format:
             config["responseMimeType"] = "application/json"
             config["responseJsonSchema"] = constraints.json_schema(request.answer_format)
-        earlier = [
-            {"role": role, "parts": [{"text": text}]}
-            for example in request.examples
-            for role, text in zip(("user", "model"), example, strict=True)
-        ]
+        contents = [{"role": _ROLES[turn.role], "parts": self._content(turn)} for turn in request.turns]
         return given(
             systemInstruction={"parts": [{"text": request.system}]} if request.system else None,
-            contents=[*earlier, {"role": "user", "parts": [*_media_parts(request.media), {"text": request.text}]}],
+            contents=contents,
             generationConfig=config,
             serviceTier="flex" if self.options.tier == "flex" else None,
             # Newer projects log requests unless told not to. Vertex has no such field.
@@ -305,24 +318,6 @@ class Gemini(HttpProvider):
             raise Failure(
                 FailureKind.TRANSIENT, f"an unreadable response ({type(error).__name__})", uncertain=True
             ) from None
-
-
-def _media_parts(media: Frames | Video | None) -> Iterator[Json]:
-    if isinstance(media, Frames):
-        for index, jpeg in enumerate(media.jpegs):
-            if media.labels and media.labels[index]:
-                yield {"text": media.labels[index]}
-            yield {"inlineData": {"mimeType": "image/jpeg", "data": base64(jpeg)}}
-    elif media:
-        metadata: Json = {"fps": media.rate}
-        if media.offsets:
-            metadata |= {"startOffset": f"{media.offsets[0]:.3f}s", "endOffset": f"{media.offsets[1]:.3f}s"}
-        source: Json = (
-            {"fileData": {"mimeType": media.mime, "fileUri": media.uri}}
-            if media.uri
-            else {"inlineData": {"mimeType": media.mime, "data": base64(media.data)}}
-        )
-        yield source | {"videoMetadata": metadata, "mediaProcessing": "STATIC"}
 
 
 def _upload(file: "types.File") -> Upload:

@@ -14,7 +14,6 @@ from apieval_providers.catalogue.prices import REGIONAL_FACTOR
 from apieval_providers.contract import (
     Failure,
     FailureKind,
-    Frames,
     Json,
     Limits,
     ModelOptions,
@@ -32,7 +31,7 @@ from apieval_providers.json_values import dig
 from apieval_providers.wire import constraints, verdict
 from apieval_providers.wire.assemblies import ResponsesAssembly
 from apieval_providers.wire.http import as_response, checked_url, network_failures
-from apieval_providers.wire.http_provider import HttpProvider, base64, earlier_turns, given
+from apieval_providers.wire.http_provider import HttpProvider, base64, given
 from apieval_providers.wire.usage import counted
 
 _SPENT = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
@@ -108,21 +107,22 @@ class OpenAI(HttpProvider):
             if self.resolution == "original" and _patches((width, height)) > cap:
                 raise Unsupported(f"{self.model} cannot see {width}x{height} whole. Add --max-pixels {cap * 900}.")
 
+    def _text(self, text: str) -> Json:
+        return {"type": "input_text", "text": text}
+
+    def _image(self, jpeg: bytes) -> Json:
+        url = f"data:image/jpeg;base64,{base64(jpeg)}"
+        return {"type": "input_image", "image_url": url, "detail": self.resolution}
+
     def _body(self, request: Request) -> Json:
-        content: list[Json] = []
-        if isinstance(frames := request.media, Frames):
-            for index, jpeg in enumerate(frames.jpegs):
-                if frames.labels and frames.labels[index]:
-                    content.append({"type": "input_text", "text": frames.labels[index]})
-                url = f"data:image/jpeg;base64,{base64(jpeg)}"
-                content.append({"type": "input_image", "image_url": url, "detail": self.resolution})
-            if request.media_reused and self._can.cache_options:
-                content[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
-        content.append({"type": "input_text", "text": request.text})
+        messages = self._messages(request)
+        images = [part for part in messages[-1]["content"] if part["type"] == "input_image"]
+        if images and request.media_reused and self._can.cache_options:
+            images[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
         body = given(
             model=self._asked_as,
             instructions=request.system or None,
-            input=[*earlier_turns(request), {"role": "user", "content": content}],
+            input=messages,
             max_output_tokens=request.max_output_tokens,
             store=False,
             temperature=self.options.temperature,

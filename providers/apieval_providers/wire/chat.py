@@ -31,7 +31,7 @@ from apieval_providers.wire import constraints, verdict
 from apieval_providers.wire.assemblies import ChatAssembly, chat_text
 from apieval_providers.wire.extra_body import merged
 from apieval_providers.wire.failures import CHANGE_THE_SETTING
-from apieval_providers.wire.http_provider import HttpProvider, base64, earlier_turns, given
+from apieval_providers.wire.http_provider import HttpProvider, base64, given
 from apieval_providers.wire.servers import Server
 from apieval_providers.wire.usage import charge, counted
 
@@ -83,33 +83,33 @@ class Chat(HttpProvider):
         return tokens_of_any_model(sizes)
 
     def _body(self, request: Request) -> Json:
-        content = [*self._media_parts(request.media), {"type": "text", "text": request.text}]
         system = [{"role": "system", "content": request.system}] if request.system else []
         body = given(
             model=self._asked_as,
-            messages=[*system, *earlier_turns(request), {"role": "user", "content": content}],
+            messages=[*system, *self._messages(request)],
             # Ollama ignores the newer `max_completion_tokens`; every server obeys this.
             max_tokens=request.max_output_tokens,
             temperature=self.options.temperature,
         )
         if self.media == "video" and self._dialect.video == "list" and request.media:
             # Without both, vLLM keeps the first 32 frames and takes them as 1 fps.
-            body["media_io_kwargs"] = {"video": {"num_frames": -1, "fps": request.media.rate}}
+            body["media_io_kwargs"] = {"video": {"num_frames": -1, "fps": request.media[0].rate}}
         if request.answer_format:
             body |= self._constraint(request.answer_format)
         return merged(body, self._thinking)
 
-    def _media_parts(self, media: Frames | Video | None) -> Iterator[Json]:
-        if isinstance(media, Video):
-            yield {"type": "video_url", "video_url": {"url": f"data:{media.mime};base64,{base64(media.data)}"}}
-        elif media and self.media == "video":
-            url = "data:video/jpeg;base64," + ",".join(map(base64, media.jpegs))
+    def _image(self, jpeg: bytes) -> Json:
+        return {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{base64(jpeg)}"}}
+
+    def _video(self, video: Video) -> Json:
+        return {"type": "video_url", "video_url": {"url": f"data:{video.mime};base64,{base64(video.data)}"}}
+
+    def _frames(self, frames: Frames) -> Iterator[Json]:
+        if self.media == "video":
+            url = "data:video/jpeg;base64," + ",".join(map(base64, frames.jpegs))
             yield {"type": "video_url", "video_url": {"url": url}}
-        elif media:
-            for index, jpeg in enumerate(media.jpegs):
-                if media.labels and media.labels[index]:
-                    yield {"type": "text", "text": media.labels[index]}
-                yield {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{base64(jpeg)}"}}
+        else:
+            yield from super()._frames(frames)
 
     def _constraint(self, form: AnswerFormat) -> Json:
         match self._dialect.constraint:

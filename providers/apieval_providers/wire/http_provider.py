@@ -5,10 +5,11 @@ import json
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar
+from itertools import chain
+from typing import Any, ClassVar, assert_never
 
 import anyio
 import httpx2
@@ -22,9 +23,12 @@ from apieval_providers.contract import (
     Frames,
     Json,
     ModelOptions,
+    Part,
     Reply,
     Request,
     Response,
+    Text,
+    Turn,
     Unsupported,
     Usage,
     Video,
@@ -65,12 +69,9 @@ class HttpProvider(Provider):
 
     def body(self, request: Request) -> bytes:
         """The media is spliced into the finished JSON, which would otherwise scan it and hold three copies."""
-        blobs: Sequence[bytes] = ()
-        if isinstance(media := request.media, Frames):
-            blobs, media = media.jpegs, replace(media, jpegs=[_STAND_IN] * len(media.jpegs))
-        elif isinstance(media, Video) and not media.uri:
-            blobs, media = [media.data], replace(media, data=_STAND_IN)
-        fields = self._fields(replace(request, media=media))
+        blobs: list[Sequence[bytes]] = []
+        turns = [Turn(role, [_hollowed(part, blobs) for part in parts]) for role, parts in request.turns]
+        fields = self._fields(replace(request, turns=turns))
         if self.options.tier != "batch":
             fields |= self._stream_fields
         try:
@@ -80,12 +81,50 @@ class HttpProvider(Provider):
         start, *rest = text.split(pybase64.b64encode(_STAND_IN))
         body = io.BytesIO()
         body.write(start)
-        for blob, following in zip(blobs, rest, strict=True):
+        for blob, following in zip(chain.from_iterable(blobs), rest, strict=True):
             body.writelines((pybase64.b64encode(blob), following))
         return body.getvalue()
 
     def _fields(self, request: Request) -> Json:
         return merged(self._body(request), self.options.extra_body)
+
+    def _messages(self, request: Request) -> list[Json]:
+        """The turns in the form that all APIs but Gemini's take. An earlier turn of one text is a plain string."""
+        *earlier, last = request.turns
+        contents = [turn.text if list(turn.parts) == [Text(turn.text)] else self._content(turn) for turn in earlier]
+        return [
+            {"role": turn.role, "content": content}
+            for turn, content in zip(request.turns, [*contents, self._content(last)], strict=True)
+        ]
+
+    def _content(self, turn: Turn) -> list[Json]:
+        content = []
+        for part in turn.parts:
+            match part:
+                case Text():
+                    content.append(self._text(part.text))
+                case Frames():
+                    content += self._frames(part)
+                case Video():
+                    content.append(self._video(part))
+                case _:
+                    assert_never(part)
+        return content
+
+    def _frames(self, frames: Frames) -> Iterator[Json]:
+        for index, jpeg in enumerate(frames.jpegs):
+            if frames.labels and frames.labels[index]:
+                yield self._text(frames.labels[index])
+            yield self._image(jpeg)
+
+    def _text(self, text: str) -> Json:
+        return {"type": "text", "text": text}
+
+    @abstractmethod
+    def _image(self, jpeg: bytes) -> Json: ...
+
+    def _video(self, video: Video) -> Json:
+        raise Unsupported(f"--provider {self.name} takes no video. Use --media frames.")
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
         # The client's own time-out is for each read, which a server that sends keep-alive bytes never reaches.
@@ -189,13 +228,15 @@ class HttpProvider(Provider):
             raise Unsupported(f"{self.model} takes no --temperature but 1 while it thinks. {remedy}")
 
 
-def earlier_turns(request: Request) -> list[Json]:
-    """The examples as messages, in the form that all APIs but Gemini's take."""
-    return [
-        {"role": role, "content": text}
-        for example in request.examples
-        for role, text in zip(("user", "assistant"), example, strict=True)
-    ]
+def _hollowed(part: Part, blobs: list[Sequence[bytes]]) -> Part:
+    """`part` with stand-ins for its bytes, which are added to `blobs` unread: frames may still be on disk."""
+    if isinstance(part, Frames):
+        blobs.append(part.jpegs)
+        return replace(part, jpegs=[_STAND_IN] * len(part.jpegs))
+    if isinstance(part, Video) and not part.uri:
+        blobs.append([part.data])
+        return replace(part, data=_STAND_IN)
+    return part
 
 
 def base64(data: bytes) -> str:
