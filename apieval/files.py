@@ -1,12 +1,15 @@
 """Reading the files that users bring, and writing ours safely."""
 
 import hashlib
+import io
 import json
 import re
+import tomllib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +17,52 @@ from apieval.errors import ApievalError
 
 Json = dict[str, Any]
 LARGEST_INPUT_BYTES = 256 * 2**20
+LARGEST_TOML_BYTES = 2**20
+# Unicode, and what Windows saves as plain text in Europe and East Asia.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "gb18030", "big5hkscs", "cp932", "cp949"),
+)
+_WORD_BEYOND_ASCII = re.compile(rb"(?<![\x30-\xff])[\x30-\x7f]*+[\x80-\xff][\x30-\xff]*")
 # How an entry of the frame store begins: with an uncompressed member whose name is "0".
 ZIP_SIGNATURE = re.compile(rb"PK\x03\x04.{4}\0\0.{16}\x01\0..0", re.DOTALL)
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
 def read_text(path: Path, limit_bytes: int = LARGEST_INPUT_BYTES) -> str:
+    """The text of a file in any usual encoding, with plain line ends."""
+    import chardet
+
     try:
         if path.stat().st_size > limit_bytes:
             raise ApievalError(f"{path} is larger than {limit_bytes // 2**20} MB. Check that it is the right file.")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ApievalError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        data = path.read_bytes()
+        encoding = chardet.detect(_words_beyond_ascii(data), include_encodings=_ENCODINGS)["encoding"]
+        return io.TextIOWrapper(io.BytesIO(data), encoding or "utf-8").read()
+    except UnicodeError:
+        raise ApievalError(f"{path} is not text in one known encoding. Save it as UTF-8.") from None
     except OSError as error:
         raise ApievalError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _words_beyond_ascii(data: bytes) -> bytes:
+    """Only these tell encodings apart. Among all the rest, a few Chinese words would pass for Windows-1252."""
+    lines = (line for line in io.BytesIO(data) if not line.isascii())
+    words = (found[0] for line in lines for found in _WORD_BEYOND_ASCII.finditer(line))
+    return b" ".join(islice(words, 2000))
+
+
+def read_toml(path: Path) -> Json:
+    text = read_text(path, LARGEST_TOML_BYTES)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ApievalError(f"{path} is not valid TOML: it is nested too deeply.") from None
+    except tomllib.TOMLDecodeError as error:
+        advice = 'Text needs straight quotes, as in name = "text".'
+        if re.search("hex value|escaped", str(error), re.IGNORECASE):
+            advice = r"""A backslash in "double quotes" starts an escape. Write a Windows path as 'C:\data\q.csv'."""
+        raise ApievalError(f"{path} is not valid TOML: {error}. {advice}") from None
 
 
 def parse_records(text: str, path: Path) -> list[tuple[str, Any]]:

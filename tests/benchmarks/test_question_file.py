@@ -117,7 +117,6 @@ def test_any_value_in_any_field_is_read_or_named(tmp_path_factory, kind, data, v
         (as_lines([CHOICE | {"video": "b.mp4"}]), "b.mp4"),
         (as_lines([CHOICE])[:-2] + ', "answer": "2"}', "gives `answer` twice"),
         (as_lines([CHOICE, CHOICE])[:-9], "line 2, column"),
-        (as_lines([CHOICE]).encode("utf-16"), "not UTF-8"),
         ("video,question\na.mp4,Which?", "one JSON object a line"),
         ("[" * 100_000, "nested too deeply"),
         ("\n", "holds no questions"),

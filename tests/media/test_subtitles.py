@@ -144,7 +144,6 @@ FIRST = b"1\n00:00:01,000 --> 00:00:02,000\nHi\n\n2\n"
         ("a.srt", FIRST + b"00:00:03,000 00:00:04,000\nHo", "a.srt, line 6: expected times"),
         ("a.srt", FIRST + b"00:00:03,000 --> soon\nHo", "a.srt, line 6: expected times"),
         ("a.srt", b"\n<html>Not found</html>", "a.srt, line 2: expected times"),
-        ("a.srt", FIRST.decode().encode("utf-16"), "a.srt is not UTF-8"),
         ("a.json", b'[\n{"start": ', "a.json, line 2"),
         ("a.json", b'[{"timestamp": [1, null], "text": "a"}]', "a.json, row 0: the cue has no end"),
         ("a.json", b'[{"start": "soon", "end": 2, "line": "a"}]', 'row 0: "soon" is not a time'),
