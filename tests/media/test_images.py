@@ -3,6 +3,7 @@
 import io
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -23,6 +24,7 @@ from apieval.media.store.videos import Videos
 from apieval.report.html import strips
 from apieval.report.html.pictures import make_pictures
 from apieval.run import evaluate
+from apieval.run.locate import Folders
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, InProcess, clip_of, shown
 
@@ -199,15 +201,22 @@ def test_one_image_as_video_goes_at_a_rate_that_the_server_keeps(tmp_path):
 def test_a_run_and_its_strips(folder, tmp_path, run, fake, monkeypatch, provider):
     questions = clips.write_questions(tmp_path / "questions", 3, clips=1)
     clips.draw(7, 9, SIZE).save(image := tmp_path / "a.png")
-    segments = [Segment("frames", folder, 1, 2, rate=5), Segment("frames", folder, 1, 2, rate=10), Segment("a", image)]
+    segments = [
+        Segment("frames", folder, 1, 2, rate=5),
+        Segment("frames", folder, 1, 2, rate=10),
+        Segment("a.png", image),
+    ]
     loaded = load(str(questions))
     asked = [replace(q, segments=(segment,)) for q, segment in zip(loaded.questions, segments, strict=True)]
     monkeypatch.setattr(evaluate, "load", lambda *_, **__: replace(loaded, questions=asked))
     rows = sorted(run("--fps", 2, provider=provider, benchmark=questions).rows, key=lambda row: row["id"])
     expected = [[1.2, 1.6], [2.4, 3.4], [9]]
     assert sorted([code.time for code in seen.codes] for seen in fake.served) == expected
-    files = {row["segments"][0]["sha256"]: segment.path for row, segment in zip(rows, segments, strict=True)}
     showings = [strips.Showing(row, RunConfig.from_json({"benchmark": "", **row["settings"]})) for row in rows]
-    made = anyio.run(make_pictures, showings, files, tmp_path / "empty", 10**6, print)
+    entry = SimpleNamespace(
+        record={"benchmark": {"name": ""}}, marked=SimpleNamespace(rows=lambda: zip(rows, rows, strict=True))
+    )
+    monkeypatch.setenv("APIEVAL_CACHE_DIR", str(tmp_path / "empty"))
+    made = anyio.run(make_pictures, showings, [entry], Folders(tmp_path), 10**6, print)
     pictures = [[Image.open(io.BytesIO(made.pictures[f.shot])) for f in strip.frames] for strip in made.strips]
     assert [[clips.read(picture).time for picture in strip] for strip in pictures] == expected

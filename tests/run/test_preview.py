@@ -56,7 +56,7 @@ def finished(run, monkeypatch):
         segment = question.segments[0]._replace(subtitle_file=SubtitleFile("0.srt", Path("data/0.srt")))
         return replace(benchmark, questions=[replace(question, segments=(segment,))])
 
-    for module in ("evaluate", "preview"):
+    for module in ("evaluate", "locate"):
         monkeypatch.setattr(f"apieval.run.{module}.load", subtitled)
     path = clips.write_questions(Path("data"), 1)
     Path("data/0.srt").write_text("1\n00:00:00,000 --> 00:00:02,000\nHello there\n")
