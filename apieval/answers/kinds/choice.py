@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from apieval.answers.kinds.kind import SWITCH, JudgedKind, Mark, Option, Parser
-from apieval.answers.reading import authors
+from apieval.answers.reading import strict
 from apieval.answers.reading.choice import read_choice
-from apieval.answers.reading.labels import with_letters
+from apieval.answers.reading.parts.options import with_letters
 from apieval.answers.reading.text import Reading
 from apieval.answers.reading.verdicts import quoted, read_pick
 from apieval.core.cells import NUMBER, RowError, as_text, shown
@@ -38,7 +38,7 @@ def _are_labels(value: Any) -> bool:
 class Choice(JudgedKind):
     prompt = "Question: {question}\nChoices:\n{options}\nAnswer with the letter."
     lettered = in_first_release = True
-    strict_readers = authors.CHOICE
+    strict_readers = strict.CHOICE
     marking_options: ClassVar = {
         "twins": SWITCH,
         "labels": Option(_are_labels, 'a list of labels that end differently, such as ["Option 1", "Option 2"]'),
@@ -51,8 +51,8 @@ class Choice(JudgedKind):
         return letter_of(as_text(answer, "answer"), options)
 
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
-        if strict := self.strict_reading(reply, row, parser):
-            return strict
+        if authors := self.strict_reading(reply, row, parser):
+            return authors
         labels = row.get("marking", {}).get("labels")
         return read_choice(with_letters(reply, labels, row["options"]) if labels else reply, row["options"])
 

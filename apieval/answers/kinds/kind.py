@@ -1,18 +1,21 @@
 """What a kind of answer must say. Each kind is one file, listed in `marking.KINDS`."""
 
+import ast
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from apieval.answers.reading.authors import Readers
+from apieval.answers.reading.strict import Readers
 from apieval.answers.reading.text import Reading
-from apieval.core.cells import RowError, shown
+from apieval.core.cells import RowError, as_text, shown
 from apieval.core.question import Question
 from apieval.core.rows import Row
 from apieval.files import Json
 from apieval_providers.contract import AnswerFormat
 
 Parser = Literal["standard", "strict"]
+_LONGEST_LIST = 10_000
 
 
 class Mark(NamedTuple):
@@ -126,3 +129,27 @@ class JudgedKind(AnswerKind):
 
     @abstractmethod
     def judged(self, verdict: Json, row: Row) -> Mark: ...
+
+
+def texts_of(answer: Any) -> list[str]:
+    """The items of a list, also of one written as text. Any other cell is a list of one."""
+    if isinstance(answer, str) and answer.lstrip().startswith("[") and len(answer) <= _LONGEST_LIST:
+        answer = _as_list(answer.strip()) or answer
+    return [as_text(item, "answer") for item in (answer if isinstance(answer, list) and answer else [answer])]
+
+
+def texts_or_none(answer: Any) -> list[str]:
+    """Empty for a cell that `texts_of` refuses."""
+    try:
+        return texts_of(answer)
+    except RowError:
+        return []
+
+
+def _as_list(text: str) -> list[Any] | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            items = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+    return items if isinstance(items, list) and all(isinstance(item, str | int | float) for item in items) else None

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, ClassVar
 
-from apieval.answers.kinds.cells import texts_or_none
-from apieval.answers.kinds.kind import SWITCH, AnswerKind, Mark, Option, Parser
-from apieval.answers.reading import authors
+from apieval.answers.kinds.kind import SWITCH, AnswerKind, Mark, Option, Parser, texts_or_none
+from apieval.answers.reading import strict
 from apieval.answers.reading.number import read_number
-from apieval.answers.reading.quantities import Quantity, as_json, quantities, respelt, spaced_fractions
+from apieval.answers.reading.parts.quantities import Quantity, as_json, quantities, respelt, spaced_fractions
+from apieval.answers.reading.parts.units import Unit, unit_asked_in, unit_named
 from apieval.answers.reading.text import Reading, plain
-from apieval.answers.reading.units import Unit, unit_asked_in, unit_named
 from apieval.core.cells import RowError, shown
 from apieval.core.rows import Row
 
@@ -21,7 +20,7 @@ _MRA_TOLERANCES = [Fraction(step, 20) for step in range(1, 11)]
 
 class Number(AnswerKind):
     prompt = "Question: {question}\nAnswer with one number, and its unit if it has one."
-    strict_readers = authors.NUMBER
+    strict_readers = strict.NUMBER
     marking_options: ClassVar = {
         "tolerance": Option(lambda value: bool(_TOLERANCE.fullmatch(str(value))), 'a number, or a share such as "10%"'),
         "mra": SWITCH,
@@ -59,7 +58,7 @@ class Number(AnswerKind):
         marking, gold = row.get("marking", {}), self.meaning(row["gold"], row)
         if marking.get("mra") and reading.rule == "strict" and gold:
             share = abs(reading.prediction - gold) / abs(gold)
-            return Mark(*reading, sum(share <= limit for limit in authors.VSIBENCH_TOLERANCES) / 10)
+            return Mark(*reading, sum(share <= limit for limit in strict.VSIBENCH_TOLERANCES) / 10)
         # Decimal arithmetic, so that 1.1 is within 0.1 of 1.
         size, error = abs(Fraction(str(gold))), abs(Fraction(str(reading.prediction)) - Fraction(str(gold)))
         if marking.get("mra"):

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apieval.answers.kinds.cells import texts_or_none
-from apieval.answers.kinds.kind import AnswerKind, Mark, Parser
-from apieval.answers.reading import authors
+from apieval.answers.kinds.kind import AnswerKind, Mark, Parser, texts_or_none
+from apieval.answers.reading import strict
 from apieval.answers.reading.span import read_span, span_alone
 from apieval.answers.reading.text import Reading, plain
 from apieval.core.cells import RowError, shown
@@ -22,7 +21,7 @@ class Span(AnswerKind):
         "Answer with one span of time, in seconds from the beginning of the video, in the form START - END."
     )
     needs_times = True
-    strict_readers = authors.SPAN
+    strict_readers = strict.SPAN
 
     def fits(self, answer: Any, options: Sequence[str]) -> bool:
         return not options and _times(answer) is not None

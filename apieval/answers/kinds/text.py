@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from apieval.answers.kinds.cells import texts_of, texts_or_none
-from apieval.answers.kinds.kind import JudgedKind, Mark, Option, Parser
-from apieval.answers.reading import authors
+from apieval.answers.kinds.kind import JudgedKind, Mark, Option, Parser, texts_of, texts_or_none
+from apieval.answers.reading import strict
 from apieval.answers.reading.phrase import YES_OR_NO, normalised, read_phrase, read_yes_or_no, says
 from apieval.answers.reading.text import Reading
 from apieval.answers.reading.verdicts import TOP_SCORE, quoted, read_grade
@@ -29,7 +28,7 @@ Its "score" is a whole number, from 0 for nothing in common to 5 for the same me
 
 class Text(JudgedKind):
     prompt = "Question: {question}\nAnswer with a word or a short phrase."
-    strict_readers = authors.TEXT
+    strict_readers = strict.TEXT
     marking_options: ClassVar = {
         "judge": Option(lambda value: value in ("always", "unparsed"), '"always" or "unparsed"')
     }
@@ -46,8 +45,8 @@ class Text(JudgedKind):
         return accepted if len(accepted) > 1 else accepted[0]
 
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
-        if strict := self.strict_reading(reply, row, parser):
-            return strict
+        if authors := self.strict_reading(reply, row, parser):
+            return authors
         return read_yes_or_no(reply, row["question"]) if _is_yes_or_no(row) else read_phrase(reply)
 
     def meaning(self, answer: Any, row: Row) -> Any:

@@ -8,12 +8,12 @@ import re
 from collections.abc import Callable, Sequence
 from string import ascii_uppercase as LETTERS
 
-from apieval.answers.reading import answer_markers, second_thoughts
-from apieval.answers.reading.leading_choice import NO_OPTION, head_of, is_rejected, letters_with, opening_choice
-from apieval.answers.reading.options import Letters, Options, options_of
-from apieval.answers.reading.parts_of_speech import has_negation
+from apieval.answers.reading.foreign.parts_of_speech import has_negation
+from apieval.answers.reading.foreign.translation import in_english
+from apieval.answers.reading.parts import answer_markers, second_thoughts
+from apieval.answers.reading.parts.leading_choice import NO_OPTION, head_of, is_rejected, letters_with, opening_choice
+from apieval.answers.reading.parts.options import Letters, Options, options_of
 from apieval.answers.reading.text import Reading, is_finished, lines, readable, sentence_before, sentences, words
-from apieval.answers.reading.translation import in_english
 
 Rule = Callable[[str, Options], Letters]
 # Bounds the work on a reply that loops.

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase as LETTERS
 
-from apieval.answers.reading import answer_markers
-from apieval.answers.reading.item_groups import ORDINALS, UNIT, Item, ItemGroup, find_groups, find_names
+from apieval.answers.reading.foreign.translation import in_english
+from apieval.answers.reading.parts import answer_markers
+from apieval.answers.reading.parts.item_groups import ORDINALS, UNIT, Item, ItemGroup, find_groups, find_names
 from apieval.answers.reading.strict import read_strictly
 from apieval.answers.reading.text import Reading, is_finished, lines, readable, sentence_before, sentences, words
-from apieval.answers.reading.translation import in_english
 
 __all__ = ["Wanted", "read_list", "read_strictly"]
 

@@ -4,10 +4,10 @@ import re
 from fractions import Fraction
 from itertools import pairwise
 
-from apieval.answers.reading import answer_markers
-from apieval.answers.reading.quantities import Quantity, as_json, quantities, respelt, spaced_fractions
+from apieval.answers.reading.parts import answer_markers
+from apieval.answers.reading.parts.quantities import Quantity, as_json, quantities, respelt, spaced_fractions
+from apieval.answers.reading.parts.units import Unit
 from apieval.answers.reading.text import CONCLUDING, GIVING_UP, Reading, lines, readable, sentences
-from apieval.answers.reading.units import Unit
 
 _ROUGHLY = r"(?:about|around|approx(?:imately|\.)?|roughly|nearly|exactly|only|[~≈])"
 _NOTHING_ELSE = re.compile(rf"(?i)[\W_]*(?:{_ROUGHLY} ?)?\0(?: times?)?[\W_]*")

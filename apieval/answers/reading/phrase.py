@@ -2,7 +2,7 @@
 
 import re
 
-from apieval.answers.reading import answer_markers
+from apieval.answers.reading.parts import answer_markers
 from apieval.answers.reading.text import GIVING_UP, Reading, plain, readable, sentences, words
 
 # A longer answer can match nothing, and is kept only to be shown.

@@ -5,10 +5,10 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
-from apieval.answers.reading import answer_markers
-from apieval.answers.reading.quantities import Quantity, quantities, respelt
+from apieval.answers.reading.parts import answer_markers
+from apieval.answers.reading.parts.quantities import Quantity, quantities, respelt
+from apieval.answers.reading.parts.units import SECOND
 from apieval.answers.reading.text import CONCLUDING, GIVING_UP, Reading, readable, sentence_before, words
-from apieval.answers.reading.units import SECOND
 
 _ROUGHLY = r"(?:(?:about|around|approximately|roughly|the|second|t ?=|~) ?)*"
 _MARK = r"(?: mark)?[\])>\"']? ?"

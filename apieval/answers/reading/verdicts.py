@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from apieval.answers.reading import answer_markers
 from apieval.answers.reading.choice import read_choice
+from apieval.answers.reading.parts import answer_markers
 from apieval.answers.reading.text import ends_of, lines, plain, sentences, words
 from apieval.core.question import LETTERS
 from apieval.files import Json

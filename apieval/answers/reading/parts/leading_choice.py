@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from apieval.answers.reading.options import Letters, Options
+from apieval.answers.reading.parts.options import Letters, Options
 from apieval.answers.reading.text import lines, sentences, words
 
 # Stands for an answer that is no option, such as "none of these".

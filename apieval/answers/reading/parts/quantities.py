@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
-from apieval.answers.reading.units import SECOND, UNIT, Unit, unit_named
+from apieval.answers.reading.parts.units import SECOND, UNIT, Unit, unit_named
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "

@@ -6,7 +6,7 @@ The patterns here are over the symbols of parts_of_speech.py, and hold for every
 import re
 from collections.abc import Iterator
 
-from apieval.answers.reading.parts_of_speech import Token, parse
+from apieval.answers.reading.foreign.parts_of_speech import Token, parse
 
 # From one token up to another, and the English that replaces them.
 Edit = tuple[int, int, str]

@@ -6,7 +6,7 @@ from functools import cache
 from string import punctuation
 from typing import NamedTuple
 
-from apieval.answers.reading.languages import ALSO_ENGLISH, LANGUAGES, Language
+from apieval.answers.reading.foreign.languages import Language, also_english, languages
 from apieval.answers.reading.text import HIDDEN, lowered
 
 SYMBOLS = {
@@ -114,9 +114,9 @@ def _tokeniser(language: Language) -> re.Pattern[str]:
 def _signs() -> list[tuple[Language, set[str], list[str]]]:
     """For each language, the words that make it worth trying: those in ASCII, then the others."""
     signs = []
-    for language in LANGUAGES.values():
+    for language in languages():
         own = [(max(word.split(), key=len), symbol) for word, symbol in _vocabulary(language).items()]
-        whole = {word for word, symbol in own if word.isascii() and symbol in "NCORWTI"} - set(ALSO_ENGLISH.split())
+        whole = {word for word, symbol in own if word.isascii() and symbol in "NCORWTI"} - also_english()
         signs.append((language, whole, [word for word, _ in own if not word.isascii()]))
     return signs
 
@@ -124,7 +124,7 @@ def _signs() -> list[tuple[Language, set[str], list[str]]]:
 @cache
 def _negations(*, ascii_only: bool) -> re.Pattern[str]:
     words: dict[bool, list[str]] = {True: [], False: []}
-    for language in LANGUAGES.values():
+    for language in languages():
         listed = _listed(f"{language.negation} {language.wrong}")
         words[language.spaced] += [word for word in listed if word.isascii() or not ascii_only]
     return re.compile("|".join(_any_of(listed, spaced=spaced) for spaced, listed in words.items()))

@@ -2,7 +2,7 @@
 
 import re
 
-from apieval.answers.reading.options import Letters, Options
+from apieval.answers.reading.parts.options import Letters, Options
 from apieval.answers.reading.text import sentences
 
 # Bounds the work on a reply that loops.

@@ -1,0 +1,1 @@
+"""Replies in languages other than English."""
