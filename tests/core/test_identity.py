@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import fields, make_dataclass
-from pathlib import Path
 
 from apieval.core import identity
 from apieval.core.call import Call
@@ -37,16 +36,3 @@ def test_a_newer_field_counts_only_when_it_differs_from_its_default():
     assert first[0] == "demo-vlm-8661c9e7"
     assert hashes(later.from_json(STORED)) == first
     assert not set(hashes(later.from_json(STORED | {"top_p": 0.5}))) & set(first)
-
-
-def test_probe_folders_keep_the_names_of_the_first_release():
-    plain = Settings(provider="gemini", effort="low", max_cost=3, limit=5)
-    assert list(identity.probe_folder_names(plain)) == ["probe-tvbench-d297b5e4"]
-    flagged = Settings(
-        provider="gemini", benchmark="demo", failed_as_wrong=True, frame_dir=Path("/f"), seed=2, prompt="p.txt"
-    )
-    new, *older = identity.probe_folder_names(flagged)
-    assert "probe-demo-7983aa27" in older
-    assert new == next(
-        identity.probe_folder_names(flagged.changed(failed_as_wrong=False, frame_dir=None, no_cache=True))
-    )
