@@ -52,6 +52,8 @@ class Provider(ABC):
     charges_cache_writes = False
     # The factor on the listed price that the host or location implies.
     surcharge = 1.0
+    # What a local server reports of the weights that it has loaded. It changes when they do, as far as it can tell.
+    weights: str | None = None
     # It talks to the user's own server, which `--serve` can start.
     self_hosted = False
     # Of such a server: the model's family, and the flag with which it would keep the model's thoughts apart.

@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from apieval_providers.batches import JobState
-from apieval_providers.catalogue import notices
+from apieval_providers.catalogue import names
 from apieval_providers.contract import Failure, FailureKind, Frames, Request, Unsupported, asking
 from apieval_providers.registry import PROVIDERS
 from tests.fake import schemas
@@ -19,6 +19,10 @@ from tests.providers.conftest import ask, made
     ("name", "model", "options", "named"),
     [
         ("anthropic", "claude-opus-5-5", {"effort": "none"}, "--effort none"),
+        ("anthropic", "claude-opus-5-6", {"effort": "none"}, "--effort none"),
+        ("anthropic", "claude-sonnet-5-6", {"effort": "none"}, "--effort none"),
+        ("gemini", "gemini-flash-latest", {"temperature": 0}, "--temperature"),
+        ("gemini", "gemini-flash-lite-latest", {"temperature": 0}, "--temperature"),
         ("anthropic", "claude-fable-5", {"effort": "none"}, "--effort none"),
         ("anthropic", "claude-mythos-5", {"temperature": 0}, "--temperature"),
         ("anthropic", "claude-haiku-4-5", {"effort": "low", "temperature": 0}, "--temperature"),
@@ -111,8 +115,8 @@ def test_a_key_that_spans_workspaces(on_fake, fake, monkeypatch):
 def test_retired_models_and_missing_discounts_are_noted():
     for name, model in [("gemini", "gemini-4-argon"), ("openai", "gpt-5"), ("anthropic", "claude-sonnet-4-5")]:
         assert "retired" in made(name, model=model).notes[0]
-    assert "due to be retired on 2027-01-14" in notices.retirement("gpt-4o", date(2027, 1, 13))[0]
-    assert "retired since 2027-01-14" in notices.retirement("gpt-4o", date(2027, 1, 14))[0]
+    assert "due to be retired on 2027-01-14" in names.retirement_notes("gpt-4o", date(2027, 1, 13))[0]
+    assert "retired since 2027-01-14" in names.retirement_notes("gpt-4o", date(2027, 1, 14))[0]
     assert made("openai", model="gpt-5.6").notes == made("gemini", model="gemini-4-neon", tier="flex").notes == []
     assert "No batch price" in made("gemini", model="gemini-3.7-flash", tier="batch").notes[0]
 

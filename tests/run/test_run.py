@@ -63,8 +63,18 @@ def test_local_sends_no_extra_field(run, fake):
 @pytest.mark.parametrize(
     ("provider", "flags", "path", "expected"),
     [
-        ("gemini", "--model gemini-2.5-flash --effort none", "generationConfig.thinkingConfig", {"thinkingBudget": 0}),
-        ("gemini", "--model gemini-2.5-pro --effort low", "generationConfig.thinkingConfig", {"thinkingBudget": 1024}),
+        (
+            "gemini",
+            "--model gemini-2.5-flash-lite --effort none",
+            "generationConfig.thinkingConfig",
+            {"thinkingBudget": 0},
+        ),
+        (
+            "gemini",
+            "--model gemini-2.5-flash-lite --effort low",
+            "generationConfig.thinkingConfig",
+            {"thinkingBudget": 1024},
+        ),
         ("gemini", "--model gemini-9 --effort high --temperature 0.5", "generationConfig.temperature", 0.5),
         ("gemini", "--media frames --resolution low", "generationConfig.mediaResolution", "MEDIA_RESOLUTION_LOW"),
         ("openai", "--model gpt-future --effort max", "reasoning.effort", "max"),

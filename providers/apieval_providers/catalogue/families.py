@@ -1,13 +1,13 @@
 """What each family of open models needs from an engine and from a request. The facts are in families.toml."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from apieval_providers.catalogue.models import tables
 from apieval_providers.json_values import dig, parsed
 
 
@@ -53,8 +53,7 @@ UNKNOWN = Family()
 
 @cache
 def families() -> dict[str, Family]:
-    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return {title: Family(title, **facts) for title, facts in table.items()}
+    return {title: Family(title, **facts) for title, facts in tables("families").items()}
 
 
 def of_row(model: str) -> Family:

@@ -90,6 +90,18 @@ def look_up(price_list: str | None, model: str) -> ListedPrices | None:
     return ListedPrices(found.model)
 
 
+def missing_discount(price_list: str | None, model: str, tier: Tier) -> list[str]:
+    """A note for the user. A discount that is not listed is not assumed, since a cap could then be passed."""
+    listed = look_up(price_list, model) if tier != "standard" else None
+    sample = Usage(1000, 1000)
+    if listed is None or listed.cost(sample, tier) < listed.cost(sample):
+        return []
+    return [
+        f"No {tier} price is listed for {model}. Without --price, its cost is counted at the standard price, "
+        "which may be twice the bill."
+    ]
+
+
 def worst_cost(prices: Prices, bound: Usage, tier: Tier, *, cache_write: bool = False) -> float:
     """The most that `bound` can cost, if it is billed at the dearest rate that could apply before it is done."""
     # A flex request may be served, and billed, as a standard one.

@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx2
 
-from apieval_providers.catalogue import models, notices
+from apieval_providers.catalogue import models, names
 from apieval_providers.catalogue.prices import REGIONAL_FACTOR
 from apieval_providers.contract import (
     Failure,
@@ -58,7 +58,7 @@ class Anthropic(HttpProvider):
         self.model = options.model or "claude-haiku-5-5"
         url = options.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
         self.endpoint = checked_url(url).removesuffix("/v1")
-        self._can = models.abilities(models.CLAUDE, self.model)
+        self._can = models.Claude.of(self.model)
         self.tokens_verified = self._can.verified
         self.limits = Limits(images=self._can.images, media_bytes=MEDIA_BYTES)
         self._require("--media", options.media, ["frames"])
@@ -67,10 +67,10 @@ class Anthropic(HttpProvider):
         if not self._can.obeys_temperature:
             self._require("--temperature", options.temperature, ())
         self.sent = self._thinking(options.effort)
-        if options.effort not in (None, "none") or not self._can.thinking_off:
-            self._refuse_temperature_while_thinking(bool(self._can.thinking_off))
+        if options.effort not in (None, "none") or "none" not in self._can.efforts:
+            self._refuse_temperature_while_thinking(self._can.efforts)
         self.surcharge = _surcharge(options.extra_body.get("inference_geo")) or 1.0
-        self.notes += notices.retirement(self.model)
+        self.notes += names.retirement_notes(self.model)
 
     @property
     def most_surcharge(self) -> float:
@@ -80,7 +80,7 @@ class Anthropic(HttpProvider):
     def _thinking(self, effort: str | None) -> Json:
         if effort is None:
             return {}
-        self._require("--effort", effort, [*(["none"] if self._can.thinking_off else []), *self._can.levels])
+        self._require("--effort", effort, self._can.efforts)
         if effort == "none":
             return {"thinking": self._can.thinking_off}
         if not self._can.thinks_by_budget:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import httpx2
 
-from apieval_providers.catalogue import models, notices
-from apieval_providers.catalogue.prices import REGIONAL_FACTOR
+from apieval_providers.catalogue import models, names, prices
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -74,7 +73,7 @@ class Gemini(HttpProvider):
         )
         self.tiers = ("standard",) if self.vertex else ("standard", "flex", "batch")
         self.needs_key = not self.vertex
-        self._can = models.abilities(models.GEMINI, self.model)
+        self._can = models.Gemini.of(self.model)
         self.tokens_verified = self._can.verified
         self.media = options.media or "video"
         self.resolution = options.resolution or "high"
@@ -100,10 +99,10 @@ class Gemini(HttpProvider):
         self._refuse_pause()
         self._location = os.environ.get("GOOGLE_CLOUD_LOCATION")
         if self.vertex and ((self._location or "global") != "global" or _REGIONAL_HOST.search(self.endpoint)):
-            self.surcharge = REGIONAL_FACTOR
+            self.surcharge = prices.REGIONAL_FACTOR
         if not self.vertex:
-            self.notes += notices.retirement(self.model)
-            self.notes += notices.missing_discount(self.price_list, self.model, options.tier)
+            self.notes += names.retirement_notes(self.model)
+            self.notes += prices.missing_discount(self.price_list, self.model, options.tier)
 
     @property
     def address(self) -> str:
@@ -123,6 +122,12 @@ class Gemini(HttpProvider):
             )
 
     def connect(self, http: httpx2.AsyncClient) -> None:
+        retired = None if self.vertex or self.options.deployment else names.retirement(self.model)
+        if retired and retired.answered_by:
+            raise Unsupported(
+                f"The Gemini API has answered {self.model} with {retired.answered_by} since {retired.day}. "
+                f"Use --model {retired.answered_by}, or Vertex AI."
+            )
         super().connect(http)
         from google import genai
         from google.auth.exceptions import GoogleAuthError

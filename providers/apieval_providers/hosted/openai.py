@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from apieval_providers.catalogue import models, notices
-from apieval_providers.catalogue.prices import REGIONAL_FACTOR
+from apieval_providers.catalogue import models, names, prices
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -50,7 +49,7 @@ class OpenAI(HttpProvider):
         super().__init__(options)
         self.model = options.model or "gpt-6-luna"
         self.endpoint = self._endpoint(options)
-        self._can = models.abilities(models.OPENAI, self.model)
+        self._can = models.OpenAI.of(self.model)
         self.tokens_verified = self._can.verified
         self.charges_cache_writes = self._can.cache_options
         self.resolution = options.resolution or self._can.best_detail
@@ -59,19 +58,19 @@ class OpenAI(HttpProvider):
         self._require("--effort", options.effort, self._can.efforts)
         self._refuse_audio()
         self.sent = given(detail=self.resolution, reasoning_effort=options.effort)
-        by_default = models.abilities(models.REASONS_BY_DEFAULT, self.model)
-        if by_default is not None and (options.effort != "none" if options.effort else by_default):
-            self._refuse_temperature_while_thinking("none" in self._can.efforts)
+        reasons = models.OpenAIReasoning.of(self.model)
+        if reasons.when_asked and (options.effort != "none" if options.effort else reasons.by_default):
+            self._refuse_temperature_while_thinking(self._can.efforts)
         if (urlsplit(self.endpoint).hostname or "").endswith(".api.openai.com"):
-            self.surcharge = REGIONAL_FACTOR
+            self.surcharge = prices.REGIONAL_FACTOR
         self._at_openai = f".{urlsplit(self.endpoint).hostname}".endswith(".api.openai.com")
         if self._retires_with_openai:
-            self.notes += notices.retirement(self.model)
+            self.notes += names.retirement_notes(self.model)
         if os.environ.get("OPENAI_CUSTOM_HEADERS") and not self._at_openai:
             self.notes.append(
                 "OPENAI_CUSTOM_HEADERS goes only to OpenAI. For this host, use `headers` in apieval.toml."
             )
-        self.notes += notices.missing_discount(self.price_list, self.model, options.tier)
+        self.notes += prices.missing_discount(self.price_list, self.model, options.tier)
 
     @staticmethod
     def _endpoint(options: ModelOptions) -> str:

@@ -86,6 +86,7 @@ class Local(AnyChat):
         self.family = families.families().get(options.report.get("family", ""), families.UNKNOWN)
         self.limits = replace(self.limits, one_frame_video=self.family.one_frame_video)
         self.parser_flag = self._parser_flag()
+        self.weights = _weights(options.report)
         self._context = ollama.Context(options.report, options.extra_body) if self.server == "ollama" else None
         if self._context:
             self._stream_fields = {"stream": True}
@@ -221,6 +222,12 @@ def is_over_a_limit(failure: Failure) -> bool:
     """Whether the server refused a request for its size."""
     remedies = (*_LIMIT_REMEDIES.values(), ollama.SEND_LESS)
     return failure.kind is FailureKind.BAD_REQUEST and failure.message.endswith(remedies)
+
+
+def _weights(report: Json) -> str | None:
+    reported = report.get("weights")
+    facts = [report.get("weights_folder"), *(reported if isinstance(reported, list) else [reported])]
+    return " ".join(str(fact) for fact in facts if fact) or None
 
 
 def _sglang_video_limits(report: Json) -> Limits:

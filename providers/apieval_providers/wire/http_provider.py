@@ -222,9 +222,9 @@ class HttpProvider(Provider):
     async def _open_at(self, url: str, body: bytes, headers: Mapping[str, str]) -> httpx2.Response:
         return await self.http.send(self.http.build_request("POST", url, content=body, headers=headers), stream=True)
 
-    def _refuse_temperature_while_thinking(self, can_stop: bool) -> None:
+    def _refuse_temperature_while_thinking(self, efforts: Sequence[str]) -> None:
         if self.options.temperature not in (None, 1):
-            remedy = "Leave it out, or use --effort none." if can_stop else "Leave it out."
+            remedy = "Leave it out, or use --effort none." if "none" in efforts else "Leave it out."
             raise Unsupported(f"{self.model} takes no --temperature but 1 while it thinks. {remedy}")
 
 

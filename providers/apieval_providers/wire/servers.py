@@ -85,7 +85,8 @@ async def describe(
         props = await get(f"{root}/props")
         report["version"], report["vision"] = props.get("build_info"), dig(props, "modalities", "vision")
         report["shared_context"] = _count(dig(props, "default_generation_settings", "n_ctx"))
-        file = str(props.get("model_path")).replace("\\", "/").rpartition("/")[2]
+        # Replicas may keep one file in different folders.
+        report["weights_folder"], _, file = str(props.get("model_path") or "").replace("\\", "/").rpartition("/")
         report["weights"] = [file, dig(card, "meta", "n_params"), dig(card, "meta", "size")]
     elif kind == "ollama" and model:
         pages = [await get(f"{root}/api/{page}") for page in ("tags", "ps")]
