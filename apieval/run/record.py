@@ -4,11 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from apieval.answers.marking import KINDS
 from apieval.benchmarks.spec import built_in
 from apieval.client.model import Model
 from apieval.core.config import RunConfig
-from apieval.core.identity import folder_name, has_newer_settings, selection_hash, stored_settings
+from apieval.core.identity import folder_name, selection_hash, stored_settings
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark
 from apieval.core.records import REPLIES_FROM, Redo, RunRecord
@@ -90,7 +89,7 @@ def new_record(
     counts = benchmark.counts
     selected = Counter(question.task for question in plan.questions.values())
     return {
-        "format": max(earlier.get("format", 1), 1 if _suits_first_release(benchmark, model) else run_folder.FORMAT),
+        "format": run_folder.FORMAT,
         "apieval": __version__,
         "created": earlier.get("created", now()),
         "benchmark": benchmark.record(),
@@ -117,12 +116,6 @@ def new_record(
         "outdated": plan.outdated,
         "order": [(question.id, question.task, place) for place, question in plan.questions.items()],
     }
-
-
-def _suits_first_release(benchmark: Benchmark, model: Model) -> bool:
-    """Otherwise that release must refuse the run, and not misread it."""
-    plain = all(KINDS[q.kind].in_first_release and not q.marking and q.gold is not None for q in benchmark.questions)
-    return plain and not model.judge and not has_newer_settings(model.config)
 
 
 def warn_of_changes(

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apieval.answers.marking import KINDS, mark, marking_for
+from apieval.answers.kinds.kind import Accepted
+from apieval.answers.marking import KINDS, kind_for, mark, marking_for
 from apieval.core.cells import RowError
 from apieval.core.question import Question
 from tests.answers.rows import row_of
@@ -183,6 +184,15 @@ def test_text_is_matched(question, gold, right, wrong):
         (["2.5m", "2.5 Metres"], "number", "2.5 m"),
         ([[2, 8.0], "[2, 8]", "[2,8]", "2-8", "0:02 - 0:08", "2 s to 8 s", ["0:02", "0:08"], "(2, 8)"], "span", [2, 8]),
         ([["sofa", "couch"], '["sofa", "couch"]', "['sofa', 'couch']", "sofa | couch"], "text", ["sofa", "couch"]),
+        ([[[82, 150]], "[[82, 150]]", ["82-150"], Accepted(["82-150", [82, 150]])], "span", [82, 150]),
+        (
+            [[[1, 2], [5, 9]], "[(1, 2), (5, 9)]", ["1-2", "5-9"], "1-2 | 5-9", "1-2; 0:05-0:09", "1-2, 5-9"],
+            "span",
+            [[1, 2], [5, 9]],
+        ),
+        ([Accepted(["1-2", "[5, 9]"]), [{"start": 1, "end": 2}, {"start": 5, "end": 9}]], "span", [[1, 2], [5, 9]]),
+        ([Accepted([2, "3"]), Accepted([2, 3, "two"])], "number", [2, 3]),
+        ([Accepted(["sofa", "couch | sofa"])], "text", ["sofa", "couch"]),
         ([["2", "two"]], "text", ["2", "two"]),
         ([True, "TRUE", "true"], "text", "true"),
         (["2024-01-05"], "text", "2024-01-05"),
@@ -195,6 +205,52 @@ def test_a_cell_gives_one_kind_and_gold_whether_typed_or_text(cells, kind, gold)
         assert next((name for name, one in KINDS.items() if one.fits(cell, [])), None) == kind, cell
         assert not kind or json.dumps(KINDS[kind].gold(cell, [])) == json.dumps(KINDS[kind].gold(cells[0], []))
         assert not kind or KINDS[kind].gold(cell, []) == gold
+
+
+@pytest.mark.parametrize(
+    ("cell", "question", "cause"),
+    [
+        ([10, 20, 110, 100], "What is it?", "a box"),
+        ("(10, 20, 110.5, 100)", "What is it?", "a box"),
+        ([[10, 20, 110, 100]], "What is it?", "a box"),
+        ([120, 340], "Where is the ball?", "a point"),
+        ("(120, 340)", "Give the ball's (x, y).", "a point"),
+    ],
+)
+def test_an_answer_that_only_looks_like_a_span_or_a_list_is_refused(cell, question, cause):
+    with pytest.raises(RowError, match=cause):
+        kind_for(cell, [], question)
+    assert kind_for([120, 340], [], "When does she point to the door?") == "span"
+
+
+def test_any_accepted_answer_is_right():
+    spans = [mark(row_of("span", [[0, 4], [10, 20]], reply)).value for reply in ("0-4", "10-15", "5-9")]
+    numbers = [mark(row_of("number", ["2 m", "3 m"], reply)).value for reply in ("2", "300 cm", "4")]
+    assert (spans, numbers) == ([1, 0.5, 0], [1, 1, 0])
+
+
+@pytest.mark.parametrize("tenths", [3, 5, 7])
+@given(st.integers(0, 3000), st.integers(1, 300))
+def test_an_overlap_exactly_at_a_threshold_meets_it(tenths, start, step):
+    gold, reply = [start / 10, (start + 10 * step) / 10], f"{start / 10} - {(start + tenths * step) / 10}"
+    assert mark(row_of("span", gold, reply)).extras[f"r@0.{tenths}"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "rotated"),
+    [
+        ("a cup|a pen|a hat", "a pen|a hat|a cup"),
+        ("a cup|a pen|a hat|None of the above", "a pen|a hat|a cup|None of the above"),
+        ("a cup|a pen|Both A and B|None of the above", "a cup|a pen|Both A and B|None of the above"),
+        ("a cup|a pen|a hat|a key|(A) or (C)", "a cup|a key|a hat|a pen|(A) or (C)"),
+        ("a cup|a pen|All of the above|a hat", "a pen|a cup|All of the above|a hat"),
+        ("X and Y|above the door|A man and a dog", "above the door|A man and a dog|X and Y"),
+    ],
+)
+def test_rotation_keeps_the_meaning_of_options_that_name_others(options, rotated):
+    question = Question("", "", "choice", "", options.split("|"), "B", (), "")
+    moved = KINDS["choice"].rotated(question, 1)
+    assert (moved.options, moved.options["ABCDE".index(moved.gold)]) == (rotated.split("|"), question.options[1])
 
 
 @pytest.mark.parametrize(("kind", "cell"), [("span", "8-2"), ("span", "soon"), ("number", "many")])

@@ -11,8 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from apieval.answers.marking import KINDS
 from apieval.answers.reading import lists
-from apieval.answers.reading.lists import Wanted, read_list, read_strictly
+from apieval.answers.reading.lists import Wanted, read_list
+from tests.answers.rows import row_of
 
 CLASSES = [
     "rowing (indoors)", "ironing", "ironing curtains", "lift and press", "kicking or heading ball", "tying a bow",
@@ -274,7 +276,7 @@ def test_each_rule_gives_its_name(reply: str, wanted: Wanted, rule: str) -> None
         ("['C', 'A']", "sequence", ["C", "A"]),
         ('The order is ["C","A"].', "sequence", ["C", "A"]),
         ("Draft: ['A', 'C']. Final: ['C', 'A']", "sequence", ["A", "C"]),
-        ("[C, A]", "sequence", None),
+        ("[C, A]", "sequence", ["C", "A"]),
         ("[‘C’, ‘A’]", "sequence", None),
         ("C, A", "sequence", None),
         ("Of the 4 clips: [3, 1] and not [2]", "positions", [3, 1]),
@@ -294,6 +296,14 @@ def test_an_answer_is_read_after_runaway_thoughts(unit: str) -> None:
     runaway = unit * (1_000_000 // len(unit))
     read_with_every_reader(f"[{runaway}]")
     assert read_list(f"<think>{runaway}</think>[K, I]", TWO).prediction == ["K", "I"]
+
+
+def read_strictly(reply, kind):
+    return KINDS[kind].read(reply, row_of(kind, [], reply, strict="vector"), "strict")
+
+
+def test_own_ordering_questions_have_no_strict_parser():
+    assert not KINDS["sequence"].has_strict_parser(row_of("sequence", ["A"], "[A]"))
 
 
 def read_with_every_reader(reply: str) -> None:

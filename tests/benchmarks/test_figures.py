@@ -7,6 +7,7 @@ import pytest
 
 from apieval.answers.judging import judge_prompt, read_verdict
 from apieval.answers.marking import mark
+from apieval.answers.reading.verdicts import read_grade
 from apieval.benchmarks.load import load
 from apieval.benchmarks.spec import built_in
 from apieval.core.question import question_fields
@@ -124,7 +125,11 @@ def test_tempcompass_by_its_authors_rules_and_their_judges_verdicts(shared_data)
     for line in clips.read_lines(folder / "predictions" / model):
         row = question_fields(questions.pop(line["id"])) | {"status": "answered", "reply": line["reply"]}
         if "judge" in line and judge_prompt(row, unparsed=True, parser="strict"):
-            row["judge"] = {"verdict": read_verdict(line["judge"], row)}
+            said = line["judge"]
+            # Except for captions, their judge was told the answer and gave a grade. Ours names the option.
+            if row["kind"] == "choice":
+                said = row["gold"] if read_grade(said, row["reply"]) == {"correct": True} else "none"
+            row["judge"] = {"reply": said, "verdict": read_verdict(said, row)}
         right += mark(row, "strict").value
     expected = json.loads((folder / "expected.json").read_text())["predictions"][model]
     assert (100 * right / expected["answered"], questions) == (near(expected["official"]), {})

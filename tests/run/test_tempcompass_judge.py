@@ -84,18 +84,3 @@ def test_the_authors_rules_and_verdicts_give_their_figure(graded, model, too_man
     # Their judge gave some identical prompts different verdicts, and ours is asked each prompt once.
     assert all(any(other.gold == row["gold"] for other in others_alike(authors, row)) for row in differing)
     assert (len(differing), figure) == (too_many_right, round(authors.official + too_many_right / 75.4, 2))
-
-
-@pytest.mark.parametrize(
-    ("model", "ours", "read_otherwise", "shared"),
-    [
-        ("gemini-1.5-pro", 67.03, ["multi-choice/571", *["yes_no"] * 4], 0),
-        ("video-llava-7b", 49.85, ["caption_matching/683"], 27),
-    ],
-)
-def test_a_judge_that_says_only_yes_or_no_comes_as_near_as_it_can(graded, model, ours, read_otherwise, shared):
-    authors, figure, differing = graded(model, "bare_verdict", "standard")
-    unjudged = sorted(row["id"] for row in differing if "judge" not in row)
-    assert [name.partition("/")[0] if "yes_no" in name else name for name in unjudged] == read_otherwise
-    assert [bool(others_alike(authors, row)) for row in differing if "judge" in row] == [True] * shared
-    assert figure == ours

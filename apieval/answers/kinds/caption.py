@@ -26,7 +26,6 @@ no option, or several."""
 class Caption(Choice):
     prompt = "{question}"
     needs_judge = True
-    in_first_release = False
     strict_readers: ClassVar = {}
     marking_options: ClassVar = {
         "judge_question": Option(lambda value: isinstance(value, str) and bool(value.strip()), "a question"),

@@ -1,6 +1,6 @@
 """One of several lettered options."""
 
-import unicodedata
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ from apieval.answers.reading.choice import read_choice
 from apieval.answers.reading.parts.options import with_letters
 from apieval.answers.reading.text import Reading
 from apieval.answers.reading.verdicts import quoted, read_pick
-from apieval.core.cells import NUMBER, RowError, as_text, shown
+from apieval.core.cells import NUMBER, RowError, as_text, loosely, shown
 from apieval.core.question import LETTERS, Question
 from apieval.core.rows import Row
 from apieval.files import Json
@@ -27,6 +27,17 @@ Question: {question}
 {reply}
 
 Write only the letter of the option that the reply chooses. Write the word none if it chooses no option, or several."""
+_NAMES_LETTERS = re.compile(
+    r"""(?i:options?|choices?|answers?|same\ as)\ \(?[A-Z]\b
+      | ^(?i:(?:both|either|neither|only|all\ of)\ )?\(?[A-Za-z]\)?
+        (?:(?:,?\ (?:and|or|nor)\ |\ ?[,&+/]\ ?)\(?[A-Za-z]\b\)?)+
+        (?i:\ only|\ both|\ (?:is|are)\ (?:both\ |all\ )?(?:correct|true|right|wrong|false|incorrect))?\.?$""",
+    re.VERBOSE,
+)
+_NAMES_THOSE_ABOVE = re.compile(
+    r"(?i)\b(?:of|as) (?:the )?(?:above|preceding|foregoing)\b(?! \w)|^(?:all|none|both|neither) (?:of )?(?:the )?above"
+    r"|\b(?:above|previous|preceding) (?:options?|choices?|answers?|statements?)|(?:option|choice|answer)s? above|^以上"
+)
 
 
 def _are_labels(value: Any) -> bool:
@@ -37,7 +48,7 @@ def _are_labels(value: Any) -> bool:
 
 class Choice(JudgedKind):
     prompt = "Question: {question}\nChoices:\n{options}\nAnswer with the letter."
-    lettered = in_first_release = True
+    lettered = True
     strict_readers = strict.CHOICE
     marking_options: ClassVar = {
         "twins": SWITCH,
@@ -86,7 +97,7 @@ class Choice(JudgedKind):
         return read_pick(text, row["reply"] or "", row["options"])
 
     def judged(self, verdict: Json, row: Row) -> Mark:
-        return self.mark(Reading(row["gold"] if verdict.get("correct") else verdict.get("choice"), "judge"), row)
+        return self.mark(Reading(verdict["choice"], "judge"), row)
 
 
 def lettered_lines(options: Sequence[str]) -> str:
@@ -104,22 +115,40 @@ def _right_letters(row: Row) -> list[str]:
 
 def rotation(options: Sequence[str], shift: int) -> tuple[list[str], dict[str, str]]:
     """The options in their new order, and the new letter for each old one."""
-    moved = {LETTERS[index]: LETTERS[(index - shift) % len(options)] for index in range(len(options))}
-    return [*options[shift:], *options[:shift]], moved
+    free = _movable(options)
+    step = shift % len(free) or min(shift, 1) if free else 0
+    old_places = list(range(len(options)))
+    for place, old in zip(free, [*free[step:], *free[:step]], strict=True):
+        old_places[place] = old
+    return [options[old] for old in old_places], {LETTERS[old]: LETTERS[new] for new, old in enumerate(old_places)}
+
+
+def _movable(options: Sequence[str]) -> list[int]:
+    """The places among which options can move while "Both A and B" and "None of the above" keep their meaning."""
+    free = set(range(len(options)))
+    for place, text in enumerate(options):
+        if _NAMES_THOSE_ABOVE.search(text):
+            free -= set(range(place, len(options)))
+        elif _NAMES_LETTERS.search(text):
+            named = {LETTERS.index(letter) for letter in re.findall(r"\b[A-Z]\b", text.upper(), re.ASCII)}
+            # Other letters belong to the question, as in "X and Y".
+            if max(named, default=0) < len(options):
+                free -= {place, *named}
+    return sorted(free)
 
 
 def letter_of(answer: str, candidates: Sequence[str], name: str = "answer") -> str:
     """The letter of the first candidate with this text. A digit is a text like any other, never a position."""
     if answer in candidates:
         return LETTERS[candidates.index(answer)]
-    alike = {candidate for candidate in candidates if _loosely(candidate) == _loosely(answer)}
+    alike = {candidate for candidate in candidates if _value_of(candidate) == _value_of(answer)}
     if len(alike) == 1:
         return LETTERS[candidates.index(alike.pop())]
     hint = "; give a candidate's text, not its letter or position" if len(answer) <= 3 else ""
     raise RowError(f"`{name}` {shown(answer)} {'matches several' if alike else 'is not one of the'} candidates{hint}")
 
 
-def _loosely(text: str) -> str | float:
+def _value_of(text: str) -> str | float:
     if NUMBER.fullmatch(text):
         return float(text)
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return loosely(text)

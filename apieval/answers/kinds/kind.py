@@ -1,21 +1,19 @@
 """What a kind of answer must say. Each kind is one file, listed in `marking.KINDS`."""
 
-import ast
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from apieval.answers.reading.strict import Readers
 from apieval.answers.reading.text import Reading
-from apieval.core.cells import RowError, as_text, shown
+from apieval.core.cells import RowError, as_list, as_text, shown
 from apieval.core.question import Question
 from apieval.core.rows import Row
 from apieval.files import Json
 from apieval_providers.contract import AnswerFormat
 
 Parser = Literal["standard", "strict"]
-_LONGEST_LIST = 10_000
+AWAITS_JUDGE = "awaits-judge"
 
 
 class Mark(NamedTuple):
@@ -31,6 +29,15 @@ class Mark(NamedTuple):
     @property
     def correct(self) -> bool:
         return self.value >= self.enough
+
+    @property
+    def awaits_judge(self) -> bool:
+        """The reply is then neither right nor wrong, and must not be counted."""
+        return self.rule == AWAITS_JUDGE
+
+
+class Accepted(list[Any]):
+    """The cells of several `answer` columns. Each is a whole answer, so 2 and 3 are no span."""
 
 
 class Option(NamedTuple):
@@ -52,8 +59,6 @@ class AnswerKind(ABC):
     needs_times = False
     # It cannot be scored without a judge.
     needs_judge = False
-    # The first release can read a run that has it.
-    in_first_release = False
     marking_options: ClassVar[Mapping[str, Option]] = {}
     # The names that `marking.strict` may have.
     strict_readers: ClassVar[Readers] = {}
@@ -76,6 +81,10 @@ class AnswerKind(ABC):
     def fits(self, answer: Any, options: Sequence[str]) -> bool:
         """Whether a row with this `answer` cell and these candidates, if any, asks for this kind."""
         return False
+
+    def check_guess(self, answer: Any, question: str) -> None:
+        """Raises `RowError` if an answer that fits, in a row that names no kind, may well mean something else."""
+        return
 
     def gold(self, answer: Any, options: Sequence[str]) -> Any:
         """The right answer as JSON, from the `answer` cell. A bad cell raises `RowError`."""
@@ -119,7 +128,11 @@ class JudgedKind(AnswerKind):
 
     @abstractmethod
     def judge_leads(self, row: Row) -> bool:
-        """Whether the judge marks every reply, and not only those in which the reader finds nothing."""
+        """Whether the judge marks wrong-looking replies, and not only those in which the reader finds nothing."""
+
+    def is_settled(self, marked: Mark, row: Row) -> bool:
+        """Whether the reader's mark can stand without a verdict."""
+        return not self.judge_leads(row)
 
     @abstractmethod
     def judge_prompt(self, row: Row) -> str: ...
@@ -131,11 +144,15 @@ class JudgedKind(AnswerKind):
     def judged(self, verdict: Json, row: Row) -> Mark: ...
 
 
-def texts_of(answer: Any) -> list[str]:
+def items_of(answer: Any) -> list[Any]:
     """The items of a list, also of one written as text. Any other cell is a list of one."""
-    if isinstance(answer, str) and answer.lstrip().startswith("[") and len(answer) <= _LONGEST_LIST:
-        answer = _as_list(answer.strip()) or answer
-    return [as_text(item, "answer") for item in (answer if isinstance(answer, list) and answer else [answer])]
+    items = as_list(answer)
+    return items if isinstance(items, list) and items else [answer]
+
+
+def texts_of(answer: Any) -> list[str]:
+    cells = answer if isinstance(answer, Accepted) else [answer]
+    return [as_text(item, "answer") for cell in cells for item in items_of(cell)]
 
 
 def texts_or_none(answer: Any) -> list[str]:
@@ -146,10 +163,7 @@ def texts_or_none(answer: Any) -> list[str]:
         return []
 
 
-def _as_list(text: str) -> list[Any] | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            items = ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
-    return items if isinstance(items, list) and all(isinstance(item, str | int | float) for item in items) else None
+def one_or_all(answers: Sequence[Any]) -> Any:
+    """A right answer is stored as a list only where several differ."""
+    distinct = list({repr(answer): answer for answer in answers}.values())
+    return distinct if len(distinct) > 1 else distinct[0]

@@ -9,8 +9,8 @@ from typing import Any
 
 from apieval.answers.kinds.choice import letter_of, rotation
 from apieval.answers.kinds.kind import AnswerKind, Mark, Parser
+from apieval.answers.reading import strict
 from apieval.answers.reading.lists import Wanted, read_list
-from apieval.answers.reading.strict import read_strictly
 from apieval.answers.reading.text import Reading
 from apieval.core.cells import as_text
 from apieval.core.question import LETTERS, Question
@@ -31,10 +31,8 @@ class Order(AboutClips):
         "Question: {question}\nChoices:\n{options}\n"
         "Answer with {count} of these letters, in order, separated by commas inside square brackets."
     )
-    lettered = in_first_release = True
-
-    def has_strict_parser(self, row: Row) -> bool:
-        return True
+    lettered = True
+    strict_readers = strict.SEQUENCE
 
     def fits(self, answer: Any, options: Sequence[str]) -> bool:
         return bool(options and answer) and isinstance(answer, list)
@@ -43,9 +41,9 @@ class Order(AboutClips):
         return [letter_of(as_text(item, "answer"), options) for item in answer]
 
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
-        if parser == "strict":
-            return read_strictly(reply, row["kind"])
-        return read_list(reply, Wanted(len(row["gold"]), options=row["options"]))
+        return self.strict_reading(reply, row, parser) or read_list(
+            reply, Wanted(len(row["gold"]), options=row["options"])
+        )
 
     def meaning(self, answer: Any, row: Row) -> Any:
         texts = dict(zip(LETTERS, row["options"], strict=False))
@@ -76,15 +74,10 @@ class Order(AboutClips):
 
 
 class Positions(AboutClips):
-    in_first_release = True
-
-    def has_strict_parser(self, row: Row) -> bool:
-        return True
+    strict_readers = strict.POSITIONS
 
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
-        if parser == "strict":
-            return read_strictly(reply, row["kind"])
-        return read_list(reply, Wanted(len(row["gold"]), asked=row["asked"]))
+        return self.strict_reading(reply, row, parser) or read_list(reply, Wanted(len(row["gold"]), asked=row["asked"]))
 
     def chance(self, row: Row) -> float:
         return _chance(len(row["options"]), row["gold"])
@@ -104,6 +97,8 @@ class Positions(AboutClips):
 
 class Position(Positions):
     """Stored as a list of one, and asked for as a bare number."""
+
+    strict_readers = strict.POSITION
 
     def constraint(self, question: Question) -> AnswerFormat:
         return AnswerFormat(list(question.options))

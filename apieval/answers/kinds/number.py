@@ -5,7 +5,17 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, ClassVar
 
-from apieval.answers.kinds.kind import SWITCH, AnswerKind, Mark, Option, Parser, texts_or_none
+from apieval.answers.kinds.kind import (
+    SWITCH,
+    Accepted,
+    AnswerKind,
+    Mark,
+    Option,
+    Parser,
+    items_of,
+    one_or_all,
+    texts_or_none,
+)
 from apieval.answers.reading import strict
 from apieval.answers.reading.number import read_number
 from apieval.answers.reading.parts.quantities import Quantity, as_json, quantities, respelt, spaced_fractions
@@ -33,19 +43,24 @@ class Number(AnswerKind):
             raise RowError("`marking` has both `mra` and `tolerance`; keep one of them")
 
     def fits(self, answer: Any, options: Sequence[str]) -> bool:
-        return not options and _quantity(answer) is not None
+        return not options and all(map(_quantity, answer if isinstance(answer, Accepted) else [answer]))
 
-    def gold(self, answer: Any, options: Sequence[str]) -> int | float | str:
-        """A number, or a text such as "2.5 m" if the cell names a unit."""
-        if (found := _quantity(answer)) is None:
-            raise RowError(f'`answer` must be a number, such as 3 or "2.5 m", not {shown(answer)}')
-        return f"{as_json(found.value)} {found.unit.symbol}" if found.unit else as_json(found.value)
+    def gold(self, answer: Any, options: Sequence[str]) -> Any:
+        """A number, or a text such as "2.5 m" if the cell names a unit. Or a list of those, of which any is right."""
+        golds = []
+        for item in items_of(answer):
+            if (found := _quantity(item)) is None:
+                raise RowError(f'`answer` must be a number, such as 3 or "2.5 m", not {shown(answer)}')
+            golds.append(f"{as_json(found.value)} {found.unit.symbol}" if found.unit else as_json(found.value))
+        return one_or_all(golds)
 
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
         return self.strict_reading(reply, row, parser) or read_number(reply, row["question"], _unit_of(row))
 
     def meaning(self, answer: Any, row: Row) -> Any:
         """The number in the row's unit."""
+        if isinstance(answer, list):
+            return sorted(self.meaning(one, row) for one in answer)
         if not isinstance(answer, str):
             return answer
         number, _, symbol = answer.partition(" ")
@@ -55,16 +70,25 @@ class Number(AnswerKind):
     def mark(self, reading: Reading, row: Row) -> Mark:
         if reading.prediction is None:
             return Mark(*reading, 0.0)
-        marking, gold = row.get("marking", {}), self.meaning(row["gold"], row)
-        if marking.get("mra") and reading.rule == "strict" and gold:
-            share = abs(reading.prediction - gold) / abs(gold)
-            return Mark(*reading, sum(share <= limit for limit in strict.VSIBENCH_TOLERANCES) / 10)
-        # Decimal arithmetic, so that 1.1 is within 0.1 of 1.
-        size, error = abs(Fraction(str(gold))), abs(Fraction(str(reading.prediction)) - Fraction(str(gold)))
-        if marking.get("mra"):
-            return Mark(*reading, sum(error <= limit * size for limit in _MRA_TOLERANCES) / 10)
-        amount, percent, _ = str(marking.get("tolerance", 0)).partition("%")
-        return Mark(*reading, float(error <= Fraction(amount.strip()) * (size / 100 if percent else 1)))
+        golds = [self.meaning(gold, row) for gold in _accepted(row)]
+        return Mark(*reading, max(_value(reading, gold, row.get("marking", {})) for gold in golds))
+
+
+def _accepted(row: Row) -> list[Any]:
+    return row["gold"] if isinstance(row["gold"], list) else [row["gold"]]
+
+
+def _value(reading: Reading, gold: float, marking: Mapping[str, Any]) -> float:
+    if marking.get("mra") and reading.rule == "strict" and gold:
+        share = abs(reading.prediction - gold) / abs(gold)
+        return sum(1 for limit in strict.VSIBENCH_TOLERANCES if share <= limit) / 10
+    # Decimal arithmetic, so that 1.1 is within 0.1 of 1.
+    size = abs(Fraction(str(gold)))
+    error = abs(Fraction(str(reading.prediction)) - Fraction(str(gold)))
+    if marking.get("mra"):
+        return sum(error <= limit * size for limit in _MRA_TOLERANCES) / 10
+    amount, percent, _ = str(marking.get("tolerance", 0)).partition("%")
+    return float(error <= Fraction(amount.strip()) * (size / 100 if percent else 1))
 
 
 def _quantity(answer: Any) -> Quantity | None:
@@ -78,7 +102,7 @@ def _quantity(answer: Any) -> Quantity | None:
 
 def _unit_of(row: Row) -> Unit | None:
     """The unit that a bare number is in. The question's comes before the gold cell's, as the model sees only that."""
-    own = unit_named(row["gold"].partition(" ")[2]) if isinstance(row["gold"], str) else None
+    own = next((unit_named(gold.partition(" ")[2]) for gold in _accepted(row) if isinstance(gold, str)), None)
     marking = row.get("marking", {})
     asked = unit_named(marking["unit"]) if "unit" in marking else unit_asked_in(row["question"])
     return asked if asked and (not own or own.measures == asked.measures) else own

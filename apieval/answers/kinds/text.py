@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from apieval.answers.kinds.kind import JudgedKind, Mark, Option, Parser, texts_of, texts_or_none
+from apieval.answers.kinds.kind import Accepted, JudgedKind, Mark, Option, Parser, one_or_all, texts_of, texts_or_none
 from apieval.answers.reading import strict
 from apieval.answers.reading.phrase import YES_OR_NO, normalised, read_phrase, read_yes_or_no, says
 from apieval.answers.reading.text import Reading
 from apieval.answers.reading.verdicts import TOP_SCORE, quoted, read_grade
+from apieval.core.cells import RowError, shown
 from apieval.core.rows import Row
 from apieval.files import Json
 
@@ -24,6 +25,7 @@ Does the reply mean the same as a reference? Other wording and added detail are 
 evades the question or offers several answers does not count.
 Write one JSON object and nothing else. Its "verdict" is the word yes if the reply counts, and the word no otherwise. \
 Its "score" is a whole number, from 0 for nothing in common to 5 for the same meaning."""
+_LIST_OF_NUMBERS = re.compile(r"""[\[(<][\[(<\s"']*-?[\d.]+(?:[\[\]()<>\s"',;]+-?[\d.]+)+[\])>\s"']+""")
 
 
 class Text(JudgedKind):
@@ -37,17 +39,23 @@ class Text(JudgedKind):
         # A lone letter is nearly always a choice whose candidates were not found.
         return not options and bool(texts_or_none(answer)) and not re.fullmatch("[A-H]", str(answer).strip())
 
-    def gold(self, answer: Any, options: Sequence[str]) -> str | list[str]:
+    def check_guess(self, answer: Any, question: str) -> None:
+        if not isinstance(answer, Accepted) and _LIST_OF_NUMBERS.fullmatch(written := str(answer).strip()):
+            raise RowError(
+                f"`answer` {shown(written)} looks like a box, a point or a series of numbers, which apieval cannot "
+                "mark. If each number alone is a right answer, set `kind` to number"
+            )
+
+    def gold(self, answer: Any, options: Sequence[str]) -> Any:
         """The accepted answer, or a list of them."""
         parts = [part.strip() for text in texts_of(answer) for part in text.split("|") if part.strip()] or ["|"]
         # A spreadsheet saves JSON's true as TRUE.
-        accepted = [part.lower() if part.lower() in ("true", "false") else part for part in parts]
-        return accepted if len(accepted) > 1 else accepted[0]
+        return one_or_all([part.lower() if part.lower() in ("true", "false") else part for part in parts])
 
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
         if authors := self.strict_reading(reply, row, parser):
             return authors
-        return read_yes_or_no(reply, row["question"]) if _is_yes_or_no(row) else read_phrase(reply)
+        return read_yes_or_no(reply, row["question"]) if is_yes_or_no(row["gold"]) else read_phrase(reply)
 
     def meaning(self, answer: Any, row: Row) -> Any:
         if isinstance(answer, list):
@@ -55,10 +63,10 @@ class Text(JudgedKind):
         return answer and YES_OR_NO.get(text := normalised(answer), text)
 
     def mark(self, reading: Reading, row: Row) -> Mark:
-        answer, accepted = reading.prediction, _accepted(row)
+        answer, accepted = reading.prediction, _accepted(row["gold"])
         if answer is None:
             right = False
-        elif _is_yes_or_no(row) and answer in YES_OR_NO:
+        elif is_yes_or_no(row["gold"]) and answer in YES_OR_NO:
             right = self.meaning(answer, row) == self.meaning(accepted[0], row)
         elif reading.rule == "strict":
             right = answer in accepted
@@ -69,8 +77,13 @@ class Text(JudgedKind):
     def judge_leads(self, row: Row) -> bool:
         return bool(row.get("marking", {}).get("judge", "always") == "always")
 
+    def is_settled(self, marked: Mark, row: Row) -> bool:
+        # A clear "no" is not another way to say "yes".
+        opposite = is_yes_or_no(row["gold"]) and marked.prediction in YES_OR_NO
+        return marked.correct or opposite or not self.judge_leads(row)
+
     def judge_prompt(self, row: Row) -> str:
-        references = "\n".join(f"Reference answer: {answer}" for answer in _accepted(row))
+        references = "\n".join(f"Reference answer: {answer}" for answer in _accepted(row["gold"]))
         return _JUDGE_PROMPT.format(question=row["question"], references=references, reply=quoted(row["reply"] or ""))
 
     def read_verdict(self, text: str, row: Row) -> Json | None:
@@ -82,9 +95,9 @@ class Text(JudgedKind):
         return Mark(answer, "judge", value, {"judge_score": verdict.get("score", value * TOP_SCORE) / TOP_SCORE})
 
 
-def _accepted(row: Row) -> list[str]:
-    return row["gold"] if isinstance(row["gold"], list) else [row["gold"]]
+def _accepted(gold: str | list[str]) -> list[str]:
+    return gold if isinstance(gold, list) else [gold]
 
 
-def _is_yes_or_no(row: Row) -> bool:
-    return {YES_OR_NO.get(normalised(answer)) for answer in _accepted(row)} in ({"yes"}, {"no"})
+def is_yes_or_no(gold: str | list[str]) -> bool:
+    return {YES_OR_NO.get(normalised(answer)) for answer in _accepted(gold)} in ({"yes"}, {"no"})

@@ -13,10 +13,7 @@ from string import ascii_uppercase as LETTERS
 from apieval.answers.reading.foreign.translation import in_english
 from apieval.answers.reading.parts import answer_markers
 from apieval.answers.reading.parts.item_groups import ORDINALS, UNIT, Item, ItemGroup, find_groups, find_names
-from apieval.answers.reading.strict import read_strictly
 from apieval.answers.reading.text import Reading, is_finished, lines, readable, sentence_before, sentences, words
-
-__all__ = ["Wanted", "read_list", "read_strictly"]
 
 Items = list[Item]
 # Bounds the work on a reply that loops.

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
-from apieval.answers.reading.text import END_LENGTH, Reading
+from apieval.answers.reading.text import END_LENGTH
 from apieval.core.question import LETTERS
 from apieval.core.rows import Row
 
@@ -21,10 +21,9 @@ Readers = Mapping[str, Callable[[str, Row], Any]]
 # VSI-Bench's ten tolerances as floats give them, so that an error of exactly 0.45 or 0.2 can miss its own.
 VSIBENCH_TOLERANCES = [1 - (0.5 + step * ((0.95 - 0.5) / 9)) for step in range(9)] + [1 - 0.95]
 # No list this long can be right, and reading all of a runaway one would stall scoring.
-LONGEST_LIST = 2000
+_LONGEST_LIST = 2000
 
-_QUOTED_LETTERS = re.compile(r"\[(?:'[A-Z]', )*'[A-Z]'\]")
-_BARE_LETTERS = re.compile(r"\[[A-Z, ]*\]")
+_LETTER_LIST = re.compile(r"\[ ?(?:(?:'[A-Z]'|[A-Z]), ?)*(?:'[A-Z]'|[A-Z]) ?\]")
 # Python refuses to convert very long numbers, so digits past the 18th are dropped.
 _NUMBER = re.compile(r"(\d{1,18})\d*")
 
@@ -109,6 +108,27 @@ def _charades_sta(reply: str, row: Row) -> list[float] | None:
     return sorted(firsts[:2]) if len(firsts) > 1 else None
 
 
+def _first_bracket(reply: str) -> str:
+    inside, closed, _ = reply.partition("[")[2].partition("]")
+    return f"[{inside}]" if closed else ""
+
+
+def _vector_sequence(reply: str, row: Row) -> list[str] | None:
+    """Their prompt asks for quoted letters and ours for bare ones, so both count."""
+    bracket = _first_bracket(reply)[:_LONGEST_LIST]
+    if _LETTER_LIST.fullmatch(bracket):
+        return re.findall("[A-Z]", bracket)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return [str(item) for item in ast.literal_eval(bracket)] or None
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _numbers(text: str, most: int) -> list[int] | None:
+    return [int(number[1]) for number in islice(_NUMBER.finditer(text), most)] or None
+
+
 CHOICE: Readers = {
     "mvbench": _mvbench,
     "videomme": _videomme,
@@ -121,25 +141,6 @@ CHOICE: Readers = {
 NUMBER: Readers = {"vsibench": _vsibench_number}
 SPAN: Readers = {"charades_sta": _charades_sta}
 TEXT: Readers = {"tempcompass": _tempcompass_yes_or_no, "activitynet_qa": lambda reply, row: reply or None}
-
-
-def read_strictly(reply: str, kind: str) -> Reading:
-    inside, closed, _ = reply.partition("[")[2].partition("]")
-    bracket = f"[{inside}]" if closed else ""
-    if kind == "sequence":
-        return Reading(_python_list(bracket[:LONGEST_LIST]) or None, "strict")
-    searched, most = (bracket or reply, LONGEST_LIST) if kind == "positions" else (reply, 1)
-    return Reading([int(number[1]) for number in islice(_NUMBER.finditer(searched), most)] or None, "strict")
-
-
-def _python_list(source: str) -> list[str]:
-    # The usual replies, without the cost of Python's parser.
-    if _QUOTED_LETTERS.fullmatch(source):
-        return re.findall("[A-Z]", source)
-    if _BARE_LETTERS.fullmatch(source):
-        return []
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return [str(item) for item in ast.literal_eval(source)]
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return []
+SEQUENCE: Readers = {"vector": _vector_sequence}
+POSITIONS: Readers = {"vector": lambda reply, row: _numbers(_first_bracket(reply) or reply, _LONGEST_LIST)}
+POSITION: Readers = {"vector": lambda reply, row: _numbers(reply, 1)}

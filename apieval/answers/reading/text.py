@@ -9,7 +9,7 @@ from apieval.answers.reading.foreign.languages import with_latin_letters
 from apieval_providers.wire.thoughts import split_thoughts
 
 # Raise this whenever some reply would be read differently.
-READER_VERSION = 2
+READER_VERSION = 3
 # Of a longer reply only this many characters at each end are read, so that a runaway one cannot stall scoring.
 END_LENGTH = 3000
 # Stands for each character of an option's text, where that must not be taken for the model's own words.

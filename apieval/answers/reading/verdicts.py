@@ -30,6 +30,27 @@ _SENTENCE = re.compile(
 )
 _UNDECIDED = re.compile(rf"\b{_WORD}\W? ?(?:/|or|and) ?\W?{_WORD}\b|\b(?:partly|partially) correct")
 _SUPPOSING = re.compile(r"\b(?:if|whether|unless|not (?:think|say|sure)|n't (?:think|say)|claims?|says)\b[^.,]*$")
+# What a judge is asked for, which needs none of the rules.
+_USUAL = re.compile(r'\{\s*"verdict": ?"(?P<word>yes|no)",\s*"score": ?(?P<score>[0-5])\s*\}')
+_GRADING = "grad|evaluat|assess|judg|verif"
+_DECLINES = re.compile(
+    rf"""\b(?:i|we)(?:\ am|'m|\ are)?\ (?:can(?:not|'t|\ not)|won't|will\ not|(?:unable|not\ able|refuse|decline)\ to)
+            \ (?!accept|count|consider|call|mark|\w+\ (?:that\ the|any\ (?:diff|match)))
+      | \b(?:(?:cannot|can't)\ be|(?:not\ |im)possible\ to|no\ way\ to|unable\ to|cannot)\ (?:{_GRADING})
+      | \bi\ (?:do\ not|don't)\ (?:have\ (?:access|enough|the\ video)|know)
+      | \bi(?:'d|\ would|\ will)?\ need\ (?:to\ (?:see|watch|view)|the\ video|more)
+      | \bi(?:\ am|'m)\ not\ sure""",
+    re.VERBOSE,
+)
+_TURN = re.compile(r"\b(?:(?P<contrast>but|however|yet|nevertheless)|so|therefore|thus|hence|overall)\b")
+_FOR_OR_AGAINST = re.compile(
+    r"""\b(?P<denied>(?:no|not|never|nothing|cannot|fails?\ to|\w+n't)\ (?:\w+\ ){0,3}?)?
+        (?: (?P<good>counts?(?!\ as\ (?:wrong|in))|same|match(?:es)?|equivalent|synonym\w*|accept(?:s|ed|able)?|agrees?
+                    |consistent|fine|pass(?:es)?|(?:correct|right)(?!\ \w))
+          | differ(?:s|ent|ences?)?(?!\ (?:only\ )?(?:in\ )?(?:word|phras|term|way))|wrong|incorrect|contradict\w*
+          | mismatch\w*|reject\w*|unacceptable|opposite|evades?)\b""",
+    re.VERBOSE,
+)
 _SCORE = re.compile(
     r"(?:\b(?:score|rating)\b[\"']?(?: of| is)?[ :=>\"']*|^(?:yes|no)\W{1,3})"
     r"(\d+(?:\.\d+)?)(?: ?(?:/|out of) ?(\d+))?"
@@ -61,11 +82,16 @@ def quoted(reply: str) -> str:
 
 def read_grade(text: str, reply: str) -> Json | None:
     """`correct`, and `score` if the judge gave one."""
+    if (usual := _USUAL.fullmatch(text)) and "verdict" not in reply:
+        return _scored(usual["word"] == "yes", float(usual["score"]))
     text = _judges_text(text)
     if bare := _BARE.fullmatch(text.lower()):
         return {"correct": bare[1] in _AGREES}
     text = _without_echo(text, reply).lower()
+    if _DECLINES.search(text):
+        return None
     said = {word in _AGREES for word in _FIELD.findall(text)}
+    labelled = bool(said)
     # The other fields of a JSON verdict are its reasons.
     if not (said and text.startswith("{") and text.endswith("}")):
         said |= {word in _AGREES for word in _CLAUSE.findall(text)}
@@ -75,30 +101,54 @@ def read_grade(text: str, reply: str) -> Json | None:
     if len(said) != 1 or _UNDECIDED.search(lines(text)[0][:40]):
         return None
     correct = said.pop()
+    if not labelled and not _ends_as(text, correct):
+        return None
     scores = {(float(a or c), b or d or "5") for a, b, c, d in _SCORE.findall(text)}
     score, out_of = scores.pop() if len(scores) == 1 else (0, None)
     if out_of != str(TOP_SCORE) or score > TOP_SCORE:
         return {"correct": correct}
+    return _scored(correct, score)
+
+
+def _scored(correct: bool, score: float) -> Json | None:
     return None if score == (0 if correct else TOP_SCORE) else {"correct": correct, "score": score}
 
 
+def _ends_as(text: str, correct: bool) -> bool:
+    """Whether prose closes on the verdict that it gave. After a "but", it must say so."""
+    if re.search(rf"(?:^|[.,;!:] |\n)\W?{_WORD}\W*\Z", text):
+        return True
+    turns = list(_TURN.finditer(text))
+    closing = text[turns[-1].end() :] if turns else text
+    leanings = [bool(found["good"]) != bool(found["denied"]) for found in _FOR_OR_AGAINST.finditer(closing)]
+    if leanings:
+        return leanings[-1] == correct
+    # "No, it says red, but the reference is blue" only explains itself.
+    return not (correct and any(turn["contrast"] for turn in turns))
+
+
 def read_pick(text: str, reply: str, options: Sequence[str]) -> Json | None:
-    """`choice`, which is None if the judge finds no option or several. Or a grade, from a judge that gives one."""
+    """`choice`, which is None if the judge finds no option or several.
+
+    This judge is not told the answer, so its "yes" or "no" is no verdict.
+    """
     text, letters = _judges_text(text), list(LETTERS[: len(options)])
     letter, rule = read_choice(text, options)
     # These are what a judge is asked for, even if the reply was the same.
     if letter and (rule == "whole" or words(text) == words(f"{letter} {options[letters.index(letter)]}")):
         return {"choice": letter}
     if _BARE.fullmatch(text.lower()):
-        return read_grade(text, reply)
+        return None
     own = text if len(words(text)) == 1 else _without_echo(text, reply)
     marked = answer_markers.marked_answer(own)
+    if not marked and _DECLINES.search(own.lower().partition("\n")[0]):
+        return None
     answers = [marked[1]] if marked else [(lines(part) or [""])[0] for part in answer_markers.statements(own)]
     picks = [pick for answer in answers or lines(own)[:1] if (pick := _pick(answer, options))]
     if picks and (answers or len(lines(own)) == 1 or not picks[0]["choice"]):
         return picks[0] if all(pick == picks[0] for pick in picks) else None
     letter = read_choice(own, options).prediction
-    return {"choice": letter} if letter else read_grade(text, reply)
+    return {"choice": letter} if letter else None
 
 
 def _pick(answer: str, options: Sequence[str]) -> Json | None:
