@@ -12,6 +12,7 @@ from apieval.benchmarks.adapters import ADAPTERS
 from apieval.benchmarks.columns import REQUIRED, Columns
 from apieval.benchmarks.finder import Finder, portable
 from apieval.benchmarks.options import BY_PLACE, Options, OtherReadings
+from apieval.benchmarks.spans import from_interval_start
 from apieval.benchmarks.spec import EVERY_TASK, Spec, TaskSpec
 from apieval.benchmarks.subtitle_finder import SubtitleFinder
 from apieval.benchmarks.tables.rows import is_json
@@ -82,6 +83,7 @@ class QuestionReader:
         marking = {**spec.marking, **about.marking}
         draft = Question(question_id, task, "", "", (), None, segments, template, fields, (), tags, marking)
         question = ADAPTERS[spec.adapter](draft, row) if spec.adapter else completed(draft, row, spec, readings)
+        question = from_interval_start(question)
         if question.marking or KINDS[question.kind].needs_judge:
             return replace(question, marking=marking_for(question.kind, question.marking))
         return question

@@ -78,8 +78,8 @@ def _faults(spec: Any) -> Iterator[str]:
         yield f"`columns.{name}` is not a field. The fields are {', '.join(TABLE_FIELDS)}"
     for name in spec.defaults.keys() - set(_DEFAULTS):
         yield f"`defaults.{name}` is not one of the settings that a benchmark can give: {', '.join(_DEFAULTS)}"
-    if spec.defaults.get("spacing") not in (None, "middles", "ends"):
-        yield "`defaults.spacing` must be middles or ends"
+    if spec.defaults.get("spacing") not in (None, "middles", "ends", "starts"):
+        yield "`defaults.spacing` must be middles, ends or starts"
     for name, template in spec.prompts.items():
         if not template.strip() or BROKEN_CHARACTER.search(template):
             yield f"`prompts.{name}` is empty, or holds a broken character"

@@ -99,14 +99,12 @@ def check(
     """
     from apieval.benchmarks.load import load
     from apieval.run.plan.inventory import check_subtitles, take_inventory
-    from apieval.settings.fields import Settings
-    from apieval.storage.cache import cache_folder
 
     loaded = load(benchmark, data, videos, column or (), answers, split)
     names = _chosen(task or [], {name: loaded.aliases.get(name, ()) for name in loaded.counts})
     chosen = replace(loaded, questions=[question for question in loaded.questions if question.task in names])
     say(f"Checking {len(chosen.questions):,} questions in {loaded.folder}")
-    checking = take_inventory(chosen, cache_folder(cache_dir), Settings().decode_timeout, WorkCounter())
+    checking = take_inventory(chosen, cache_dir, WorkCounter())
     tasks, problems = asyncio.run(checking)
     of_subtitles, remarks = check_subtitles(chosen)
     problems, warnings = (

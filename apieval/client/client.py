@@ -185,7 +185,7 @@ class ModelClient:
 
     def request(self, call: Call, media: Prepared) -> RequestRecord:
         fields, record = self.model.key_fields(call), cast(MediaRecord, media.record)
-        text = call.text + record.get("subtitles", "")
+        text = call.text + record.get("subtitles", "") + record.get("time_note", "")
         tokens = self.model.tokens(text, bool(call.answer_format), media.sizes, record.get("seconds", 0))
         bound = self.model.bound(tokens.most, call)
         return {

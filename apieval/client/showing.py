@@ -1,4 +1,4 @@
-"""How the frames that a model is shown depend on the clip: --fps-rule, and a video of one frame."""
+"""How the frames that a model is shown depend on the clip: --fps-rule, time labels, and a video of one frame."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -19,10 +19,13 @@ def rates(config: RunConfig) -> list[tuple[float, float]]:
 
 
 def options_for(model: Model, clips: Sequence[Clip]) -> MediaOptions:
+    options = model.media
+    if model.config.media == "frames" and any(clip.timed for clip in clips):
+        options = replace(options, timestamps=True)
     if not model.config.fps_rule:
-        return model.media
+        return options
     length = sum(clip.seconds for clip in clips) - EPSILON_S
-    return replace(model.media, fps=next(rate for seconds, rate in rates(model.config) if length <= seconds))
+    return replace(options, fps=next(rate for seconds, rate in rates(model.config) if length <= seconds))
 
 
 class Showing:
@@ -30,15 +33,15 @@ class Showing:
 
     def __init__(self, model: Model, videos: Videos) -> None:
         self._model, self._videos = model, videos
-        self._preparers: dict[float | None, Preparer] = {}
+        self._preparers: dict[MediaOptions, Preparer] = {}
         self._needs_two = model.media.form == "list" and not model.provider.limits.one_frame_video
 
     @asynccontextmanager
     async def prepared(self, clips: Sequence[Clip], subtitles: Subtitles | None = None) -> AsyncIterator[Prepared]:
         options = options_for(self._model, clips)
-        if options.fps not in self._preparers:
-            self._preparers[options.fps] = Preparer(options, self._videos.store, self._videos.pool)
-        async with self._preparers[options.fps].prepared(clips, subtitles) as media:
+        if options not in self._preparers:
+            self._preparers[options] = Preparer(options, self._videos.store, self._videos.pool)
+        async with self._preparers[options].prepared(clips, subtitles) as media:
             yield _twice(media) if self._needs_two and len(media.picks) == 1 else media
 
 

@@ -20,7 +20,7 @@ class Call(NamedTuple):
     @property
     def shown(self) -> tuple[object, ...]:
         """Equal for calls that show the same media. A file may not have been hashed yet."""
-        return tuple((segment.path, segment.start, segment.end, segment.rate) for segment in self.segments)
+        return tuple((s.path, s.start, s.end, s.rate, s.timed) for s in self.segments)
 
     @property
     def subtitles(self) -> Subtitles | None:

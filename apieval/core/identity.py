@@ -57,6 +57,12 @@ def request_settings(config: RunConfig) -> Json:
     return {name: value for name, value in stored_settings(config).items() if name not in _NOT_IN_KEY}
 
 
+def settings_of_call(settings: Json, call: "Call") -> Json:
+    """The frames of a question that asks for times have labels, whatever the others have."""
+    is_labelled = settings["media"] == "frames" and any(segment.timed for segment in call.segments)
+    return settings | {"timestamps": True} if is_labelled else settings
+
+
 def key_fields(settings: Json, sent: Json, call: "Call") -> Json:
     """`settings` are `request_settings`, and `sent` is their spelling in the provider's API."""
     form = call.answer_format
@@ -66,7 +72,7 @@ def key_fields(settings: Json, sent: Json, call: "Call") -> Json:
         "cues": [segment.subtitles and segment.subtitles.sha256 for segment in call.segments],
     }
     return (
-        settings
+        settings_of_call(settings, call)
         | {name: values for name, values in newer.items() if any(values)}
         | {
             "max_output_tokens": call.max_output_tokens,

@@ -36,6 +36,8 @@ class Segment(NamedTuple):
     subtitle_file: SubtitleFile | None = None
     # Planning reads them from that file, if the run shows subtitles.
     subtitles: Subtitles | None = None
+    # The question depends on when things happen, so the model must be told the times. Planning fills it in.
+    timed: bool = False
 
 
 @dataclass(frozen=True, slots=True)

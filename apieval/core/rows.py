@@ -33,6 +33,8 @@ class MediaRecord(TypedDict, total=False):
     capped_from: int
     # The lines that were shown.
     subtitles: str
+    # The words that gave the true times of a joined video's frames.
+    time_note: str
 
 
 class SegmentRecord(TypedDict):

@@ -1,26 +1,44 @@
-"""Marks in the cache keys of the questions that a model now sees otherwise than in the first release.
+"""Marks in the cache keys of the questions that a model now sees otherwise than in an earlier release.
 
-Like those of `media/corrections.py`, a mark is never renamed.
+Like those of `media/plan/corrections.py`, a mark is never renamed.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from apieval.answers.marking import KINDS
 from apieval.client.model import Model
 from apieval.client.showing import options_for
+from apieval.core.config import RunConfig
 from apieval.core.question import Question
 from apieval.errors import MediaError
+from apieval.media.plan.corrections import clock_corrections
 from apieval.media.plan.layout import lay_out
 from apieval.media.store.videos import Videos
 from apieval.run.ask.strategy import strategy_for
 from apieval_providers.local import ollama
 
 
+def with_clock(question: Question, config: RunConfig) -> Question:
+    """Says in its segments whether the model must be told when things happen."""
+    asks_for_times = KINDS[question.kind].needs_times
+    if config.media == "frames":
+        timed = asks_for_times and config.timestamps
+    else:
+        # Among frames, such cues would have been timed by their place.
+        subtitles = question.segments[0].subtitles
+        timed = asks_for_times or (subtitles is not None and subtitles.rule == "interleaved")
+    return replace(question, segments=tuple(s._replace(timed=True) for s in question.segments)) if timed else question
+
+
 def corrected(question: Question, model: Model, videos: Videos) -> Question:
+    question = with_clock(question, model.config)
     # A video that has gone keeps the marks that the ledger has for it.
-    if not (model.config.fps_rule or model.config.server == "ollama") or not all(s.path for s in question.segments):
+    if not all(segment.path for segment in question.segments):
         return question
     marks = list(_marks(question, model, videos))
+    if not marks:
+        return question
     segments = (s._replace(corrections=tuple(dict.fromkeys([*s.corrections, *marks]))) for s in question.segments)
     return replace(question, segments=tuple(segments))
 
@@ -33,6 +51,7 @@ def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:
     options = options_for(model, clips)
     if options.form == "none" or not clips or any(clip.seconds <= 0 for clip in clips):
         return
+    yield from clock_corrections(clips, question.segments[0].subtitles, options)
     if options.fps != model.config.fps:
         yield f"fps-{options.fps:g}"
     if model.config.server == "ollama" and (

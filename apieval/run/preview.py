@@ -21,6 +21,7 @@ from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.runner import ReadVideos
 from apieval.run.ask.strategy import strategy_for
 from apieval.run.connect import provider_class
+from apieval.run.corrections import with_clock
 from apieval.run.locate import Folders, locate_videos, recorded_questions
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.subtitles import with_subtitles
@@ -138,9 +139,10 @@ def _recorded_call(row: Row, model: Model, segments: tuple[Segment, ...], subtit
         row["id"], row["task"], row["kind"], row["question"], row["options"], row["gold"], segments, template="",
         asked=row["asked"], marking=row.get("marking", {}),
     )  # fmt: skip
+    question = with_clock(with_subtitles({0: question}, {}, {})[0], config)
     limit = row["settings"]["max_output_tokens"]
     bare = replace(config, strategy=RunConfig.strategy, prompts={"": ""}, custom_prompts={}, max_output_tokens=limit)
-    call = strategy_for(replace(model, config=bare), [limit])(with_subtitles({0: question}, {}, {})[0], [])
+    call = strategy_for(replace(model, config=bare), [limit])(question, [])
     assert call
     # A describe-first question that ended at its first step was asked for no form of answer.
     describing = config.strategy != bare.strategy and "description" not in row

@@ -2,6 +2,7 @@
 
 import struct
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import pytest
@@ -134,3 +135,29 @@ def test_joined_streams_play_one_after_the_other_with_bars_for_a_new_shape(tmp_p
         assert picture.convert("L").point(lambda value: value > 50).getbbox() == (32, 0, 96, 96)
     assert corrections(clip, FRAMES) == ("size-change", "timestamp-reset")
     assert corrections(clip_of(clip.path, 0, 2), FRAMES) == ("timestamp-reset",)
+
+
+def _in_matrix(matrix, planes):
+    with av.open(str(path := Path("tagged.mkv")), "w") as output:
+        stream = output.add_stream("ffv1", rate=5)
+        stream.width, stream.height, stream.pix_fmt = 64, 48, "yuv420p"
+        stream.codec_context.colorspace = matrix
+        frame = av.VideoFrame(64, 48, "yuv420p")
+        for plane, value in zip(frame.planes, planes, strict=True):
+            plane.update(bytes([value]) * plane.buffer_size)
+        for frame.pts in range(5):
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    return path
+
+
+# Each is the colour (200, 40, 40) in that matrix, or in the nearest one.
+@pytest.mark.parametrize(("matrix", "planes"), [(8, (85, 93, 198)), (10, (86, 108, 198)), (14, (86, 108, 198))])
+def test_a_colour_matrix_that_the_scaler_refuses(matrix, planes):
+    picture = shown(clip_of(_in_matrix(matrix, planes))).pictures[0]
+    assert picture.getpixel((9, 9)) == pytest.approx((200, 40, 40), abs=6)
+
+
+def test_an_unknown_colour_matrix_is_named_at_the_check():
+    with pytest.raises(MediaError, match="matrix 11"):
+        clip_of(_in_matrix(11, (85, 93, 198)))

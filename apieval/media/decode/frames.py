@@ -10,7 +10,6 @@ from av import VideoFrame
 
 from apieval.media.decode import damage
 from apieval.media.decode.timeline import Source, Timeline
-from apieval.media.plan import keyframes
 from apieval.media.plan.layout import (
     EPSILON_S,
     Clip,
@@ -22,6 +21,7 @@ from apieval.media.plan.layout import (
     choose,
     inside,
     lay_out,
+    snapped,
 )
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ def sample(
     def among(timeline: Timeline) -> list[int]:
         times = timeline.times
         chosen = choose(times, clip.start, clip.end, count, spacing, clip.frames_among(times))
-        return keyframes.snapped(chosen, times, timeline.keyframe_times, clip) if seek == "keyframe" else chosen
+        return snapped(chosen, times, timeline.keyframe_times, clip) if seek == "keyframe" else chosen
 
     return _pick(clip, among, keep, [(clip.start, clip.end)], any_codec=seek == "keyframe")
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 from apieval.errors import MediaError
 from apieval.media.decode.picture import inner_size, with_bars
 from apieval.media.plan.layout import Clip, Shape, Size, Spacing, VideoInfo, frame_times, inside, nominal_frames
-from apieval.media.store.folder import frame_files, is_picture_name
+from apieval.media.store.fingerprint import frame_files, is_picture_name
 
 T = TypeVar("T")
 MOST_PIXELS = 80_000_000

@@ -11,7 +11,7 @@ from av import VideoFrame
 from apieval.errors import MediaError
 from apieval.media.decode import damage, geometry, images, mp4
 from apieval.media.decode.completeness import require_whole
-from apieval.media.decode.picture import Painter
+from apieval.media.decode.picture import KNOWN_MATRICES, Painter
 from apieval.media.decode.timeline import REORDER_DEPTH, SEEKABLE_FORMATS, Source, Timeline
 from apieval.media.plan.layout import SLOWEST_GAP_S, VideoInfo
 
@@ -49,7 +49,10 @@ def _inspect_video(path: Path) -> VideoInfo:
         require_whole(source, timeline, header, indexed_frames)
         if first is None or watch is None or not timeline.stamps:
             raise MediaError("no frame of it can be decoded")
-        (rotation, mirrored), crop = geometry.orientation(first), geometry.container_crop(source)
+        if first.colorspace not in KNOWN_MATRICES:
+            raise MediaError(f"its colours use matrix {first.colorspace} of ITU-T H.273. Re-encode it as BT.709")
+        rotation, mirrored = geometry.orientation(first)
+        crop = geometry.container_crop(source)
         if any(min(crop.applied_to(shape.stored)) < 1 for shape in watch.shapes):
             raise MediaError("its header crops away the whole picture. Re-encode it as it should look")
         width, height = crop.applied_to((first.width, first.height))

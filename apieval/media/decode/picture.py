@@ -11,6 +11,10 @@ from apieval.media.plan.layout import JPEG_QUALITY, NO_CROP, Shape, Size, VideoI
 
 # FFmpeg's numbers for colour matrices. It reads an unspecified one as BT.601, which the other two are.
 _UNSPECIFIED, _BT_470BG, SMPTE_170M = 2, 5, 6
+# FFmpeg's scaler refuses these matrices: VP9's reserved one, BT.2020 with constant luminance, and ICtCp.
+_NEAREST_MATRIX = {3: _UNSPECIFIED, 10: 9, 14: 9}
+_Y_CG_CO = 8
+KNOWN_MATRICES = {*range(10), *_NEAREST_MATRIX}
 _TURNS = {90: Image.Transpose.ROTATE_90, 180: Image.Transpose.ROTATE_180, 270: Image.Transpose.ROTATE_270}
 
 
@@ -64,7 +68,25 @@ class Painter:
         return Image.frombuffer("RGBX", size, pixels, "raw", "RGBX", plane.line_size, 1)
 
     def _rgb(self, frame: VideoFrame, size: Size) -> VideoFrame:
+        if frame.colorspace == _Y_CG_CO:
+            frame = _from_y_cg_co(frame)
+        frame.colorspace = _NEAREST_MATRIX.get(frame.colorspace, frame.colorspace)
         return self._scaler.reformat(frame, *size, "rgb0", interpolation="BICUBIC", threads=1)
+
+
+def _from_y_cg_co(frame: VideoFrame) -> VideoFrame:
+    """No matrix that the scaler knows is near this one, so Pillow applies it."""
+    full_range = frame.color_range == ColorRange.JPEG
+    frame.colorspace = _UNSPECIFIED
+    planar = frame.reformat(format="yuv444p", threads=1)
+    frame.colorspace = _Y_CG_CO
+    size = frame.width, frame.height
+    planes = [Image.frombytes("L", size, bytes(plane), "raw", "L", plane.line_size) for plane in planar.planes]
+    luma, chroma, black = (1.0, 1.0, 0) if full_range else (255 / 219, 255 / 224, 16)
+    matrix: list[float] = []
+    for green, orange in ((-1, 1), (1, 0), (-1, -1)):
+        matrix += [luma, green * chroma, orange * chroma, -luma * black - 128 * (green + orange) * chroma]
+    return VideoFrame.from_image(Image.merge("RGB", planes).convert("RGB", tuple(matrix)))  # type: ignore[no-untyped-call,no-any-return]
 
 
 def to_yuv(picture: Image.Image) -> VideoFrame:

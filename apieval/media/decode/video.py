@@ -35,8 +35,11 @@ class Cut(NamedTuple):
     offsets: tuple[float, float] | None = None
 
 
-def cut(file: IO[bytes], clip: Clip, size: Size, sound: bool) -> Cut:
-    """The clip's interval: its own packets where a server would show those rightly, else encoded anew."""
+def cut(file: IO[bytes], clip: Clip, size: Size, sound: bool, from_zero: bool = False) -> Cut:
+    """The clip's interval: its own packets where a server would show those rightly, else encoded anew.
+
+    A copy begins at a keyframe, from which a server counts its times. `from_zero` makes the interval begin at 0.
+    """
     info = clip.info
     container, sound = _CONTAINERS.get(info.codec), sound and info.has_sound
     if sound and info.restamped:
@@ -46,7 +49,9 @@ def cut(file: IO[bytes], clip: Clip, size: Size, sound: bool) -> Cut:
     with Source(clip.path) as source:
         timeline = source.timeline(info, clip.start, clip.end)
         unedited = all(entry.shown for entry in timeline.entries)
-        if as_shown and unedited and container and (container == "mp4" or not sound):
+        first = timeline.times[clip.frames_among(timeline.times)[0]]
+        on_time = not from_zero or first in timeline.keyframe_times
+        if as_shown and unedited and on_time and container and (container == "mp4" or not sound):
             require_decodable(clip)
             return _remux(file, source, clip, timeline, container, sound)
         return _transcode(file, source, clip, timeline, even(size), sound)
@@ -112,7 +117,7 @@ def _transcode(file: IO[bytes], source: Source, clip: Clip, timeline: Timeline, 
 
 def join(file: IO[bytes], pictures: Iterable[Image.Image], size: Size, rate: float) -> Cut:
     """Pictures of one size as a video at a steady rate."""
-    steady = Fraction(round(rate * 1000), 1000)
+    steady = Fraction(f"{rate:.9f}")
     with av.open(file, "w", format="mp4") as output:
         stream = _add_picture(output, size, steady, 1 / steady, _X264)
         for index, picture in enumerate(pictures):

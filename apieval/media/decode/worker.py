@@ -50,10 +50,10 @@ def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size, s
         return store.write(entry, (fetched(*place) for _, place in frames), {"times": times})
 
 
-def cut(entry: Path, clip: Clip, size: Size, sound: bool) -> Json:
+def cut(entry: Path, clip: Clip, size: Size, sound: bool, from_zero: bool = False) -> Json:
     with store.spool(entry) as file:
         with fingerprint.unchanged(clip.path, clip.sha256):
-            made = video.cut(file, clip, size, sound)
+            made = video.cut(file, clip, size, sound, from_zero)
         return store.write(entry, [file], made._asdict())
 
 

@@ -1,8 +1,13 @@
-"""Which fixes make a clip look different than it did in the first release.
+"""Which fixes make a question look different than it did in an earlier release.
 
 The names go into cache keys, so that only the affected answers are bought again. Never rename one.
 """
 
+import math
+from collections.abc import Sequence
+
+from apieval.core.subtitles import Subtitles
+from apieval.media.plan.clock import states_frame_times
 from apieval.media.plan.layout import (
     EPSILON_S,
     NO_CROP,
@@ -12,10 +17,12 @@ from apieval.media.plan.layout import (
     frames_on_show,
     inside,
     is_sent_as_source,
+    lay_out,
     overlap,
     same_aspect,
     wanted_counts,
 )
+from apieval.media.plan.subtitles import states_cue_times
 
 
 def corrections(clip: Clip, options: MediaOptions, *, alone: bool = False) -> tuple[str, ...]:
@@ -38,6 +45,26 @@ def corrections(clip: Clip, options: MediaOptions, *, alone: bool = False) -> tu
         "variable-rate": (as_source and clip.has_still_edge) or (as_frames and _gets_other_frames(clip, options)),
     }
     return tuple(name for name, applied in applies.items() if applied)
+
+
+def clock_corrections(clips: Sequence[Clip], subtitles: Subtitles | None, options: MediaOptions) -> list[str]:
+    """Of a question's clips together."""
+    if options.form == "none":
+        return []
+    applies = {
+        "clip-labels": options.timestamps and len(clips) > 1,
+        "cue-times": subtitles is not None and states_cue_times(subtitles.rule, clips, options),
+        "exact-start": clips[0].timed and clips[0].start > 0 and is_sent_as_source(clips, options),
+        "frame-times": states_frame_times(clips, options),
+        "joined-rate": options.form != "frames" and _has_finer_rate(clips, options),
+    }
+    return [name for name, applied in applies.items() if applied]
+
+
+def _has_finer_rate(clips: Sequence[Clip], options: MediaOptions) -> bool:
+    """Earlier releases rounded every rate down to three decimals."""
+    layout = lay_out(clips, options)
+    return layout.is_joined and layout.rate != options.fps and not math.isclose(layout.rate, round(layout.rate, 3))
 
 
 def _gets_other_frames(clip: Clip, options: MediaOptions) -> bool:

@@ -5,6 +5,7 @@ import random
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple, overload
 
@@ -17,10 +18,13 @@ EPSILON_S = 1e-6
 STILL_S = 0.25
 # Anything slower is a slide show, in which the picture on show at the start of an interval matters.
 SLOWEST_GAP_S = 1.01
+# How far the rounding of its rate may put the end of a joined video.
+_MOST_DRIFT_S = 0.25
+_MOST_DECIMALS = 9
 
 Size = tuple[int, int]
 Span = tuple[float, float]
-Spacing = Literal["middles", "ends"]
+Spacing = Literal["middles", "ends", "starts"]
 Seek = Literal["exact", "keyframe"]
 Form = Literal["none", "frames", "list", "mp4", "source"]
 
@@ -140,6 +144,8 @@ class Clip:
     info: VideoInfo
     start: float
     end: float
+    # Its question depends on when things happen.
+    timed: bool = False
 
     @property
     def seconds(self) -> float:
@@ -207,6 +213,11 @@ class Layout:
     # The frames that --fps asked for, where --max-frames allows fewer.
     capped_from: int | None = None
 
+    @property
+    def is_joined(self) -> bool:
+        """Whether frames that we picked go as a video."""
+        return self.form in ("mp4", "list")
+
 
 def is_sent_as_source(clips: Sequence[Clip], options: MediaOptions) -> bool:
     """Whether the server gets a cut of the file itself, and not frames that we picked."""
@@ -230,7 +241,7 @@ def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None
     form = "mp4" if options.form == "source" else options.form
     counts = _counts(clips, options, cap)
     sizes = [size for size, count in zip(clip_sizes, counts, strict=True) for _ in range(count)]
-    rate = _rounded_down(len(sizes) / seconds)
+    rate = _rounded_down(len(sizes) / seconds) if form == "frames" else _joined_rate(len(sizes), seconds)
     # Images have no clock to be true to, so they go at a rate that the server keeps.
     timeless = form == "mp4" and all(clip.info.still for clip in clips)
     if options.max_rate and (options.fps or options.form == "source" or timeless):
@@ -259,7 +270,7 @@ def wanted_counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None)
         if cap and (total := sum(counts)) > cap:
             spare = cap - len(clips)
             counts = [1 + (count - 1) * spare // (total - len(clips)) for count in counts]
-    return [max(1, count) for count in counts] if options.spacing == "middles" else counts
+    return counts if options.spacing == "ends" else [max(1, count) for count in counts]
 
 
 def frames_at_mean_rate(clip: Clip) -> int:
@@ -273,7 +284,9 @@ def frames_on_show(clip: Clip) -> int:
 
 def _counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None) -> list[int]:
     counts = wanted_counts(clips, options, cap)
-    if options.spacing == "middles":
+    if options.spacing == "starts" and options.frames:
+        counts = [min(count, max(1, int(clip.seconds + EPSILON_S))) for count, clip in zip(counts, clips, strict=True)]
+    if options.spacing != "ends":
         # A frame shown twice tells nothing more.
         counts = [min(count, frames_on_show(clip)) for count, clip in zip(counts, clips, strict=True)]
     if options.paired and sum(counts) % 2:
@@ -281,8 +294,18 @@ def _counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None) -> li
     return counts
 
 
-def _rounded_down(rate: float) -> float:
-    return max(0.001, math.floor(rate * 1000 + EPSILON_S) / 1000)
+def _rounded_down(rate: float, decimals: int = 3) -> float:
+    steps: int = 10**decimals
+    return max(1, math.floor(rate * steps + EPSILON_S)) / steps
+
+
+def _joined_rate(frames: int, seconds: float) -> float:
+    """With as many decimals as it takes for the video to last as long as its clips."""
+    for decimals in range(3, _MOST_DECIMALS + 1):
+        rate = _rounded_down(frames / seconds, decimals)
+        if abs(frames / rate - seconds) <= _MOST_DRIFT_S:
+            break
+    return rate
 
 
 def fit(size: Size, max_pixels: int | None) -> Size:
@@ -316,13 +339,33 @@ def choose(
     frames = frames or inside(times, start, end)
     if spacing == "ends":
         points = count if count >= 3 else count + 2
-        step = (len(frames) - 1) / (points - 1)
-        spaced = [frames[int(index * step)] for index in range(points - 1)] + [frames[-1]]
+        stride = (len(frames) - 1) / (points - 1)
+        spaced = [frames[int(index * stride)] for index in range(points - 1)] + [frames[-1]]
         return spaced if count >= 3 else spaced[1:-1]
+    if spacing == "starts":
+        step = max(1, len(frames) // count)
+        return [frames[min(index * step, len(frames) - 1)] for index in range(count)]
     if count == len(frames):
         return list(frames)
     middles = (start + (index + 0.5) * (end - start) / count for index in range(count))
     return [min(max(bisect_right(times, moment + EPSILON_S) - 1, frames[0]), frames[-1]) for moment in middles]
+
+
+def snapped(chosen: Sequence[int], times: Sequence[float], keyframe_times: Sequence[float], clip: Clip) -> list[int]:
+    """Each chosen frame, or the clip's nearest keyframe if that is less than half the gap to either neighbour away.
+
+    So no two frames meet or change places. A lone frame's gap is the length of the clip.
+    """
+    frames = clip.frames_among(times)
+    keyframes = [time for time in keyframe_times if times[frames[0]] <= time <= times[frames[-1]]]
+    gaps = [clip.seconds, *(times[later] - times[earlier] for earlier, later in pairwise(chosen)), clip.seconds]
+    moved = []
+    for index, around in zip(chosen, pairwise(gaps), strict=True):
+        after = bisect_left(keyframes, moment := times[index])
+        nearest = min(keyframes[max(0, after - 1) : after + 1], key=lambda time: abs(time - moment), default=math.inf)
+        is_near = abs(nearest - moment) < min(around) / 2 - EPSILON_S
+        moved.append(bisect_left(times, nearest) if is_near and nearest != moment else index)
+    return moved
 
 
 def nominal_frames(clip: Clip, count: int, spacing: Spacing) -> list[int]:

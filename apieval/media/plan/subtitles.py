@@ -2,23 +2,16 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from apieval.core.subtitles import Cue, SubtitleRule, Subtitles
 from apieval.errors import ApievalError
 from apieval.files import digest
-from apieval.media.plan.layout import Clip, MediaOptions, frame_times, lay_out, nominal_frames, showing_order
+from apieval.media.plan.clock import Moment, nominal_moments, on_clock, time_note
+from apieval.media.plan.layout import Clip, MediaOptions, showing_order
 
 BLOCK_HEADING = "The subtitles of the video include these lines:"
 _SHORTEST_INTERLEAVED_S = 1.0
-
-
-class Moment(NamedTuple):
-    """A frame that is shown: the number of its clip, and its time in the file."""
-
-    clip: int
-    time: float
 
 
 class Placed(NamedTuple):
@@ -34,19 +27,27 @@ class Placed(NamedTuple):
         return self.text and f"{BLOCK_HEADING}\n{self.text}"
 
 
-def nominal_text(subtitles: Subtitles, clips: Sequence[Clip], options: MediaOptions) -> str:
-    """The cues that would be shown. A frame's true time may differ a little, so this is an estimate and no bound."""
-    return place(subtitles, clips, nominal_moments(clips, options), options).text
+def nominal_text(subtitles: Subtitles | None, clips: Sequence[Clip], options: MediaOptions) -> str:
+    """The words that would go with the media. A frame's true time may differ a little, so this is no bound."""
+    if not (subtitles or (clips and clips[0].timed)):
+        return ""
+    note = time_note(nominal_moments(clips, options), clips, options)
+    return note + (place(subtitles, clips, nominally_shown(clips, options), options).text if subtitles else "")
 
 
-def nominal_moments(clips: Sequence[Clip], options: MediaOptions) -> list[Moment]:
-    """In the order of showing. With no video, they are the frames that would have been sent."""
-    counts = lay_out(clips, replace(options, form="frames") if options.form == "none" else options).counts
-    moments = []
-    for number, (clip, count) in enumerate(zip(clips, counts, strict=True)):
-        times = frame_times(clip.info)
-        moments += [Moment(number, round(times[index], 4)) for index in nominal_frames(clip, count, options.spacing)]
+def nominally_shown(clips: Sequence[Clip], options: MediaOptions) -> list[Moment]:
+    """In the order of showing."""
+    moments = nominal_moments(clips, options)
     return [moments[index] for index in showing_order(len(moments), options, " ".join(c.sha256 for c in clips))]
+
+
+def goes_in_a_block(rule: SubtitleRule, options: MediaOptions) -> bool:
+    return rule == "block" or options.form != "frames"
+
+
+def states_cue_times(rule: SubtitleRule, clips: Sequence[Clip], options: MediaOptions) -> bool:
+    """In a block, nothing else tells when a cue is said."""
+    return clips[0].timed and goes_in_a_block(rule, options) and options.form != "none"
 
 
 def place(subtitles: Subtitles, clips: Sequence[Clip], shown: Sequence[Moment], options: MediaOptions) -> Placed:
@@ -56,16 +57,21 @@ def place(subtitles: Subtitles, clips: Sequence[Clip], shown: Sequence[Moment], 
     by_time = sorted(range(len(shown)), key=lambda position: shown[position].time)
     times = [shown[position].time for position in by_time]
     slots: list[list[str]] = [[] for _ in range(len(shown) + 1)]
+    is_reordered = options.probe in ("shuffle", "reverse")
+    in_turn = sorted(shown)
     for cue in _in_order(subtitles, options):
         if not (within := by_time[_frames_within(cue, subtitles.rule, times)]):
             continue
         # Under a probe a cue moves with its frame. Left in its true place, it would tell the true order.
         slot = min(within)
-        if subtitles.rule == "interleaved" and options.probe not in ("shuffle", "reverse"):
-            clip = shown[slot].clip
+        clip, line = shown[slot].clip, cue.text
+        if states_cue_times(subtitles.rule, clips, options):
+            said = [in_turn[slot]] if is_reordered else [Moment(clip, cue.start), Moment(clip, cue.end)]
+            line = f"[{' - '.join(f'{on_clock(moment, clips):.2f}' for moment in said)} s] {line}"
+        if subtitles.rule == "interleaved" and not is_reordered:
             while slot < len(shown) and shown[slot].clip == clip and shown[slot].time <= _midpoint(cue):
                 slot += 1
-        slots[slot].append(cue.text)
+        slots[slot].append(line)
     return Placed(slots)
 
 

@@ -1,7 +1,8 @@
-"""Making sure that the file or folder being decoded is still the one that was hashed."""
+"""What a video file or a folder of frames holds, and whether that is still what was hashed."""
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import NamedTuple
 
 from apieval.errors import MediaError
 from apieval.files import digest
-from apieval.media.store.folder import frame_files
 
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
+_DIGITS = re.compile(r"(\d+)")
 _File = Path | os.DirEntry[str]
 
 
@@ -26,6 +28,23 @@ class FileState(NamedTuple):
 
 # The hashes that this process has seen. A decoder is given its file's, so that it need not hash the file again.
 KNOWN: dict[Path, tuple[FileState, str]] = {}
+
+
+def is_picture_name(name: str) -> bool:
+    return name.lower().endswith(PICTURE_SUFFIXES)
+
+
+def frame_files(folder: Path) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        named = [entry for entry in entries if is_picture_name(entry.name) and not entry.name.startswith(".")]
+    # A broken link keeps its place, or every later frame would get the wrong time.
+    frames = [entry for entry in named if entry.is_file() or not Path(entry).exists()]
+    return sorted(frames, key=lambda entry: (_natural(entry.name), entry.name))
+
+
+def _natural(name: str) -> list[str | int]:
+    parts = _DIGITS.split(name.rpartition(".")[0].casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def state_of(path: Path) -> FileState:

@@ -25,8 +25,14 @@ _INFO_VERSION = 2
 
 
 class VideoIndex:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, remembers: bool = True) -> None:
+        """Unless it `remembers`, it only reads the folder."""
         self._folder = folder
+        self._remembers = remembers
+
+    def _remember(self, note: Path, fields: Json) -> None:
+        if self._remembers:
+            write_whole(note, json_line(fields))
 
     def hashes(self, paths: Iterable[Path], counting: Counting = lambda *_: None) -> dict[Path, str]:
         """SHA-256 of each file or folder of frames that can be read."""
@@ -73,7 +79,7 @@ class VideoIndex:
         except OSError:
             return None
         KNOWN[path] = state, sha256
-        write_whole(self._hash_note(path, state), json_line({"sha256": sha256}))
+        self._remember(self._hash_note(path, state), {"sha256": sha256})
         return sha256
 
     async def info(
@@ -93,7 +99,7 @@ class VideoIndex:
         except OSError:
             return None
         if not (info := _from_note(note)) and (info := await pool.run("read_header", path)):
-            write_whole(note, json_line(vars(info)))
+            self._remember(note, vars(info))
         return info
 
     async def _info(self, sha256: str, path: Path, pool: DecoderPool) -> VideoInfo:
@@ -101,7 +107,7 @@ class VideoIndex:
         if known := _from_note(note):
             return known
         info: VideoInfo = await pool.run("inspect", path, sha256)
-        write_whole(note, json_line(vars(info)))
+        self._remember(note, vars(info))
         return info
 
 

@@ -13,15 +13,15 @@ from apieval.core.identity import MEDIA_VERSION
 from apieval.core.subtitles import Subtitles
 from apieval.errors import MediaError
 from apieval.files import Json, digest
-from apieval.media.plan.corrections import corrections
+from apieval.media.plan.clock import Moment, on_clock, time_note
 from apieval.media.plan.layout import JPEG_QUALITY, Clip, Layout, MediaOptions, Size, lay_out, showing_order
-from apieval.media.plan.subtitles import Moment, nominal_moments, place
+from apieval.media.plan.subtitles import goes_in_a_block, nominally_shown, place
 from apieval.media.store import frames as store
 from apieval.media.store.pool import DecoderPool
 from apieval_providers.contract import Frames, Video
 
 # Raise this when earlier entries cannot be trusted. It costs users decoding, and no answer.
-_STORE_VERSION = 2
+_STORE_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ class Preparer:
         if times := media.record.get("times"):
             shown = list(map(Moment, media.record["clips"] or [0] * len(times), times))
         else:
-            shown = nominal_moments(clips, self._options)
+            shown = nominally_shown(clips, self._options)
         placed = place(subtitles, clips, shown, self._options)
         record = media.record | {"subtitles": placed.text}
-        if subtitles.rule == "block" or record["kind"] != "frames":
-            return replace(media, record=record, preface=placed.block)
+        if goes_in_a_block(subtitles.rule, self._options):
+            return replace(media, record=record, preface="\n\n".join(filter(None, [media.preface, placed.block])))
         *before, after = placed.slots
         time_labels = [[label] for label in media.labels] if media.labels else [[]] * len(before)
         labels = ["\n".join([*lines, *label]) for lines, label in zip(before, time_labels, strict=True)]
@@ -114,7 +114,7 @@ class Preparer:
         if layout.form != "source":
             return await self._from_frames(clips, layout, record, held)
         clip, size, sound = clips[0], layout.sizes[0], self._options.audio
-        entry, meta = await self._decoded(held, "cut", clip, size, sound)
+        entry, meta = await self._decoded(held, "cut", clip, size, sound, clip.timed and clip.start > 0)
         # The server picks the frames of a source video, so their times are not ours to state.
         record |= {"times": None, "audio": sound and clip.info.has_sound}
         return _video(entry, meta, record, layout)
@@ -129,10 +129,15 @@ class Preparer:
         order = showing_order(len(frames), self._options, " ".join(clip.sha256 for clip in clips))
         picks, times, lengths, sizes, numbers = zip(*(frames[index] for index in order), strict=True)
         record |= {"times": list(times), "clips": list(numbers) if len(clips) > 1 else None}
-        content, canvas = [checksums, order], layout.sizes[0]
+        content = [checksums, order]
+        canvas = layout.sizes[0]
+        # In their true order, so that neither the labels nor the note give a probe away.
+        moments = [Moment(number, time) for _, time, _, _, number in frames]
+        if note := time_note(moments, clips, self._options):
+            record["time_note"] = note
         if layout.form == "mp4":
             entry, meta = await self._entry(held, "join", [content, canvas, layout.rate], picks, canvas, layout.rate)
-            return _video(entry, meta, record, layout)
+            return replace(_video(entry, meta, record, layout), preface=note)
         record |= {"format": "image/jpeg", "quality": JPEG_QUALITY}
         if layout.form == "list" and len(set(sizes)) > 1:
             entry, meta = await self._entry(held, "letterbox", [content, canvas], picks, canvas)
@@ -140,17 +145,13 @@ class Preparer:
         record |= {"width": sizes[0][0], "height": sizes[0][1], "bytes": sum(lengths), "sha256": digest(content)}
         if len(set(sizes)) > 1:
             record["clip_sizes"] = [list(size) for size in layout.clip_sizes]
-        # These always count upwards at one rate over joined clips, so they show neither a probe nor a boundary.
-        steady = [(index + 0.5) * layout.seconds / len(frames) for index in range(len(frames))]
-        moments = (steady if len(clips) > 1 else [max(0.0, frame[1] - clips[0].start) for frame in frames])[
-            : len(picks)
-        ]
-        labels = [f"{moment:.2f} s" for moment in moments] if self._options.timestamps else None
-        return Prepared(record, picks, sizes, labels, times=moments)
+        seconds = [on_clock(moment, clips) for moment in moments[: len(picks)]]
+        labels = [f"{time:.2f} s" for time in seconds] if self._options.timestamps else None
+        return Prepared(record, picks, sizes, labels, preface=note, times=seconds)
 
     async def _decoded(self, held: ExitStack, job: str, clip: Clip, *how: Any) -> tuple[Path, Json]:
         try:
-            return await self._entry(held, job, _identity(clip, self._options, how), clip, *how)
+            return await self._entry(held, job, _identity(clip, how), clip, *how)
         except MediaError as error:
             raise MediaError(f"{clip.path}: {error}") from None
 
@@ -166,18 +167,16 @@ class Preparer:
 
 def frames_key(clip: Clip, options: MediaOptions, count: int, size: Size) -> str:
     """Of the store's entry for a clip's frames."""
-    return _key("extract", _identity(clip, options, _extraction(options, count, size)))
+    return _key("extract", _identity(clip, _extraction(options, count, size)))
 
 
 def _extraction(options: MediaOptions, count: int, size: Size) -> list[Any]:
-    # Exact seeking goes unsaid, so that entries from before there was a choice are still found.
-    return [count, options.spacing, size] + ([] if options.seek == "exact" else [options.seek])
+    return [count, options.spacing, size, options.seek]
 
 
-def _identity(clip: Clip, options: MediaOptions, how: Sequence[Any]) -> list[Any]:
-    identity = [clip.sha256, clip.start, clip.end, corrections(clip, options), how]
+def _identity(clip: Clip, how: Sequence[Any]) -> list[Any]:
     # A folder's length tells its rate, which its hash does not.
-    return [*identity, clip.info.seconds] if clip.info.is_folder else identity
+    return [clip.sha256, clip.start, clip.end, clip.info.seconds, how]
 
 
 def _key(job: str, identity: Any) -> str:

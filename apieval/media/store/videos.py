@@ -37,11 +37,18 @@ class Videos:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, cache: Path, timeout_s: float = DECODE_TIMEOUT_S, frame_dir: Path | None = None, store_gb: float = math.inf
+        cls,
+        cache: Path,
+        timeout_s: float = DECODE_TIMEOUT_S,
+        frame_dir: Path | None = None,
+        store_gb: float = math.inf,
+        *,
+        remembers: bool = True,
     ) -> AsyncIterator["Videos"]:
-        """Nothing is written, and no decoder starts, until a video is used."""
+        """Nothing is written, and no decoder starts, until a video is used. `remembers` is the index's."""
         async with DecoderPool(timeout_s) as pool:
-            yield cls(VideoIndex(cache / "videos"), FrameStore(frame_dir or cache / "frames", store_gb * 1e9), pool)
+            index = VideoIndex(cache / "videos", remembers=remembers)
+            yield cls(index, FrameStore(frame_dir or cache / "frames", store_gb * 1e9), pool)
 
     async def inspect(self, segments: Iterable[Segment], counting: Counting = lambda *_: None) -> None:
         files = {s.sha256: s.path for s in segments if s.path and s.sha256 and s.sha256 not in self._info}
@@ -75,7 +82,7 @@ class Videos:
             raise MediaError(str(info or "it cannot be read"))
         info = info.at_rate(segment.rate)
         end = min(segment.end or info.seconds, info.seconds)
-        return Clip(segment.path, segment.sha256, info, segment.start or 0.0, end)
+        return Clip(segment.path, segment.sha256, info, segment.start or 0.0, end, segment.timed)
 
     def clips(self, segments: Sequence[Segment]) -> list[Clip]:
         return [self.clip(segment) for segment in segments]

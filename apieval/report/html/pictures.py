@@ -63,7 +63,7 @@ class _NoDecoder(DecoderPool):
 async def make_pictures(
     showings: Sequence[Showing], entries: Sequence[Entry], moved: Folders, room_bytes: int, note: Callable[[str], None]
 ) -> Pictured:
-    async with Videos.open(cache_folder(None)) as videos:
+    async with Videos.open(cache_folder(None), remembers=False) as videos:
         files: dict[str, Path] = {}
         for entry in entries:
             lacking = (s for row, _ in entry.marked.rows() for s in row["segments"] if s["sha256"] not in files)

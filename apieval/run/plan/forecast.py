@@ -11,7 +11,7 @@ from apieval.client.money.tariff import Tariff
 from apieval.client.showing import options_for
 from apieval.core.call import Call, Step
 from apieval.core.observer import Forecast
-from apieval.core.rows import CacheEntry, Row
+from apieval.core.rows import CacheEntry, MediaRecord, Row
 from apieval.errors import ApievalError
 from apieval.media.plan.layout import Layout, lay_out
 from apieval.media.plan.subtitles import nominal_text
@@ -53,7 +53,7 @@ def forecast(
             seen.add(key)
             asked, tariff, layout = model, tariffs[0], _checked_layout(call, model, videos)
             clips = videos.clips(call.segments)
-            cues = nominal_text(call.subtitles, clips, options_for(model, clips)) if call.subtitles else ""
+            cues = nominal_text(call.subtitles, clips, options_for(model, clips))
             tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, layout.seconds)
             frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
             saving.add(clips, layout)
@@ -110,11 +110,15 @@ def _measured(sample: Sequence[Row], model: Model) -> tuple[float, float] | None
     if len(used) < ENOUGH_REPLIES:
         return None
     expected = sum(
-        model.tokens(text + media.get("subtitles", ""), False, frame_sizes(media), media.get("seconds", 0)).likely or 1
+        model.tokens(text + _words(media), False, frame_sizes(media), media.get("seconds", 0)).likely or 1
         for _, media, text in used
     )
     real = [usage for usage, _, _ in used]
     return sum(u["input_tokens"] for u in real) / expected, sum(u["output_tokens"] for u in real) / len(real)
+
+
+def _words(media: MediaRecord) -> str:
+    return media.get("subtitles", "") + media.get("time_note", "")
 
 
 def _checked_layout(call: Call, model: Model, videos: Videos) -> Layout:

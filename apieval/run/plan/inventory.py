@@ -8,6 +8,7 @@ from apieval.core.question import Benchmark, Problem, describe
 from apieval.media.store.videos import Videos
 from apieval.run.plan import preflight
 from apieval.run.plan.subtitles import with_subtitles
+from apieval.storage.cache import cache_folder
 from apieval.text import plural
 
 
@@ -35,9 +36,9 @@ def check_subtitles(benchmark: Benchmark) -> tuple[list[Problem], list[str]]:
 
 
 async def take_inventory(
-    benchmark: Benchmark, cache: Path, deadline_s: float, counting: Counting
+    benchmark: Benchmark, cache_dir: Path | None, counting: Counting
 ) -> tuple[dict[str, TaskInventory], list[Problem]]:
-    async with Videos.open(cache, deadline_s) as videos:
+    async with Videos.open(cache_folder(cache_dir)) as videos:
         problems = await preflight.check_videos(
             preflight.with_hashes(benchmark.questions, videos.index, {}, counting), benchmark, videos, counting
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from apieval.benchmarks.spans import spans_of
 from apieval.client.model import Model
 from apieval.core.observer import Counting, Observer
 from apieval.core.question import Benchmark, Problem, Question, Segment, raise_problems
@@ -54,10 +55,13 @@ async def checked_plan(
     def at_hand(question: Question) -> bool:
         return all(segment.path or segment.name in hashes for segment in question.segments)
 
-    def corrected(segment: Segment, alone: bool) -> Segment:
+    own = {(row["id"], s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
+
+    def corrected(segment: Segment, question: Question) -> Segment:
         if segment.path:
-            return _corrected(segment, alone, model, videos)
-        known = earlier.get((segment.name, segment.start, segment.end))
+            return _corrected(segment, len(question.segments) == 1, model, videos)
+        interval = segment.name, segment.start, segment.end
+        known = own.get((question.id, *interval)) or earlier.get(interval)
         return segment._replace(corrections=tuple(known.get("corrections", ()))) if known else segment
 
     chosen = select(benchmark, settings, lambda question: not settings.skip_missing or at_hand(question))
@@ -71,7 +75,7 @@ async def checked_plan(
         problems = await check_videos(list(questions.values()), benchmark, videos, observer.counting)
         for place, question in questions.items():
             if _only_missing(problems.get(question.id, [])):
-                segments = tuple(corrected(segment, len(question.segments) == 1) for segment in question.segments)
+                segments = tuple(corrected(segment, question) for segment in question.segments)
                 questions[place] = question if segments == question.segments else replace(question, segments=segments)
         if model.config.subtitles:
             questions = with_subtitles(questions, earlier, problems)
@@ -163,6 +167,18 @@ def _problem(question: Question, segment: Segment, benchmark: Benchmark, videos:
     except MediaError as error:
         return Problem(UNDECODABLE, "Download or copy them again.", f"{segment.path}: {error}")
     if clip.seconds > EPSILON_S:
-        return None
+        return _span_problem(question, benchmark, videos)
     example = f"{question.id}: it starts at {clip.start:g} s, and {segment.name} lasts {clip.info.seconds:.2f} s"
     return Problem("Intervals outside their videos", "Check that the times are seconds and the file is whole.", example)
+
+
+def _span_problem(question: Question, benchmark: Benchmark, videos: Videos) -> Problem | None:
+    """A published benchmark's answers stand as its authors gave them."""
+    if benchmark.pinned_revision or not (spans := spans_of(question)) or not all(map(videos.opens, question.segments)):
+        return None
+    start = max(start for start, _ in spans)
+    seconds = sum(clip.seconds for clip in videos.clips(question.segments))
+    if start < seconds:
+        return None
+    example = f"{question.id}: its answer starts {start:g} s into the {seconds:.2f} s that are shown"
+    return Problem("Spans outside their videos", "If the answers are not times in seconds, set `kind`.", example)
