@@ -23,7 +23,7 @@ def with_clock(question: Question, config: RunConfig) -> Question:
     """Says in its segments whether the model must be told when things happen."""
     asks_for_times = KINDS[question.kind].needs_times
     if config.media == "frames":
-        timed = asks_for_times and config.timestamps
+        timed = False
     else:
         # Among frames, such cues would have been timed by their place.
         subtitles = question.segments[0].subtitles

@@ -44,11 +44,16 @@ def test_a_sample_is_shown_and_scored(ask, fake, name, provider):
     assert "not the official question counts" in result.err
     for question, (words, _) in sample.questions.items():
         seen = seen_with(fake, words)
-        assert_spread_over(seen, sample.frames, *((2, 6) if question == "action_sequence/0" else (0, SECONDS)))
+        if name == "longvideobench":
+            assert [code.time for code in seen.codes] == list(range(SECONDS))
+        elif name == "tomato":
+            assert (len(seen.codes), seen.codes[0].time, seen.codes[-1].time) == (sample.frames, 0, 7.9)
+        else:
+            assert_spread_over(seen, sample.frames, *((2, 6) if question == "action_sequence/0" else (0, SECONDS)))
         shown = "\n".join(seen.texts)
         assert SECRET not in shown
         assert ("early words" in shown) == (name == "longvideobench")
-        if provider == "gemini" and name != "charades_sta":
+        if provider == "gemini" and name not in ("charades_sta", "longvideobench"):
             assert seen.video.seconds == pytest.approx(4 if question == "action_sequence/0" else SECONDS, abs=0.3)
         elif name != "longvideobench":
             assert len(seen.texts) == 1 + sample.frames * (name == "charades_sta")
@@ -84,7 +89,8 @@ def test_videomme_without_its_subtitle_folder_is_refused(ask, cli, fake):
 def test_longvideobench_puts_shifted_cues_among_the_frames(ask, cli, fake):
     ask("longvideobench")
     parts = [part.get("text", "frame") for part in fake.served[0].body["input"][-1]["content"]]
-    assert (parts.index("early words"), parts.index("last words"), len(parts)) == (8, 31, 35)
+    # The last cue falls after the last frame.
+    assert parts[:-1] == [*["frame"] * 3, "early words", *["frame"] * 5]
     Path("data/subtitles/x_en.json").unlink()
     assert "Missing subtitles" in cli("data", "check", "longvideobench", "--data", "data", expect=2).out
     ask("longvideobench", "--no-subtitles")

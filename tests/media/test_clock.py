@@ -34,7 +34,7 @@ def questions(*rows):
 
 
 def test_a_span_counts_from_the_start_of_its_interval(run, fake):
-    fake.answer = lambda _: "1 - 3"
+    fake.model = lambda _: "1 - 3"
     done = run("--frames", 2, benchmark=questions(SPAN | {"start": 2, "end": 6}))
     assert [code.time for code in fake.served[0].codes] == [3, 5]
     assert fake.served[0].texts[:2] == ["1.00 s", "3.00 s"]
@@ -67,14 +67,11 @@ def test_a_joined_video_states_its_true_times_where_they_are_asked_for(run, cli,
 
 
 def test_native_video_starts_at_zero_where_times_are_asked_for(run, fake):
-    Path("d").mkdir()
-    Path("d/a.srt").write_text(SRT)
-    interval = {"start": 1, "end": 7, "subtitles": "a.srt"}
-    run("--subtitles", provider="gemini", benchmark=questions(SPAN | interval, CHOICE | interval))
+    interval = {"start": 1, "end": 7}
+    run(provider="gemini", benchmark=questions(SPAN | interval, CHOICE | interval))
     span, choice = sorted(fake.served, key=lambda seen: "Which?" in seen.text)
     first = [clips.read(seen.video.pictures[0].to_image()).time for seen in (span, choice)]
     assert first == [1, 0]
-    assert "\n[1.50 - 4.00 s] Hello\n" in span.text and "\nHello\n" in choice.text
 
 
 def test_a_copy_that_starts_on_a_keyframe_is_still_a_copy():
@@ -84,17 +81,18 @@ def test_a_copy_that_starts_on_a_keyframe_is_still_a_copy():
 
 
 def test_subtitles_that_belong_among_frames_have_times_beside_a_video(run, fake):
-    questions(CHOICE | {"subtitles": "a.srt"})
+    questions(CHOICE | {"subtitles": "a.srt", "start": 1, "end": 5})
     Path("d/a.srt").write_text(SRT)
     Path("d/b.toml").write_text('annotations = "q.jsonl"\nsubtitles = { rule = "interleaved" }')
-    done = run("--subtitles", "--frames", 4, provider="gemini", benchmark="d/b.toml")
-    assert "[2.50 - 5.00 s] Hello" in fake.served[0].text and "1.00, 3.00, 5.00, 7.00 s" in fake.served[0].text
+    done = run("--subtitles", "--frames", 2, provider="gemini", benchmark="d/b.toml")
+    assert "[1.50 - 4.00 s] Hello" in fake.served[0].text
+    assert "1.00, 3.00 s" in fake.served[0].text
     assert done.rows[0]["segments"][0]["corrections"] == ["cue-times", "frame-times"]
 
 
 def test_the_times_of_cues_give_no_probe_away():
-    subtitles = Subtitles((Cue(0.5, 1.5, "first"), Cue(6.5, 7.5, "last")), "block")
-    text = nominal_text(subtitles, [imagined(8, timed=True)], MediaOptions(frames=4, probe="reverse"))
+    subtitles = Subtitles((Cue(0.5, 1.5, "first"), Cue(6.5, 7.5, "last")), "interleaved")
+    text = nominal_text(subtitles, [imagined(8)], MediaOptions("mp4", frames=4, probe="reverse"))
     assert text == "[1.00 s] last\n[7.00 s] first"
 
 

@@ -1,6 +1,7 @@
 """Reading subtitle files, and showing their cues with the frames."""
 
 import json
+import re
 from dataclasses import replace
 
 import anyio
@@ -68,7 +69,9 @@ def test_interleaved_cues_stand_by_their_midpoints(clip):
 @pytest.mark.parametrize("form", ["source", "mp4", "list", "none"])
 def test_video_and_text_only_get_one_block(clip, form):
     media = prepare(clip, INTERLEAVED, MediaOptions(form, fps=0.5))
-    assert (media.labels, media.preface) == (None, f"{BLOCK_HEADING}\nearly\nlong\nbrief\nlate")
+    untimed, times = re.subn(r"\[[\d.]+ - [\d.]+ s] ", "", media.preface)
+    assert (media.labels, untimed) == (None, f"{BLOCK_HEADING}\nearly\nlong\nbrief\nlate")
+    assert times == (0 if form == "none" else 4)
 
 
 @pytest.mark.parametrize("probe", ["shuffle", "reverse", "single-frame"])

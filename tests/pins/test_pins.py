@@ -1,16 +1,46 @@
 """What release 0.2.0 stored and sent for each case. Never record these again to pass a test."""
 
+import json
+import re
+
 import pytest
 
+from apieval.benchmarks.spec import built_in
+from apieval.files import digest
 from tests import clips
 from tests.pins import cases
 
 RECORDED = {line["case"]: line for line in clips.read_lines(cases.PINS)}
+# These benchmarks now show their authors' frames by default.
+FORMER_DEFAULTS = {"tomato": {"frames": 16}, "longvideobench": {"frames": 32, "subtitles": True}}
+# In these cases, a question about time now gets the true times with its video, and its key has these marks.
+TIMED = {
+    "gemini --benchmark kinds.jsonl --frames 2": ["frame-times"],
+    "gemini --benchmark longvideobench": ["cue-times"],
+}
+TIMES = re.compile(r"This video is made of frames .*? s\.(?=\\n)\\n\\n|\[[\d.]+ - [\d.]+ s] ")
+
+
+def without_times(now, marks):
+    """As the case would have gone without the marks and what they stand for."""
+    marked = {key: fields for key, fields in now["cache"].items() if fields.get("corrections") == [marks]}
+    assert marked
+    text = TIMES.sub("", json.dumps(now))
+    for key, fields in marked.items():
+        text = text.replace(key, digest({name: value for name, value in fields.items() if name != "corrections"}))
+    now = json.loads(text.replace(f'"corrections": {json.dumps([marks])}, ', ""))
+    bodies = sorted({json.dumps(body, sort_keys=True) for body in now["bodies"]})
+    return now | {"bodies": list(map(json.loads, bodies))}
 
 
 @pytest.mark.parametrize("case", cases.CASES)
-def test_keys_bodies_and_folders_stay(case, proxied):
+def test_keys_bodies_and_folders_stay(case, proxied, monkeypatch):
+    for name, defaults in FORMER_DEFAULTS.items():
+        monkeypatch.setitem(vars(built_in(name)), "defaults", defaults)
     now, then = cases.observe(case, proxied), RECORDED[case]
+    for start, marks in TIMED.items():
+        if case.startswith(start):
+            now = without_times(now, marks)
     if case.startswith("local"):
         # A local server may also get a few requests that check it.
         assert len(now["bodies"]) <= len(then["bodies"]) + 4

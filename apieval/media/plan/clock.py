@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from apieval.media.plan.layout import Clip, MediaOptions, frame_times, lay_out, nominal_frames
 
-# A frame of a joined video may play this far from its true time. Half a gap at two frames a second is within it.
+# A frame may be presented this far from its true time. Half a gap at two frames a second is within it.
 _MOST_SHIFT_S = 0.3
 
 
@@ -35,6 +35,26 @@ def nominal_moments(clips: Sequence[Clip], options: MediaOptions) -> list[Moment
     return moments
 
 
+def _are_close(times: Sequence[float], clips: Sequence[Clip], options: MediaOptions) -> bool:
+    pairs = zip(times, nominal_moments(clips, options), strict=True)
+    return all(abs(time - on_clock(moment, clips)) <= _MOST_SHIFT_S for time, moment in pairs)
+
+
+def even_times(clips: Sequence[Clip], options: MediaOptions) -> list[float] | None:
+    """Even steps hide where several clips meet. None unless they are near enough to the true times."""
+    if len(clips) == 1:
+        return None
+    layout = lay_out(clips, options)
+    count = sum(layout.counts)
+    times = [(index + 0.5) * layout.seconds / count for index in range(count)]
+    return times if _are_close(times, clips, options) else None
+
+
+def label_times(moments: Sequence[Moment], clips: Sequence[Clip], options: MediaOptions) -> list[float]:
+    even = even_times(clips, options)
+    return even if even and len(even) == len(moments) else [on_clock(moment, clips) for moment in moments]
+
+
 def states_frame_times(clips: Sequence[Clip], options: MediaOptions) -> bool:
     """A joined video plays its frames evenly from 0, which is not when they were taken."""
     if not clips[0].timed or options.probe == "single-frame":
@@ -42,8 +62,7 @@ def states_frame_times(clips: Sequence[Clip], options: MediaOptions) -> bool:
     layout = lay_out(clips, options)
     if not layout.is_joined:
         return False
-    true_times = (on_clock(moment, clips) for moment in nominal_moments(clips, options))
-    return any(abs(time - index / layout.rate) > _MOST_SHIFT_S for index, time in enumerate(true_times))
+    return not _are_close([index / layout.rate for index in range(sum(layout.counts))], clips, options)
 
 
 def time_note(moments: Sequence[Moment], clips: Sequence[Clip], options: MediaOptions) -> str:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from apieval.core.subtitles import Subtitles
-from apieval.media.plan.clock import states_frame_times
+from apieval.media.plan.clock import even_times, states_frame_times
 from apieval.media.plan.layout import (
     EPSILON_S,
     NO_CROP,
@@ -52,8 +52,8 @@ def clock_corrections(clips: Sequence[Clip], subtitles: Subtitles | None, option
     if options.form == "none":
         return []
     applies = {
-        "clip-labels": options.timestamps and len(clips) > 1,
-        "cue-times": subtitles is not None and states_cue_times(subtitles.rule, clips, options),
+        "clip-labels": options.timestamps and len(clips) > 1 and not even_times(clips, options),
+        "cue-times": subtitles is not None and states_cue_times(subtitles.rule, options),
         "exact-start": clips[0].timed and clips[0].start > 0 and is_sent_as_source(clips, options),
         "frame-times": states_frame_times(clips, options),
         "joined-rate": options.form != "frames" and _has_finer_rate(clips, options),

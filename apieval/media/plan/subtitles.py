@@ -45,9 +45,9 @@ def goes_in_a_block(rule: SubtitleRule, options: MediaOptions) -> bool:
     return rule == "block" or options.form != "frames"
 
 
-def states_cue_times(rule: SubtitleRule, clips: Sequence[Clip], options: MediaOptions) -> bool:
-    """In a block, nothing else tells when a cue is said."""
-    return clips[0].timed and goes_in_a_block(rule, options) and options.form != "none"
+def states_cue_times(rule: SubtitleRule, options: MediaOptions) -> bool:
+    """Among frames, a cue's place would have told when it is said."""
+    return rule == "interleaved" and options.form not in ("frames", "none")
 
 
 def place(subtitles: Subtitles, clips: Sequence[Clip], shown: Sequence[Moment], options: MediaOptions) -> Placed:
@@ -65,7 +65,7 @@ def place(subtitles: Subtitles, clips: Sequence[Clip], shown: Sequence[Moment], 
         # Under a probe a cue moves with its frame. Left in its true place, it would tell the true order.
         slot = min(within)
         clip, line = shown[slot].clip, cue.text
-        if states_cue_times(subtitles.rule, clips, options):
+        if states_cue_times(subtitles.rule, options):
             said = [in_turn[slot]] if is_reordered else [Moment(clip, cue.start), Moment(clip, cue.end)]
             line = f"[{' - '.join(f'{on_clock(moment, clips):.2f}' for moment in said)} s] {line}"
         if subtitles.rule == "interleaved" and not is_reordered:

@@ -13,7 +13,7 @@ from apieval.core.identity import MEDIA_VERSION
 from apieval.core.subtitles import Subtitles
 from apieval.errors import MediaError
 from apieval.files import Json, digest
-from apieval.media.plan.clock import Moment, on_clock, time_note
+from apieval.media.plan.clock import Moment, label_times, time_note
 from apieval.media.plan.layout import JPEG_QUALITY, Clip, Layout, MediaOptions, Size, lay_out, showing_order
 from apieval.media.plan.subtitles import goes_in_a_block, nominally_shown, place
 from apieval.media.store import frames as store
@@ -145,7 +145,7 @@ class Preparer:
         record |= {"width": sizes[0][0], "height": sizes[0][1], "bytes": sum(lengths), "sha256": digest(content)}
         if len(set(sizes)) > 1:
             record["clip_sizes"] = [list(size) for size in layout.clip_sizes]
-        seconds = [on_clock(moment, clips) for moment in moments[: len(picks)]]
+        seconds = label_times(moments, clips, self._options)[: len(picks)]
         labels = [f"{time:.2f} s" for time in seconds] if self._options.timestamps else None
         return Prepared(record, picks, sizes, labels, preface=note, times=seconds)
 
