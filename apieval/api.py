@@ -103,10 +103,10 @@ def load_run(path: Place) -> Run:
 
 
 def score(
-    run: Run | Place, *, parser: Literal["standard", "strict"] = "standard", failed_as_wrong: bool = False
+    run: Run | Place, *, parser: Literal["standard", "strict"] | None = None, failed_as_wrong: bool = False
 ) -> Score:
-    """What `apieval score` does. It needs no key, network or videos."""
-    if parser not in get_args(Parser):
+    """What `apieval score` does. It needs no key, network or videos. The default parser is the run's own."""
+    if parser not in (None, *get_args(Parser)):
         raise ApievalError(f"There is no parser {parser!r}. Choose standard or strict.")
     with _errors_in_words():
         return score_of(_loaded(run), parser, failed_as_wrong)

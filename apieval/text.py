@@ -37,3 +37,9 @@ def span(low: float | None, high: float | None) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def natural_order(text: str) -> list[tuple[float, str]]:
+    """So that step-200 comes before step-1000."""
+    parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", text.casefold())
+    return [(float(part), "") if place % 2 else (-1, part) for place, part in enumerate(parts)]

@@ -1,4 +1,3 @@
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,15 +7,13 @@ from cyclopts import Parameter
 from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, complain, say, show, show_json, show_table
 from apieval.core.records import REPLIES_FROM
-from apieval.errors import ApievalError
-from apieval.report.study.rows import natural_order
+from apieval.report.standing import marks_of
 from apieval.report.text.tables import biased_ratio_table, comparison_table
 from apieval.scoring import compare as pairing
-from apieval.scoring.gate import Gate, gate
+from apieval.scoring.gate import Gate, check_allowed, gate
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import rounded
-from apieval.storage.run_folder import Run, marked
-from apieval.text import p_value, plural, span
+from apieval.text import natural_order, p_value, plural, span
 
 _FLIPS_SHOWN, _TASKS_SHOWN = 8, 10
 
@@ -36,11 +33,11 @@ def compare(
         b: Another.
         fail_if_worse: Exit with 4 if B is lower by more than this many points and the test is sure of a drop.
     """
-    if fail_if_worse is not None and not (math.isfinite(fail_if_worse) and 0 <= fail_if_worse < 100):
-        raise ApievalError(f"--fail-if-worse {fail_if_worse:g}: give the points that B may lose, from 0 to under 100.")
-    runs = marked(Run(a)), marked(Run(b))
+    if fail_if_worse is not None:
+        check_allowed(fail_if_worse)
+    runs = marks_of(a), marks_of(b)
     comparison = pairing.compare(*runs)
-    verdict = None if fail_if_worse is None else gate(comparison, fail_if_worse)
+    verdict = None if fail_if_worse is None else gate(*runs, comparison, fail_if_worse)
     for warning in comparison.warnings:
         complain(warning, "Warning")
     if json:
@@ -52,7 +49,8 @@ def compare(
 
 
 def _show_comparison(comparison: pairing.Comparison, a: MarkedRun) -> None:
-    headline, settings_known = a.metrics[0].name, REPLIES_FROM not in a.record["settings"]
+    headline = a.metrics[0].name
+    settings_known = REPLIES_FROM not in a.record["settings"]
     for name, (first, second) in comparison.settings.items():
         show(f"  {name}: {'differs' if 'prompts' in name else f'{first} in A, {second} in B'}")
     show("" if comparison.settings or not settings_known else "  The settings are the same.\n")

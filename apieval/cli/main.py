@@ -46,6 +46,10 @@ COMMANDS = {
         "completion": "Print the Tab completion script for a shell.",
     },
 }
+# A command that is not here has a module of its own name.
+_MODULES = dict.fromkeys(["ls", "status"], "listing") | dict.fromkeys(
+    ["table", "plot", "report", "submission"], "publish"
+)
 
 
 def build_app() -> App:
@@ -62,7 +66,9 @@ def build_app() -> App:
     for place, (title, commands) in enumerate(COMMANDS.items()):
         group = Group(title, sort_key=place)
         for order, (name, summary) in enumerate(commands.items()):
-            app.command(f"apieval.cli.{name}:{name}", name=name, help=summary, group=group, sort_key=order)
+            app.command(
+                f"apieval.cli.{_MODULES.get(name, name)}:{name}", name=name, help=summary, group=group, sort_key=order
+            )
     return app
 
 

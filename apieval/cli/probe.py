@@ -12,7 +12,7 @@ from apieval.cli.terminal import OUTPUT, JsonFlag, say, show, show_json, show_ta
 from apieval.core.config import REORDER_CLIPS, RunConfig
 from apieval.core.identity import probe_folder_names
 from apieval.errors import ApievalError
-from apieval.report.text.tables import biased_ratio_table, probe_table
+from apieval.report.text.tables import biased_ratio_table, probe_tables
 from apieval.run import named_models, series
 from apieval.run.plan.selection import reordered, select
 from apieval.run.record import RUNS
@@ -56,10 +56,9 @@ def probe(
             {"plain": results[0].score.to_json(), "probes": found, "runs": [str(r.run.path) for r in results if r.run]}
         )
     elif comparisons:
-        table = probe_table(comparisons)
-        table.notes += [f"{name}: {warning}" for name, found in comparisons.items() for warning in found.warnings]
-        say("")
-        show_table(table)
+        for table in probe_tables(comparisons, plain.record):
+            say("")
+            show_table(table)
         if (moved := comparisons.get(REORDER_CLIPS)) and moved.biased_ratio:
             show("")
             show_table(biased_ratio_table(moved.biased_ratio))

@@ -8,16 +8,16 @@ from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, show_json, show_table
-from apieval.core.cells import folded
 from apieval.core.config import flag
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.files import Json
+from apieval.report.standing import scored
 from apieval.report.text.table import FORMATS
 from apieval.report.text.tables import score_table, tag_table
 from apieval.scoring import score as scoring
 from apieval.scoring.marked_run import MarkedRun
-from apieval.storage.run_folder import Run, marked, score_with_cost
+from apieval.scoring.metrics import TASK, spellings_of
 
 ColumnFlag = Annotated[list[str] | None, Parameter(metavar="FIELD=COLUMN")]
 AnswersFlag = Literal["text", "letter", "index0", "index1"] | None
@@ -29,7 +29,7 @@ def score(
     /,
     *,
     by: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
-    parser: Parser = "standard",
+    parser: Parser | None = None,
     failed_as_wrong: Switch = False,
     format: Literal["table", "csv", "markdown", "latex"] = "table",
     predictions: Annotated[list[Path] | None, Parameter(consume_multiple=True, metavar="FILE")] = None,
@@ -53,7 +53,7 @@ def score(
     Args:
         run: The run's folder.
         by: Break the score down by this column of the questions.
-        parser: strict is the rule of the benchmark's authors, for comparing with their paper.
+        parser: strict is the rule of the benchmark's authors, for comparing with their paper. Default: the run's own.
         failed_as_wrong: Count failed questions as wrong.
         format: Of the table.
         predictions: Score another tool's replies: lmms-eval's logs, VLMEvalKit's results, or a table with id and reply.
@@ -87,8 +87,7 @@ def score(
             raise ApievalError(
                 f"{flag(given[0])} goes only with --predictions. To judge a run, repeat its command with --judge."
             )
-        marks = marked(found := Run(run), parser, failed_as_wrong)
-        result = score_with_cost(found, marks)
+        marks, result = scored(run, parser, failed_as_wrong)
         check_parser(parser, (row for row, _ in marks.rows()))
         present(result, marks, tag_named(by, (row for row, _ in marks.rows())), by, format, json)
         return OK
@@ -109,7 +108,7 @@ def score(
         judging=judging,
         yes=yes,
         out=out,
-        parser=parser,
+        parser=parser or "standard",
         failed_as_wrong=failed_as_wrong,
         by=by,
         format=format,
@@ -121,7 +120,7 @@ def _given(**flags: object) -> list[str]:
     return [name for name, value in flags.items() if value is not None and value is not False]
 
 
-def check_parser(parser: Parser, rows: Iterable[Row]) -> None:
+def check_parser(parser: Parser | None, rows: Iterable[Row]) -> None:
     if parser == "strict" and not any(KINDS[row["kind"]].has_strict_parser(row) for row in rows):
         raise ApievalError(
             "--parser strict follows a benchmark's own rule, and these questions have none. Leave it out."
@@ -148,10 +147,5 @@ def tag_named(name: str | None, rows: Iterable[Row]) -> str | None:
     """The tag's own spelling. None for the task, which the ordinary table goes by."""
     if name is None:
         return None
-    tags = {folded(tag): tag for row in rows for tag in row.get("tags", {})}
-    if (wanted := folded(name.strip())) in tags or wanted == "task":
-        return tags.get(wanted)
-    raise ApievalError(
-        f"--by {name}: these questions can be broken down by {', '.join(['task', *tags.values()])}. "
-        "A column with long or mostly different values counts only if a TOML file lists it in `tags`."
-    )
+    [spelling, *_] = spellings_of(name, (tag for row in rows for tag in row.get("tags", {})))
+    return None if spelling == TASK else spelling

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from apieval.report.text.table import Table
+from apieval.report.text.table import Table, to_terminal
 from apieval.text import inert
 
 OUTPUT = Group("Output", sort_key=100)
@@ -26,6 +26,10 @@ def complain(message: str, label: str = "Error") -> None:
     print(start, inert(message), file=sys.stderr, flush=True)
 
 
+def warn(message: str) -> None:
+    complain(message, "Warning")
+
+
 def _is_coloured(stream: Any) -> bool:
     return bool(stream.isatty()) and "NO_COLOR" not in os.environ and os.environ.get("TERM") != "dumb"
 
@@ -39,17 +43,4 @@ def show_json(value: Any) -> None:
 
 
 def show_table(table: Table) -> None:
-    """Never wrapped or cut: a number that does not fit the window must still be there to copy."""
-    from rich.cells import cell_len
-
-    lines = table.lines()
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    rule = "-" * (sum(widths) + 2 * (len(widths) - 1))
-    for number, cells in enumerate(lines):
-        pads = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
-        padded = [cells[0] + pads[0], *(pad + cell for pad, cell in zip(pads[1:], cells[1:], strict=True))]
-        if number in (1, 1 + len(table.rows)):
-            print(rule)
-        print("  ".join(padded).rstrip())
-    if table.notes:
-        show("\n" + "\n".join(table.notes))
+    print(to_terminal(table))

@@ -4,14 +4,16 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from apieval.answers.judging import way_on
 from apieval.answers.marking import KINDS
-from apieval.core.config import REORDER_CLIPS
-from apieval.core.question import MICRO, Metric
+from apieval.core.config import REORDER_CLIPS, RunConfig
+from apieval.core.question import MACRO, MICRO, Metric
 from apieval.core.records import REPLIES_FROM
 from apieval.core.rows import Row, SegmentRecord
 from apieval.errors import ApievalError
-from apieval.scoring import metrics, statistics
+from apieval.scoring import metrics
 from apieval.scoring.marked_run import Marked, MarkedRun
+from apieval.scoring.metrics import Sample
 from apieval.scoring.score import rounded
 from apieval.scoring.statistics import Difference, Interval, Point
 
@@ -62,38 +64,63 @@ class Comparison:
         return {name: value for name, value in fields.items() if value or name != "biased_ratio"}
 
 
-def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
-    finished_in_b = {question for task in b.tasks for question in b.finished(task)}
-    both = [question for task in a.tasks for question in a.finished(task) if question in finished_in_b]
+def shared_questions(a: MarkedRun, b: MarkedRun) -> tuple[list[str], int]:
+    """Those that both runs have finished and that are the same in both, and how many others have changed."""
+    finished_in_b = {answer.id for answer in b.answers()}
+    both = [answer.id for answer in a.answers() if answer.id in finished_in_b]
     content = _content_in_any_order if _one_is_reordered(a, b) else content_of
     shared = [question for question in both if content(_first(a, question).row) == content(_first(b, question).row)]
+    return shared, len(both) - len(shared)
+
+
+def require_same_marking(a: MarkedRun, b: MarkedRun, questions: list[str]) -> None:
+    """Of questions that both have finished."""
+    rules = [{answer.id: answer.marking for answer in run.answers(questions)} for run in (a, b)]
+    if (question := metrics.marked_differently(*rules)) is not None:
+        first, second = (own[question] or "the default rules" for own in rules)
+        raise ApievalError(
+            f"The runs were marked differently, so their difference is not the models'. Question {question} was "
+            f"marked with {first} in A, and with {second} in B. Repeat the command of one run with the other's "
+            "--judge, --parser and question file. The model is not asked again."
+        )
+
+
+def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
+    a.require_labels()
+    b.require_labels()
+    for name, run in (("A", a), ("B", b)):
+        if unjudged := run.unjudged():
+            advice = way_on(row["kind"] for row in unjudged)
+            raise ApievalError(f"{name} has no score: {len(unjudged):,} of its replies need a judge. {advice}")
+    shared, changed = shared_questions(a, b)
     if not shared:
         raise ApievalError("The two runs have finished no question in common. Run both on the same data and selection.")
-    by_task: dict[str, list[str]] = {}
-    for question in shared:
-        by_task.setdefault(_first(a, question).row["task"], []).append(question)
-    gains = _gains(a, b, shared, MICRO)
-    means = {name: _paired(a, b, shared, m) for name, m in metrics.leading(a).items() if _gains(a, b, shared, m)}
-    settings_a, settings_b = a.record["settings"], b.record["settings"]
-    # Little is known of another tool's settings.
-    names = ["benchmark", "model", REPLIES_FROM] if _any_from_another_tool(a, b) else list(settings_a | settings_b)
+    require_same_marking(a, b, shared)
+    by_task = metrics.breakdown(a.answers(shared), metrics.TASK)
+    gains = _gains(a, b, shared, MICRO).points
+    has_headline = _gains(a, b, shared, a.metrics[0]).points
     return Comparison(
-        macro=means["macro"],
-        micro=means["micro"],
-        headline=means.get(a.metrics[0].name),
-        tasks={task: _paired(a, b, questions, MICRO) for task, questions in by_task.items()},
-        settings={
-            name: [settings_a.get(name), settings_b.get(name)]
-            for name in names
-            if settings_a.get(name) != settings_b.get(name)
-        },
+        macro=_paired(a, b, shared, MACRO),
+        micro=_paired(a, b, shared, MICRO),
+        headline=_paired(a, b, shared, a.metrics[0]) if has_headline else None,
+        tasks={task: _paired(a, b, [answer.id for answer in part], MICRO) for task, part in by_task.items()},
+        settings=_differing_settings(a.record["settings"], b.record["settings"]),
         flipped={
             "only_a": [q for q in shared if gains[q].value < 0],
             "only_b": [q for q in shared if gains[q].value > 0],
         },
-        warnings=_warnings(a, b, shared, len(both) - len(shared)),
+        warnings=_warnings(a, b, shared, changed),
         biased_ratio=_biased_ratio(a, b, shared) if _one_is_reordered(a, b) else None,
     )
+
+
+def _differing_settings(first: dict[str, Any], second: dict[str, Any]) -> dict[str, list[Any]]:
+    names = list(first | second)
+    if (REPLIES_FROM in first) != (REPLIES_FROM in second):
+        # Of another tool's settings, only those that its files gave are known.
+        imported, blank = first if REPLIES_FROM in first else second, vars(RunConfig("", "", ""))
+        names = [name for name in names if imported.get(name) not in (None, blank.get(name))]
+    return {name: [first.get(name), second.get(name)] for name in names if first.get(name) != second.get(name)}
 
 
 def _first(run: MarkedRun, question: str) -> Marked:
@@ -120,7 +147,7 @@ def _content_in_any_order(row: Row) -> Any:
 def _biased_ratio(a: MarkedRun, b: MarkedRun, questions: list[str]) -> BiasedRatio | None:
     """Over the questions that got a readable answer in the original order, and whose right answer changed."""
     original, moved = (b, a) if a.config.probe == REORDER_CLIPS else (a, b)
-    by_task: dict[str, list[Point]] = {}
+    points = {}
     for question in questions:
         row, new_row = _first(original, question).row, _first(moved, question).row
         meaning = KINDS[row["kind"]].meaning
@@ -129,35 +156,34 @@ def _biased_ratio(a: MarkedRun, b: MarkedRun, questions: list[str]) -> BiasedRat
         )
         kept = [before == after for before in old if before is not None for after in new]
         if kept and meaning(row["gold"], row) != meaning(new_row["gold"], new_row):
-            by_task.setdefault(row["task"], []).append(Point(row["task"], row["video"], sum(kept) / len(kept)))
-    every = [point for points in by_task.values() for point in points]
-    return BiasedRatio(_share(every), {task: _share(points) for task, points in by_task.items()}) if every else None
+            points[question] = Point(row["task"], row["video"], sum(kept) / len(kept))
+    tasks = dict.fromkeys(point.task for point in points.values())
+    by_task = {task: _share({q: point for q, point in points.items() if point.task == task}) for task in tasks}
+    return BiasedRatio(_share(points), by_task) if points else None
 
 
-def _share(points: list[Point]) -> Share:
-    found = statistics.accuracy(points, metrics.weights_of(MICRO, metrics.sizes_of(points)))
-    return Share(found.value, found.low, found.high, len(points))
+def _share(points: dict[str, Point]) -> Share:
+    return Share(**vars(metrics.mean_of([Sample(MICRO, points)])), questions=len(points))
 
 
-def _gains(a: MarkedRun, b: MarkedRun, questions: list[str], metric: Metric) -> dict[str, Point]:
-    before, after = a.points(questions, metric), b.points(questions, metric)
-    return {q: point._replace(value=after[q].value - point.value) for q, point in before.items() if q in after}
+def _gains(a: MarkedRun, b: MarkedRun, questions: list[str], metric: Metric) -> Sample:
+    return metrics.gains(*(metrics.sample_of(run.answers(questions), metric) for run in (a, b)))
 
 
 def _paired(a: MarkedRun, b: MarkedRun, questions: list[str], metric: Metric) -> Paired:
     gains = _gains(a, b, questions, metric)
-    weights = metrics.weights_of(metric, metrics.sizes_of(gains.values()))
     answers = [
         [KINDS[row["kind"]].meaning(mark.prediction, row) for row, mark in (_first(a, question), _first(b, question))]
-        for question in gains
+        for question in gains.points
     ]
     same = [first == second for first, second in answers if first is not None and second is not None]
-    points_a, points_b = a.points(gains, metric).values(), b.points(gains, metric).values()
+    difference = metrics.difference([gains])
+    score_a, score_b = (metrics.mean_of([metrics.sample_of(run.answers(gains.points), metric)]) for run in (a, b))
     return Paired(
-        **asdict(statistics.difference(list(gains.values()), weights)),
-        a=statistics.accuracy(points_a, weights).value,
-        b=statistics.accuracy(points_b, weights).value,
-        questions=len(gains),
+        **vars(difference),
+        a=score_a.value,
+        b=score_b.value,
+        questions=len(gains.points),
         same_answer=100 * sum(same) / len(same) if same else None,
     )
 
@@ -172,7 +198,7 @@ def _warnings(a: MarkedRun, b: MarkedRun, shared: list[str], changed: int) -> li
     if a.record["benchmark"]["annotations_sha256"] != b.record["benchmark"]["annotations_sha256"]:
         warnings.append(f"The data differ: the runs used other annotations. {changed} changed questions are left out.")
     if _any_from_another_tool(a, b):
-        warnings.append("Some replies come from another tool, whose prompts, frames and settings are not known.")
+        warnings.append("Some replies come from another tool, so not all of their settings are known.")
     elif other := sum(_shown(a, q) != _shown(b, q) for q in shared):
         warnings.append(f"The data differ: {other} shared questions showed other video files or intervals.")
     sizes = [len(run.record["order"]) for run in (a, b)]

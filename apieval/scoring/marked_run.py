@@ -4,14 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from apieval.answers.kinds.kind import Mark, Parser
-from apieval.answers.marking import mark
+from apieval.answers.kinds.kind import JudgedKind, Mark, Parser
+from apieval.answers.marking import KINDS, asks_exact, mark
 from apieval.core.config import RunConfig
 from apieval.core.question import MACRO, MICRO, Metric
 from apieval.core.records import RunRecord
 from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.errors import ApievalError
+from apieval.files import digest
+from apieval.scoring.metrics import Answer, sample_of
 from apieval.scoring.statistics import Point
+
+STRICT = "the strict parser"
 
 
 class Marked(NamedTuple):
@@ -29,27 +33,48 @@ def is_labelled(record: RunRecord) -> bool:
     return record["benchmark"].get("labelled", True)
 
 
+def _judge_in_words(record: RunRecord) -> str:
+    """In words, with each setting that can change its verdicts."""
+    if not (judge := record.get("judge")):
+        return ""
+    settings = judge["settings"]
+    names = {"weights": "revision", "effort": "effort", "temperature": "temperature"}
+    facts = [f"{word} {settings[name]}" for name, word in names.items() if settings.get(name) is not None]
+    if settings.get("extra_body"):
+        facts.append(f"request fields {digest(settings['extra_body'])[:6]}")
+    return f"the judge {settings['model']}" + (f" ({', '.join(facts)})" if facts else "")
+
+
 class MarkedRun:
     def __init__(
-        self, record: RunRecord, rows: Iterable[Row], parser: Parser = "standard", failed_as_wrong: bool = False
+        self, record: RunRecord, rows: Iterable[Row], parser: Parser | None = None, failed_as_wrong: bool = False
     ) -> None:
-        self.record, self.parser, self.repeats = record, parser, record["repeats"]
+        """Without a `parser`, the run's own reads the replies."""
+        self.record = record
+        self.parser: Parser = parser or dict(record).get("marking", {}).get("parser", "standard")  # type: ignore[attr-defined]
+        self.repeats = record["repeats"]
         self.config = RunConfig.from_json(record["settings"])
         self.failed_as_wrong = failed_as_wrong or record.get("failed_as_wrong", False)
-        self.metrics, self.labelled = metrics_of(record), is_labelled(record)
+        self.metrics = metrics_of(record)
+        self.labelled = is_labelled(record)
+        self._exact = asks_exact(record)
+        self._judge = _judge_in_words(record)
+        self._answers: dict[str, Answer] = {}
         # Each task's questions, in the order in which they are asked.
         self.tasks: dict[str, list[str]] = {task: [] for task in record["selected_counts"]}
         for question_id, task, _ in record["order"]:
             self.tasks[task].append(question_id)
         self.marked: dict[str, dict[int, Marked]] = defaultdict(dict)
-        selected, outdated = {entry[0] for entry in record["order"]}, set(map(tuple, record["outdated"]))
+        selected = {entry[0] for entry in record["order"]}
+        outdated = set(map(tuple, record["outdated"]))
         for (question_id, repeat), row in {(row["id"], row["repeat"]): row for row in rows}.items():
             if question_id in selected and repeat < self.repeats and (question_id, key_of(row)) not in outdated:
                 self.add(row)
 
     def add(self, row: Row, marked: Mark | None = None) -> Mark:
-        marked = marked or mark(row, self.parser)
+        marked = marked or mark(row, self.parser, self._exact)
         self.marked[row["id"]][row["repeat"]] = Marked(row, marked)
+        self._answers.pop(row["id"], None)
         return marked
 
     def rows(self, task: str | None = None) -> Iterator[Marked]:
@@ -57,13 +82,16 @@ class MarkedRun:
             for question_id in self.tasks[name]:
                 yield from self.marked[question_id].values()
 
-    def counts(self, row: Row) -> bool:
+    def counts(self, marked: Marked) -> bool:
         """Whether a row belongs in a score's denominator."""
-        return row["status"] in OUTCOMES or self.failed_as_wrong
+        return (marked.row["status"] in OUTCOMES or self.failed_as_wrong) and not marked.mark.awaits_judge
+
+    def unjudged(self) -> list[Row]:
+        return [row for row, mark in self.rows() if mark.awaits_judge]
 
     def is_finished(self, question_id: str) -> bool:
         repeats = self.marked[question_id]
-        return len(repeats) == self.repeats and all(self.counts(row) for row, _ in repeats.values())
+        return len(repeats) == self.repeats and all(map(self.counts, repeats.values()))
 
     def finished(self, task: str) -> list[str]:
         return [question_id for question_id in self.tasks[task] if self.is_finished(question_id)]
@@ -78,19 +106,55 @@ class MarkedRun:
                 prefix.append(question_id)
         return prefix
 
-    def points(self, questions: Iterable[str], metric: Metric = MICRO) -> dict[str, Point]:
-        """For each finished question that the metric counts, its group and its mean over the repeats."""
+    def answers(self, questions: Iterable[str] | None = None) -> list[Answer]:
+        """Of these finished questions, or of all that are finished."""
+        if questions is None:
+            questions = (question for task in self.tasks for question in self.finished(task))
+        return [self._answers.get(question) or self._answer(question) for question in questions]
+
+    def _answer(self, question: str) -> Answer:
+        row, first = self.marked[question][0]
+        marks = [mark for _, mark in self.marked[question].values()]
+        self._answers[question] = Answer(
+            id=question,
+            task=row["task"],
+            video=row["video"],
+            tags=row.get("tags", {}),
+            value=sum(mark.value for mark in marks) / len(marks),
+            extras={name: sum(m.extras.get(name, m.value) for m in marks) / len(marks) for name in first.extras},
+            correct=sum(mark.correct for mark in marks),
+            chance=KINDS[row["kind"]].chance(row),
+            marking=", ".join([*self.markers(row), *_options_in_words(row)]),
+        )
+        return self._answers[question]
+
+    def markers(self, row: Row) -> list[str]:
+        """The run's choices that bear on this question's mark. A judge or a parser may have no say in it."""
+        kind, judge = KINDS[row["kind"]], self.record.get("judge")
+        words = [STRICT] if self.parser == "strict" and kind.has_strict_parser(row) else []
+        if not isinstance(kind, JudgedKind):
+            return words
+        if kind.judge_leads(row) and (judge or self._exact):
+            words.append(self._judge or "exact match")
+        elif judge and judge["unparsed"]:
+            words.append(f"{self._judge} for unreadable replies")
+        return words
+
+    def require_labels(self) -> None:
         if not self.labelled:
             raise ApievalError(
                 f"These questions of {self.config.benchmark} have no public answers, so there is no score to compare. "
                 "Use runs of a --split that has labels."
             )
-        points = {}
-        for question in questions:
-            repeats = self.marked[question]
-            row, first = repeats[0]
-            group = metric.group_of(row["task"], row.get("tags", {}))
-            if group is not None and (metric.of == "value" or metric.of in first.extras):
-                total = sum(mark.extras.get(metric.of, mark.value) for _, mark in repeats.values())
-                points[question] = Point(group, row["video"], total / len(repeats))
-        return points
+
+    def points(self, questions: Iterable[str], metric: Metric) -> dict[str, Point]:
+        self.require_labels()
+        return sample_of(self.answers(questions), metric).points
+
+
+def _options_in_words(row: Row) -> list[str]:
+    """Such as a tolerance, which the hash of the annotations leaves out."""
+    options = sorted(row.get("marking", {}).items())
+    return [
+        f"{name} {value if len(str(value)) < 20 else digest(value)[:6]}" for name, value in options if name != "strict"
+    ]

@@ -1,18 +1,22 @@
-"""The one scorer: from a run of marked rows to every published number."""
+"""A run's score as `apieval score` gives it: every documented field, derived from `metrics`."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from apieval.answers.judging import way_on
 from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
-from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED
+from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED, Metric
+from apieval.core.records import REPLIES_FROM
 from apieval.core.rows import OUTCOMES
 from apieval.scoring import metrics
 from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.metrics import Answer
 from apieval.scoring.statistics import Interval
+from apieval.scoring.summary import warnings_of
 
 COUNTS = ("answered", "correct", "wrong", "unparsed", "truncated", "refused", "failed", "not_attempted")
 
@@ -48,6 +52,13 @@ class Estimate:
 @dataclass(frozen=True)
 class Headline(Interval):
     name: str
+
+
+@dataclass(frozen=True)
+class Subset(Headline):
+    """The headline on the questions to which another tool's file has a reply. Not a result."""
+
+    questions: int
 
 
 @dataclass(frozen=True)
@@ -87,6 +98,7 @@ class Score:
     finished: bool = False
     # If not, the right answers are withheld, and nothing counts as correct or wrong.
     labelled: bool = True
+    subset: Subset | None = None
 
     def to_json(self) -> dict[str, Any]:
         """With percentages rounded, once, to two decimals."""
@@ -104,20 +116,18 @@ def rounded(value: Any) -> Any:
 
 
 def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.0) -> Score:
-    record, sizes = run.record, run.record["selected_counts"]
-    tasks = {task: _task_score(run, task) for task in run.tasks}
-    counts = _counts(run)
-    finished = bool(tasks) and all(0 < task.scored == task.total for task in tasks.values())
+    record, counts = run.record, _counts(run)
+    answers = run.answers()
+    finished = 0 < len(answers) == len(record["order"])
+    if not run.labelled:
+        answers = []
+    sizes = record["selected_counts"]
     whole = sizes == record["full_counts"] and record["benchmark"]["official_counts"]
-    questions = [question for ids in run.tasks.values() for question in ids] if finished and run.labelled else []
-    every = {metric.name: metric for metric in (*run.metrics, MACRO, MICRO)}
-    found = {
-        n: value for n, metric in every.items() if questions and (value := metrics.measure(run, metric, questions))
-    }
-    chances = {name: task.chance for name, task in tasks.items() if task.chance is not None}
-    if any(task.scored and task.chance is None for task in tasks.values()):
-        chances = {}
     partial = not finished or any(size < record["full_counts"][task] for task, size in sizes.items())
+    every = {metric.name: metric for metric in (*run.metrics, MACRO, MICRO)} if finished else {}
+    found = {name: value for name, metric in every.items() if (value := metrics.measure(answers, metric))}
+    chances = {mean.name: guess for mean in (MACRO, MICRO) if (guess := metrics.chance(answers, mean)) is not None}
+    by_task = metrics.breakdown(answers, metrics.TASK)
     headline = run.metrics[0].name
     return Score(
         benchmark=record["benchmark"]["name"],
@@ -126,15 +136,10 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
         micro=found["micro"].value if found else None,
         complete=finished and whole and not counts["failed"] and not run.config.probe,
         intervals={name: found[name] for name in ("macro", "micro")} if found else None,
-        chance={
-            "macro": sum(chances.values()) / len(chances),
-            "micro": sum(value * sizes[task] for task, value in chances.items()) / sum(sizes[task] for task in chances),
-        }
-        if chances
-        else None,
+        chance=chances or None,
         estimate=estimate(run) if partial and run.labelled else None,
         counts=counts,
-        tasks=tasks,
+        tasks={task: _task_score(run, task, by_task.get(task, [])) for task in run.tasks},
         cost_usd=cost_usd,
         unknown_usd=unknown_usd,
         parser=run.parser,
@@ -144,58 +149,70 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
         notes=_notes(run, counts, finished),
         headline=Headline(**vars(found[headline]), name=headline) if headline in found else None,
         metrics=found,
-        by_tag=_by_tag(run, questions),
+        by_tag=_by_tag(run, answers) if finished else {},
         finished=finished,
         labelled=run.labelled,
+        subset=None if finished else _subset(run, answers),
     )
 
 
-def _task_score(run: MarkedRun, task: str) -> TaskScore:
-    scored = [marked for marked in run.rows(task) if run.counts(marked.row)]
-    total, correct = len(run.tasks[task]) * run.repeats, sum(marked.mark.correct for marked in scored)
-    if not run.labelled:
-        return TaskScore(0, total, len(scored))
-    guesses = [KINDS[row["kind"]].chance(row) for row, _ in scored]
-    # The chance of the choices alone is no baseline for a score that also covers open questions.
-    by_chance = None if None in guesses else _mean(guesses)
-    result = TaskScore(correct, total, len(scored), chance=by_chance)
-    if len(scored) < total or not (interval := metrics.measure(run, MICRO, run.tasks[task])):
+def _task_score(run: MarkedRun, task: str, answers: list[Answer]) -> TaskScore:
+    scored = list(filter(run.counts, run.rows(task)))
+    total = len(run.tasks[task]) * run.repeats
+    correct = sum(mark.correct for _, mark in scored) if run.labelled else 0
+    result = TaskScore(correct, total, len(scored), chance=metrics.chance(answers, MICRO))
+    if len(scored) < total or not (mean := metrics.measure(answers, MICRO)):
         return result
-    pm, lm, om = (_mean([mark.extras.get(name) for _, mark in scored]) for name in ("pm", "lm", "om"))
-    accuracy, em = _mean([mark.value for _, mark in scored]), 100 * correct / total
-    return replace(result, accuracy=accuracy, em=em, pm=pm, lm=lm, om=om, low=interval.low, high=interval.high)
+    credit = (metrics.measure(answers, replace(MICRO, of=name)) for name in ("pm", "lm", "om"))
+    pm, lm, om = (found.value if found else None for found in credit)
+    em = 100 * correct / total
+    return replace(result, accuracy=mean.value, em=em, pm=pm, lm=lm, om=om, low=mean.low, high=mean.high)
 
 
-def _mean(shares: list[float | None]) -> float | None:
-    known = [share for share in shares if share is not None]
-    return 100 * sum(known) / len(known) if known else None
-
-
-def _by_tag(run: MarkedRun, questions: list[str]) -> dict[str, dict[str, TagScore]]:
-    """What the headline measures, as a mean over the questions that have each value of each tag."""
-    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for question in questions:
-        for label in run.marked[question][0].row.get("tags", {}).items():
-            groups[label].append(question)
+def _by_tag(run: MarkedRun, answers: list[Answer]) -> dict[str, dict[str, TagScore]]:
     scores: dict[str, dict[str, TagScore]] = {}
-    for (tag, value), members in sorted(groups.items()):
-        if found := metrics.measure(run, replace(MICRO, of=run.metrics[0].of), members):
-            scores.setdefault(tag, {})[value] = TagScore(**vars(found), total=len(members) * run.repeats)
+    for tag in sorted({tag for answer in answers for tag in answer.tags}):
+        for value, part in sorted(metrics.breakdown(answers, tag).items()):
+            if found := metrics.measure(part, metrics.of_a_part(run.metrics[0])):
+                scores.setdefault(tag, {})[value] = TagScore(**vars(found), total=len(part) * run.repeats)
     return scores
 
 
+def _is_imported(run: MarkedRun) -> bool:
+    return REPLIES_FROM in run.record["settings"]
+
+
+def _subset(run: MarkedRun, answers: list[Answer]) -> Subset | None:
+    found = metrics.measure(answers, run.metrics[0]) if _is_imported(run) and not run.unjudged() else None
+    return Subset(**vars(found), name=run.metrics[0].name, questions=len(answers)) if found else None
+
+
 def estimate(run: MarkedRun) -> Estimate | None:
-    sample = [question for task in run.tasks for question in run.finished_prefix(task)]
-    found = {name: metrics.estimate(run, metric, sample) for name, metric in metrics.leading(run).items()}
-    macro, micro, of = found["macro"], found["micro"], sum(run.record["full_counts"][task] for task in run.tasks)
+    if run.unjudged():
+        # The replies that need no judge are mostly the right ones.
+        return None
+    # Another tool's replies were not sent in our order, so none of them came ahead of its turn.
+    sample_of_task = run.finished if _is_imported(run) else run.finished_prefix
+    sample = run.answers(question for task in run.tasks for question in sample_of_task(task))
+    means = {metric.name: metric for metric in (run.metrics[0], MACRO, MICRO)}
+    found = {name: metrics.estimate(sample, metric, _group_sizes(run, metric)) for name, metric in means.items()}
+    macro, micro = found["macro"], found["micro"]
+    of = sum(run.record["full_counts"][task] for task in run.tasks)
     return Estimate(macro, micro, len(sample), of, found[run.metrics[0].name]) if macro and micro else None
+
+
+def _group_sizes(run: MarkedRun, metric: Metric) -> Counter[str]:
+    """How many questions of the run's tasks, asked or not, fall in each group that the metric averages."""
+    recorded = {found["name"]: found["counts"] for found in run.record["benchmark"].get("metrics", [])}
+    by_task = recorded.get(metric.name) or {task: {task: size} for task, size in run.record["full_counts"].items()}
+    return sum((Counter(by_task.get(task)) for task in run.tasks), Counter[str]())
 
 
 def _counts(run: MarkedRun) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for row, mark in run.rows():
         counts[row["status"]] += 1
-        if row["status"] == "answered" and (run.labelled or mark.prediction is None):
+        if row["status"] == "answered" and not mark.awaits_judge and (run.labelled or mark.prediction is None):
             counts["correct" if mark.correct else "unparsed" if mark.prediction is None else "wrong"] += 1
     asked = sum(counts[status] for status in (*OUTCOMES, "failed"))
     counts["not_attempted"] = len(run.record["order"]) * run.repeats - asked
@@ -226,8 +243,11 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     selected, full = sum(record["selected_counts"].values()), sum(record["full_counts"].values())
     lacking = counts["not_attempted"] + (0 if run.failed_as_wrong else counts["failed"])
     notes = []
-    if not finished:
-        so = ", so there is no score" * run.labelled
+    if unjudged := run.unjudged():
+        advice = way_on(row["kind"] for row in unjudged)
+        notes.append(f"No score: {len(unjudged):,} of the replies need a judge, and have no verdict. {advice}")
+    if not finished and (lacking or not unjudged):
+        so = ", so there is no score" if run.labelled else ""
         notes.append(f"Unfinished: {lacking} of the selected questions lack the model's outcome{so}.")
     if not run.labelled:
         notes.append("No score: these questions have no public answers. `apieval submission` exports the replies.")
@@ -239,7 +259,7 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
         notes.append(f"Probed with {run.config.probe}. This is not a benchmark result.")
     if run.failed_as_wrong and counts["failed"]:
         notes.append(f"{counts['failed']} failed questions, which the model never answered, are counted as wrong.")
-    if limits := [str(redo["max_output_tokens"]) for redo in record["redo"]]:
+    if limits := [str(redo["max_output_tokens"]) for redo in record.get("redo", ())]:
         first = run.config.max_output_tokens
         notes.append(f"Questions truncated at {first} output tokens were asked again with {', then '.join(limits)}.")
     if run.config.subtitles:
@@ -254,5 +274,5 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
         notes.append(f"The judge {judge['settings']['model']} marked {judged:,} of the replies.")
     if record.get("replay"):
         notes.append(f"This is a replay of {record['replay']} responses. No model was asked.")
-    warned = {kind: message for row, _ in run.rows() for kind, message in row.get("warnings", {}).items()}
-    return [*notes, *benchmark["notes"], *distinct_warnings([*record["warnings"], *warned.values()])]
+    warned = warnings_of(row for row, _ in run.rows())
+    return [*notes, *benchmark["notes"], *distinct_warnings([*record["warnings"], *warned])]

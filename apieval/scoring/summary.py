@@ -1,15 +1,12 @@
 """The little that a list, a table or a figure needs of a run, so that a hundred runs are quick to show."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from apieval.answers.marking import KINDS
-from apieval.core.question import Metric
 from apieval.core.rows import OUTCOMES, Row
-from apieval.scoring import metrics, statistics
 from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.statistics import Interval, Point
+from apieval.scoring.metrics import measure
+from apieval.scoring.statistics import Interval
 
 
 @dataclass(frozen=True)
@@ -20,75 +17,55 @@ class Summary:
     # Of questions times repeats: those with the model's outcome, and those that failed.
     outcomes: int
     failed: int
-    cost_usd: float | None
-    # The models that graded replies.
-    judges: list[str]
-    # Some question asks for times, so a run labels its frames unless it is told not to.
-    needs_times: bool
+    # Replies that need a judge and have no verdict.
+    unjudged: int
+    # What the answers cost when they were first asked, and how many calls that leaves out for want of a price.
+    priced_usd: float
+    unpriced: int
+    # The judge and the parser that had a say in some mark, in words.
+    markers: list[str]
+    # The names under which the server answered.
+    served_as: list[str]
+    # Of the answers to a video: those whose frames the server chose, and those whose frames apieval chose and joined.
+    native: int
+    joined: int
     # What replies showed to be amiss.
     warnings: list[str]
 
-
-class Answer(NamedTuple):
-    """A finished question. The values are means over its repeats."""
-
-    id: str
-    task: str
-    video: str
-    tags: Mapping[str, str]
-    value: float
-    # What the headline measures, which is `value` unless it names one of a mark's extras.
-    headline_value: float | None
-    chance: float | None
+    @property
+    def cost_usd(self) -> float | None:
+        return None if self.unpriced else self.priced_usd
 
 
-def answers_of(run: MarkedRun) -> list[Answer]:
-    answers, measure = [], run.metrics[0].of
-    for question in (question for task in run.tasks for question in run.finished(task)):
-        repeats = run.marked[question]
-        row, first = repeats[0]
-        value, extra = first.value, first.extras.get(measure)
-        if run.repeats > 1:
-            value = sum(mark.value for _, mark in repeats.values()) / run.repeats
-            total = sum(mark.extras.get(measure, mark.value) for _, mark in repeats.values())
-            extra = None if extra is None else total / run.repeats
-        headline, chance = value if measure == "value" else extra, KINDS[row["kind"]].chance(row)
-        answers.append(Answer(question, row["task"], row["video"], row.get("tags", {}), value, headline, chance))
-    return answers
-
-
-def points_of(answers: Iterable[Answer], metric: Metric) -> dict[str, Point]:
-    """By question. The metric is of marks' values, or of what the headline measures."""
-    plain, points = metric.mean_over in (None, "task") and not metric.where, {}
-    for question, task, video, tags, value, headline_value, _ in answers:
-        group = task if plain else metric.group_of(task, tags)
-        measured = value if metric.of == "value" else headline_value
-        if group is not None and measured is not None:
-            points[question] = Point(group, video, measured)
-    return points
-
-
-def summarise(run: MarkedRun, answers: list[Answer]) -> Summary:
-    finished, rows = 0 < len(answers) == len(run.record["order"]), [row for row, _ in run.rows()]
-    points = points_of(answers, run.metrics[0]).values() if finished and run.labelled else None
-    weights = metrics.weights_of(run.metrics[0], metrics.sizes_of(points or ()))
+def summarise(run: MarkedRun) -> Summary:
+    answers, rows = run.answers(), [row for row, _ in run.rows()]
+    finished = 0 < len(answers) == len(run.record["order"])
     failed = sum(row["status"] == "failed" for row in rows)
+    costs = _costs(rows)
+    videos = [media for row in rows if (media := row.get("media")) and media["kind"] == "video"]
+    native = sum(media["times"] is None for media in videos)
     return Summary(
-        headline=statistics.accuracy(points, weights) if points else None,
+        headline=measure(answers, run.metrics[0]) if finished and run.labelled else None,
         finished=finished,
         outcomes=len(rows) - failed,
         failed=failed,
-        cost_usd=answers_cost(rows),
-        judges=sorted({row["judge"]["model"] for row in rows if row.get("judge")}),
-        needs_times=any(KINDS[kind].needs_times for kind in {row["kind"] for row in rows}),
-        warnings=list(
-            {kind: text for row in rows if "warnings" in row for kind, text in row["warnings"].items()}.values()
-        ),
+        unjudged=len(run.unjudged()),
+        priced_usd=round(sum(filter(None, costs)), 9),
+        unpriced=costs.count(None),
+        markers=sorted({words for row in rows for words in run.markers(row)}),
+        served_as=sorted({name for row in rows if (name := row.get("model"))}),
+        native=native,
+        joined=len(videos) - native,
+        warnings=warnings_of(rows),
     )
 
 
-def answers_cost(rows: Iterable[Row]) -> float | None:
-    """What the answers cost when they were first asked, whichever run paid. None if any had no price."""
+def warnings_of(rows: Iterable[Row]) -> list[str]:
+    return list({kind: text for row in rows for kind, text in row.get("warnings", {}).items()}.values())
+
+
+def _costs(rows: Iterable[Row]) -> list[float | None]:
+    """Of each call when it was first made, whichever run paid."""
     costs: dict[str, float | None] = {}
     for row in rows:
         if row["status"] in OUTCOMES:
@@ -97,5 +74,4 @@ def answers_cost(rows: Iterable[Row]) -> float | None:
             costs[row["description_key"]] = row["description_cost_usd"]
         if "judge" in row and row["judge"]["reply"] is not None:
             costs[row["judge"]["key"]] = row["judge"]["cost_usd"]
-    known = [cost for cost in costs.values() if cost is not None]
-    return round(sum(known), 9) if len(known) == len(costs) else None
+    return list(costs.values())

@@ -35,6 +35,21 @@ class Lock:
         finally:
             release()
 
+    def is_held(self) -> bool:
+        """It creates nothing, and needs no leave to write."""
+        try:
+            with self._path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except OSError as error:
+            return error.errno in _NO_LOCKS and self._marker.exists()
+        return False
+
+    @property
+    def _marker(self) -> Path:
+        return Path(f"{self._path}.apieval-marker")
+
     def _acquire(self, wait_s: float) -> Callable[[], None]:
         deadline = time.monotonic() + wait_s
         while not self.outlives_a_kill:
@@ -59,7 +74,7 @@ class Lock:
     def _mark(self, wait_s: float) -> Callable[[], None]:
         from filelock import SoftFileLock, Timeout
 
-        marker = SoftFileLock(f"{self._path}.apieval-marker")
+        marker = SoftFileLock(self._marker)
         try:
             marker.acquire(wait_s, poll_interval=_POLL_S)
         except Timeout:

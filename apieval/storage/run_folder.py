@@ -16,17 +16,19 @@ from apieval.core.records import RunRecord
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.files import Json, read_own, require_format, write_whole
-from apieval.scoring import summary
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score, score
+from apieval.scoring.summary import summarise
 from apieval.storage.journal import Journal
 from apieval.storage.jsonlog import JsonLog
+from apieval.storage.locks import Lock
+from apieval.storage.shapes import record_fault, row_fault
 
 # The newest. A run that the first release can read is still written as 1.
 FORMAT = 2
 RECORD, LEDGER, SPEND = "run.json", "ledger.jsonl", "spend.jsonl"
-_RECORD_FIELDS = {"benchmark", "settings", "selected_counts", "full_counts", "repeats", "order", "outdated"}
-ROW_FIELDS = {"id", "task", "repeat", "key", "status", "reply", "gold", "kind", "options", "video"}
+# A reader that looks whether the run is being written is in the way for a moment.
+_WAIT_FOR_READERS_S = 0.05
 _SHARED = {"settings", "media", "segments", "options", "tags", "marking", "asked", "status", "kind", "model", "tier"}
 
 
@@ -36,9 +38,9 @@ def read_record(path: Path) -> RunRecord | None:
     record = read_own(path / RECORD)
     if record is not None:
         require_format(record.get("format"), FORMAT, path / RECORD)
-    if record is None or not record.keys() >= _RECORD_FIELDS:
+    if fault := "it is not JSON" if record is None else record_fault(record):
         raise ApievalError(
-            f"{path / RECORD} is damaged. Restore it, or run into a new --out; the cache has the answers."
+            f"{path / RECORD} is damaged: {fault}. Restore it, or run into a new --out; the cache has the answers."
         )
     return cast(RunRecord, record)
 
@@ -53,9 +55,8 @@ def write_record(path: Path, record: RunRecord) -> None:
 def read_rows(ledger: JsonLog[Row]) -> list[Row]:
     rows: list[Row] = []
     for row in ledger.new_lines():
-        if lacking := ROW_FIELDS - row.keys():
-            names = ", ".join(sorted(lacking))
-            raise ApievalError(f"{ledger.path}: row {len(rows) + 1} lacks {names}. Delete that row.")
+        if fault := row_fault(row):
+            raise ApievalError(f"{ledger.path}: row {len(rows) + 1} is damaged: {fault}. Delete that row.")
         rows.append(cast(Row, _compact(row, rows[-1] if rows else {})))
     return rows
 
@@ -68,23 +69,19 @@ def _compact(row: Mapping[str, Any], before: Mapping[str, Any]) -> Json:
     }
 
 
+def _lock(path: Path) -> Lock:
+    return Lock(path / ".lock", f"Another apieval is writing to {path}. Wait for it, or give another --out.")
+
+
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
-    from apieval.storage.locks import Lock
-
     path.mkdir(parents=True, exist_ok=True)
-    with Lock(path / ".lock", f"Another apieval is writing to {path}. Wait for it, or give another --out.").holding():
+    with _lock(path).holding(_WAIT_FOR_READERS_S):
         yield
 
 
 def is_being_written(path: Path) -> bool:
-    try:
-        with sole_writer(path):
-            return False
-    except ApievalError:
-        return True
-    except OSError:
-        return False
+    return _lock(path).is_held()
 
 
 class Run:
@@ -114,7 +111,7 @@ class Run:
         return [deepcopy(with_mark(row, mark)) for row, mark in marked(self).rows()]
 
 
-def marked(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> MarkedRun:
+def marked(run: Run, parser: Parser | None = None, failed_as_wrong: bool = False) -> MarkedRun:
     return MarkedRun(run.record, run._ledger, parser, failed_as_wrong)
 
 
@@ -125,10 +122,10 @@ def journal_of(run: Run) -> Journal:
 
 
 def answers_cost(run: Run) -> float | None:
-    return summary.answers_cost(row for row, _ in marked(run).rows())
+    return summarise(marked(run)).cost_usd
 
 
-def score_of(run: Run, parser: Parser = "standard", failed_as_wrong: bool = False) -> Score:
+def score_of(run: Run, parser: Parser | None = None, failed_as_wrong: bool = False) -> Score:
     return score_with_cost(run, marked(run, parser, failed_as_wrong))
 
 

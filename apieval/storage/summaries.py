@@ -9,38 +9,38 @@ import re
 import zlib
 from contextlib import suppress
 from copy import copy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NotRequired, Self, TypedDict
+from typing import Self
 
 from apieval.core.records import RunRecord
-from apieval.core.rows import Row
 from apieval.files import digest, is_own, json_line, write_whole
 from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.metrics import Answer
 from apieval.scoring.statistics import Interval
-from apieval.scoring.summary import Answer, Summary, answers_of, summarise
+from apieval.scoring.summary import Summary, summarise
 from apieval.storage.cache import cache_folder
-from apieval.storage.jsonlog import JsonLog
-from apieval.storage.run_folder import LEDGER, ROW_FIELDS, Run, read_rows
+from apieval.storage.run_folder import LEDGER, Run, marked
 
 SUMMARY = ".summary"
 _SIGNATURE = re.compile(rb"apieval summary ")
-_RECORD_FIELDS = ("order", "outdated", "repeats", "selected_counts", "failed_as_wrong")
-# Most of a row's bytes. No mark depends on them.
-_UNREAD = {"settings", "media", "usage", "segments", "prompt", "thoughts", "description", "description_usage"}
-_UNREAD |= {"model", "tier", "latency_s", "stop_reason", "cached", "attempts", "time", "reader_version", "rule"}
+_RECORD_FIELDS = ("order", "outdated", "repeats", "selected_counts", "failed_as_wrong", "marking", "judge")
 
 
 class Summarised:
     """Reading one writes nothing into the run's folder."""
 
     def __init__(self, run: Run, marks: MarkedRun | None = None) -> None:
-        """The run's writer has its `marks` already."""
-        self.run, self.record, self.path = run, run.record, run.path
+        """Whoever has the run's `marks` already gives them, and then the cache is left alone."""
+        self.record, self.path = run.record, run.path
         self._key = _key_of(run)
-        stored = _read(run.path / SUMMARY, self._key) or _read(_cached_at(run.path), self._key)
-        self._body = stored or (_body_of(marks) if marks else self._made())
+        if marks:
+            self._body = _body_of(marks)
+        else:
+            self._body = (
+                _read(run.path / SUMMARY, self._key) or _read(_cached_at(run.path), self._key) or self._made(run)
+            )
         values = json.loads(self._body[: self._body.index(b"\n")])
         self.summary = Summary(**values | {"headline": values["headline"] and Interval(**values["headline"])})
 
@@ -49,16 +49,20 @@ class Summarised:
         return list(map(Answer, *json.loads(self._body.partition(b"\n")[2]) or [[]]))
 
     def with_record(self, record: RunRecord) -> Self:
-        (other := copy(self)).record = record
+        """A stand-in with other settings, which the names of the models that answered no longer describe."""
+        other = copy(self)
+        other.record = record
+        if record["settings"]["model"] != self.record["settings"]["model"]:
+            other.summary = replace(self.summary, served_as=[])
         return other
 
     def store_in_folder(self) -> None:
         """For the run's writer, so that the run is quick to list wherever it is copied."""
         _write(self.path / SUMMARY, self._key, self._body)
 
-    def _made(self) -> bytes:
+    def _made(self, run: Run) -> bytes:
         size = _size(ledger := self.path / LEDGER)
-        body = _body_of(MarkedRun(self.record, _rows(ledger)))
+        body = _body_of(marked(run))
         # A live run may have added rows since the key was made.
         if self._key.startswith(f"{size}-") and size == _size(ledger):
             _write(_cached_at(self.path), self._key, body)
@@ -66,8 +70,7 @@ class Summarised:
 
 
 def _body_of(marks: MarkedRun) -> bytes:
-    answers = answers_of(marks)
-    return json_line(asdict(summarise(marks, answers))) + json_line(list(zip(*answers, strict=True)))
+    return json_line(asdict(summarise(marks))) + json_line(list(zip(*marks.answers(), strict=True)))
 
 
 def unsummarised_bytes(folder: Path) -> int:
@@ -97,8 +100,9 @@ def _key_of(run: Run) -> str:
 def _code_checksum() -> int:
     """A checkout can change how replies are read without changing any version number."""
     package = Path(__file__).parents[1]
-    files = [path for part in ("answers", "core", "scoring") for path in sorted((package / part).rglob("*.py"))]
-    return zlib.crc32(b"".join(path.read_bytes() for path in [*files, Path(__file__)]))
+    parts = ("answers", "core", "scoring", "storage")
+    files = [path for part in parts for path in sorted((package / part).rglob("*")) if path.suffix in (".py", ".toml")]
+    return zlib.crc32(b"".join(path.read_bytes() for path in files))
 
 
 def _heading(key: str, body: bytes) -> bytes:
@@ -117,19 +121,3 @@ def _write(path: Path, key: str, body: bytes) -> None:
     with suppress(OSError):
         if not path.exists() or is_own(path, _SIGNATURE, 32):
             write_whole(path, _heading(key, body) + b"\n" + body)
-
-
-def _rows(ledger: Path) -> list[Row]:
-    """The usual reader is several times slower, but it copes with a torn line and names a damaged one."""
-    with suppress(ValueError, RecursionError, FileNotFoundError):
-        rows: list[Row] = _decoder().decode_lines(ledger.read_bytes())
-        return rows
-    return read_rows(JsonLog(ledger))
-
-
-@cache
-def _decoder() -> Any:
-    import msgspec
-
-    fields = {name: Any if name in ROW_FIELDS else NotRequired[Any] for name in Row.__annotations__.keys() - _UNREAD}
-    return msgspec.json.Decoder(TypedDict("MarkedFields", fields))  # type: ignore[operator]

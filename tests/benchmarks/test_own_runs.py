@@ -9,7 +9,8 @@ import pytest
 
 import apieval
 from apieval.importing.predictions import read_predictions
-from apieval.report.text.tables import probe_table
+from apieval.report.text.table import to_terminal
+from apieval.report.text.tables import probe_tables
 from apieval.scoring.compare import compare
 from apieval.settings.fields import PROBES
 from tests import clips
@@ -163,7 +164,6 @@ def test_the_table_of_all_probes_fits_80_columns():
         for reply in "12"
     )
     of_one_clip = [name for name in PROBES if name != "reorder-clips"]
-    table = probe_table(dict.fromkeys(of_one_clip, compare(right, wrong)))
-    widths = [max(map(len, column)) for column in zip(*table.lines(), strict=True)]
-    assert max(sum(widths) + 2 * (len(widths) - 1), *map(len, table.notes)) <= 80
+    [table] = probe_tables(dict.fromkeys(of_one_clip, compare(right, wrong)), right.record)
+    assert max(map(len, to_terminal(table).splitlines())) <= 80
     assert "text: text-only" in table.notes[1]

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import apieval
-from apieval.cli import plot as plot_command
+from apieval.cli import publish
 from tests.cli import test_docs
 from tests.conftest import ROOT
 from tests.report.made_runs import make_run
@@ -80,7 +80,8 @@ def test_the_methods_paragraph_says_each_setting_of_those_that_have_it(cli):
     for said in (
         "2 models with apieval 0.1.0",
         "one (40 questions; mean over tasks)",
-        "All runs used the OpenAI API, at most 16,384 output tokens and frames sent as images.",
+        "All runs used the openai provider, at most 16,384 output tokens, frames sent as images, apieval's default",
+        "prompt and apieval's standard parser.",
         "On two, they used 32 frames per question.",
         "“Ours” used the model a and temperature 0.",
         "“Base” used the model b, the default temperature and 10 of the 40 questions.",
@@ -125,7 +126,7 @@ def test_a_mistake_is_named(cli, words, said):
 
 
 def test_without_matplotlib_the_message_says_how_to_get_it(cli, monkeypatch):
-    monkeypatch.setattr(plot_command, "find_spec", lambda name: None)
+    monkeypatch.setattr(publish, "find_spec", lambda name: None)
     assert "pip install matplotlib" in cli("plot", expect=2).err
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from apieval.answers.kinds.kind import Mark
 from apieval.benchmarks import leaderboard
 from apieval.report.html import page as page_module
 from apieval.report.html import pictures
@@ -102,7 +101,7 @@ def test_what_is_no_result_says_so(run, cli, report, fake):
     assert f"between {int(estimate['low'])} and {int(estimate['high']) + 1}." in page.text("scores")
     assert "Estimate, not a result" in page.text("scores")
     assert 'class="score"' not in page.sections["scores"]
-    assert "two chance 25.00 unfinished, 5 of 6" in page.text("tasks")
+    assert "two chance 25.00 unfinished, 5 done" in page.text("tasks")
     assert [answer["id"] for answer in page.answers if answer["outcome"] == "failed"] == ["q5"]
 
     results = {"unfinished": unfinished}
@@ -137,7 +136,7 @@ def test_probes_are_paired_and_keep_their_order_of_frames(cli, aimed, run, repor
     assert "effort high" not in page.text("probes")
     assert f"reverse 0.00 change {-plain:+.1f}" in page.text("probes")
     assert re.search(r"change with \d reverse", page.text("probes"))
-    assert not re.search(r" [1-9][\d.]*\*|\+", page.text("probes").partition("task plain score")[2])
+    assert not re.search(r" [1-9][\d.]*\*|\+", page.text("probes").partition("task questions plain score")[2])
     assert "probed" not in page.text("tasks")
     folders = dict(zip(["plain", *probed["probes"]], probed["runs"], strict=True))
     names = re.findall(r'<option value="(\d)">\d · (.*?)<', page.sections["questions"])
@@ -337,7 +336,7 @@ def test_damaged_runs_are_named_and_the_rest_shown(run, cli, report):
     assert (outcome.json["runs"], len(outcome.json["skipped"])) == ([str(good)], 4)
     for told in (outcome.err, Path("report.html").read_text()):
         assert all(f"Skipped runs/{name}: " in told for name in damage)
-    assert "Every run is damaged" in cli("report", "runs/times", expect=2).err
+    assert "no readable run" in cli("report", "runs/times", expect=2).err
 
 
 def test_the_headline_is_the_first_metric_and_tags_break_it_down(run, report, fake, questions, tmp_path):
@@ -388,22 +387,6 @@ def test_a_caption_is_shown_with_the_judges_question_and_pick(run, report, fake,
 def test_a_run_of_the_first_release_is_shown(report):
     page = report(ROOT / "tests/formats/1/run")
     assert [bool(answer["pictures"]) for answer in page.answers] == [True] * 6
-
-
-def test_a_question_without_a_label_is_shown_and_not_marked(run, report, fake, questions, tmp_path, monkeypatch):
-    row = {"video": str(questions.with_name("0.mp4")), "question": "What?", "answer": "red"}
-    fake.model = lambda seen: "blue"
-    for frames in (1, 2):
-        ledger = (
-            run("--frames", frames, benchmark=clips.write_lines(tmp_path / "q.jsonl", [row])).folder / "ledger.jsonl"
-        )
-        clips.write_lines(ledger, [line | {"gold": None} for line in clips.read_lines(ledger)])
-    monkeypatch.setattr("apieval.scoring.marked_run.mark", lambda row, parser: Mark(row["reply"], "whole", 0))
-    page = report("runs", "--no-frames")
-    assert [(a["outcome"], a["read"], a["patterns"], a["unscored"]) for a in page.answers] == [
-        ("unscored", "blue", [], True)
-    ] * 2
-    assert page.sections.keys().isdisjoint(["tasks", "letters", "suspects"])
 
 
 def test_paths_in_names_and_errors_stay_private(run, report, fake, tmp_path):

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from apieval.answers.marking import KINDS
 from apieval.report.html.entries import Entry
-from apieval.report.study.rows import natural_order
-from apieval.scoring.score import TagScore, TaskScore
+from apieval.report.study.cells import Cell, part_cells
+from apieval.scoring.metrics import TASK
+from apieval.scoring.score import TaskScore
+from apieval.text import natural_order
 
 # A tag with more values is a label for each question, and no way to group them.
 MOST_TAG_VALUES = 40
 
-# For each task, by the name that the page gives it, its result in each run that has it.
-ByTask = dict[str, dict[Entry, TaskScore]]
+# For each task or value of a tag, by the name that the page gives it, its cell in each run that has it.
+Parts = dict[str, dict[Entry, Cell]]
 
 
 class Letter(NamedTuple):
@@ -30,18 +32,12 @@ class Bias(NamedTuple):
     letters: list[Letter]
 
 
-def by_task(entries: Sequence[Entry]) -> ByTask:
-    tasks: ByTask = defaultdict(dict)
+def by_task(entries: Sequence[Entry]) -> Parts:
+    tasks: Parts = defaultdict(dict)
     for entry in entries:
-        for name, task in entry.score.tasks.items():
-            if _has_labels(entry, name):
-                tasks[entry.task_name(name)][entry] = task
+        for name, cell in part_cells(entry.run, [TASK], entry.benchmark.metric).items():
+            tasks[entry.task_name(name)][entry] = cell
     return dict(tasks)
-
-
-def _has_labels(entry: Entry, task: str) -> bool:
-    golds = {row["gold"] is not None for row, _ in entry.marked.rows(task)}
-    return golds != {False}
 
 
 def by_level(entries: Sequence[Entry]) -> list[list[str]]:
@@ -56,24 +52,23 @@ def by_level(entries: Sequence[Entry]) -> list[list[str]]:
     return [sorted(names) for names in families.values()] if several else []
 
 
-def by_tag(entries: Sequence[Entry]) -> dict[str, ByTask]:
-    """For each tag, its values as if they were tasks."""
-    tags: dict[str, ByTask] = defaultdict(lambda: defaultdict(dict))
+def by_tag(entries: Sequence[Entry]) -> dict[str, Parts]:
+    tags: dict[str, Parts] = defaultdict(lambda: defaultdict(dict))
     for entry in entries:
         for tag, values in entry.score.by_tag.items():
             if 1 < len(values) <= MOST_TAG_VALUES:
-                for value, found in values.items():
-                    tags[tag][value][entry] = _as_task(found)
+                for value, cell in part_cells(entry.run, [tag], entry.benchmark.metric).items():
+                    tags[tag][value][entry] = cell
     return {tag: {value: values[value] for value in sorted(values, key=natural_order)} for tag, values in tags.items()}
 
 
-def _as_task(found: TagScore) -> TaskScore:
-    return TaskScore(0, found.total, found.total, found.value, low=found.low, high=found.high)
-
-
-def sequence_tasks(entries: Sequence[Entry]) -> ByTask:
-    tasks = {name: {e: t for e, t in results.items() if t.om is not None} for name, results in by_task(entries).items()}
-    return {name: results for name, results in tasks.items() if results}
+def sequence_tasks(entries: Sequence[Entry]) -> dict[str, dict[Entry, TaskScore]]:
+    tasks: dict[str, dict[Entry, TaskScore]] = defaultdict(dict)
+    for entry in entries:
+        for name, task in entry.score.tasks.items():
+            if task.om is not None:
+                tasks[entry.task_name(name)][entry] = task
+    return dict(tasks)
 
 
 def letter_bias(entry: Entry) -> Bias | None:
@@ -82,7 +77,7 @@ def letter_bias(entry: Entry) -> Bias | None:
         (row, mark)
         for row, mark in entry.marked.rows()
         if (kind := KINDS[row["kind"]]).lettered and not kind.needs_judge
-        if isinstance(mark.prediction, str) and row["gold"] is not None
+        if isinstance(mark.prediction, str)
     ]
     if not read:
         return None

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from apieval.report.html.entries import Entry
+from apieval.report.study.charts import cost_dots
 
 
 class Dot(NamedTuple):
     entry: Entry
-    # For 1,000 answers, so that runs of different sizes can share an axis.
+    # For 1,000 answers.
     usd: float
     x: float
     y: float
@@ -30,11 +31,9 @@ class CostChart(NamedTuple):
 
 def cost_chart(entries: Sequence[Entry]) -> CostChart | None:
     """None unless two unprobed runs have a score and a price."""
-    priced = [
-        (entry, 1000 * entry.cost_usd / entry.answered, entry.cell.score)
-        for entry in entries
-        if entry.cost_usd and entry.answered and entry.cell.score and not entry.settings.probe
-    ]
+    plain = {entry.name: entry for entry in entries if not entry.settings.probe}
+    dots = cost_dots({name: entry.cell for name, entry in plain.items()})
+    priced = [(plain[dot.series], float(dot.at), dot.score) for dot in dots]
     if len(priced) < 2:
         return None
     # A margin this wide always holds two round prices.

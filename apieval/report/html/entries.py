@@ -1,37 +1,31 @@
 """A run as the page shows it: with its rows, its score, and the words that go wherever it is named."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from urllib.parse import urlsplit
 
 from apieval.benchmarks.spec import spec_of
 from apieval.core.config import RunConfig
 from apieval.core.records import RunRecord
-from apieval.core.rows import Row
-from apieval.errors import ApievalError
-from apieval.report.study.grid import UNPINNED, WARNED, Cell, Column, Study
-from apieval.report.study.privacy import bare_name, without_addresses, without_folders
+from apieval.report.study.cells import UNPINNED, WARNED, Cell
+from apieval.report.study.columns import Column
+from apieval.report.study.finding import ReadInFull
+from apieval.report.study.grid import Study
+from apieval.report.study.privacy import bare_name, public_text
 from apieval.report.study.run_settings import values_of
 from apieval.scoring.marked_run import Marked, MarkedRun
-from apieval.scoring.score import Score, score
-from apieval.storage.run_folder import LEDGER, RECORD, Run, marked
-from apieval.storage.summaries import Summarised
+from apieval.scoring.score import Score
 
-OUTCOMES = ("correct", "wrong", "unparsed", "truncated", "refused", "failed", "unscored")
-_TEXTS = ("id", "task", "question", "prompt", "reply", "thoughts", "description", "error", "model")
-
-Readings = Mapping[Summarised, tuple[MarkedRun, Score]]
+OUTCOMES = ("correct", "wrong", "unparsed", "truncated", "refused", "failed", "unjudged")
 
 
 def outcome_of(answer: Marked) -> str:
     row, mark = answer
     if row["status"] != "answered":
         return str(row["status"])
-    if row["gold"] is None:
-        return "unscored"
+    if mark.awaits_judge:
+        return "unjudged"
     return "correct" if mark.correct else "unparsed" if mark.prediction is None else "wrong"
 
 
@@ -42,25 +36,27 @@ class Entry:
     name: str
     benchmark: Column
     cell: Cell
-    marked: MarkedRun
-    score: Score
+    run: ReadInFull
+
+    @property
+    def marked(self) -> MarkedRun:
+        return self.run.marks
+
+    @property
+    def score(self) -> Score:
+        return self.run.score
 
     @property
     def record(self) -> RunRecord:
-        return self.marked.record
+        return self.run.record
 
     @property
     def settings(self) -> RunConfig:
         return self.marked.config
 
     @property
-    def cost_usd(self) -> float | None:
-        return self.cell.runs[0].summary.cost_usd
-
-    @property
     def answered(self) -> int:
-        """The answers that `cost_usd` paid for."""
-        return self.cell.runs[0].summary.outcomes
+        return self.run.summary.outcomes
 
     @property
     def selected(self) -> int:
@@ -88,28 +84,24 @@ class Entry:
         public = self.record["benchmark"]["notes"]
         notes = [note if note in public else self.discreet(note) for note in self.score.notes]
         if (stop := self.record.get("stopped")) and self.answered < self.selected:
-            notes.insert(0, f"Stopped after {self.answered:,} of {self.selected:,} answers. {self._why(stop)}")
+            advice = " Raise --max-cost to finish it." if stop["cause"] == "cap" else ""
+            why = self.discreet(stop["message"]) + advice
+            notes.insert(0, f"Stopped after {self.answered:,} of {self.selected:,} answers. {why}")
         return notes
-
-    def _why(self, stop: Mapping[str, str]) -> str:
-        return self.discreet(stop["message"]) + (" Raise --max-cost to finish it." * (stop["cause"] == "cap"))
 
     @property
     def phrases(self) -> list[str]:
-        words = {
-            name: value.words for name, value in values_of(self.cell.runs[0]).items() if value.words and name != "model"
-        }
-        return [f"weights {text}" if name == "weights" else self.discreet(text) for name, text in words.items()]
+        words = {name: value.words for name, value in values_of(self.run).items() if value.words and name != "model"}
+        return [f"weights {text}" if name == "weights" else text for name, text in words.items()]
 
     @property
     def provenance(self) -> dict[str, str]:
         record, benchmark = self.record, self.record["benchmark"]
-        named = {bare_name(name) for row, _ in self.marked.rows() if (name := row.get("model"))}
         facts = {
             "Model": bare_name(self.settings.model),
-            "Model, as the server named it": ", ".join(sorted(named)),
+            "Model, as the server named it": ", ".join(map(bare_name, self.run.summary.served_as)),
             "Settings": " · ".join(self.phrases),
-            "Judge": ", ".join(map(bare_name, self.cell.runs[0].summary.judges)),
+            "Marked with": self.discreet(", ".join(self.run.summary.markers)),
             "Annotations": f"revision {benchmark['revision']}, content {benchmark['annotations_sha256'][:12]}",
             "Started": f"{record['created'][:10]}, with apieval {record.get('apieval')} and seed {record['seed']}",
             "Answers read by": f"the {self.score.parser} parser, version {self.score.reader_version}",
@@ -128,58 +120,15 @@ class Entry:
         return "{}_L{}".format(*self.levels[task]) if task in self.levels else task
 
     def discreet(self, message: str) -> str:
-        folders, hosts = self._private
-        return without_folders(without_addresses(message, hosts), folders)
-
-    @cached_property
-    def _private(self) -> tuple[list[str], list[str]]:
-        source, server = self.record.get("source") or {}, self.record.get("server") or {}
-        places = [*source.values(), self.settings.model, self.cell.runs[0].path.absolute(), Path.cwd(), Path.home()]
-        addresses = filter(None, [self.settings.endpoint, server.get("address")])
-        return (
-            [str(place) for place in places if place and Path(place).is_absolute() and Path(place).name],
-            [host for address in addresses if (host := urlsplit(f"//{address.rpartition('//')[2]}").hostname)],
-        )
+        return public_text(message, self.record, self.run.path)
 
 
-def read_in_full(runs: Sequence[Summarised], skip: Callable[[str], None]) -> Readings:
-    """The page uses more of a run than a table does, so it can find damage that a table would not."""
-    readings = {}
-    for run in runs:
-        try:
-            marks = marked(Run(run.path))
-            if field := next((field for row, _ in marks.rows() for field in _odd_fields(row)), None):
-                raise ApievalError(f"`{field}` in a row of its {LEDGER} is missing or damaged.")
-            if (stop := run.record.get("stopped")) and not isinstance(stop["message"] + stop["cause"], str):
-                raise ApievalError(f"`stopped` in its {RECORD} is damaged.")
-            readings[run] = marks, score(marks)
-        except (ApievalError, OSError) as error:
-            skip(f"Skipped {run.path}: {error}")
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            skip(f"Skipped {run.path}: its {RECORD} or {LEDGER} is damaged ({type(error).__name__}: {error}).")
-    return readings
-
-
-def _odd_fields(row: Row) -> Iterator[str]:
-    yield from (name for name in _TEXTS if not isinstance(row.get(name) or "", str))
-    yield from (name for name in ("question", "segments") if name not in row)
-    if not all(segment.keys() >= {"name", "sha256", "start", "end"} for segment in row["segments"]):
-        yield "segments"
-    if (media := row.get("media")) and media["kind"] != "none" and not media.keys() >= {"times", "frames", "fps"}:
-        yield "media"
-
-
-def _public(name: str) -> str:
-    """A name may quote --extra-body, which may hold an address."""
-    start, brace, body = name.partition("{")
-    return start + brace + without_addresses(body)
-
-
-def entries_of(study: Study, readings: Readings) -> list[Entry]:
+def entries_of(study: Study, runs: Sequence[ReadInFull]) -> list[Entry]:
     """In the study's order, which is the best first."""
+    by_path = {run.path: run for run in runs}
     return [
-        Entry(number, _public(row.name), column, row.cells[column.name], *readings[row.source.runs[data]])
+        Entry(number, row.name, column, row.cells[column], by_path[row.runs[column].path])
         for number, row in enumerate(study.rows, 1)
-        for data, column in study.benchmarks.items()
-        if data in row.source.runs
+        for column in study.benchmarks
+        if column in row.runs
     ]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from apieval.report.html.entries import Entry
-from apieval.report.html.probes import Probes, pair_probes
-from apieval.report.study.grid import FAILED, Column, difference
-from apieval.scoring.statistics import SIGNIFICANCE, Difference
+from apieval.report.html.probes import Probes, probes_of
+from apieval.report.study.columns import Column
+from apieval.report.study.grid import is_best, standings
+from apieval.scoring.statistics import Difference
 from apieval.text import plural
 
 _MOST_OTHER_METRICS = 3
@@ -47,27 +48,21 @@ class Group:
     def other_metrics(self) -> list[str]:
         names = dict.fromkeys(metric.name for entry in self.entries for metric in entry.marked.metrics)
         measured = [name for name in names if any(name in entry.score.metrics for entry in self.entries)]
-        return [name for name in measured if name != self.benchmark.metric][:_MOST_OTHER_METRICS]
+        return [name for name in measured if name != self.benchmark.metric.name][:_MOST_OTHER_METRICS]
 
     def standings(self) -> tuple[list[Standing], list[Standing]]:
         """The ranked runs, and the rest."""
-        scores = {
-            entry: entry.cell.score.value
-            for entry in self.entries
-            if entry.cell.score and not entry.settings.probe and FAILED not in entry.cell.caveats
-        }
-        ranked: list[Standing] = []
-        for entry in sorted(scores, key=lambda entry: -round(scores[entry], 9)):
-            gap = difference(ranked[0].entry.cell, entry.cell) if ranked else None
-            ranked.append(Standing(entry, gap, not ranked or bool(gap and gap.p_value >= SIGNIFICANCE)))
-        return ranked, [Standing(entry) for entry in self.entries if entry not in scores]
+        entries = {entry.cell: entry for entry in self.entries}
+        gaps = standings(entries)
+        ranked = [Standing(entries[cell], gap, is_best(gap)) for cell, gap in gaps.items()]
+        return ranked, [Standing(entry) for entry in self.entries if entry.cell not in gaps]
 
 
 def groups_of(entries: Sequence[Entry]) -> list[Group]:
     groups = []
     for benchmark in dict.fromkeys(entry.benchmark for entry in entries):
         own = [entry for entry in entries if entry.benchmark == benchmark]
-        probes = pair_probes(own)
+        probes = probes_of(own)
         by_selection: dict[frozenset[str], list[Entry]] = defaultdict(list)
         for entry in own:
             by_selection[frozenset(question for question, *_ in entry.record["order"])].append(entry)

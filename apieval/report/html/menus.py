@@ -7,7 +7,7 @@ from typing import NamedTuple
 from apieval.report.html.entries import OUTCOMES, Entry
 from apieval.report.html.patterns import DISAGREEMENT, SAME_MISTAKE, SHORTCUT, Answered
 from apieval.report.html.questions import tags_of
-from apieval.report.study.rows import natural_order
+from apieval.text import natural_order
 
 _MOST_TAG_VALUES = 200
 _PATTERNS = {

@@ -16,14 +16,15 @@ from apieval.benchmarks import leaderboard
 from apieval.files import Json, now
 from apieval.report.html import breakdown, packing, patterns, strips
 from apieval.report.html.cost import cost_chart
-from apieval.report.html.entries import Entry, Readings, entries_of
+from apieval.report.html.entries import Entry, entries_of
 from apieval.report.html.groups import Group, groups_of, notes_of
 from apieval.report.html.menus import menus
 from apieval.report.html.patterns import Answered
 from apieval.report.html.pictures import make_pictures
 from apieval.report.html.ranking import ranking
+from apieval.report.study.finding import ReadInFull
 from apieval.report.study.grid import study_of
-from apieval.report.study.privacy import distinct_names, without_folders
+from apieval.report.study.privacy import distinct_names, public_text
 from apieval.report.text import tables
 from apieval.run.locate import Folders
 from apieval.version import __version__
@@ -40,10 +41,12 @@ _ANSWER_BYTES = 7
 _MOST_CHARTED = 4
 
 
-def build_page(readings: Readings, skipped: Sequence[str], search: Folders | None, note: Callable[[str], None]) -> str:
+def build_page(
+    runs: Sequence[ReadInFull], skipped: Sequence[str], search: Folders | None, note: Callable[[str], None]
+) -> str:
     """With no `search`, the page has no frames."""
-    study = study_of(list(readings))
-    entries = entries_of(study, readings)
+    study = study_of(runs)
+    entries = entries_of(study, runs)
     questions, environment = patterns.answered(entries), _environment()
     style = "\n".join(_asset(f"styles/{name}.css") for name in STYLES)
     script = "\n".join(['"use strict";', *(_asset(f"scripts/{name}.js") for name in SCRIPTS)])
@@ -51,7 +54,7 @@ def build_page(readings: Readings, skipped: Sequence[str], search: Folders | Non
         study=study,
         entries=entries,
         title=(title := _title(entries)),
-        skipped=[without_folders(message, [str(Path.cwd()), str(Path.home())]) for message in skipped],
+        skipped=list(map(public_text, skipped)),
         groups=[_findings(group, questions) for group in groups_of(entries)],
         menus=questions and menus(entries, questions),
         written=now()[:10],

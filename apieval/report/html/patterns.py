@@ -10,7 +10,7 @@ from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import Reading
 from apieval.core.rows import Row
 from apieval.report.html.entries import Entry, outcome_of
-from apieval.report.study.grid import Column
+from apieval.report.study.columns import Column
 from apieval.scoring import metrics
 from apieval.scoring.marked_run import Marked
 from apieval.scoring.statistics import Interval
@@ -37,9 +37,7 @@ class Answered:
 
     @cached_property
     def patterns(self) -> list[str]:
-        if self.row["gold"] is None:
-            return []
-        counted = [(entry, answer) for entry, answer in self.answers if entry.marked.counts(answer.row)]
+        counted = [(entry, answer) for entry, answer in self.answers if entry.marked.counts(answer)]
         plain = [(entry, answer) for entry, answer in counted if not entry.settings.probe]
         several = len({entry for entry, _ in plain}) > 1
         # A probe is meant to change answers, so it is heard only where there is nothing else to compare.
@@ -114,7 +112,7 @@ class Suspects(NamedTuple):
 
 def suspects(benchmark: Column, questions: Sequence[Answered]) -> Suspects | None:
     """None if the runs can tell nothing of the benchmark's questions."""
-    own = [q for q in questions if q.first.benchmark == benchmark and q.row["gold"] is not None]
+    own = [q for q in questions if q.first.benchmark == benchmark]
     seen: dict[Entry, dict[str, Row]] = defaultdict(dict)
     for question in own:
         for entry, (row, _) in question.answers:
@@ -143,8 +141,8 @@ def _blind(entry: Entry, rows: dict[str, Row]) -> Blind:
 
 def _rescored(entries: Sequence[Entry], probed: Sequence[str], shortcuts: set[str]) -> Iterator[Rescored]:
     for entry in (entry for entry in entries if entry.cell.score):
-        [(headline, _)] = entry.cell.parts
+        headline = entry.benchmark.metric
         asked = [question for question in probed if entry.marked.is_finished(question)]
         hard = [question for question in asked if question not in shortcuts]
-        if before := metrics.measure(entry.marked, headline, asked):
-            yield Rescored(entry, len(asked), len(hard), before, metrics.measure(entry.marked, headline, hard))
+        if before := metrics.measure(entry.marked.answers(asked), headline):
+            yield Rescored(entry, len(asked), len(hard), before, metrics.measure(entry.marked.answers(hard), headline))

@@ -1,13 +1,16 @@
-"""Each probed run beside the run whose settings are otherwise the same, or the reason why there is none."""
+"""Each probed run compared with its plain run, or the reason why it is not."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from apieval.core.config import RENAMED, flag
 from apieval.errors import ApievalError
 from apieval.report.html.entries import Entry
+from apieval.report.study.probes import pair_probes
 from apieval.report.study.run_settings import values_of
+from apieval.report.text.tables import on_the_same_questions
 from apieval.scoring.compare import Comparison, compare
 
 _FLAGS = {name: flag(setting) for setting, name in RENAMED.items()} | {"prompts": "the default prompt"}
@@ -20,14 +23,11 @@ class Probe(NamedTuple):
     comparison: Comparison
 
 
-@dataclass
-class Probed:
-    plain: Entry
-    probes: list[Probe] = field(default_factory=list)
+class Probed(NamedTuple):
+    """Probes that share the same questions with one plain run."""
 
-    @property
-    def tasks(self) -> list[str]:
-        return list(dict.fromkeys(task for probe in self.probes for task in probe.comparison.tasks))
+    plain: Entry
+    probes: list[Probe]
 
 
 class Unpaired(NamedTuple):
@@ -55,47 +55,36 @@ class Probes:
         return Probes([pair for pair in pairs if pair.probes], [one for one in self.unpaired if one.entry in entries])
 
 
-def pair_probes(entries: Sequence[Entry]) -> Probes:
-    """Of runs on one benchmark."""
-    found, unpaired = {entry: Probed(entry) for entry in entries if not entry.settings.probe}, []
-    for entry in entries:
-        if not (name := entry.settings.probe):
-            continue
-        plain = min(found, key=lambda plain: _distance(plain, entry), default=None)
-        if plain is None:
+def probes_of(entries: Sequence[Entry]) -> Probes:
+    """Of the runs of one column."""
+    by_path = {entry.run.path: entry for entry in entries}
+    found: dict[Entry, dict[Entry, Comparison]] = defaultdict(dict)
+    unpaired = []
+    for pairing in pair_probes([entry.run for entry in entries]):
+        entry = by_path[pairing.probed.path]
+        if pairing.nearest is None:
             unpaired.append(Unpaired(entry, None, "The report has no run without a probe on this benchmark."))
-        elif differing := _differing(plain, entry):
-            words = "; ".join(_in_words(setting, plain, entry) for setting in differing)
+            continue
+        plain = by_path[pairing.nearest.path]
+        if pairing.differing:
+            words = "; ".join(_in_words(setting, plain, entry) for setting in pairing.differing)
             unpaired.append(Unpaired(entry, plain, f"They differ in more than the probe: {words}."))
-        else:
-            try:
-                found[plain].probes.append(Probe(name, entry, compare(plain.marked, entry.marked)))
-            except ApievalError:
-                unpaired.append(Unpaired(entry, plain, "They have no scored question in common."))
-    return Probes([probed for probed in found.values() if probed.probes], unpaired)
-
-
-def _differing(plain: Entry, probed: Entry) -> list[str]:
-    free = {"probe", "probe_seed"}
-    if probed.settings.probe == "text-only" and probed.settings.strategy != plain.settings.strategy:
-        # With no video there is nothing to describe, so that probe asks directly.
-        free |= {"strategy", "prompts"}
-    if plain.marked.tasks.keys() != probed.marked.tasks.keys():
-        # A run records only the templates that its tasks use.
-        ours, theirs = plain.settings.prompts, probed.settings.prompts
-        free |= {"prompts"} if all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys()) else set()
-    return [name for name in plain.settings.differences(probed.settings) if name not in free]
-
-
-def _distance(plain: Entry, probed: Entry) -> tuple[int, ...]:
-    differing = _differing(plain, probed)
-    other_strategy = plain.settings.strategy != probed.settings.strategy
-    other_selection = plain.marked.tasks != probed.marked.tasks
-    return "model" in differing, len(differing), other_strategy, other_selection, -plain.answered
+            continue
+        try:
+            comparison = compare(plain.marked, entry.marked)
+            found[plain][entry] = comparison
+        except ApievalError as error:
+            unpaired.append(Unpaired(entry, plain, entry.discreet(str(error))))
+    pairs = [
+        Probed(plain, [Probe(str(entry.settings.probe), entry, comparison) for entry, comparison in group.items()])
+        for plain in entries
+        for group in on_the_same_questions(found.get(plain, {}))
+    ]
+    return Probes(pairs, unpaired)
 
 
 def _in_words(setting: str, plain: Entry, probed: Entry) -> str:
     key = "sampling" if setting in ("frames", "fps") else setting
-    here, there = (e.discreet(v.words) if (v := values_of(e.cell.runs[0]).get(key)) else "" for e in (probed, plain))
+    here, there = (value.words if (value := values_of(entry.run).get(key)) else "" for entry in (probed, plain))
     values = f" ({here or 'unset'} against {there or 'unset'})" if here != there else ""
     return _FLAGS.get(setting, flag(setting)) + values

@@ -58,8 +58,6 @@ def _question(question: Answered, texts: Texts) -> Json:
         data["options"] = [texts.add_essential(option) for option in row["options"]]
     if judge_question := row.get("marking", {}).get("judge_question"):
         data["judgeQuestion"] = texts.add_essential(judge_question)
-    if row["gold"] is None:
-        return data | {"unscored": True}
     if "options" in data:
         return data | {"right": LETTERS.index(row["gold"])}
     return data | {"gold": texts.add_essential(_written(row["gold"], row))}
@@ -79,7 +77,7 @@ def _answer(entry: Entry, answer: Marked, shown: Row, texts: Texts) -> Json:
     optional = {
         "repeat": entry.marked.repeats > 1 and row["repeat"] + 1,
         "rule": mark.rule,
-        "uncounted": not entry.marked.counts(row) or row["gold"] is None,
+        "uncounted": not entry.marked.counts(answer),
     }
     data |= {name: value for name, value in optional.items() if value}
     if remarks := " ".join(_remarks(answer, shown)):
@@ -133,7 +131,7 @@ def _remarks(answer: Marked, shown: Row) -> Iterator[str]:
     row, mark = answer
     if row["options"] != shown["options"]:
         yield "This run had the options in another order."
-    if row["gold"] is None or row["status"] != "answered":
+    if row["status"] != "answered":
         return
     measures = [f"{word} {mark.extras[name]:.2f}" for name, word in _MEASURES.items() if name in mark.extras]
     if measures and mark.prediction is not None and mark.value < 1:

@@ -1,12 +1,14 @@
-"""What each figure shows, as plain data. drawing.py puts it on a page."""
+"""What each figure shows, as plain data. figures.py and the report draw it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.report.study.grid import PROBED, Caveat, Cell, Study, StudyRow, difference, study_of
+from apieval.report.study.cells import PROBED, Caveat, Cell, caveats_in
+from apieval.report.study.grid import Study, study_of
+from apieval.report.study.probes import pair_probes
 from apieval.scoring.statistics import Interval
 from apieval.settings.fields import PROBES
 from apieval.storage.summaries import Summarised
@@ -58,7 +60,7 @@ class Chart:
 
 
 def finished(runs: Sequence[Summarised], warn: Warn) -> list[Summarised]:
-    leave_out((run for run in runs if not run.summary.headline), "unfinished", warn)
+    leave_out((run for run in runs if not run.summary.headline), "they have no score", warn)
     if not (kept := [run for run in runs if run.summary.headline]):
         raise ApievalError("None of these runs is finished, so there is no score to draw.")
     return kept
@@ -72,7 +74,7 @@ def leave_out(runs: Iterable[Summarised], reason: str, warn: Warn) -> None:
 def chance_of(cells: Iterable[Cell]) -> float | None:
     """From the fullest run, since a sample's questions may have other numbers of options."""
     known = [cell for cell in cells if cell.chance is not None]
-    return max(known, key=lambda cell: len(cell.parts[0][1])).chance if known else None
+    return max(known, key=lambda cell: cell.size).chance if known else None
 
 
 def _names(study: Study) -> list[str]:
@@ -81,10 +83,9 @@ def _names(study: Study) -> list[str]:
 
 def tasks_chart(runs: Sequence[Summarised], by: str | None, warn: Warn) -> Chart:
     study = study_of(finished(runs, warn), by or "task")
-    panels = {column.title: Panel(column.title) for column in study.benchmarks.values()}
+    panels = {column.title: Panel(column.title) for column in study.benchmarks}
     for column in study.columns:
-        panel = panels[column.group or ""]
-        cells = {row.name: row.cells[column.name] for row in study.rows if column.name in row.cells}
+        panel, cells = panels[column.group], study.cells_of(column)
         panel.labels.append(column.title)
         panel.dots += [Dot(name, column.title, cell.score, cell.caveats) for name, cell in cells.items() if cell.score]
         if (chance := chance_of(cells.values())) is not None:
@@ -92,49 +93,53 @@ def tasks_chart(runs: Sequence[Summarised], by: str | None, warn: Warn) -> Chart
     return Chart("tasks", [panel for panel in panels.values() if panel.dots], series=_names(study))
 
 
+def _usd_a_thousand(run: Summarised) -> float:
+    """Of the answers whose cost is known, if most are. Otherwise 0."""
+    summary = run.summary
+    if 2 * summary.unpriced >= summary.outcomes:
+        return 0
+    return 1000 * summary.priced_usd / (summary.outcomes - summary.unpriced)
+
+
+def cost_dots(cells: Mapping[str, Cell]) -> list[Dot]:
+    """The score against the cost of 1,000 answers, so that runs of different sizes can share an axis."""
+    costs = {name: _usd_a_thousand(cell.runs[0]) for name, cell in cells.items()}
+    return [
+        Dot(name, costs[name], cell.score, cell.caveats) for name, cell in cells.items() if cell.score and costs[name]
+    ]
+
+
 def cost_chart(runs: Sequence[Summarised], warn: Warn) -> Chart:
     runs = finished(runs, warn)
-    if not (priced := [run for run in runs if run.summary.cost_usd]):
+    if not (priced := list(filter(_usd_a_thousand, runs))):
         raise ApievalError("None of these runs has a cost. A local model gets one from --price on `apieval run`.")
-    leave_out((run for run in runs if not run.summary.cost_usd), "they cost nothing or have no price", warn)
-    study, panels = study_of(priced), []
-    for column in study.columns:
-        panels.append(panel := Panel(column.title))
-        for row in study.rows:
-            if (cell := row.cells.get(column.name)) and cell.score:
-                summary = cell.runs[0].summary
-                usd = 1000 * (summary.cost_usd or 0) / summary.outcomes
-                panel.dots.append(Dot(row.name, usd, cell.score, cell.caveats))
-    panels = [panel for panel in panels if panel.dots]
+    leave_out((run for run in runs if run not in priced), "they cost nothing or have no price", warn)
+    study = study_of(priced)
+    panels = [Panel(column.title, dots) for column in study.columns if (dots := cost_dots(study.cells_of(column)))]
     return Chart("cost", panels, at_label="Cost per 1,000 questions (USD)", logarithmic=True, series=_names(study))
 
 
 def probes_chart(runs: Sequence[Summarised], by: str | None, warn: Warn) -> Chart:
     """Without `by`, a line for each probe. With it, a line for each task or tag and a panel for each model."""
     study = study_of(finished(runs, warn), by)
-    plain = [row for row in study.rows if not _probe(row)]
-    probed = sorted((row for row in study.rows if _probe(row)), key=lambda row: PROBES.index(_probe(row)))
     panels: dict[str, Panel] = {}
-    for row in probed:
-        for data, run in row.source.runs.items():
-            twins = [other for other in plain if data in other.source.runs and _is_twin(other, row)]
-            if not twins:
-                leave_out([run], "no run without a probe has its settings", warn)
+    for benchmark in study.benchmarks:
+        rows = study.runs_on(benchmark)
+        columns = [column for column in study.columns if column.group == benchmark.title] if by else [benchmark]
+        for pairing in sorted(pair_probes(rows), key=lambda pairing: PROBES.index(pairing.probe)):
+            if pairing.plain is None:
+                leave_out([pairing.probed], "no run without a probe has its settings", warn)
                 continue
-            twin, benchmark = min(twins, key=lambda other: _unlikeness(other, row, run)), study.benchmarks[data]
-            title = f"{twin.name} on {benchmark.title}" if by else benchmark.title
-            panel, probe = panels.setdefault(title, Panel(title)), _probe(row)
-            if any((dot.series == probe) if by else (dot[:2] == (twin.name, probe)) for dot in panel.dots):
-                probe = f"{probe} ({run.path.name})"
-            for column in [c for c in study.columns if c.group == benchmark.title] if by else [benchmark]:
-                before, after = twin.cells.get(column.name), row.cells.get(column.name)
-                if before and after and before.score and after.score and (found := difference(after, before)):
-                    series, label = (probe, column.title) if by else (twin.name, probe)
-                    caveats = [caveat for caveat in {*before.caveats, *after.caveats} if caveat is not PROBED]
-                    panel.dots.append(
-                        Dot(series, label, Interval(found.difference, found.low, found.high), sorted(caveats))
-                    )
-                    panel.labels += [label] * (label not in panel.labels)
+            plain, probed, probe = rows[pairing.plain], rows[pairing.probed], pairing.probe
+            title = f"{plain.name} on {benchmark.title}" if by else benchmark.title
+            panel = panels.setdefault(title, Panel(title))
+            if any((dot.series == probe) if by else (dot[:2] == (plain.name, probe)) for dot in panel.dots):
+                probe = f"{probe} ({pairing.probed.path.name})"
+            for column in columns:
+                series, label = (probe, column.title) if by else (plain.name, probe)
+                if dot := _drop(series, label, plain.cells.get(column), probed.cells.get(column)):
+                    panel.dots.append(dot)
+            panel.labels = list(dict.fromkeys(str(dot.at) for dot in panel.dots))
     if not (drawn := [panel for panel in panels.values() if panel.dots]):
         raise ApievalError(
             "There is no probed run here beside a plain one with its settings. `apieval probe` makes both."
@@ -142,16 +147,8 @@ def probes_chart(runs: Sequence[Summarised], by: str | None, warn: Warn) -> Char
     return Chart("probes", drawn, "Drop in score (points)", baseline=0, series=[] if by else _names(study))
 
 
-def _probe(row: StudyRow) -> str:
-    return str(row.source.first.record["settings"].get("probe") or "")
-
-
-def _is_twin(plain: StudyRow, probed: StudyRow) -> bool:
-    # With no video there is nothing to describe, so the text-only probe asks directly.
-    free = {"probe", "probe_seed", *(["strategy"] if _probe(probed) == "text-only" else [])}
-    return all(plain.source.agrees(name, values) for name, values in probed.source.settings.items() if name not in free)
-
-
-def _unlikeness(plain: StudyRow, probed: StudyRow, run: Summarised) -> tuple[bool, bool]:
-    same_questions = any(other.record["order"] == run.record["order"] for other in plain.source.runs.values())
-    return not plain.source.agrees("strategy", probed.source.values("strategy")), not same_questions
+def _drop(series: str, label: str, plain: Cell | None, probed: Cell | None) -> Dot | None:
+    if not (plain and probed and plain.score and probed.score and (found := plain.minus(probed))):
+        return None
+    caveats = [caveat for caveat in caveats_in([plain, probed]) if caveat is not PROBED]
+    return Dot(series, label, Interval(found.difference, found.low, found.high), caveats)

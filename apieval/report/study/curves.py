@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from apieval.core.config import RENAMED
 from apieval.core.records import RunRecord
 from apieval.errors import ApievalError
+from apieval.report.study.cells import headline_cell
 from apieval.report.study.charts import Chart, Dot, Panel, Warn, chance_of, finished, leave_out
-from apieval.report.study.grid import benchmark_columns, headline_cell
+from apieval.report.study.columns import columns_of, data_of
 from apieval.report.study.privacy import distinct_names
-from apieval.report.study.rows import data_of, natural_order, rows_of
+from apieval.report.study.rows import rows_of
 from apieval.report.study.run_settings import values_of
 from apieval.storage.summaries import Summarised
+from apieval.text import natural_order
 
 # A checkpoint is named by one of these.
 _CHECKPOINTS = ("weights", "model", "name")
@@ -38,18 +40,20 @@ def curve_chart(runs: Sequence[Summarised], x: str | None, warn: Warn) -> Chart:
     places, labels = _places(runs, setting)
     blank = {setting, *_FOLLOWERS.get(setting, ()), *_in_step(runs, setting)}
     stand_ins = {run.with_record(_on_one_line(run.record, setting, blank, places[run])): run for run in runs}
-    columns = benchmark_columns(runs)
-    panels = {data: Panel(column.title, labels=labels) for data, column in columns.items()}
-    cells, lines = {run: headline_cell(run) for run in runs}, rows_of(list(stand_ins))
+    columns = columns_of(runs)
+    panels = {column: Panel(column.title, labels=labels) for column in columns.values()}
+    cells = {run: headline_cell(run, columns[run].metric) for run in runs}
+    # With each point as a column, a table's row is a line.
+    lines = rows_of(list(stand_ins), lambda stand_in: (columns[stand_ins[stand_in]], places[stand_ins[stand_in]].at))
     if extra := [line.name for line in lines if line.is_extra]:
         warn(f"Runs with the same settings are not merged, and get their own lines: {'; '.join(extra)}")
     for line in lines:
         for run in map(stand_ins.__getitem__, line.runs.values()):
             if score := cells[run].score:
-                panels[data_of(run)].dots.append(Dot(line.name, places[run].at, score, cells[run].caveats))
-    for data, panel in panels.items():
+                panels[columns[run]].dots.append(Dot(line.name, places[run].at, score, cells[run].caveats))
+    for column, panel in panels.items():
         panel.dots.sort(key=lambda dot: labels.index(dot.at) if isinstance(dot.at, str) else dot.at)
-        if (chance := chance_of(cell for run, cell in cells.items() if data_of(run) == data)) is not None:
+        if (chance := chance_of(cell for run, cell in cells.items() if columns[run] == column)) is not None:
             panel.chance[None] = chance
     numbers = sorted({place.at for place in places.values() if not isinstance(place.at, str)})
     doubling = len(numbers) > 2 and numbers[0] > 0 and numbers[-1] - numbers[-2] >= 3 * (numbers[1] - numbers[0])
@@ -102,15 +106,14 @@ def _in_step(runs: Sequence[Summarised], setting: str) -> list[str]:
 
 
 def _on_one_line(record: RunRecord, setting: str, blank: set[str], place: _Place) -> RunRecord:
-    """Without what the axis shows, and as if each point were a benchmark, so that a table's row is a line."""
+    """Without what the axis shows."""
     settings = record["settings"] | dict.fromkeys(blank - {"name"})
     settings["model"] = settings["model"] or ""
     if setting in _CHECKPOINTS:
         settings["model" if "model" in blank else "weights"] = place.family or (
             "checkpoints" if "model" in blank else None
         )
-    benchmark = record["benchmark"] | {"annotations_sha256": f"{record['benchmark']['annotations_sha256']} {place.at}"}
-    return record | {"settings": settings, "benchmark": benchmark, "name": None}
+    return record | {"settings": settings, "name": None}
 
 
 def _places(runs: Sequence[Summarised], setting: str) -> tuple[dict[Summarised, _Place], list[str]]:

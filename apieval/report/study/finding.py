@@ -5,22 +5,44 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from apieval.core.config import RunConfig
 from apieval.errors import ApievalError
 from apieval.report.study.run_settings import values_of
 from apieval.scoring.marked_run import is_labelled
-from apieval.storage.run_folder import LEDGER, RECORD, Run
+from apieval.scoring.score import score
+from apieval.storage.run_folder import LEDGER, RECORD, Run, marked
 from apieval.storage.summaries import Summarised, unsummarised_bytes
 
+DEFAULT_FOLDER = Path("runs")
 # What reading a file raises when its JSON is sound and its fields are not.
 _SHAPE_ERRORS = (LookupError, TypeError, AttributeError, ValueError)
-_TYPES: dict[str, type | tuple[type, ...]] = {"created": str, "seed": int, "warnings": list, "full_counts": dict}
 _BYTES_WORTH_PROCESSES, _MOST_PROCESSES = 40e6, 8
-_BENCHMARK_FIELDS = {"name", "revision", "pinned_revision", "annotations_sha256", "official_counts", "notes"}
+Reading = TypeVar("Reading", bound=Summarised)
+
+
+class ReadInFull(Summarised):
+    """With every row, for the report."""
+
+    def __init__(self, run: Run) -> None:
+        self.marks = marked(run)
+        self.score = score(self.marks)
+        super().__init__(run, self.marks)
 
 
 def find_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summarised]:
+    return _found(paths, skip, Summarised)
+
+
+def require_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summarised]:
+    return _with_labels(find_runs(paths, skip), paths, skip)
+
+
+def read_in_full(paths: Sequence[Path], skip: Callable[[str], None]) -> list[ReadInFull]:
+    return _with_labels(_found(paths, skip, ReadInFull), paths, skip)
+
+
+def _found(paths: Sequence[Path], skip: Callable[[str], None], reading: type[Reading]) -> list[Reading]:
     """Each path is a run, or a folder that holds runs. `skip` gets a message for each damaged one."""
     folders, seen = list[Path](), set[Path]()
     for path in map(Path.expanduser, paths):
@@ -29,19 +51,19 @@ def find_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summar
         # The shell's runs/* also names the files that lie beside the runs.
         if path.is_dir() or path.name in (RECORD, LEDGER):
             folders += _run_folders(path if path.is_dir() else path.parent, seen, skip)
-    _summarise_side_by_side(folders)
+    if reading is Summarised:
+        _summarise_side_by_side(folders)
     runs = []
     for folder in folders:
-        if isinstance(found := _opened(folder), str):
+        if isinstance(found := _opened(folder, reading), str):
             skip(f"Skipped {folder}: {found}")
         else:
             runs.append(found)
     return runs
 
 
-def require_runs(paths: Sequence[Path], skip: Callable[[str], None]) -> list[Summarised]:
+def _with_labels(found: list[Reading], paths: Sequence[Path], skip: Callable[[str], None]) -> list[Reading]:
     """Those that can have a score."""
-    found = find_runs(paths, skip)
     for run in (run for run in found if not is_labelled(run.record)):
         skip(f"Skipped {run.path}: its questions have no public answers, so it has no score.")
     if not (runs := [run for run in found if is_labelled(run.record)]):
@@ -68,11 +90,12 @@ def _run_folders(top: Path, seen: set[Path], skip: Callable[[str], None]) -> Ite
             yield Path(name)
 
 
-def _opened(folder: Path) -> Summarised | str:
+def _opened(folder: Path, reading: type[Reading]) -> Reading | str:
     """The run, or what is wrong with it."""
     try:
+        run = reading(Run(folder))
         # Settings that cannot be put into words are damaged too.
-        values_of(run := Summarised(_checked(Run(folder))))
+        values_of(run)
         return run
     except (ApievalError, OSError) as error:
         return str(error)
@@ -95,18 +118,4 @@ def _summarise_side_by_side(folders: Sequence[Path]) -> None:
 
 
 def _summarise(folder: Path) -> None:
-    _opened(folder)
-
-
-def _checked(run: Run) -> Run:
-    """So that one run's odd record cannot fail a whole table later on."""
-    record = dict(run.record)
-    config = RunConfig.from_json(run.record["settings"])
-    odd = [name for name, kind in _TYPES.items() if not isinstance(record.get(name), kind)]
-    odd += sorted(_BENCHMARK_FIELDS - run.record["benchmark"].keys())
-    texts = {"model": config.model, "weights": config.weights or "", "name": run.record.get("name") or ""}
-    odd += [name for name, text in texts.items() if not isinstance(text, str)]
-    odd += [] if run.record["selected_counts"].keys() <= run.record["full_counts"].keys() else ["selected_counts"]
-    if odd:
-        raise ApievalError(f"`{odd[0]}` in {run.path / RECORD} is missing or damaged.")
-    return run
+    _opened(folder, Summarised)

@@ -1,7 +1,12 @@
-"""A report is passed on, so the names and messages in it lose their folders and network addresses."""
+"""Tables and reports are published, so what they quote loses its folders, network addresses and secrets."""
 
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from apieval.core.records import RunRecord
 
 _ROOT = r"(?:~|\.\.?|[A-Za-z]:|\\)?[/\\]"
 _PATH_IN_TEXT = re.compile(rf"(?:file://|(?<![\w/\\:.…-])){_ROOT}(?:[^\s/\\'\"<>]+[/\\]+)+")
@@ -19,6 +24,11 @@ _ADDRESSES = (
 )
 _ADDRESS = re.compile(rf"(?<![\w.-])(?:{'|'.join(_ADDRESSES)})", re.IGNORECASE)
 _HIDDEN = "[address]"
+# Older runs stored request fields as they were given.
+_SECRET_FIELD = re.compile(r"key|token|secret|passw|auth|credential|cookie|signature|header", re.IGNORECASE)
+_SECRET = re.compile(
+    r"(?i:bearer) \S+|\b(?:sk-|hf_|AIza)[\w-]{8,}|\b(?=[\w-]*\d)(?=[\w-]*[A-Z])[\w-]*[A-Za-z\d]{20}[\w-]*"
+)
 
 
 def bare_name(name: str) -> str:
@@ -53,3 +63,27 @@ def without_addresses(message: str, hosts: Iterable[str] = ()) -> str:
     for host in hosts:
         message = re.sub(rf"(?<![\w-]){re.escape(host)}(?::\d+)?(?![\w-])", _HIDDEN, message, flags=re.IGNORECASE)
     return message
+
+
+def public_text(message: str, record: RunRecord | None = None, folder: Path | None = None) -> str:
+    """With a run's `record` and `folder`, its own hosts and folders are found however they are spelt."""
+    record = record or {}
+    settings, server = record.get("settings", {}), record.get("server") or {}
+    places = [*(record.get("source") or {}).values(), settings.get("model"), Path.cwd(), Path.home()]
+    places.append(folder and folder.absolute())
+    addresses = filter(None, [settings.get("endpoint"), server.get("address")])
+    hosts = [host for address in addresses if (host := urlsplit(f"//{address.rpartition('//')[2]}").hostname)]
+    folders = [str(place) for place in places if place and Path(place).is_absolute() and Path(place).name]
+    return _SECRET.sub("[secret]", without_folders(without_addresses(message, hosts), folders))
+
+
+def public_value(value: Any, name: str = "", secret: bool = False) -> Any:
+    """A setting's JSON value. Any text inside a field with a telling `name` is taken for a secret."""
+    secret = secret or bool(_SECRET_FIELD.search(name))
+    if isinstance(value, dict):
+        return {key: public_value(item, key, secret) for key, item in value.items()}
+    if isinstance(value, list):
+        return [public_value(item, secret=secret) for item in value]
+    if isinstance(value, str):
+        return "[secret]" if secret else public_text(value)
+    return value

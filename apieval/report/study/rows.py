@@ -1,17 +1,16 @@
 """Which runs share a row of a table, and what each row is called."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from apieval.report.study.privacy import distinct_names
-from apieval.report.study.run_settings import OF_THE_MODEL, UNSET, Value, values_of
+from apieval.report.study.run_settings import ANSWERED_AS, OF_THE_MODEL, UNSET, Value, values_of
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
-# A benchmark's name and the hash of its annotations. Only runs on the same data share a column.
-Data = tuple[str, str]
+T = TypeVar("T")
 # Each of these follows from the other settings named, so it is shown only where those are equal.
 _ONLY_AMONG_EQUAL = {
     "endpoint": ("provider",),
@@ -23,10 +22,6 @@ _ONLY_AMONG_EQUAL = {
 }
 
 
-def data_of(run: Summarised) -> Data:
-    return run.record["benchmark"]["name"], run.record["benchmark"]["annotations_sha256"]
-
-
 @dataclass(eq=False)
 class RunRow:
     """One model with one choice of settings."""
@@ -36,9 +31,10 @@ class RunRow:
     name: str = ""
     # The words for each setting that tells it from other rows.
     variant: dict[str, str] = field(default_factory=dict)
-    runs: dict[Data, Summarised] = field(default_factory=dict)
+    # By column.
+    runs: dict[Hashable, Summarised] = field(default_factory=dict)
     settings: dict[str, set[Value]] = field(default_factory=lambda: defaultdict(set))
-    # It exists because an earlier row already has a run with these settings on this data.
+    # It exists because an earlier row already has a run with these settings in this column.
     is_extra: bool = False
 
     def values(self, name: str) -> set[Value]:
@@ -51,7 +47,8 @@ class RunRow:
         """Empty if each benchmark chose its own value."""
         values = self.values(name)
         words = {value.words for value in values if not value.by_benchmark} or {value.words for value in values}
-        words -= {""} if any(not value.by_benchmark for value in values) else set()
+        if any(not value.by_benchmark for value in values):
+            words.discard("")
         return words.pop() if len(words) == 1 else ""
 
     @property
@@ -59,25 +56,28 @@ class RunRow:
         return next(iter(self.runs.values()))
 
 
-def rows_of(runs: Sequence[Summarised]) -> list[RunRow]:
+def fullest_first(runs: Iterable[Summarised]) -> list[Summarised]:
+    """And of equals, the newest."""
+    return sorted(runs, key=lambda r: (r.summary.finished, len(r.record["order"]), r.record["created"]), reverse=True)
+
+
+def rows_of(runs: Sequence[Summarised], column_of: Callable[[Summarised], Hashable]) -> list[RunRow]:
     """Every run is in exactly one row, and no two rows have the same name."""
     settings = {run: values_of(run) for run in runs}
     names = list(dict.fromkeys(name for values in settings.values() for name in values))
     rows: list[RunRow] = []
     # The fullest and newest run of a kind gets the plain row, and runs that keep to the defaults meet first.
-    ordered = sorted(
-        runs, key=lambda r: (r.summary.finished, len(r.record["order"]), r.record["created"]), reverse=True
-    )
-    for run in sorted(ordered, key=lambda run: _departures(settings[run].values())):
-        given, values = run.record.get("name") or None, {name: settings[run].get(name, UNSET) for name in names}
+    for run in sorted(fullest_first(runs), key=lambda run: _departures(settings[run].values())):
+        given = run.record.get("name") or None
+        values = {name: settings[run].get(name, UNSET) for name in names}
         alike = [row for row in rows if row.given == given and all(row.agrees(n, [values[n]]) for n in names)]
         named = [row for row in rows if given and row.given == given and row.agrees("probe", [values["probe"]])]
-        free = [row for row in alike or named if data_of(run) not in row.runs]
+        free = [row for row in alike or named if column_of(run) not in row.runs]
         if free:
             row = min(free, key=lambda row: _departures(value for name in names for value in row.values(name)))
         else:
             rows.append(row := RunRow(given, is_extra=bool(alike)))
-        row.runs[data_of(run)] = run
+        row.runs[column_of(run)] = run
         for name, value in values.items():
             row.settings[name].add(value)
     _name(rows, names)
@@ -85,14 +85,14 @@ def rows_of(runs: Sequence[Summarised]) -> list[RunRow]:
 
 
 def _departures(values: Iterable[Value]) -> int:
-    return sum(not (value.plain or value.by_benchmark) for value in values)
+    return sum(value.by_user for value in values)
 
 
 def _name(rows: Sequence[RunRow], names: Sequence[str]) -> None:
     short = {name: distinct_names({_stored(row, name) for row in rows}) for name in ("model", "weights")}
     for row in rows:
         peers = [other for other in rows if other.given == row.given]
-        shown = [name for name in names if name != "model" and _differs(row, peers, name)]
+        shown = [name for name in names if name not in ("model", ANSWERED_AS) and _differs(row, peers, name)]
         words = {name: short[name][_stored(row, name)] if name in short else row.words(name) for name in shown}
         row.variant = {name: text for name, text in words.items() if text}
     for row in rows:
@@ -101,6 +101,10 @@ def _name(rows: Sequence[RunRow], names: Sequence[str]) -> None:
         needless = one_model and (row.given or all(other.variant for other in peers))
         model = None if needless else short["model"][_stored(row, "model")]
         row.name = ", ".join(filter(None, [row.given, model, *row.variant.values()]))
+    for row in rows:
+        if others := sorted({value.words for value in row.values(ANSWERED_AS)} - {""}):
+            row.variant[ANSWERED_AS] = ", ".join(others)
+            row.name += f" ({row.variant[ANSWERED_AS]})"
     _tell_apart(rows)
 
 
@@ -120,16 +124,26 @@ def _tell_apart(rows: Sequence[RunRow]) -> None:
         lambda run: "" if run.record["selected_counts"] == run.record["full_counts"] else _selection(run),
         lambda run: "" if run.summary.finished else "unfinished",
         lambda run: f"{run.record['repeats']} repeats" if run.record["repeats"] > 1 else "",
-        lambda run: "".join(f"judged by {judge}" for judge in run.summary.judges[:1]),
         lambda run: f"seed {run.record['seed']}",
         lambda run: folders[str(run.path.resolve())],
     ]
+    more = suffixes({row.first: row.name for row in rows}, ways)
+    for row in rows:
+        row.name += more[row.first]
+
+
+def suffixes(names: Mapping[T, str], ways: Iterable[Callable[[T], str]]) -> dict[T, str]:
+    """What to add to names that are equal: the words of each way that helps to tell them apart."""
+    added = dict.fromkeys(names, "")
     for way in ways:
-        counts = Counter(row.name for row in rows)
-        for twins in [[row for row in rows if row.name == name] for name, count in counts.items() if count > 1]:
-            if len({way(row.first) for row in twins}) > 1:
-                for row in twins:
-                    row.name += f" ({words})" if (words := way(row.first)) else ""
+        twins = defaultdict(list)
+        for item, name in names.items():
+            twins[name + added[item]].append(item)
+        for items in twins.values():
+            words = {item: way(item) for item in items}
+            if len(set(words.values())) > 1:
+                added |= {item: f"{added[item]} ({text})" for item, text in words.items() if text}
+    return added
 
 
 def _selection(run: Summarised) -> str:
@@ -138,9 +152,3 @@ def _selection(run: Summarised) -> str:
         return f"shard {shard}"
     whole_task = len(tasks) == 1 and run.record["selected_counts"][tasks[0]] == run.record["full_counts"][tasks[0]]
     return f"{tasks[0]} only" if whole_task else plural(len(run.record["order"]), "question")
-
-
-def natural_order(text: str) -> list[tuple[float, str]]:
-    """So that step-200 comes before step-1000."""
-    parts = re.split(r"(\d+(?:\.\d+)?)", text.casefold())
-    return [(float(part), "") if place % 2 else (-1, part) for place, part in enumerate(parts)]

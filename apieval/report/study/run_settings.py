@@ -1,21 +1,21 @@
 """A run's settings as a table sees them: in words, and with those that its benchmark chose told from the rest."""
 
 import json
-from collections.abc import Callable, Mapping
-from functools import cache
+import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from apieval.benchmarks.spec import described, spec_of
-from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
-from apieval.errors import ApievalError
+from apieval.core.config import RENAMED, RunConfig
 from apieval.files import digest
-from apieval.report.study.privacy import bare_name, without_folders
+from apieval.report.study.privacy import bare_name, public_value
+from apieval.scoring.summary import Summary
+from apieval.storage.old_origins import guessed_origins
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
 # These tell which questions were asked and in which words, so they belong to a column.
 OF_THE_BENCHMARK = ("benchmark", "split", "prompts", "spacing")
-# Their defaults depend on the model, so any value may be one.
+# These depend on the model, so they tell rows apart only among runs of one model.
 OF_THE_MODEL = (
     "provider",
     "endpoint",
@@ -27,11 +27,14 @@ OF_THE_MODEL = (
     "max_frames",
     "max_output_tokens",
 )
-# A benchmark that chooses a setting also decides these.
-_FOLLOWS = {"max_frames": ("frames",), "sampling": ("frames", "fps")}
-_PLAIN = vars(RunConfig("", "", "")) | {"sampling": (None, DEFAULT_FPS)}
-# Some APIs take no more frames than these.
-_LOW_PROVIDER_LIMITS = (50, 100)
+ANSWERED_AS = "answered_as"
+# The settings that decide a value, where those are not just its own.
+_DECIDED_BY = {"max_frames": ("max_frames", "frames"), "sampling": ("frames", "fps", "fps_rule")}
+# A benchmark may switch these on, so it is worth saying that a user switched one off.
+_SWITCHES = ("timestamps", "subtitles")
+_PLAIN = vars(RunConfig("", "", ""))
+# What a server may add to a model's name or leave off it: a publisher, a date, a revision or a file's ending.
+_AROUND_A_NAME = re.compile(r".*/|@.*|-(\d{4}-\d\d-\d\d|\d{8}|\d{3,4})$|:latest$|\.gguf$")
 _WORDS: dict[str, Callable[[Any], str]] = {
     "model": bare_name,
     "weights": bare_name,
@@ -41,7 +44,6 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "endpoint": lambda address: f"endpoint {digest(address)[:6]}",
     "sampling": lambda pair: plural(pair[0], "frame") if pair[0] else f"{pair[1]:g} fps" if pair[1] else "",
     "fps_rule": "frame rate by length ({})".format,
-    "media": lambda media: "native video" if media == "video" else "images",
     "max_frames": lambda count: f"at most {plural(count, 'frame')}",
     "max_pixels": "at most {:,} pixels".format,
     "size": lambda size: size.replace("x", "×"),
@@ -54,10 +56,11 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "strategy": str,
     "probe": "{} probe".format,
     "probe_seed": "seed {}".format,
-    "extra_body": lambda body: without_folders(json.dumps(body, ensure_ascii=False)),
+    "extra_body": lambda body: json.dumps(public_value(body), ensure_ascii=False),
     "custom_prompts": lambda prompts: f"own prompt {digest(prompts)[:6]}",
     "system": lambda text: f"system prompt {digest(text)[:6]}",
     "examples": lambda examples: f"{len(examples)}-shot {digest(examples)[:6]}",
+    ANSWERED_AS: lambda names: f"answered as {' and '.join(names)}",
 }
 
 
@@ -66,76 +69,67 @@ class Value(NamedTuple):
     words: str
     # Equal for equal values, which the words of two paths need not tell.
     identity: str
-    # The benchmark's description gives this value.
     by_benchmark: bool
-    # A run gets it, or may get it, without asking.
-    plain: bool
+    by_user: bool
 
     def agrees(self, other: "Value") -> bool:
         """Whether the same flags could have given both."""
-        chosen = self.by_benchmark or other.by_benchmark
-        defaults = (self.by_benchmark or self.plain) and (other.by_benchmark or other.plain)
-        return self.identity == other.identity or (chosen and defaults)
+        by_default = (self.by_benchmark or other.by_benchmark) and not (self.by_user or other.by_user)
+        return self.identity == other.identity or by_default
 
 
-UNSET = Value("", "None", False, True)
+UNSET = Value("", "None", False, False)
 
 
 def values_of(run: Summarised) -> dict[str, Value]:
     """Every setting of a row, also those that this release does not know. One that is left out is `UNSET`."""
-    stored = vars(RunConfig.from_json(run.record["settings"])) | run.record["settings"]
-    defaults = _defaults(run)
-    kept = {name for name, value in defaults.items() if _is_kept(name, stored.get(name), value)}
+    stored: dict[str, Any] = _PLAIN | run.record["settings"] | {ANSWERED_AS: answered_as(run) or None}
+    recorded: Any = dict(run.record).get("origins") or guessed_origins(run.record)
+    origins = {RENAMED.get(name, name): origin for name, origin in recorded.items()}
+    if stored["timestamps"]:
+        # Unless it is asked for, only a question about times switches this on.
+        origins.setdefault("timestamps", "benchmark")
     values = {}
     for name, value in stored.items():
         if name in (*OF_THE_BENCHMARK, "fps"):
             continue
         if name == "frames":
             name, value = "sampling", (value, None if stored["fps_rule"] else stored["fps"])
-        deciding = {name, *_FOLLOWS.get(name, ())}
-        plain = _may_be_default(name, value) and deciding.isdisjoint(defaults)
-        if value is None or value is False or (value == _PLAIN.get(name) and name not in ("media", "sampling")):
-            words = f"no {_words(name, True)}" if value is False and defaults.get(name) else ""
-            values[name] = Value(words, UNSET.identity, not deciding.isdisjoint(kept), plain)
+        sources = {origins[setting] for setting in _DECIDED_BY.get(name, [name]) if setting in origins}
+        by_benchmark, by_user = sources == {"benchmark"}, bool(sources - {"benchmark"})
+        if name == "media" and value:
+            words, identity = media_in_words(value, run.summary), value
+        elif value is None or value is False or value == _PLAIN.get(name):
+            words = f"no {_words(name, True)}" if name in _SWITCHES and by_user else ""
+            identity = UNSET.identity
         else:
-            values[name] = Value(_words(name, value), repr(value), not deciding.isdisjoint(kept), plain)
+            words, identity = _words(name, value), repr(value)
+        values[name] = Value(words, identity, by_benchmark, by_user)
     return values
 
 
-def _may_be_default(name: str, value: Any) -> bool:
-    if name == "max_frames":
-        return value is None or value in _LOW_PROVIDER_LIMITS or value == DEFAULT_MAX_FRAMES
-    return name in OF_THE_MODEL or value is False or value == _PLAIN.get(name)
+def media_in_words(media: str, summary: Summary) -> str:
+    """A video is native only if the server chose its frames."""
+    if media != "video":
+        return "images"
+    forms = {"native video": summary.native, "frames joined into a video": summary.joined}
+    return " or ".join(words for words, answers in forms.items() if answers) or "video"
 
 
-def _is_kept(name: str, stored: Any, default: Any) -> bool:
-    cut_to_fit = name in ("frames", "max_frames") and stored in _LOW_PROVIDER_LIMITS and stored < default
-    return bool(stored == default or str(stored) == str(default).lower() or cut_to_fit)
+def answered_as(run: Summarised) -> list[str]:
+    """The models that the server named, if any of them is not the one that was asked for."""
+
+    def stem(name: str) -> str:
+        return _AROUND_A_NAME.sub("", name.rstrip("/").lower())
+
+    settings, served = run.record["settings"], run.summary.served_as
+    asked = {stem(name) for name in (settings["model"], settings.get("deployment")) if name}
+    return [bare_name(name) for name in served] if set(map(stem, served)) - asked else []
 
 
 def _words(name: str, value: Any) -> str:
     if name in _WORDS:
         return _WORDS[name](value)
     label = name.replace("_", " ")
-    text = f"{value:g}" if isinstance(value, float) else str(value)
-    return label if value is True else f"{label} {text if len(text) <= 24 else digest(value)[:6]}"
-
-
-def _defaults(run: Summarised) -> dict[str, Any]:
-    """The settings that the run's benchmark chooses unless it is told otherwise."""
-    record = run.record
-    source = (record.get("source") or {}).get("benchmark")
-    given = (_described_defaults(source) if source else None) or spec_of(record["benchmark"]).defaults
-    defaults = ({"timestamps": True} if run.summary.needs_times else {}) | dict(given)
-    if record["settings"].get("media") == "video":
-        # It has its own clock.
-        defaults.pop("timestamps", None)
-    return defaults
-
-
-@cache
-def _described_defaults(source: str) -> Mapping[str, Any] | None:
-    try:
-        return spec.defaults if (spec := described(source)) else None
-    except ApievalError:
-        return None
+    text = f"{value:g}" if isinstance(value, float) else str(public_value(value, name))
+    return label if value is True else f"{label} {text if len(text) <= 32 else digest(value)[:6]}"

@@ -4,11 +4,13 @@ import csv
 import io
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from apieval.benchmarks.spec import spec_of
 from apieval.core.question import LETTERS
 from apieval.errors import ApievalError
+from apieval.scoring.marked_run import is_labelled
 from apieval.scoring.score import score
 from apieval.storage.run_folder import Run, marked
 from apieval.text import plural
@@ -43,7 +45,11 @@ class AnswerFile(NamedTuple):
         return lines.getvalue()
 
 
-def answer_file(run: Run, allow_unverified: bool) -> AnswerFile:
+def answer_file(path: Path, allow_unverified: bool) -> AnswerFile | None:
+    """None for a split with labels."""
+    run = Run(path)
+    if is_labelled(run.record):
+        return None
     record, benchmark, marks = run.record, run.record["benchmark"], marked(run)
     result = score(marks)
     if not result.finished or record["selected_counts"] != record["full_counts"] or marks.config.probe:

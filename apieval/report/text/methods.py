@@ -5,20 +5,23 @@ from collections.abc import Callable, Iterator, Sequence
 
 from apieval.core.question import Metric
 from apieval.core.records import REPLIES_FROM
+from apieval.report.study.cells import FAILED, caveats_of
+from apieval.report.study.columns import Column
 from apieval.report.study.grid import Study
-from apieval.report.study.rows import Data, data_of
-from apieval.report.study.run_settings import values_of
-from apieval.scoring.marked_run import metrics_of
+from apieval.report.study.privacy import public_text
+from apieval.report.study.run_settings import ANSWERED_AS, values_of
+from apieval.scoring.marked_run import STRICT
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
-_API_NAMES = {name.lower(): name for name in ("Gemini", "OpenAI", "Anthropic", "OpenRouter", "Azure")}
+_LONGEST_QUOTATION = 300
 # For the words of a row's name that do not read well in a sentence.
 _IN_PROSE: dict[str, Callable[[str], str]] = {
     "model": "the model {}".format,
     "weights": "revision {}".format,
-    "provider": lambda name: "" if name in ("local", "python") else f"the {_API_NAMES.get(name, name)} API",
-    "server": lambda kind: "a Python function" if kind == "python" else f"a local server ({kind})",
+    "provider": "the {} provider".format,
+    "server": "a local model ({})".format,
+    ANSWERED_AS: "a server that {}".format,
     "endpoint": lambda _: "",
     "media": lambda words: "frames sent as images" if words == "images" else words,
     "sampling": lambda words: f"sampling at {words}" if words.endswith("fps") else f"{words} per question",
@@ -31,34 +34,36 @@ _IN_PROSE: dict[str, Callable[[str], str]] = {
     "probe_seed": "probe {}".format,
     "extra_body": "the request fields {}".format,
 }
-_WHEN_UNSET = {"temperature": "the default temperature"}
 
 
 def methods_paragraph(study: Study) -> str:
-    runs = [run for row in study.rows for run in row.source.runs.values()]
+    runs = [run for row in study.rows for run in row.runs.values()]
     models = {(run.record["settings"]["model"], run.record["settings"].get("weights")) for run in runs}
-    benchmarks = [_benchmark(data, study, runs) for data in study.benchmarks]
+    benchmarks = [_benchmark(column, study) for column in study.benchmarks]
     versions = sorted({str(run.record.get("apieval")) for run in runs})
     first, last = (pick(run.record["created"][:10] for run in runs) for pick in (min, max))
     when = f"on {first}" if first == last else f"between {first} and {last}"
-    return " ".join(
-        [
-            f"We evaluated {plural(len(models), 'model')} with apieval {_listed(versions)}, in runs started {when}, on "
-            f"{_listed(benchmarks)}.",
-            *_settings(study, runs),
-            "Replies that were unreadable, truncated or refused count as wrong.",
-            "Intervals are 95% Wilson intervals that treat the questions on one video as a cluster.",
+    sentences = [
+        f"We evaluated {plural(len(models), 'model')} with apieval {_listed(versions)}, in runs started {when}, on "
+        f"{_listed(benchmarks)}.",
+        *_settings(study, runs),
+        "Replies that were unreadable, truncated or refused count as wrong.",
+        "Intervals are 95% Wilson intervals that treat the questions on one video as a cluster.",
+    ]
+    if len(study.rows) > 1:
+        sentences.append(
             "Models are compared by a two-sided paired sign-flip test over videos, at the 5% level, with no correction "
-            "for multiple comparisons." * (len(study.rows) > 1),
-        ]
-    ).strip()
+            "for multiple comparisons."
+        )
+    return " ".join(sentences)
 
 
-def _benchmark(data: Data, study: Study, runs: Sequence[Summarised]) -> str:
-    record = max((run.record for run in runs if data_of(run) == data), key=lambda record: record["created"])
-    facts, revision = [plural(sum(record["full_counts"].values()), "question")], record["benchmark"]["revision"]
-    facts += [f"revision {revision[:7]}"] if revision == record["benchmark"]["pinned_revision"] else []
-    return f"{study.benchmarks[data].title} ({', '.join(facts)}; {_metric(metrics_of(record)[0])})"
+def _benchmark(column: Column, study: Study) -> str:
+    record = max((run.record for run in study.runs_on(column)), key=lambda record: record["created"])
+    facts = [plural(sum(record["full_counts"].values()), "question")]
+    if (revision := record["benchmark"]["revision"]) == record["benchmark"]["pinned_revision"]:
+        facts.append(f"revision {revision[:7]}")
+    return f"{column.title} ({', '.join(facts)}; {_metric(column.metric)})"
 
 
 def _metric(metric: Metric) -> str:
@@ -70,29 +75,40 @@ def _metric(metric: Metric) -> str:
 
 
 def _phrases(run: Summarised, row_name: str) -> list[str]:
-    record, values = run.record, values_of(run)
-    unset = {} if REPLIES_FROM in values else _WHEN_UNSET
-    phrases = [
-        _IN_PROSE.get(name, str)(value.words) if value.words else unset.get(name, "")
-        for name, value in values.items()
-        if not value.words or value.words not in row_name.split(", ")
-    ]
+    record, settings, markers = run.record, run.record["settings"], run.summary.markers
+    phrases = {
+        name: _IN_PROSE.get(name, str)(value.words)
+        for name, value in values_of(run).items()
+        if value.words and value.words not in row_name.split(", ")
+    }
+    if settings.get("server"):
+        phrases.pop("provider", None)
+    if system := settings.get("system"):
+        quoted = system if len(system) <= _LONGEST_QUOTATION else f"{system[:_LONGEST_QUOTATION]}…"
+        phrases["system"] = f"the system prompt “{public_text(quoted, record)}”"
     selected, full = len(record["order"]), sum(record["full_counts"].values())
-    phrases += [f"{selected:,} of the {full:,} questions"] * (selected < full)
-    phrases += [f"the mean of {record['repeats']} replies per question"] * (record["repeats"] > 1)
-    phrases += [f"{judge} as the judge" for judge in run.summary.judges]
-    phrases += [
-        f"a second try with {redo['max_output_tokens']:,} tokens if truncated" for redo in record.get("redo", ())
+    is_ours = REPLIES_FROM not in settings
+    more = {
+        "the default temperature": is_ours and settings.get("temperature") is None,
+        "apieval's default prompt": is_ours and not settings.get("custom_prompts"),
+        f"{selected:,} of the {full:,} questions": selected < full,
+        f"the mean of {record['repeats']} replies per question": record["repeats"] > 1,
+        "apieval's standard parser": STRICT not in markers,
+        "a score of 0 for questions that failed": FAILED in caveats_of(run),
+    }
+    redone = [f"a second try with {redo['max_output_tokens']:,} tokens if truncated" for redo in record.get("redo", ())]
+    return [
+        *filter(None, phrases.values()),
+        *(phrase for phrase, applies in more.items() if applies),
+        *(public_text(words, record) for words in markers),
+        *redone,
     ]
-    return list(filter(None, phrases))
 
 
 def _settings(study: Study, runs: Sequence[Summarised]) -> Iterator[str]:
     """Each setting is said once, of the widest group of runs that have it, unless a row's name says it."""
     left = {
-        run: _phrases(run, row.name if len(study.rows) > 1 else "")
-        for row in study.rows
-        for run in row.source.runs.values()
+        run: _phrases(run, row.name if len(study.rows) > 1 else "") for row in study.rows for run in row.runs.values()
     }
 
     def shared(group: Sequence[Summarised]) -> str:
@@ -104,16 +120,16 @@ def _settings(study: Study, runs: Sequence[Summarised]) -> Iterator[str]:
     if words := shared(runs):
         yield f"{'All runs' if len(runs) > 1 else 'The run'} used {words}."
     subjects: dict[str, list[str]] = defaultdict(list)
-    for data, column in study.benchmarks.items():
-        if len(group := [run for run in runs if data_of(run) == data]) > 1:
+    for column in study.benchmarks:
+        if len(group := list(study.runs_on(column))) > 1:
             subjects[shared(group)].append(column.title)
     yield from (f"On {_listed(titles)}, they used {words}." for words, titles in subjects.items() if words)
     subjects.clear()
     for row in study.rows:
-        subjects[shared(list(row.source.runs.values()))].append(f"“{row.name}”")
+        subjects[shared(list(row.runs.values()))].append(f"“{row.name}”")
         places: dict[str, list[str]] = defaultdict(list)
-        for data, column in study.benchmarks.items():
-            if run := row.source.runs.get(data):
+        for column in study.benchmarks:
+            if run := row.runs.get(column):
                 places[shared([run])].append(column.title)
         for words, titles in places.items():
             subjects[words and f"{words} on {_listed(titles)}"].append(f"“{row.name}”")

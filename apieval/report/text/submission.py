@@ -1,33 +1,41 @@
 """What TVBench's authors ask of a result, in their notation."""
 
+from pathlib import Path
+
 from apieval.answers.reading.choice import RULES
 from apieval.benchmarks import leaderboard
 from apieval.core.config import RunConfig
 from apieval.core.records import REPLIES_FROM, Sweep
 from apieval.errors import ApievalError
 from apieval.files import Json
+from apieval.report.study.finding import ReadInFull
+from apieval.report.study.privacy import bare_name, public_text, public_value
+from apieval.report.study.run_settings import media_in_words, values_of
 from apieval.report.text.table import Table, markdown_text, to_markdown
-from apieval.storage.run_folder import Run, score_of
+from apieval.scoring.marked_run import STRICT
+from apieval.storage.run_folder import Run
 from apieval.text import percent, span
 
 UNKNOWN = "--"
+_NAMED_BY_PLACE = ("model", "weights", "endpoint")
 
 
-def setting_notation(settings: RunConfig) -> str:
-    """Such as `2 fps≤512f; Native/dynamic; Direct; CC`."""
+def setting_notation(settings: RunConfig, shown: str) -> str:
+    """Such as `2 fps≤512f; Native/dynamic; Direct; CC`. `shown` is the form in which the model got the frames."""
     parts: list[str | bool | None] = [
         f"{settings.frames}f" if settings.frames else f"{_rate(settings)}≤{settings.max_frames}f"
     ]
     size = f"≤{settings.max_pixels:,} px/frame" if settings.max_pixels else None
     size = f"{settings.size.replace('x', '×')}/frame" if settings.size else size
+    is_native = shown == "native video"
     if settings.resolution and settings.provider == leaderboard.NATIVE_VIDEO_PROVIDER:
-        form = "native video" if settings.media == "video" else "images"
-        parts += [form, size, f"{settings.resolution.upper()} media (provider preprocessing)"]
+        parts += [shown, size, f"{settings.resolution.upper()} media (provider preprocessing)"]
     elif settings.server:
-        parts += [settings.media == "frames" and "images", size or "Native/dynamic"]
+        parts += [not is_native and shown, size or "Native/dynamic"]
     else:
-        form = "video" if settings.media == "video" else "images"
-        parts += [form, size or f"Native {form}", settings.resolution and f"detail={settings.resolution}"]
+        form = "video" if is_native else shown
+        own_size = f"Native {form}" if form in ("video", "images") else "native size"
+        parts += [form, size or own_size, settings.resolution and f"detail={settings.resolution}"]
     effort = settings.effort
     parts.append({None: UNKNOWN, "none": "Direct", "on": "Thinking"}.get(effort, f"Thinking ({effort})"))
     parts += [settings.constrain and "CC", settings.timestamps and "time labels", settings.audio and "audio"]
@@ -38,9 +46,10 @@ def setting_notation(settings: RunConfig) -> str:
     return "; ".join(str(part) for part in parts if part)
 
 
-def submission(run: Run, link: str | None, allow_unverified: bool) -> Json:
-    record, result = run.record, score_of(run)
-    benchmark, settings, rows = record["benchmark"], RunConfig.from_json(record["settings"]), run.rows
+def submission(path: Path, link: str | None, allow_unverified: bool) -> Json:
+    run = ReadInFull(Run(path))
+    record, result, settings = run.record, run.score, run.marks.config
+    benchmark, shown = record["benchmark"], media_in_words(settings.media, run.summary)
     if not leaderboard.is_for(benchmark):
         raise ApievalError(
             f"A submission is for TVBench, and {run.path} is a run of {benchmark['name']}. Other benchmarks need one "
@@ -60,17 +69,17 @@ def submission(run: Run, link: str | None, allow_unverified: bool) -> Json:
             f"The annotations are not known to be revision {benchmark['pinned_revision']}. Get them with `apieval data "
             "fetch tvbench` and run again (unchanged questions cost nothing), or add --allow-unverified to say so."
         )
-    capped = sum("thinned_from" in (row["media"] or {}) for row in rows)
-    notes = [
-        *result.notes,
-        *([f"{capped} questions got fewer frames, to fit the size of a request."] if capped else []),
-    ]
+    capped = sum("thinned_from" in (row["media"] or {}) for row, _ in run.marks.rows())
+    notes = [note if note in benchmark["notes"] else public_text(note, record, run.path) for note in result.notes]
+    if capped:
+        notes.append(f"{capped} questions got fewer frames, to fit the size of a request.")
     if record["repeats"] > 1:
         notes.append(f"Each question was asked {record['repeats']} times, and the scores are means over those.")
     scores = result.to_json()
     return {
-        "model": settings.model,
-        "setting": setting_notation(settings),
+        "model": bare_name(settings.model),
+        "setting": setting_notation(settings, shown),
+        "shown_as": shown,
         "macro": scores["macro"],
         "micro": scores["micro"],
         "intervals": scores["intervals"],
@@ -80,22 +89,43 @@ def submission(run: Run, link: str | None, allow_unverified: bool) -> Json:
         "counts": result.counts,
         "annotation_revision": benchmark["revision"] if verified else f"{benchmark['revision']} (not the pinned one)",
         "annotations_sha256": benchmark["annotations_sha256"],
-        "model_version": ", ".join(sorted({name for row in rows if (name := row["model"])})) or UNKNOWN,
-        "weights": settings.weights or UNKNOWN,
-        "answer_extraction": f"apieval's choice reader, version {result.reader_version}: the first of the rules "
-        f"{', '.join(RULES)} to apply. A reply with no clear, explicit choice is wrong. No model judges answers.",
+        "model_version": ", ".join(map(bare_name, run.summary.served_as)) or UNKNOWN,
+        "weights": bare_name(settings.weights or UNKNOWN),
+        "answer_extraction": _extraction(run),
         "link": link or UNKNOWN,
         "selection": _selection(record["sweep"]),
-        "settings": record["settings"],
+        "settings": _public_settings(run),
         "tool": f"apieval {record['apieval']}",
         "notes": notes,
+    }
+
+
+def _extraction(run: ReadInFull) -> str:
+    markers = run.summary.markers
+    rules = f"the first of the rules {', '.join(RULES)} to apply"
+    reader = f"apieval's choice reader, version {run.score.reader_version}: {rules}."
+    if STRICT in markers:
+        reader = "The benchmark's own rule (--parser strict)."
+    if not (judges := [public_text(words, run.record) for words in markers if words != STRICT]):
+        return f"{reader} A reply with no clear, explicit choice is wrong. No model judges answers."
+    judged = sum(mark.rule == "judge" for _, mark in run.marks.rows())
+    return f"{reader} The run used {' and '.join(judges)}, which marked {judged:,} of the replies."
+
+
+def _public_settings(run: ReadInFull) -> Json:
+    """The prompts are what the model was told, so they stay as they are."""
+    settings, prompts = run.record["settings"], ("prompts", "custom_prompts", "system", "examples")
+    public = {name: value if name in prompts else public_value(value) for name, value in settings.items()}
+    return public | {
+        name: value.words for name, value in values_of(run).items() if name in _NAMED_BY_PLACE and value.words
     }
 
 
 def _selection(sweep: Sweep | None) -> str:
     if not sweep:
         return "None known to apieval: this run is not part of a sweep."
-    return f"Picked from a sweep of {sweep['runs']} settings ({sweep['name']}), varying {', '.join(sweep['varied'])}."
+    name, varied = bare_name(sweep["name"]), ", ".join(sweep["varied"])
+    return f"Picked from a sweep of {sweep['runs']} settings ({name}), varying {varied}."
 
 
 def to_document(facts: Json) -> str:
@@ -116,7 +146,7 @@ def to_document(facts: Json) -> str:
         "Annotation revision": f"{facts['annotation_revision']}; content SHA-256 {facts['annotations_sha256']}",
         "Model version": f"{facts['model_version']}, through {settings.server or settings.provider}",
         "Weights": facts["weights"],
-        "Frames": f"{sampling}, as {settings.media}",
+        "Frames": f"{sampling}, as {facts['shown_as']}",
         "Frame cap": settings.max_frames or settings.frames,
         "Resolution or pixel budget": "; ".join(
             str(part) for part in (settings.size or settings.max_pixels or "native size", settings.resolution) if part
@@ -133,7 +163,9 @@ def to_document(facts: Json) -> str:
         "Code or report": facts["link"],
         "Tool": facts["tool"],
     }
-    templates = settings.prompts | settings.custom_prompts
+    texts = {"System prompt": settings.system} if settings.system else {}
+    texts |= {f"Example {number}": "\n".join(example) for number, example in enumerate(settings.examples or (), 1)}
+    texts |= {f"Prompt ({name})": text for name, text in (settings.prompts | settings.custom_prompts).items()}
     sections = [
         f"# TVBench result: {markdown_text(facts['model'])}\n",
         to_markdown(Table(["Model", "Setting", "Macro", "Micro"], [row])),
@@ -141,8 +173,8 @@ def to_document(facts: Json) -> str:
         "".join(f"- **{name}:** {markdown_text(str(value))}\n" for name, value in details.items()),
         *(f"{markdown_text(note)}\n" for note in facts["notes"]),
         *(
-            f"Prompt ({markdown_text(name)}):\n\n" + "".join(f"    {line}\n" for line in text.splitlines())
-            for name, text in templates.items()
+            f"{markdown_text(name)}:\n\n" + "".join(f"    {line}\n" for line in text.splitlines())
+            for name, text in texts.items()
         ),
         f"Submissions go to {leaderboard.ADDRESS}.\n",
     ]

@@ -1,20 +1,19 @@
 """Scores and comparisons as tables."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import TypeVar
 
 from apieval.benchmarks.spec import spec_of
-from apieval.core.cells import NUMBER
 from apieval.core.question import MACRO, MICRO
 from apieval.core.records import RunRecord
-from apieval.report.text.table import Table
+from apieval.report.text.table import Table, to_terminal
 from apieval.scoring.compare import BiasedRatio, Comparison, Paired, Share
 from apieval.scoring.marked_run import metrics_of
-from apieval.scoring.score import Score, TaskScore
-from apieval.text import p_value, percent, plural, span, spent
+from apieval.scoring.score import Estimate, Headline, Score, TaskScore
+from apieval.scoring.statistics import SIGNIFICANCE, Interval
+from apieval.text import natural_order, p_value, percent, plural, span, spent
 
 T = TypeVar("T")
 
@@ -116,20 +115,15 @@ def _by_name(names: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[str, l
 
 def tag_table(score: Score, record: RunRecord, tag: str) -> Table:
     """What the headline measures, for each value of a tag."""
-    metrics = record["benchmark"].get("metrics")
-    measure = metrics[0]["of"] if metrics else "value"
+    measure = metrics_of(record)[0].of
     label = measure if measure != "value" else "score" if _has_partial_credit(score) else "accuracy"
-    values = sorted(score.by_tag.get(tag, {}).items(), key=lambda item: _natural_order(item[0]))
+    values = sorted(score.by_tag.get(tag, {}).items(), key=lambda item: natural_order(item[0]))
     rows = [[value, str(found.total), percent(found.value), span(found.low, found.high)] for value, found in values]
     numbers = _by_name(("low", "high"), [[percent(found.low), percent(found.high)] for _, found in values])
     notes = [*_summary_lines(score, record, False), *score.notes]
     if values and (without := sum(t.total for t in score.tasks.values()) - sum(found.total for _, found in values)):
         notes.insert(0, f"Not shown: {plural(without, 'question')} with no {tag}.")
     return Table([tag, "total", label, "95% interval"], rows, notes=notes, numbers=numbers)
-
-
-def _natural_order(value: str) -> tuple[float, str]:
-    return float(value) if NUMBER.fullmatch(value) else math.inf, value.casefold()
 
 
 def _by_level(score: Score, levels: Mapping[str, list[TaskScore | None]]) -> Table:
@@ -150,24 +144,39 @@ def _by_level(score: Score, levels: Mapping[str, list[TaskScore | None]]) -> Tab
     return Table(["task", "L1 EM", "95%", "chance", "L2 EM", "95%", "chance"], rows)
 
 
+def _figures(found: Interval) -> str:
+    return f"{percent(found.value)} ({span(found.low, found.high)})"
+
+
+def headline_line(headline: Headline) -> str:
+    return f"Headline: {headline.name} {_figures(headline)}"
+
+
+def estimate_line(found: Estimate) -> str:
+    means = [f"macro {_figures(found.macro)}", f"micro {_figures(found.micro)}"]
+    if found.headline and found.headline not in (found.macro, found.micro):
+        means.insert(0, f"headline {_figures(found.headline)}")
+    basis = f"from {found.questions:,} of these tasks' {found.of:,} questions"
+    return f"Estimate, not a result, {basis}: {', '.join(means)}"
+
+
 def _summary_lines(score: Score, record: RunRecord, by_level: bool) -> list[str]:
     lines = []
     if score.intervals and by_level:
-        mean = score.intervals["macro"]
-        lines.append(f"Mean EM over files (ours): {percent(mean.value)} ({span(mean.low, mean.high)})")
-    if (headline := score.headline) and headline.name != "macro":
-        lines.append(f"Headline: {headline.name} {percent(headline.value)} ({span(headline.low, headline.high)})")
+        lines.append(f"Mean EM over files (ours): {_figures(score.intervals['macro'])}")
+    if score.headline and score.headline.name != "macro":
+        lines.append(headline_line(score.headline))
+    if part := score.subset:
+        lines.append(f"On the {plural(part.questions, 'question')} with a reply, not a result. {headline_line(part)}")
     if score.metrics and _has_partial_credit(score):
         lines.append(
             "A score is a mean with partial credit. Correct means full credit, or a span's IoU of 0.5 or more."
         )
     if found := score.estimate:
-        macro, micro = (f"{percent(i.value)} ({span(i.low, i.high)})" for i in (found.macro, found.micro))
-        basis = f"from {found.questions:,} of these tasks' {found.of:,} questions"
-        own = found.headline if found.headline not in (found.macro, found.micro) else None
-        first = f"headline {percent(own.value)} ({span(own.low, own.high)}), " if own else ""
-        lines.append(f"Estimate, not a result, {basis}: {first}macro {macro}, micro {micro}")
-        if sum(task.scored for task in score.tasks.values()) // record["repeats"] > found.questions:
+        lines.append(estimate_line(found))
+        if score.subset:
+            lines.append("That holds only if the questions with a reply are a random sample.")
+        elif sum(task.scored for task in score.tasks.values()) // record["repeats"] > found.questions:
             lines.append("It leaves out answers that came ahead of their turn, since those are not a random sample.")
     counts = ", ".join(f"{score.counts[name]} {name.replace('_', ' ')}" for name in _NOT_A_CHOICE)
     lines.append(
@@ -204,27 +213,44 @@ def biased_ratio_table(ratio: BiasedRatio) -> Table:
     )
 
 
-def probe_table(probes: Mapping[str, Comparison]) -> Table:
-    """Each comparison has the plain run as A."""
-    first = next(iter(probes.values()))
+def on_the_same_questions(probes: Mapping[T, Comparison]) -> list[dict[T, Comparison]]:
+    """Probes share a column of plain scores only if those are over as many questions, and equal."""
+    groups: dict[tuple[object, ...], dict[T, Comparison]] = {}
+    for probe, found in probes.items():
+        plain = tuple((task, paired.questions, paired.a) for task, paired in found.tasks.items())
+        groups.setdefault(plain, {})[probe] = found
+    return list(groups.values())
 
-    def row(name: str, by_probe: Mapping[str, Paired | None]) -> list[str]:
-        drops = [
-            "--" if paired is None else f"{0 - paired.difference + 0:.1f}{'*' if paired.p_value < 0.05 else ' '}"
-            for paired in by_probe.values()
-        ]
-        plain = next(paired for paired in by_probe.values() if paired)
-        reversed_ = by_probe.get("reverse")
-        same = [percent(reversed_.same_answer if reversed_ else None)] if "reverse" in probes else []
-        return [name, percent(plain.a), *drops, *same]
 
+def probe_tables(probes: Mapping[str, Comparison], record: RunRecord) -> list[Table]:
+    """Each comparison has the plain run as A, and `record` is that run's."""
+    return [_probe_table(group, record) for group in on_the_same_questions(probes)]
+
+
+def _probe_table(probes: Mapping[str, Comparison], record: RunRecord) -> Table:
+    def row(name: str, by_probe: Mapping[str, Paired]) -> list[str]:
+        drops = [f"{0 - p.difference + 0:.1f}{'*' if p.p_value < SIGNIFICANCE else ' '}" for p in by_probe.values()]
+        same = [percent(by_probe["reverse"].same_answer)] if "reverse" in probes else []
+        return [name, percent(next(iter(by_probe.values())).a), *drops, *same]
+
+    first, headline = next(iter(probes.values())), metrics_of(record)[0].name
+    means = {"macro": {probe: found.macro for probe, found in probes.items()}}
+    if first.headline:
+        means = {headline: {probe: found.headline or found.macro for probe, found in probes.items()}} | means
     table = Table(
         ["task", "score", *probes, *([_SAME] if "reverse" in probes else [])],
-        [row(task, {probe: found.tasks.get(task) for probe, found in probes.items()}) for task in first.tasks],
-        [row("macro", {probe: found.macro for probe, found in probes.items()})],
-        ["Each probe's column is the drop in points; * marks p < 0.05.", "A probed run is not a benchmark result."],
+        [row(task, {probe: found.tasks[task] for probe, found in probes.items()}) for task in first.tasks],
+        [row(name, by_probe) for name, by_probe in means.items()],
     )
-    if sum(max(map(len, column)) + 2 for column in zip(*table.lines(), strict=True)) - 2 > _TERMINAL_COLUMNS:
-        table.notes[1:1] = [f"{_SHORT_NAMES[name]}: {name}" for name in table.header if name in _SHORT_NAMES]
+    short_names = []
+    if max(map(len, to_terminal(table).splitlines())) > _TERMINAL_COLUMNS:
+        short_names = [f"{_SHORT_NAMES[name]}: {name}" for name in table.header if name in _SHORT_NAMES]
         table.header = [_SHORT_NAMES.get(name, name) for name in table.header]
+    table.notes = [
+        "Each probe's column is the drop in points; * marks p < 0.05.",
+        *short_names,
+        f"Scores and drops are on the {plural(first.micro.questions, 'question')} that the runs share.",
+        "A probed run is not a benchmark result.",
+        *(f"{probe}: {warning}" for probe, found in probes.items() for warning in found.warnings),
+    ]
     return table

@@ -105,7 +105,7 @@ function cardOf(data, { question, answers, others }) {
   const listed = (some) => element("div", "answers", ...some.map((answer) => answerOf(data, answer, pictured.strip)));
   const gold = "gold" in question ? ["The right answer is ", element("b", "", texts[question.gold]), "."] : [];
   const correct = ordered.filter((answer) => answer.outcome === "correct").length;
-  const tally = question.unscored ? "" : `. Of all ${ordered.length}, ${correct} correct`;
+  const tally = `. Of all ${ordered.length}, ${correct} correct`;
   const card = element(
     "article",
     "card question",
@@ -115,7 +115,7 @@ function cardOf(data, { question, answers, others }) {
     element("p", "footnote video", texts[question.video]),
     "judgeQuestion" in question && element("p", "gold", "The judge answers from the caption: ", texts[question.judgeQuestion]),
     question.options && optionsOf(data, question),
-    element("p", "gold", ...gold, question.unscored && "This question has no label, so it is not scored."),
+    element("p", "gold", ...gold),
     listed(ordered.slice(0, cut)),
     cut < ordered.length && fold("rest", `${ordered.length - cut} more answers${tally}`, () => listed(ordered.slice(cut))),
   );

@@ -2,7 +2,7 @@
 
 const SEARCHED = ["prompt", "reply", "thoughts", "description", "error", "judgeReply"];
 
-// As in the scores, a failed or unlabelled question is no mistake of the model's.
+// As in the scores, a failed or unjudged question is no mistake of the model's.
 const isMissed = (answer) => answer.outcome !== "correct" && !answer.uncounted;
 
 function answersWith(question, run, outcome) {

@@ -1,0 +1,114 @@
+"""Where one run stands: its score, its state, its batch jobs and its spending."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from apieval.answers.kinds.kind import Parser
+from apieval.core.records import RunRecord
+from apieval.errors import ApievalError
+from apieval.files import Json
+from apieval.report.study.cells import caveats_of
+from apieval.report.study.rows import rows_of
+from apieval.scoring.marked_run import MarkedRun, metrics_of
+from apieval.scoring.score import Score
+from apieval.storage.batch_log import BatchLog
+from apieval.storage.run_folder import Run, is_being_written, journal_of, marked, score_with_cost
+from apieval.storage.summaries import Summarised
+
+RUNNING, WAITING, FINISHED, STOPPED = "running", "waiting for batch jobs", "finished", "stopped"
+
+
+class Status(NamedTuple):
+    record: RunRecord
+    score: Score
+    state: str
+    jobs: list[Json]
+    # None if the model has no price.
+    settled_usd: float | None
+    # The part of `settled_usd` that is a worst case, for requests whose bill nobody knows.
+    unknown_usd: float
+    reserved_usd: float
+
+
+def marks_of(path: Path) -> MarkedRun:
+    return marked(Run(path))
+
+
+def scored(path: Path, parser: Parser | None = None, failed_as_wrong: bool = False) -> tuple[MarkedRun, Score]:
+    run = Run(path)
+    marks = marked(run, parser, failed_as_wrong)
+    return marks, score_with_cost(run, marks)
+
+
+def state_of(folder: Path, finished: bool) -> str:
+    if is_being_written(folder):
+        return RUNNING
+    if BatchLog(folder).unfinished():
+        return WAITING
+    return FINISHED if finished else STOPPED
+
+
+def status_of(path: Path, offline: bool, warn: Callable[[str], None]) -> Status:
+    run = Run(path)
+    score, journal = score_with_cost(run, marked(run)), journal_of(run)
+    unfinished = BatchLog(run.path).unfinished()
+    states = _remote_states(run, warn) if unfinished and not offline else {}
+    jobs = [
+        {
+            "job": job["job"],
+            "remote": job.get("remote"),
+            "items": len(job["items"]),
+            "state": states.get(job["job"], job["step"]),
+        }
+        for job in unfinished
+    ]
+    settled = None if journal.unpriced else journal.settled
+    state = state_of(run.path, score.finished)
+    return Status(run.record, score, state, jobs, settled, journal.uncertain, journal.committed - journal.settled)
+
+
+def _remote_states(run: Run, warn: Callable[[str], None]) -> dict[str, str]:
+    import anyio
+
+    from apieval.client.batch.remote import states_of
+
+    try:
+        return anyio.run(states_of, run)
+    except ApievalError as error:
+        warn(f"The provider could not be asked about the jobs: {error}")
+        return {}
+
+
+def listing(runs: Sequence[Summarised], warn: Callable[[str], None]) -> list[Json]:
+    """The facts that `ls` gives of each run, the newest last."""
+    variants = {run: row.variant for row in rows_of(runs, id) for run in row.runs.values()}
+    return [_listed(run, variants[run], warn) for run in sorted(runs, key=lambda run: run.record["created"])]
+
+
+def _listed(run: Summarised, variant: dict[str, str], warn: Callable[[str], None]) -> Json:
+    record, headline = run.record, run.summary.headline
+    try:
+        state = state_of(run.path, run.summary.finished)
+    except (ApievalError, KeyError):
+        warn(f"The log of batch jobs in {run.path} is damaged. `apieval status {run.path}` says where.")
+        state = FINISHED if run.summary.finished else STOPPED
+    return {
+        "path": str(run.path),
+        "name": record.get("name"),
+        "model": record["settings"]["model"],
+        "revision": record["settings"].get("weights"),
+        "settings": ", ".join(words for name, words in variant.items() if name != "weights"),
+        "benchmark": record["benchmark"]["name"],
+        "marking": ", ".join(run.summary.markers),
+        "state": state,
+        "caveats": [caveat.name for caveat in caveats_of(run)],
+        "metric": metrics_of(record)[0].name,
+        "score": headline and round(headline.value, 2),
+        "low": headline and round(headline.low, 2),
+        "high": headline and round(headline.high, 2),
+        "done": run.summary.outcomes,
+        "total": len(record["order"]) * record["repeats"],
+        "cost_usd": run.summary.cost_usd,
+        "date": record["created"],
+    }
