@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +35,12 @@ def needed(variable, what):
 @pytest.fixture(scope="session")
 def shared_data():
     return needed("APIEVAL_TEST_DATA", "a folder of real annotations, clips and responses (see docs/contributing.md)")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored, and tests send it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
