@@ -20,9 +20,10 @@ from apieval_providers.local.server import SGLANG_KEEP_ALL, SGLANG_VIDEO
 
 ENGINES = ("vllm", "sglang", "transformers")
 _INSTALL = {
-    "vllm": "pip install vllm",
-    "sglang": "pip install sglang",
-    "transformers": "pip install '.[local]'",
+    "vllm": "Install it (`pip install vllm`), or name an environment that has it with --engine-env.",
+    # It pins an older openai package than ours.
+    "sglang": "Run `pip install sglang` in an environment of its own, and name that with --engine-env.",
+    "transformers": "Install it (`pip install '.[local]'`), or name an environment that has it with --engine-env.",
 }
 _RESERVED = {
     "--host": "apieval picks a free loopback port",
@@ -55,8 +56,7 @@ def find_engine(settings: Settings) -> tuple[str, Path]:
         if program := shutil.which(name, path=os.pathsep.join(places)):
             return name, Path(program).absolute()
     raise ApievalError(
-        f"--serve found no {' or '.join(wanted)} in {settings.engine_env or 'this environment'}. "
-        f"Install it (`{_INSTALL[wanted[0]]}`), or name an environment that has it with --engine-env."
+        f"--serve found no {' or '.join(wanted)} in {settings.engine_env or 'this environment'}. {_INSTALL[wanted[0]]}"
     )
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from io import IOBase
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import httpx2
 
@@ -100,10 +100,11 @@ class Provider(ABC):
         self.secrets = Secrets(self._key, self.options.headers, self.model)
 
     @abstractmethod
-    def body(self, request: Request) -> bytes: ...
+    def body(self, request: Request) -> bytes | Any:
+        """What `send` takes: bytes, on a provider that speaks HTTP."""
 
     @abstractmethod
-    async def send(self, body: bytes) -> tuple[Json, Response]:
+    async def send(self, body: Any) -> tuple[Json, Response]:
         """One attempt: the raw JSON of a success, or a `Failure`."""
 
     @abstractmethod

@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -12,8 +12,6 @@ from apieval_providers.contract import Failure, FailureKind, Json, Response
 
 # Our clock and the provider's may differ by this much.
 CLOCK_SKEW_S = 900
-# Turns an SDK's errors into `Failure`.
-SdkFailures = Callable[[], AbstractContextManager[None]]
 
 
 class Unsure(Exception):

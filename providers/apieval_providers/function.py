@@ -4,8 +4,9 @@ import asyncio
 import contextvars
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -13,10 +14,45 @@ import anyio
 import httpx2
 
 from apieval_providers import public
-from apieval_providers.contract import Json, ModelOptions, Reply, Request, Unsupported
-from apieval_providers.in_process import InProcess, described, shown
+from apieval_providers.contract import Failure, FailureKind, Json, ModelOptions, Reply, Unsupported
+from apieval_providers.in_process import InProcess, described
+from apieval_providers.json_values import storable
+from apieval_providers.wire.failures import MESSAGE_LIMIT
 
 ModelFunction = Callable[[public.Request], str | Awaitable[str]]
+
+
+class _Caller(public.Provider):
+    def __init__(self, model: str, function: ModelFunction, threads: Executor, timeout_s: float) -> None:
+        super().__init__(model=model, base_url=None, key=None, extra_body={})
+        self._function = function
+        self._threads = threads
+        self._timeout_s = timeout_s
+
+    async def ask(self, request: public.Request) -> public.Reply:
+        request = replace(request, max_output_tokens=None, temperature=None)
+        result = await asyncio.wrap_future(self._threads.submit(contextvars.copy_context().run, self._call, request))
+        if inspect.isawaitable(result):
+            with self._as_failure(), anyio.fail_after(self._timeout_s):
+                result = await result
+        if not isinstance(result, str):
+            raise self._failure(f"returned a {type(result).__name__}, and must return the reply's text")
+        return public.Reply(text=str(result))
+
+    def _call(self, request: public.Request) -> object:
+        with self._as_failure():
+            return self._function(request)
+
+    @contextmanager
+    def _as_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._failure(f"raised {described(error)}") from error
+
+    def _failure(self, what: str) -> Failure:
+        """A function is never retried, and costs nothing."""
+        return Failure(FailureKind.BAD_REQUEST, storable(f"{self.model} {what}")[:MESSAGE_LIMIT])
 
 
 class Function(InProcess):
@@ -25,7 +61,6 @@ class Function(InProcess):
     name = "python"
     # As with a local server, only a revision says what the weights are.
     server = "python"
-    endpoint = ""
     needs_key = False
     tokens_verified = True
     concurrency = 1
@@ -35,7 +70,10 @@ class Function(InProcess):
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
-        self.model, self.sent = options.model or "function", dict(self._identity)
+        self.model = options.model or "function"
+        self.sent = dict(self._identity)
+        # A thread cannot be stopped, so only what the function leaves to be awaited is timed.
+        self._patience_s = None
 
     @classmethod
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
@@ -48,29 +86,16 @@ class Function(InProcess):
         """A class is freed only by the garbage collector, and the function may hold a model's weights."""
         cls._function = None
 
+    def _start(self) -> public.Provider:
+        return _Caller(self.model, self._call, self._threads, self.options.timeout_s)
+
+    @classmethod
+    def _call(cls, request: public.Request) -> str | Awaitable[str]:
+        assert cls._function
+        return cls._function(request)
+
     def read(self, raw: Json) -> Reply:
         return replace(super().read(raw), charge_usd=0.0)
-
-    async def _answer(self, request: Request) -> Json:
-        started = self._threads.submit(contextvars.copy_context().run, self._call, request)
-        result = await asyncio.wrap_future(started)
-        if inspect.isawaitable(result):
-            try:
-                with anyio.fail_after(self.options.timeout_s):
-                    result = await result
-            except Exception as error:
-                raise self._failure(f"{self.model} raised {described(error)}") from error
-        if not isinstance(result, str):
-            raise self._failure(f"{self.model} returned a {type(result).__name__}, and must return the reply's text")
-        return {"text": str(result)}
-
-    def _call(self, request: Request) -> object:
-        function, given = type(self)._function, shown(request)
-        assert function
-        try:
-            return function(given)
-        except Exception as error:
-            raise self._failure(f"{self.model} raised {described(error)}") from error
 
 
 def provider_for(function: ModelFunction, threads: Executor, call: str | None) -> type[Function]:

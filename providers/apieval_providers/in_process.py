@@ -1,31 +1,94 @@
-"""What functions and plug-ins share: the request goes to somebody's Python code, and its reply is stored as JSON."""
+"""A model that is somebody's Python code: a `public.Provider`, whose reply is stored as JSON."""
 
+import inspect
 import io
-import pickle
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import EntryPoint, entry_points
+from typing import ClassVar
+
+import anyio
+import httpx2
 
 from apieval_providers import public
 from apieval_providers.base import Provider
 from apieval_providers.catalogue.models import tokens_of_any_model
-from apieval_providers.contract import Failure, FailureKind, Frames, Json, Reply, Request, Response, Size, Tokens
+from apieval_providers.contract import (
+    Failure,
+    FailureKind,
+    Frames,
+    Json,
+    ModelOptions,
+    Reply,
+    Request,
+    Response,
+    Size,
+    Tokens,
+    Unsupported,
+    asking,
+)
 from apieval_providers.json_values import storable
 from apieval_providers.wire import verdict
 from apieval_providers.wire.failures import MESSAGE_LIMIT
+from apieval_providers.wire.http import checked_url
 from apieval_providers.wire.usage import counted
+
+GROUP = "apieval.providers"
 
 
 class InProcess(Provider):
+    concurrency = 8
+
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        self.model = options.model or ""
+        self.endpoint = checked_url(options.base_url) if options.base_url else ""
+        self._patience_s: float | None = options.timeout_s
+        self._require("--media", options.media, ["frames"])
+        for name in ("effort", "resolution", "deployment"):
+            self._require(f"--{name}", getattr(options, name), ())
+        self._refuse_audio()
+        if options.constrain or options.headers:
+            setting = "--constrain" if options.constrain else "`headers`"
+            raise Unsupported(f"The plug-in {self.name} cannot honour {setting}. Leave it out.")
+
+    @abstractmethod
+    def _start(self) -> public.Provider: ...
+
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        super().connect(http)
+        try:
+            self._asked = self._start()
+        except Exception as error:
+            said = self.secrets.out_of_message(described(error))
+            raise Unsupported(f"--provider {self.name} could not start: {said}") from None
+
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
         return tokens_of_any_model(sizes)
 
-    def body(self, request: Request) -> bytes:
-        # These bytes go straight to `send`. They are never stored, and nobody else's are ever loaded.
-        return pickle.dumps(request)
+    def body(self, request: Request) -> Request:
+        """With its frames read, as they may leave the store before it is sent."""
+        frames = [replace(part, jpegs=list(part.jpegs)) for part in request.media if isinstance(part, Frames)]
+        return replace(request, turns=asking(request.text, *frames, examples=request.examples))
 
-    async def send(self, body: bytes) -> tuple[Json, Response]:
-        raw = storable(await self._answer(pickle.loads(body)))
-        return raw | {"text": self.secrets.out_of_body(raw["text"])}, Response(200, {}, "")
+    async def send(self, body: Request) -> tuple[Json, Response]:
+        request = await anyio.to_thread.run_sync(self._decoded, body)
+        try:
+            with anyio.fail_after(self._patience_s):
+                reply = await self._asked.ask(request)
+        except Failure:
+            raise
+        except Exception as error:
+            passing = isinstance(error, ConnectionError | TimeoutError)
+            kind = FailureKind.TRANSIENT if passing else FailureKind.BAD_REQUEST
+            raise self._failure(kind, f"{self.name} raised {described(error)}") from None
+        if not (isinstance(reply, public.Reply) and isinstance(reply.text, str)):
+            fault = f"The plug-in {self.name} must return an apieval.Reply whose text is a string."
+            raise self._failure(FailureKind.BAD_CONFIG, fault)
+        raw: Json = {"text": self.secrets.out_of_body(storable(reply.text)), "truncated": bool(reply.truncated)}
+        counts = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+        return raw | {name: count for name, count in counts.items() if isinstance(count, int)}, Response(200, {}, "")
 
     def read(self, raw: Json) -> Reply:
         if not isinstance(text := raw.get("text"), str):
@@ -35,28 +98,72 @@ class InProcess(Provider):
         # Code that returns has finished, so an empty text is its answer and no outage.
         return verdict.judged(reply) if text.strip() else reply
 
-    @abstractmethod
-    async def _answer(self, request: Request) -> Json:
-        """The fields of a `public.Reply`, or a `Failure`."""
+    def _decoded(self, request: Request) -> public.Request:
+        from PIL import Image
 
-    def _failure(self, what: str, kind: FailureKind = FailureKind.BAD_REQUEST, *, uncertain: bool = False) -> Failure:
-        return Failure(kind, self.secrets.out_of_message(storable(what))[:MESSAGE_LIMIT], uncertain)
+        media = next((part for part in request.media if isinstance(part, Frames)), Frames([], 1))
+        count = len(media.jpegs)
+        return public.Request(
+            text=request.text,
+            frames=[Image.open(io.BytesIO(jpeg)).convert("RGB") for jpeg in media.jpegs],
+            times=list(media.times or ((index + 0.5) / media.rate for index in range(count))),
+            labels=list(media.labels or [""] * count),
+            system=request.system,
+            examples=request.examples,
+            max_output_tokens=request.max_output_tokens,
+            temperature=self.options.temperature,
+        )
+
+    def _failure(self, kind: FailureKind, what: str) -> Failure:
+        # Nothing says how far a failed attempt got, so each may have been billed.
+        return Failure(kind, self.secrets.out_of_message(storable(what))[:MESSAGE_LIMIT], uncertain=True)
 
 
-def shown(request: Request) -> public.Request:
-    """This decodes every frame, so it does not belong on the event loop."""
-    from PIL import Image
+class Plugin(InProcess):
+    """A provider that another package adds. None is imported until a run names it."""
 
-    media = next((part for part in request.media if isinstance(part, Frames)), Frames([], 1))
-    count = len(media.jpegs)
-    return public.Request(
-        text=request.text,
-        frames=[Image.open(io.BytesIO(jpeg)).convert("RGB") for jpeg in media.jpegs],
-        times=list(media.times or ((index + 0.5) / media.rate for index in range(count))),
-        labels=list(media.labels or [""] * count),
-        system=request.system,
-        examples=request.examples,
-    )
+    # Several, if packages clash over the name.
+    _entries: ClassVar[list[EntryPoint]]
+
+    @classmethod
+    async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
+        cls._load()
+        if not options.model:
+            raise Unsupported(f"--provider {cls.name} needs a --model.")
+        return options
+
+    @classmethod
+    def _load(cls) -> type[public.Provider]:
+        packages = " and ".join(sorted(entry.dist.name if entry.dist else entry.value for entry in cls._entries))
+        if len(cls._entries) > 1:
+            raise Unsupported(f"The packages {packages} each add --provider {cls.name}. Keep only one installed.")
+        try:
+            kind = cls._entries[0].load()
+        except (Exception, SystemExit) as error:
+            fault = f"cannot be loaded ({described(error)})"
+        else:
+            if isinstance(kind, type) and issubclass(kind, public.Provider) and not inspect.isabstract(kind):
+                return kind
+            fault = "is not a subclass of apieval.Provider with an `ask` method"
+        raise Unsupported(f"--provider {cls.name} {fault}. Mend or reinstall the package {packages}.")
+
+    def connect(self, http: httpx2.AsyncClient) -> None:
+        variable = self._load().key_env
+        self.key_variables = [variable] if variable else []
+        self.needs_key = bool(variable)
+        super().connect(http)
+
+    def _start(self) -> public.Provider:
+        return self._load()(
+            model=self.model, base_url=self.endpoint or None, key=self._key or None, extra_body=self.options.extra_body
+        )
+
+
+def installed_plugins() -> dict[str, type[Plugin]]:
+    entries: dict[str, list[EntryPoint]] = {}
+    for entry in entry_points(group=GROUP):
+        entries.setdefault(entry.name.lower(), []).append(entry)
+    return {name: type("Plugin", (Plugin,), {"name": name, "_entries": found}) for name, found in entries.items()}
 
 
 def described(error: BaseException) -> str:

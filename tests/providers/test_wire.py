@@ -1,7 +1,11 @@
 """Recorded and synthetic responses, read through the real SDKs."""
 
+import ast
 import io
 import json
+import os
+import subprocess
+import sys
 
 import httpx2
 import pytest
@@ -11,6 +15,8 @@ from apieval_providers.batches import JobState
 from apieval_providers.contract import Failure, FailureKind
 from apieval_providers.registry import PROVIDERS
 from apieval_providers.wire.http import seconds
+from tests.conftest import ROOT
+from tests.fake.core import KEY
 from tests.providers.conftest import ask
 
 # For a reply: outcome, the start of its text, and tokens in, out and thinking. For a failure: its kind and wait.
@@ -83,22 +89,80 @@ def test_recorded_batch_results(connected, wire, httpx2_mock, name):
     assert connected(wire[name]["provider"], collect) == {"0": "4", "1": "Jupiter"}
 
 
-@pytest.mark.parametrize("base_url", [None, "http://127.0.0.1:1"])
-def test_gemini_on_vertex_through_the_sdks_variables(connected, httpx2_mock, monkeypatch, base_url):
-    monkeypatch.setattr("google.auth.default", lambda **_: (Credentials("token-of-the-project"), "lab"))
-    for name, value in {
-        "GOOGLE_GENAI_USE_VERTEXAI": "true",
-        "GOOGLE_CLOUD_PROJECT": "lab",
-        "GOOGLE_CLOUD_LOCATION": "global",
-    }.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.delenv("GEMINI_API_KEY")
+class Expired(Credentials):
+    def refresh(self, request):
+        self.token = "token-of-the-project"
+
+
+@pytest.mark.parametrize(
+    ("location", "base_url", "host"),
+    [
+        ("global", None, "https://aiplatform.googleapis.com"),
+        ("eu", None, "https://aiplatform.eu.rep.googleapis.com"),
+        ("asia-east1", None, "https://asia-east1-aiplatform.googleapis.com"),
+        ("global", "http://127.0.0.1:1", "http://127.0.0.1:1"),
+    ],
+)
+def test_gemini_on_vertex_through_the_sdks_variables(connected, httpx2_mock, monkeypatch, location, base_url, host):
+    monkeypatch.setattr("google.auth.default", lambda **_: (Expired(None, quota_project_id="payer"), "other"))
+    monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "true")
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "lab")
+    monkeypatch.setenv("GOOGLE_CLOUD_LOCATION", location)
     synthetic = {"candidates": [{"content": {"parts": [{"text": "B"}]}, "finishReason": "STOP"}]}
-    path = "/v1beta1/projects/lab/locations/global/publishers/google/models/some-model:streamGenerateContent"
-    route = httpx2_mock.post(path=path).respond(json=synthetic)
+    route = httpx2_mock.post().respond(json=synthetic)
+    model = "publishers/google/models/some-model:streamGenerateContent?alt=sse"
+
     assert connected("vertex", ask, base_url=base_url).text == "B"
-    assert "store" not in json.loads(route.calls.last.request.content)
-    assert route.calls.last.request.headers["authorization"] == "Bearer token-of-the-project"
+    sent = route.calls.last.request
+    assert sent.url == f"{host}/v1beta1/projects/lab/locations/{location}/{model}"
+    assert "store" not in json.loads(sent.content)
+    names = ("authorization", "x-goog-user-project", "x-goog-api-key")
+    assert list(map(sent.headers.get, names)) == ["Bearer token-of-the-project", "payer", None]
+
+    assert connected("vertex", ask, base_url=base_url, key_env="GEMINI_API_KEY").text == "B"
+    sent = route.calls.last.request
+    assert sent.url == f"{base_url or 'https://aiplatform.googleapis.com'}/v1beta1/{model}"
+    assert list(map(sent.headers.get, names)) == [None, None, KEY]
+
+
+@pytest.mark.parametrize("name", ["openai", "azure"])
+def test_the_sdk_takes_nothing_from_the_environment(connected, httpx2_mock, monkeypatch, name):
+    for variable in ("ORG_ID", "PROJECT_ID", "ADMIN_KEY"):
+        monkeypatch.setenv(f"OPENAI_{variable}", "ambient")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:2/ambient")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: ambient\nAuthorization: ambient")
+    route = httpx2_mock.post().respond(429, headers={"retry-after-ms": "1", "x-should-retry": "true"})
+    assert connected(name, ask, base_url="http://127.0.0.1:1/v1").kind is FailureKind.THROTTLED
+    (call,) = route.calls
+    assert call.request.headers["user-agent"].endswith(f"/Python {sys.modules['openai'].__version__}")
+    assert "ambient" not in f"{call.request.url} {call.request.headers.raw}"
+
+
+def test_no_private_name_of_another_package_is_used():
+    trees = [ast.parse(path.read_bytes()) for path in (ROOT / "providers").rglob("*.py")]
+    used = set()
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.ImportFrom | ast.Import):
+            paths = [getattr(node, "module", ""), *(alias.name for alias in node.names)]
+            used.update(name for path in paths for name in path.split("."))
+        elif isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("self", "cls", "super()"):
+            used.add(node.attr)
+    # `_replace` is every named tuple's.
+    assert {name for name in used if name.startswith("_") and not name.endswith("__")} == {"_replace"}
+
+
+def test_no_sdk_is_loaded_before_it_is_needed():
+    program = """
+import sys
+from apieval_providers.contract import ModelOptions
+from apieval_providers.registry import PROVIDERS
+from apieval_providers.wire.http import new_client
+PROVIDERS["openai"](ModelOptions())
+PROVIDERS["gemini"](ModelOptions(key_env="SOME_KEY")).connect(new_client(1))
+print([name for name in ("openai", "google.genai", "google.auth") if name in sys.modules])
+"""
+    variables = os.environ | {"SOME_KEY": KEY}
+    assert subprocess.check_output([sys.executable, "-c", program], env=variables, text=True) == "[]\n"
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -45,11 +45,3 @@ def test_sglang_takes_our_commands_and_requests_and_keeps_every_frame(cli, run, 
         common | {"max_new_tokens": 32_768},
         common | {"max_new_tokens": 16_384, "skip_special_tokens": False},
     ]
-
-
-@pytest.mark.parametrize("engine", ["sglang", "vllm"])
-def test_apieval_reaches_openai_from_the_engines_own_environment(fake, aimed, engine):
-    if not (program := installed(f"{engine}/bin/apieval")).exists():
-        pytest.skip(f"run `.ci/engines {engine}` first")
-    words = [program, "run", *aimed(), "--out", "run", "--json"]
-    assert json.loads(subprocess.run(words, check=True, capture_output=True).stdout)["counts"]["answered"] == 12

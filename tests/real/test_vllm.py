@@ -181,3 +181,8 @@ def test_vllm_keeps_every_frame_and_the_rate_and_knows_every_field_and_flag(cli,
         "list": common | {"fps": 2.5, "thinking": True},
         "bare": common | {"fps": 1, "thinking": False},
     }
+
+
+def test_apieval_reaches_openai_from_vllms_environment(fake, aimed):
+    words = [installed("vllm/bin/apieval"), "run", *aimed(), "--out", "run", "--json"]
+    assert json.loads(subprocess.run(words, check=True, capture_output=True).stdout)["counts"]["answered"] == 12

@@ -20,7 +20,7 @@ from apieval_providers.batches import (
 )
 from apieval_providers.contract import Failure, FailureKind, Json, Response
 from apieval_providers.wire.failures import status_of
-from apieval_providers.wire.http import as_response, network_failures
+from apieval_providers.wire.http import as_response
 from apieval_providers.wire.http_provider import HttpProvider
 
 _OPENING, _CLOSING = b'{"requests":[', b"]}"
@@ -104,20 +104,20 @@ class AnthropicBatches(BatchApi):
             await self._json("POST", f"/{remote}/cancel")
 
     async def clean_up(self, job: str, remote: str | None, files: Sequence[str]) -> None:
-        if remote and (response := await self._request("DELETE", f"/{remote}")).status_code not in (200, 404):
-            raise self._provider.failure(as_response(response))
+        try:
+            if remote:
+                await self._request("DELETE", f"/{remote}")
+        except Failure as failure:
+            if failure.status != 404:
+                raise
 
     async def _results(self, remote: str) -> list[Json]:
-        if not (response := await self._request("GET", f"/{remote}/results")).is_success:
-            raise self._provider.failure(as_response(response))
+        response = await self._request("GET", f"/{remote}/results")
         return [parsed_line(line) for line in response.content.splitlines() if line]
 
     async def _json(self, method: str, path: str, headers: Json | None = None, **options: Any) -> Json:
-        if not (response := await self._request(method, path, headers, **options)).is_success:
-            raise self._provider.failure(as_response(response))
-        return self._provider.accept(as_response(response))
+        return self._provider.accept(as_response(await self._request(method, path, headers, **options)))
 
     async def _request(self, method: str, path: str, headers: Json | None = None, **options: Any) -> httpx2.Response:
         url = f"{self._provider.endpoint}/v1/messages/batches{path}"
-        with network_failures():
-            return await self._provider.http.request(method, url, headers=self._headers | (headers or {}), **options)
+        return await self._provider.fetch(method, url, headers=self._headers | (headers or {}), **options)

@@ -3,12 +3,12 @@
 import io
 import json
 import math
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
+import anyio
 import httpx2
 
 from apieval_providers.catalogue import models, names, prices
@@ -30,15 +30,17 @@ from apieval_providers.contract import (
     Video,
 )
 from apieval_providers.hosted.gemini_batches import GeminiBatches
+from apieval_providers.hosted.google_access import Access
 from apieval_providers.json_values import dig
 from apieval_providers.wire import constraints, verdict
 from apieval_providers.wire.assemblies import GeminiAssembly
-from apieval_providers.wire.http import advised_wait, checked_url, network_failures
+from apieval_providers.wire.http import advised_wait, network_failures
 from apieval_providers.wire.http_provider import HttpProvider, base64, given
 from apieval_providers.wire.usage import counted
 
 if TYPE_CHECKING:
-    from google.genai import types
+    from google.genai import Client, types
+    from google.genai.client import AsyncClient
 
 # 20 MB a request is safe after base64, with room for the prompt and labels.
 INLINE_BYTES = 14_500_000
@@ -61,16 +63,9 @@ class Gemini(HttpProvider):
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
         self.model = (options.model or "gemini-3.5-flash-lite").removeprefix("models/")
-        self.vertex = any(
-            os.environ.get(variable, "").lower() in ("1", "true")
-            for variable in ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
-        )
-        url = options.base_url or os.environ.get("GOOGLE_VERTEX_BASE_URL" if self.vertex else "GOOGLE_GEMINI_BASE_URL")
-        # The SDK adds the API version itself.
-        self._base_url = checked_url(url).removesuffix("/v1beta").removesuffix("/v1") if url else None
-        self.endpoint = (
-            self._base_url or f"https://{'aiplatform' if self.vertex else 'generativelanguage'}.googleapis.com"
-        )
+        self._access = Access(options)
+        self.vertex = self._access.vertex
+        self.endpoint = self._access.endpoint
         self.tiers = ("standard",) if self.vertex else ("standard", "flex", "batch")
         self.needs_key = not self.vertex
         self._can = models.Gemini.of(self.model)
@@ -97,8 +92,9 @@ class Gemini(HttpProvider):
         # The address asks for the stream.
         self._stream_fields = {}
         self._refuse_pause()
-        self._location = os.environ.get("GOOGLE_CLOUD_LOCATION")
-        if self.vertex and ((self._location or "global") != "global" or _REGIONAL_HOST.search(self.endpoint)):
+        self._sdk: Client | None = None
+        self._loading = anyio.Lock()
+        if self.vertex and ((self._access.location or "global") != "global" or _REGIONAL_HOST.search(self.endpoint)):
             self.surcharge = prices.REGIONAL_FACTOR
         if not self.vertex:
             self.notes += names.retirement_notes(self.model)
@@ -106,11 +102,11 @@ class Gemini(HttpProvider):
 
     @property
     def address(self) -> str:
-        return self.endpoint + (f" (location {self._location})" if self.vertex and self._location else "")
+        return f"{self.endpoint} (location {self._access.location})" if self._access.location else self.endpoint
 
     def _is_own_host(self, url: httpx2.URL) -> bool:
         # Each of Vertex's locations has a host of its own.
-        return super()._is_own_host(url) if self._base_url else url.host.endswith(".googleapis.com")
+        return super()._is_own_host(url) if self._access.base_url else url.host.endswith(".googleapis.com")
 
     def _refuse_pause(self) -> None:
         """Going on after a pause would bill the input again, beyond the request's reservation."""
@@ -129,32 +125,8 @@ class Gemini(HttpProvider):
                 f"Use --model {retired.answered_by}, or Vertex AI."
             )
         super().connect(http)
-        from google import genai
-        from google.auth.exceptions import GoogleAuthError
-        from google.genai import types
-
-        options = types.HttpOptions(
-            base_url=self._base_url,
-            # Every field that we send has been seen to work on v1beta; on the SDK's default, v1, not.
-            api_version=os.environ.get("GOOGLE_GENAI_API_VERSION") or (None if self.vertex else "v1beta"),
-            httpx_async_client=http,
-            timeout=math.ceil(self.options.timeout_s * 1000),
-            retry_options=types.HttpRetryOptions(attempts=1),
-        )
-        project = os.environ.get("GOOGLE_CLOUD_PROJECT") if self.vertex else None
-        if self.vertex and self._base_url and not project and (self._location or not self._key):
-            raise Unsupported("Vertex AI at a base URL needs its project named. Set GOOGLE_CLOUD_PROJECT.")
-        # At a base URL, the SDK forgets a project and location that it found in the environment.
-        place: Json = {"project": project, "location": self._location or "global"} if project else {}
-        # On Vertex, a project's credentials come before a key that merely lies in the environment.
-        if self._key and (not self.vertex or self.options.key_env or not (project or self._location)):
-            place = {"api_key": self._key}
-        try:
-            self._client = genai.Client(http_options=options, **place)
-        except (ValueError, GoogleAuthError) as error:
-            raise Unsupported(f"google-genai could not start: {self.secrets.out_of_message(str(error))}") from None
-        self.sdk = self._client.aio
-        self.batches = GeminiBatches(self.sdk, self.sdk_failures, self.secrets, self._asked_as)
+        self._access.connect(self._key)
+        self.batches = GeminiBatches(self._files_api, self._get, self.secrets, self._asked_as)
 
     def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
         video = self.media == "video"
@@ -205,20 +177,13 @@ class Gemini(HttpProvider):
         )
 
     async def _open(self, body: bytes) -> httpx2.Response:
-        """The SDK gives the address and credentials. Its public calls would rebuild the body and hide the events."""
-        from google.genai._transformers import t_model
-        from google.genai.errors import APIError
+        """Over plain HTTP: the SDK's calls would rebuild the body and hide the events."""
+        url = f"{self._access.model_url(self._asked_as)}:streamGenerateContent?alt=sse"
+        patience = {"x-server-timeout": str(math.ceil(self.options.timeout_s))}
+        return await self._open_at(url, body, await self._access.headers() | patience)
 
-        api = self._client._api_client
-        with self.sdk_failures():
-            request = api._build_request("post", f"{t_model(api, self._asked_as)}:streamGenerateContent?alt=sse", {})
-            request.data = body
-            try:
-                opened: Any = (await api._async_request_once(request, stream=True)).response_stream
-            except APIError as error:
-                # It may be a content filter's block, which is no failure.
-                opened = error.response
-        return cast(httpx2.Response, opened)
+    async def _get(self, resource: str) -> httpx2.Response:
+        return await self.fetch("GET", self._access.url(resource), headers=await self._access.headers())
 
     def _assembly(self) -> GeminiAssembly:
         return GeminiAssembly()
@@ -293,31 +258,43 @@ class Gemini(HttpProvider):
         return size_bytes > INLINE_BYTES
 
     async def start_upload(self, file: io.IOBase, mime: str) -> Upload:
-        with self.sdk_failures():
-            return _upload(await self.sdk.files.upload(file=file, config={"mime_type": mime}))
+        async with self._files_api() as sdk:
+            return _upload(await sdk.files.upload(file=file, config={"mime_type": mime}))
 
     async def poll_upload(self, name: str) -> Upload:
-        with self.sdk_failures():
-            return _upload(await self.sdk.files.get(name=name))
+        async with self._files_api() as sdk:
+            return _upload(await sdk.files.get(name=name))
 
     async def delete_upload(self, name: str) -> None:
-        with self.sdk_failures():
-            await self.sdk.files.delete(name=name)
+        async with self._files_api() as sdk:
+            await sdk.files.delete(name=name)
 
-    @contextmanager
-    def sdk_failures(self) -> Iterator[None]:
-        from google.auth.exceptions import GoogleAuthError
+    def _load_sdk(self) -> "Client":
+        from google.genai import Client, types
+
+        options = types.HttpOptions(
+            base_url=self.endpoint,
+            api_version=self._access.version,
+            httpx_async_client=self.http,
+            timeout=math.ceil(self.options.timeout_s * 1000),
+            retry_options=types.HttpRetryOptions(attempts=1),
+        )
+        return Client(vertexai=False, api_key=self._key, http_options=options)
+
+    @asynccontextmanager
+    async def _files_api(self) -> AsyncIterator["AsyncClient"]:
+        """The SDK, for uploads and batch jobs, with its errors as `Failure`. It takes seconds to load."""
+        async with self._loading:
+            self._sdk = self._sdk or await anyio.to_thread.run_sync(self._load_sdk)
         from google.genai.errors import APIError
 
         try:
             with network_failures():
-                yield
+                yield self._sdk.aio
         except APIError as error:
             response: Any = error.response
             text = getattr(response, "text", None) or json.dumps(error.details)
             raise self.failure(Response(error.code, getattr(response, "headers", {}), text)) from None
-        except GoogleAuthError as error:
-            raise Failure(FailureKind.BAD_CONFIG, f"Google Cloud credentials: {error}") from None
         except (ValueError, KeyError) as error:
             # The SDK's word for a body that is cut off, or an upload that stopped half-way.
             raise Failure(

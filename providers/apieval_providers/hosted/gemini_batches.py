@@ -2,11 +2,14 @@
 
 import json
 import re
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apieval_providers.batches import BatchApi, BatchItem, JobState, SdkFailures, gone_when_missing, parsed_line
+import httpx2
+
+from apieval_providers.batches import BatchApi, BatchItem, JobState, gone_when_missing, parsed_line
 from apieval_providers.contract import Failure, FailureKind, Json, Response
 from apieval_providers.credentials import Secrets
 from apieval_providers.json_values import dig
@@ -24,34 +27,44 @@ class GeminiBatches(BatchApi):
     # A file may be 2 GB and a project's files 20 GB. Smaller jobs start sooner.
     most_items, most_bytes, most_jobs = 50_000, 500_000_000, 30
 
-    def __init__(self, sdk: "AsyncClient", failures: SdkFailures, secrets: Secrets, model: str) -> None:
-        self._sdk, self._failures, self._secrets, self._model = sdk, failures, secrets, model
+    def __init__(
+        self,
+        sdk: Callable[[], AbstractAsyncContextManager["AsyncClient"]],
+        get: Callable[[str], Awaitable[httpx2.Response]],
+        secrets: Secrets,
+        model: str,
+    ) -> None:
+        """`get` fetches a resource without the SDK. Both raise `Failure`."""
+        self._sdk = sdk
+        self._get = get
+        self._secrets = secrets
+        self._model = model
 
     def line(self, name: str, body: bytes) -> bytes:
         return b'{"key":"%b","request":%b}\n' % (name.encode(), body)
 
     async def stage(self, job: str, path: Path) -> str | None:
-        with self._failures():
-            return (await self._sdk.files.upload(file=path, config={"mime_type": "jsonl", "display_name": job})).name
+        async with self._sdk() as sdk:
+            return (await sdk.files.upload(file=path, config={"mime_type": "jsonl", "display_name": job})).name
 
     async def submit(self, job: str, staged: str | None, path: Path) -> str:
-        with self._failures():
-            made = await self._sdk.batches.create(model=self._model, src=staged or "", config={"display_name": job})
+        async with self._sdk() as sdk:
+            made = await sdk.batches.create(model=self._model, src=staged or "", config={"display_name": job})
         if not made.name:
             raise Failure(FailureKind.TRANSIENT, "the new job has no name", uncertain=True)
         return made.name
 
     async def find(self, job: str, since: float, items: int, known: Collection[str]) -> str | None:
-        with self._failures():
-            async for batch in await self._sdk.batches.list(config={"page_size": 100}):
+        async with self._sdk() as sdk:
+            async for batch in await sdk.batches.list(config={"page_size": 100}):
                 if batch.display_name == job:
                     return batch.name
         return None
 
     async def poll(self, remote: str) -> JobState:
         # The SDK's `batches.get` drops the operation's error.
-        with gone_when_missing(remote, _missing), self._failures():
-            operation = json.loads((await self._sdk._api_client.async_request("get", remote, {})).body or "")
+        with gone_when_missing(remote, _missing):
+            operation = parsed_line((await self._get(remote)).content)
         error = dig(operation, "error")
         status = str(dig(operation, "metadata", "state") or "UNSPECIFIED").rpartition("_STATE_")[2]
         if error and status not in _ENDED:
@@ -76,24 +89,26 @@ class GeminiBatches(BatchApi):
         for item in state.inline:
             yield _result(next(iter(item.get("metadata", {}).values()), ""), item)
         for name in state.files:
-            with gone_when_missing(remote, _missing), self._failures():
-                content = await self._sdk.files.download(file=name)
+            with gone_when_missing(remote, _missing):
+                async with self._sdk() as sdk:
+                    content = await sdk.files.download(file=name)
             for item in map(parsed_line, filter(None, (content or b"").splitlines())):
                 yield _result(item.get("key", ""), item)
 
     async def cancel(self, remote: str) -> None:
-        with gone_when_missing(remote, _missing), self._failures():
-            await self._sdk.batches.cancel(name=remote)
+        with gone_when_missing(remote, _missing):
+            async with self._sdk() as sdk:
+                await sdk.batches.cancel(name=remote)
 
     async def clean_up(self, job: str, remote: str | None, files: Sequence[str]) -> None:
-        from google.genai.errors import ClientError
+        async with self._sdk() as sdk:
+            from google.genai.errors import ClientError
 
-        with self._failures():
             if not files:
-                files = [file.name or "" async for file in await self._sdk.files.list() if file.display_name == job]
+                files = [file.name or "" async for file in await sdk.files.list() if file.display_name == job]
             for name in [*files, *filter(None, [remote])]:
                 try:
-                    await (self._sdk.batches if name == remote else self._sdk.files).delete(name=name)
+                    await (sdk.batches if name == remote else sdk.files).delete(name=name)
                 except ClientError as error:
                     # It is gone already, or is a file of results, which goes with its job.
                     if error.code not in (400, 403, 404):

@@ -1,10 +1,10 @@
-"""OpenAI's Responses API. It needs no SDK, whose version an engine in the same environment may fix."""
+"""OpenAI's Responses API. Its SDK only carries our bytes: the typed calls would take five times the CPU."""
 
 import math
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -29,9 +29,12 @@ from apieval_providers.hosted.openai_batches import OpenAIBatches
 from apieval_providers.json_values import dig
 from apieval_providers.wire import constraints, verdict
 from apieval_providers.wire.assemblies import ResponsesAssembly
-from apieval_providers.wire.http import as_response, checked_url, network_failures
+from apieval_providers.wire.http import as_response, checked_url, network_failure, network_failures
 from apieval_providers.wire.http_provider import HttpProvider, base64, given
 from apieval_providers.wire.usage import counted
+
+if TYPE_CHECKING:
+    import openai
 
 _SPENT = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
 
@@ -78,12 +81,27 @@ class OpenAI(HttpProvider):
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         super().connect(http)
-        self._headers = {"authorization": f"Bearer {self._key}"} | (_account_headers() if self._at_openai else {})
+        headers = {"authorization": f"Bearer {self._key}", "content-type": "application/json"}
+        if self._at_openai:
+            headers |= _account_headers()
+        self._sdk = _transport(self.endpoint, self._key, headers, http)
         self.batches = OpenAIBatches(self._call, self.secrets)
 
+    async def _request(self, method: str, path: str, **content: Any) -> httpx2.Response:
+        """The response, whatever its status: an error may be a content filter's block, which is no failure."""
+        from openai import APIConnectionError, APIStatusError
+
+        try:
+            with network_failures():
+                response: httpx2.Response = await getattr(self._sdk, method)(path, cast_to=httpx2.Response, **content)
+        except APIStatusError as error:
+            return error.response
+        except APIConnectionError as error:
+            raise network_failure(error.__cause__ or error) from None
+        return response
+
     async def _call(self, method: str, path: str, **content: Any) -> httpx2.Response:
-        with network_failures():
-            response = await self.http.request(method, self.endpoint + path, headers=self._headers, **content)
+        response = await self._request(method, path, **content)
         if not response.is_success:
             raise self.failure(as_response(response))
         return response
@@ -136,8 +154,7 @@ class OpenAI(HttpProvider):
         return body
 
     async def _open(self, body: bytes) -> httpx2.Response:
-        headers = self._headers | {"content-type": "application/json"}
-        return await self._open_at(f"{self.endpoint}/responses", body, headers)
+        return await self._request("post", "/responses", content=body, stream=True)
 
     def _assembly(self) -> ResponsesAssembly:
         return ResponsesAssembly()
@@ -182,6 +199,18 @@ class OpenAI(HttpProvider):
                 "For a gateway that has only /chat/completions, use --provider chat. "
                 "For a model on your own server, use --provider local."
             )
+
+
+def _transport(endpoint: str, key: str, headers: dict[str, str], http: httpx2.AsyncClient) -> "openai.AsyncOpenAI":
+    import openai
+
+    class AsyncOpenAI(openai.AsyncOpenAI):
+        @property
+        def default_headers(self) -> dict[str, str | openai.Omit]:
+            """The SDK's own would send the organisation, project and headers of the environment to any host."""
+            return {"user-agent": self.user_agent, **headers}
+
+    return AsyncOpenAI(api_key=key, base_url=endpoint, http_client=http, timeout=http.timeout, max_retries=0)
 
 
 def _account_headers() -> dict[str, str]:

@@ -13,12 +13,14 @@ from apieval_providers.contract import Failure, FailureKind, Json, Response
 from apieval_providers.credentials import Secrets
 from apieval_providers.json_values import dig, parsed
 
+_AS_A_FORM = {"headers": {"Content-Type": "multipart/form-data"}}
+
 
 class OpenAIBatches(BatchApi):
     most_items, most_bytes, most_jobs = 50_000, 199_000_000, 50
 
     def __init__(self, call: Callable[..., Awaitable[httpx2.Response]], secrets: Secrets) -> None:
-        """`call` takes a method, a path and what to send. It raises `Failure` unless the request succeeds."""
+        """`call` takes the SDK's method, a path and its arguments. It raises `Failure` unless the request succeeds."""
         self._call, self._secrets = call, secrets
 
     def line(self, name: str, body: bytes) -> bytes:
@@ -26,12 +28,12 @@ class OpenAIBatches(BatchApi):
 
     async def stage(self, job: str, path: Path) -> str:
         with path.open("rb") as file:
-            form = {"files": {"file": (f"{job}.jsonl", file)}, "data": {"purpose": "batch"}}
-            return str((await self._object("POST", "/files", "id", **form))["id"])
+            form = {"files": [("file", (f"{job}.jsonl", file))], "body": {"purpose": "batch"}, "options": _AS_A_FORM}
+            return str((await self._object("post", "/files", "id", **form))["id"])
 
     async def submit(self, job: str, staged: str | None, path: Path) -> str:
         batch = {"input_file_id": staged, "endpoint": "/v1/responses", "completion_window": "24h"}
-        return str((await self._object("POST", "/batches", "id", json=batch | {"metadata": {"apieval": job}}))["id"])
+        return str((await self._object("post", "/batches", "id", body=batch | {"metadata": {"apieval": job}}))["id"])
 
     async def find(self, job: str, since: float, items: int, known: Collection[str]) -> str | None:
         # Newest first.
@@ -45,7 +47,7 @@ class OpenAIBatches(BatchApi):
 
     async def poll(self, remote: str) -> JobState:
         with gone_when_missing(remote):
-            batch = await self._object("GET", f"/batches/{remote}", "status")
+            batch = await self._object("get", f"/batches/{remote}", "status")
         status, failure = str(batch["status"]), None
         if status == "failed":
             errors = dig(batch, "errors", "data") or []
@@ -66,7 +68,7 @@ class OpenAIBatches(BatchApi):
     async def results(self, remote: str, state: JobState) -> AsyncGenerator[BatchItem]:
         for name in state.files:
             with gone_when_missing(remote):
-                content = (await self._call("GET", f"/files/{name}/content")).content
+                content = (await self._call("get", f"/files/{name}/content")).content
             for item in map(parsed_line, filter(None, content.splitlines())):
                 if response := item.get("response"):
                     yield BatchItem(
@@ -78,7 +80,7 @@ class OpenAIBatches(BatchApi):
 
     async def cancel(self, remote: str) -> None:
         with gone_when_missing(remote):
-            await self._call("POST", f"/batches/{remote}/cancel")
+            await self._call("post", f"/batches/{remote}/cancel")
 
     async def clean_up(self, job: str, remote: str | None, files: Sequence[str]) -> None:
         if not files:
@@ -86,7 +88,7 @@ class OpenAIBatches(BatchApi):
             files = [file["id"] async for file in listed if file.get("filename") == f"{job}.jsonl"]
         for name in files:
             try:
-                await self._call("DELETE", f"/files/{name}")
+                await self._call("delete", f"/files/{name}")
             except Failure as failure:
                 if failure.status != 404:
                     raise
@@ -99,7 +101,7 @@ class OpenAIBatches(BatchApi):
 
     async def _listed(self, path: str, **query: object) -> AsyncGenerator[Json]:
         while True:
-            page = await self._object("GET", path, "data", params=query)
+            page = await self._object("get", path, "data", options={"params": query})
             items = [item for item in page["data"] if dig(item, "id")]
             for item in items:
                 yield item

@@ -155,8 +155,7 @@ class Local(AnyChat):
     async def _open(self, body: bytes) -> httpx2.Response:
         if not self._context:
             return await super()._open(body)
-        headers = {"content-type": "application/json"} | bearer(self._key)
-        return await self._open_at(f"{self.endpoint.removesuffix('/v1')}/api/chat", body, headers)
+        return await self._open_at(f"{self.endpoint.removesuffix('/v1')}/api/chat", body, bearer(self._key))
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
         try:

@@ -125,8 +125,7 @@ class Chat(HttpProvider):
         return {"response_format": {"type": "json_schema", "json_schema": schema}}
 
     async def _open(self, body: bytes) -> httpx2.Response:
-        headers = {"content-type": "application/json"} | bearer(self._key)
-        return await self._open_at(f"{self.endpoint}/chat/completions", body, headers)
+        return await self._open_at(f"{self.endpoint}/chat/completions", body, bearer(self._key))
 
     def _assembly(self) -> ChatAssembly:
         return ChatAssembly(says_done=self._dialect.says_done)

@@ -36,7 +36,7 @@ from apieval_providers.contract import (
 from apieval_providers.json_values import SHAPE_ERRORS, parsed, storable
 from apieval_providers.wire import failures, streaming, verdict
 from apieval_providers.wire.extra_body import asks_for_dearer_service, merged, refuse_reserved
-from apieval_providers.wire.http import add_headers, network_failures, same_origin
+from apieval_providers.wire.http import add_headers, as_response, network_failures, same_origin
 
 # Random, so that no prompt holds it.
 _STAND_IN = os.urandom(18)
@@ -220,7 +220,16 @@ class HttpProvider(Provider):
         """Correct the general reading of an error with what this provider's error object says."""
 
     async def _open_at(self, url: str, body: bytes, headers: Mapping[str, str]) -> httpx2.Response:
+        headers = {"content-type": "application/json", **headers}
         return await self.http.send(self.http.build_request("POST", url, content=body, headers=headers), stream=True)
+
+    async def fetch(self, method: str, url: str, **options: Any) -> httpx2.Response:
+        """A whole response that is a success, or a `Failure`."""
+        with network_failures():
+            response = await self.http.request(method, url, **options)
+        if not response.is_success:
+            raise self.failure(as_response(response))
+        return response
 
     def _refuse_temperature_while_thinking(self, efforts: Sequence[str]) -> None:
         if self.options.temperature not in (None, 1):
