@@ -22,7 +22,5 @@ def first_of(error: BaseException) -> BaseException:
 
 def in_words(error: OSError | MemoryError) -> str:
     if isinstance(error, MemoryError):
-        return (
-            "There is not enough memory. Lower --max-pixels, --max-frames or --concurrency, and run the command again."
-        )
+        return "There is not enough memory. Free some, or give the command less to do at once, and run it again."
     return f"{error.filename or 'A file'}: {error.strerror or error}. Fix that, and run the same command again."

@@ -26,7 +26,7 @@ _ENCODINGS = (
 _WORD_BEYOND_ASCII = re.compile(rb"(?<![\x30-\xff])[\x30-\x7f]*+[\x80-\xff][\x30-\xff]*")
 # How an entry of the frame store begins: with an uncompressed member whose name is "0".
 ZIP_SIGNATURE = re.compile(rb"PK\x03\x04.{4}\0\0.{16}\x01\0..0", re.DOTALL)
-_SPACE = re.compile(r"[\s\ufeff]*")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
 def read_text(path: Path, limit_bytes: int = LARGEST_INPUT_BYTES) -> str:
@@ -66,11 +66,15 @@ def read_toml(path: Path) -> Json:
 
 
 def parse_records(text: str, path: Path) -> list[tuple[str, Any]]:
+    return list(json_records(text, path))
+
+
+def json_records(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     """The values of a JSON array or of JSON Lines, each with words that say where it stands."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
-    values: list[tuple[str, Any]] = []
     position, line = 0, 1
-    while (start := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+    while first := _NOT_SPACE.search(text, position):
+        start, is_first = first.start(), position == 0
         line += text.count("\n", position, start)
         try:
             value, position = decoder.raw_decode(text, start)
@@ -80,14 +84,14 @@ def parse_records(text: str, path: Path) -> list[tuple[str, Any]]:
                 "It must be a JSON array, or one JSON object a line."
             ) from None
         except RecursionError:
-            raise ApievalError(f"{path}, line {line}: nested too deeply. A row is one flat object.") from None
+            raise ApievalError(f"{path}, line {line}: nested too deeply. Check that it is the right file.") from None
         except ValueError as error:
             raise ApievalError(f"{path}, from line {line}: {error}") from None
-        values.append((f"line {line}", value))
+        if is_first and isinstance(value, list) and not _NOT_SPACE.search(text, position):
+            yield from ((f"row {index}", item) for index, item in enumerate(value))
+        else:
+            yield f"line {line}", value
         line += text.count("\n", start, position)
-    if len(values) == 1 and isinstance(values[0][1], list):
-        return [(f"row {index}", value) for index, value in enumerate(values[0][1])]
-    return values
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:

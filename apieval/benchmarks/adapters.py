@@ -1,20 +1,102 @@
-"""The row conversions that need code. Each completes a question that has its id, task, tags and videos."""
+"""Code for the benchmarks that a description alone cannot read. A description names its `adapter`."""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from apieval.answers.kinds.choice import letter_of
+from apieval.benchmarks.tables.rows import Rows, read_table
 from apieval.core.cells import InputRow, RowError, as_text, as_whole_number
 from apieval.core.question import LETTERS, Question
+from apieval.errors import ApievalError
+from apieval.files import Json, read_text
 
-Adapter = Callable[[Question, InputRow], Question]
+Completion = Callable[[Question, InputRow], Question]
+
+
+class Adapter(NamedTuple):
+    # Gives one form of row for all copies of the data. It takes the file, and whether the split has labels.
+    rows: Callable[[Path, bool], Rows] | None = None
+    # Completes a question that has its id, task, tags and videos.
+    question: Completion | None = None
+
+
+_ACTIVITYNET_TYPES = ("motion", "spatial", "temporal", "yes_no", "color", "object", "location", "number", "other")
 # "B. down", "Option 1: a dog runs" and "Sentence A: a dog runs".
 _OPTION_LINE = re.compile(r"\s*([A-Z](?=\.)|[A-Z][a-z]+ \w(?=:))[.:]\s*(\S.*?)\s*")
 
 
-def tempcompass(question: Question, row: InputRow) -> Question:
+def _changed(rows: Rows, change: Callable[[Json], Json]) -> Rows:
+    """A row that is no object stays as it is, to be reported with the other bad rows."""
+    return [(place, row | change(row) if isinstance(row, dict) else row) for place, row in rows]
+
+
+def _table(path: Path) -> Rows:
+    return read_table(path, ())
+
+
+def _object(path: Path) -> Json:
+    rows = _table(path)
+    if len(rows) != 1 or not isinstance(found := rows[0][1], dict) or rows[0][0].startswith("row"):
+        raise ApievalError(f"{path} must hold one JSON object, as the benchmark's authors publish it.")
+    return found
+
+
+def _mlvu(path: Path, labelled: bool) -> Rows:
+    """A few candidates are empty, and two of those are right. They keep their letters."""
+
+    def visible(cell: object) -> object:
+        return list(map(visible, cell)) if isinstance(cell, list) else "(blank)" if cell == "" else cell
+
+    return _changed(_table(path), lambda row: {name: visible(row.get(name)) for name in ("candidates", "answer")})
+
+
+def _charades_sta(path: Path, labelled: bool) -> Rows:
+    if path.suffix.lower() == ".parquet":
+        return _table(path)
+    rows: Rows = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        head, _, caption = line.partition("##")
+        if words := head.split():
+            rows.append((f"line {number}", {"video": f"{words[0]}.mp4", "timestamp": words[1:], "caption": caption}))
+    return rows
+
+
+def _longvideobench(path: Path, labelled: bool) -> Rows:
+    def candidates(row: Json) -> Json:
+        padded = [row.get(f"option{place}") for place in range(5)]
+        while padded and padded[-1] == "N/A":
+            padded.pop()
+        return {"candidates": row.get("candidates", padded)}
+
+    return _changed(_table(path), candidates)
+
+
+def _egoschema(path: Path, labelled: bool) -> Rows:
+    if path.suffix.lower() == ".parquet":
+        return _changed(_table(path), lambda row: {"q_uid": row.get("video_idx")})
+    rows = _changed(_table(path), lambda row: {"option": [row.get(f"option {place}") for place in range(5)]})
+    if not labelled:
+        return rows
+    answers = _object(path.with_name("subset_answers.json"))
+    rows = _changed(rows, lambda row: {"answer": answers.get(str(row.get("q_uid")))})
+    return [(place, row) for place, row in rows if not isinstance(row, dict) or row["answer"] is not None]
+
+
+def _activitynet_qa(path: Path, labelled: bool) -> Rows:
+    rows = _table(path)
+    if path.suffix.lower() == ".json":
+        listed = _table(path.with_name("test_a.json"))
+        answers = {str(row.get("question_id")): row for _, row in listed if isinstance(row, dict)}
+        rows = _changed(rows, lambda row: answers.get(str(row.get("question_id")), {}))
+    names = {str(number): name for number, name in enumerate(_ACTIVITYNET_TYPES)}
+    return _changed(rows, lambda row: {"task": names.get(str(row.get("type")), row.get("type"))})
+
+
+def _tempcompass(question: Question, row: InputRow) -> Question:
     """Options are lines of the question, and the answer is one of those lines."""
     text = row.text("question")
     if question.task == "yes_no":
@@ -35,7 +117,7 @@ def tempcompass(question: Question, row: InputRow) -> Question:
     return replace(question, kind="choice", template=question.template or "choice", text=stem, marking=marking)
 
 
-def vector(question: Question, row: InputRow) -> Question:
+def _vector(question: Question, row: InputRow) -> Question:
     if len(row.items("class_order")) != len(question.segments):
         raise RowError("`class_order` and `videos` must be of one length")
     numbers = [str(number) for number in range(1, len(question.segments) + 1)]
@@ -91,11 +173,23 @@ def _odd_clip(text: str, question: Question, row: InputRow) -> Question:
     return replace(question, kind="position", text=text, gold=[row.whole_number("answer", 1, len(question.segments))])
 
 
-_VECTOR_TASKS: dict[str, Adapter] = {
+_VECTOR_TASKS: dict[str, Completion] = {
     "task1": _whole_order,
     "task2": _order_between,
     "task3": _positions,
     "task4": partial(_odd_clip, "Which clip is of another category than the rest?"),
     "task5": partial(_odd_clip, "Which clip interrupts the pattern?"),
 }
-ADAPTERS: dict[str, Adapter] = {"tempcompass": tempcompass, "vector": vector}
+ADAPTERS = {
+    "activitynet_qa": Adapter(rows=_activitynet_qa),
+    "charades_sta": Adapter(rows=_charades_sta),
+    "egoschema": Adapter(rows=_egoschema),
+    "longvideobench": Adapter(rows=_longvideobench),
+    "mlvu": Adapter(rows=_mlvu),
+    "tempcompass": Adapter(question=_tempcompass),
+    "vector": Adapter(question=_vector),
+}
+
+
+def adapter_named(name: str | None) -> Adapter:
+    return ADAPTERS[name] if name else Adapter()

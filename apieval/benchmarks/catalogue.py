@@ -18,6 +18,8 @@ class Listed:
     # The first is the default. Each has `questions` and `labelled`.
     splits: dict[str, Json]
     gigabytes: float | None
+    # The download is known only to be larger than that.
+    larger: bool
     source: str | None
     revision: str | None
     gated: bool
@@ -53,6 +55,7 @@ def listed(whole: Spec, benchmark: str) -> Listed:
             for name, split in whole.splits.items()
         },
         gigabytes=source.gigabytes if source else None,
+        larger=bool(source and source.larger),
         source=source.page if source else None,
         revision=spec.pinned_revision,
         gated=bool(source and source.gated),

@@ -4,13 +4,28 @@ import json
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from apieval.answers.marking import KINDS
+from apieval.answers.kinds.kind import Accepted
 from apieval.benchmarks.spec import Spec
-from apieval.core.cells import TABLE_FIELDS, InputRow, RowError, Unreadable, as_text, folded, is_empty, loosely, plain
+from apieval.benchmarks.tables.shapes import Wanted
+from apieval.benchmarks.tables.spreadsheets import NUMBER_FIELDS, TypedCells
+from apieval.benchmarks.tables.table import Rows, spellings
+from apieval.core.cells import (
+    NUMBER,
+    TABLE_FIELDS,
+    InputRow,
+    RowError,
+    Unreadable,
+    as_list,
+    as_text,
+    folded,
+    is_empty,
+    loosely,
+    plain,
+)
 from apieval.errors import ApievalError
 
 REQUIRED = ("video", "question", "answer")
@@ -18,6 +33,12 @@ _OPTIONAL = ("id", "task", "start", "end")
 # A published benchmark may use these names for something else, so there they count only if `columns` lists them.
 _ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate", "subtitles")
 _LOOKS_LIKE_OPTIONS = re.compile(r"options|choices|[a-h]|a\d|(option|opt|choice|candidate)[ _-]?[a-z\d]")
+# A column of one of these names that is given to another field is not also itself: `answer=start,end` cuts no video.
+_ONLY_IF_FREE = ("start", "end", *_ONLY_IF_LISTED)
+_STARTS, _ENDS = re.compile(r"start|begin|from|onset|^t?[0s]$"), re.compile(r"end|stop|\bto\b|offset|^(t1|t?e)$")
+_FRAME_COUNTS = ("num_frames", "n_frames", "frame_count", "total_frames")
+# A smaller count may be that of sampled frames.
+_FEWEST_FRAMES = 300
 LONGEST_TAG, MOST_TAG_VALUES, MOST_OTHER_COLUMNS = 80, 100, 100
 # With more values than this, a column that never repeats one identifies rows and does not group them.
 _MOST_UNREPEATED_VALUES = 8
@@ -40,37 +61,52 @@ def expected_names(spec: Spec) -> list[str]:
     return [name for theirs in given for name in ([theirs, *_split(theirs)] if isinstance(theirs, str) else theirs)]
 
 
+def wanted_of(spec: Spec) -> Wanted:
+    """What tells the rows of a nested file."""
+
+    def names(theirs: str | Sequence[str]) -> list[str]:
+        return [folded(name) for name in ([theirs, *_split(theirs)] if isinstance(theirs, str) else theirs)]
+
+    named = [name for given in (*spec.columns.values(), spec.tags or (), spec.fields or ()) for name in names(given)]
+    is_free = {"video": True, "id": spec.id == Spec.id}
+    return Wanted(
+        question=[*names(spec.columns.get("question", ())), "question"][0],
+        answers=names(spec.columns.get("answer", "answer")),
+        named=named,
+        from_keys=[field for field, free in is_free.items() if free and field not in spec.columns],
+    )
+
+
 def _split(names: str) -> list[str]:
     return [name.strip() for name in names.split(",") if name.strip()]
 
 
-def _spellings(rows: Sequence[tuple[str, Any]]) -> dict[str, None]:
-    return dict.fromkeys(chain.from_iterable(row for _, row in rows if isinstance(row, dict)))
-
-
-def header_of(rows: Sequence[tuple[str, Any]]) -> dict[str, str]:
+def header_of(rows: Rows) -> dict[str, str]:
     """Each column's folded name, and its first spelling."""
     header: dict[str, str] = {}
-    for name in _spellings(rows):
+    for name in spellings(rows):
         header.setdefault(folded(name.strip()), name.strip())
     return header
 
 
 class Columns:
-    def __init__(self, spec: Spec, source: Path | str, rows: Sequence[tuple[str, Any]]) -> None:
-        self._spec, self._source, self._header = spec, source, header_of(rows)
+    def __init__(self, spec: Spec, source: Path | str, rows: Rows) -> None:
+        self._spec, self._source, self._rows = spec, source, rows
+        self._header = header_of(rows)
+        self._written = [(name, folded(name.strip())) for name in spellings(rows)]
         self._mapped = {ours: self._names(theirs) for ours, theirs in spec.columns.items()}
         self._sources = {ours: list(map(folded, names)) for ours, names in self._mapped.items()}
-        self._hidden = [name for name in _ONLY_IF_LISTED if spec.published and name not in self._mapped]
+        self._hidden = [name for name in TABLE_FIELDS if name not in self._mapped and self._is_something_else(name)]
+        numbers = [key for field in ("answer", *NUMBER_FIELDS) for key in self._sources.get(field, [field])]
+        self.typed = TypedCells(rows, (cell for key in numbers for cell in self._cells(key)))
+        self._answer_is_a_span = self._has_ends_of_a_span()
+        self._spans_count_frames = self._has_spans_in_frames()
         # A task or a kind is worth a breakdown under its own column's name, too.
-        used = {folded(n) for ours, names in self._mapped.items() if ours not in ("task", "kind") for n in names}
-        taken = used | set(TABLE_FIELDS) - {"kind"}
+        used = {key for ours, keys in self._sources.items() if ours not in ("task", "kind") for key in keys}
+        taken = used | set(TABLE_FIELDS)
         others = {} if spec.published else {key: name for key, name in self._header.items() if key not in taken}
         others = dict(islice(others.items(), MOST_OTHER_COLUMNS))
         texts = _texts_by_column(rows, others)
-        if "kind" not in self._mapped and not KINDS.keys() & set(map(str.lower, texts.get("kind", KINDS))):
-            # It names no kind of answer, so it is the user's own label.
-            self._hidden.append("kind")
         found = [others[key] for key in texts if _groups_rows(texts[key])]
         self._tags = {folded(name): name for name in (found if spec.tags is None else spec.tags)}
         self._tags |= {folded(name): name for name in spec.grouping_tags()}
@@ -82,19 +118,69 @@ class Columns:
             return [theirs]
         return (_split(theirs) if isinstance(theirs, str) else list(theirs)) or [str(theirs)]
 
+    def _cells(self, key: str) -> list[Any]:
+        """The cells of a column."""
+        names = [name for name, its_key in self._written if its_key == key]
+        return [row[name] for name in names for _, row in self._rows if isinstance(row, dict) and name in row]
+
+    def _repeats(self, key: str) -> bool:
+        texts = list(filter(None, map(_as_field, self._cells(key))))
+        return len(set(texts)) < len(texts)
+
+    def _is_something_else(self, field: str) -> bool:
+        """Whether the column that has a field's name does not hold that field."""
+        if self._spec.published and field in _ONLY_IF_LISTED:
+            return True
+        is_used = any(field in keys for keys in self._sources.values())
+        return is_used and (field in _ONLY_IF_FREE or (field == "id" and self._repeats(field)))
+
+    def _has_ends_of_a_span(self) -> bool:
+        """Whether two columns of answers are a start and an end, and not two accepted answers."""
+        if len(keys := self._sources.get("answer", [])) != 2:
+            return False
+        if _STARTS.search(keys[0]) and _ENDS.search(keys[1].replace("_", " ")):
+            return True
+        firsts, seconds = map(self._cells, keys)
+        pairs = [_pair([first, second]) for first, second in zip(firsts, seconds, strict=False)]
+        kinds = {_as_field(cell).lower() for cell in self._cells(self._sources.get("kind", ["kind"])[0])}
+        if kinds := (kinds | {self._spec.kind or ""}) - {""}:
+            return kinds == {"span"} and any(pairs)
+        could_be = pairs and len(firsts) == len(seconds) and all(pair and pair[0] < pair[1] for pair in pairs)
+        if not could_be or any(re.search("ans|gold|accept|alt", key) for key in keys):
+            return False
+        raise ApievalError(
+            f"{self._source}: {' and '.join(self._mapped['answer'])} could be the start and end of a span, or two "
+            'accepted numbers. Name the columns start and end, or answer1 and answer2. In a TOML file, kind = "span" '
+            'or kind = "number" says it too.'
+        )
+
+    def _has_spans_in_frames(self) -> bool:
+        """Whether the spans are whole numbers that fit the video's count of frames, and start after its last second."""
+        count = next((key for key in _FRAME_COUNTS if key in self._header), None)
+        if not (count and "fps" in self._header):
+            return False
+        answers = self._cells(self._sources.get("answer", ["answer"])[0])
+        videos = map(_pair, map(list, zip(self._cells(count), self._cells("fps"), strict=False)))
+        late = 0
+        for span, video in zip(map(_pair, answers), videos, strict=False):
+            if not (span and video and video[0] >= _FEWEST_FRAMES and video[1] > 1) or span[0] % 1 or span[1] % 1:
+                return False
+            late += video[0] / video[1] < span[0] < video[0]
+        return 2 * late > len(answers)
+
     def check(self, required: Sequence[str] = REQUIRED) -> None:
         """What is wrong with the header is said once, and not for each row."""
         has = f"Its columns are {', '.join(self._header.values())[:400]}."
         listed = [*(n for names in self._mapped.values() for n in names), *(self._spec.tags or ())]
         if absent := [name for name in [*listed, *(self._spec.fields or ())] if folded(name) not in self._header]:
             raise ApievalError(f"{self._source} has no column `{absent[0]}`. {has}")
-        if self._spec.adapter or not self._header:
+        if not self._header:
             return
         known = {*self._header, *self._mapped}.difference(self._hidden)
         alike = [
             name for key, name in self._header.items() if _LOOKS_LIKE_OPTIONS.fullmatch(key) and name not in listed
         ]
-        unsaid = not ({"candidates", "kind"} & known or self._spec.kind)
+        unsaid = not ({"candidates", "kind"} & known or self._spec.kind or self._spec.adapter)
         has_options = unsaid and (len(alike) > 1 or len("".join(alike)) > 2)
         candidates = f'--column "candidates={",".join(alike)}"'
         if absent := [name for name in required if name not in known]:
@@ -118,7 +204,7 @@ class Columns:
             if (text := fields[key])
         }
         ours = [
-            (field, _joined(field, list(map(cells.get, keys))) if keys[1:] else cells.get(keys[0]))
+            (field, self._joined(field, list(map(cells.get, keys))) if keys[1:] else cells.get(keys[0]))
             for field, keys in self._sources.items()
         ]
         for field in self._hidden:
@@ -128,7 +214,24 @@ class Columns:
                 cells.pop(field, None)
             else:
                 cells[field] = cell
+        self.typed.restore(row)
+        if self._spans_count_frames and (span := _pair(cells.get("answer"))):
+            cells["answer"] = [round(frame / row.positive_number("fps"), 3) for frame in span]
         return row, tags, fields
+
+    def _joined(self, field: str, cells: list[Any]) -> Any:
+        """Several columns as one cell. Options keep their places."""
+        if not (filled := [cell for cell in cells if cell is not None]):
+            return None
+        if field == "candidates":
+            return cells
+        if field == "id":
+            return "_".join(as_text(cell, "id") for cell in filled)
+        if field == "answer" and self._answer_is_a_span:
+            if len(filled) == 1:
+                raise RowError("`answer` needs both a start and an end")
+            return filled
+        return filled[0] if len(filled) == 1 else Accepted(filled) if field == "answer" else filled
 
     def explained(self, error: RowError) -> str:
         """With the table's own name for each field that the message names."""
@@ -138,32 +241,43 @@ class Columns:
 
         return re.sub(r"`(\w+)`", both, str(error))
 
-    def misspelt(self) -> list[str]:
-        known = {*self._header, *self._mapped}
-        used = {folded(name) for names in self._mapped.values() for name in names}
+    @property
+    def advice_on_ids(self) -> str:
+        if self._spec.published or "video" not in {*self._header, *self._mapped}:
+            return ""
+        names = [*self._mapped.get("video", ["video"]), *self._mapped.get("id", ["id"])]
+        return f'. If ids start again for each video, add --column "id={",".join(names)}"'
+
+    def warnings(self) -> list[str]:
+        known = {*self._header, *self._mapped, *(["id"] if self._spec.id != Spec.id else [])}
+        used = {key for keys in self._sources.values() for key in keys}
         warnings = []
-        for name in sorted(self._header.keys() - {*TABLE_FIELDS, *used})[:1000]:
-            meant = [n for n in _OPTIONAL[1:] if name.startswith(n)] or get_close_matches(name, _OPTIONAL, 1, 0.75)
-            if meant and meant[0] not in known:
+        for key in sorted(self._header.keys() - {*TABLE_FIELDS, *used})[:1000]:
+            meant = [n for n in _OPTIONAL[1:] if key.startswith(n)] or get_close_matches(key, _OPTIONAL, 1, 0.75)
+            if meant and meant[0] not in known and not (meant[0] == "id" and self._repeats(key)):
                 warnings.append(
-                    f"{self._source}: `{self._header[name]}` is not one of apieval's fields. "
-                    f'If you mean `{meant[0]}`, add --column "{meant[0]}={self._header[name]}".'
+                    f"{self._source}: `{self._header[key]}` is not one of apieval's fields. "
+                    f'If you mean `{meant[0]}`, add --column "{meant[0]}={self._header[key]}".'
                 )
+        if self._spans_count_frames:
+            warnings.append(f"{self._source}: the spans count frames, so each is divided by `fps` to give seconds.")
         return warnings
 
 
-def _joined(field: str, cells: list[Any]) -> Any:
-    """Several columns as one cell. Options keep their places; an answer is a list only if several are filled."""
-    if not (filled := [cell for cell in cells if cell is not None]):
+def _pair(cell: Any) -> tuple[float, float] | None:
+    """The two numbers of a cell that holds nothing else."""
+    items = as_list(cell)
+    if not isinstance(items, list) or len(items) != 2:
         return None
-    return cells if field == "candidates" else filled if filled[1:] else filled[0]
+    first, second = (str(item).strip().replace(",", ".") for item in items)
+    return (float(first), float(second)) if NUMBER.fullmatch(first) and NUMBER.fullmatch(second) else None
 
 
-def _texts_by_column(rows: Sequence[tuple[str, Any]], columns: dict[str, str]) -> dict[str, list[str]]:
+def _texts_by_column(rows: Rows, columns: dict[str, str]) -> dict[str, list[str]]:
     """The filled cells of each column, unless they are objects."""
     texts: dict[str, list[str]] = {key: [] for key in columns}
     objects = set()
-    for name in _spellings(rows) if columns else ():
+    for name in spellings(rows) if columns else ():
         if (key := folded(name.strip())) in texts:
             cells = [row[name] for _, row in rows if isinstance(row, dict) and name in row]
             texts[key] += filter(None, map(_as_field, map(plain, cells)))

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from apieval.benchmarks import prompts
 from apieval.benchmarks.columns import Columns, header_of
-from apieval.benchmarks.options import OtherReadings
-from apieval.benchmarks.questions import bad_row, completed
+from apieval.benchmarks.questions import AnswerReader, bad_row
 from apieval.benchmarks.spec import EVERY_TASK, Spec
 from apieval.benchmarks.tables.rows import read_table
 from apieval.core.cells import RowError
@@ -20,9 +19,11 @@ def read_examples(path: Path, benchmark: Benchmark, custom_prompts: Mapping[str,
     rows = read_table(path, ("prompt", "reply", "question", "answer"))
     if "video" in header_of(rows):
         raise ApievalError(f"--examples {path} has a column `video`, but examples are text only. Remove that column.")
-    spec, pairs, problems = Spec(path.stem), [], []
+    spec = Spec(path.stem, answers="text")
     columns = Columns(spec, path, rows)
     columns.check(required=())
+    answers = AnswerReader(spec, columns.typed)
+    pairs, problems = [], []
     for place, value in rows:
         try:
             row, _, fields = columns.row(value)
@@ -31,7 +32,7 @@ def read_examples(path: Path, benchmark: Benchmark, custom_prompts: Mapping[str,
             else:
                 task = row.text("task") if "task" in row else benchmark.name
                 draft = Question("", task, "", "", (), None, (), "", fields)
-                pairs.append(_worked(completed(draft, row, spec, OtherReadings()), benchmark, custom_prompts or {}))
+                pairs.append(_worked(answers.completed(draft, row), benchmark, custom_prompts or {}))
         except RowError as error:
             remedy = "Each needs `prompt` and `reply`, or else `question`, any `candidates`, and `answer` as text."
             problems.append(bad_row(path, place, str(error))._replace(remedy=remedy))
@@ -54,5 +55,6 @@ def _ideal_reply(question: Question) -> str:
         return str(gold)
     if question.options:
         return f"[{', '.join(gold)}]"
-    # Several accepted texts, or the two ends of a span.
-    return gold[0] if isinstance(gold[0], str) else " - ".join(f"{time:g}" for time in gold)
+    # The first of several accepted answers.
+    first = gold[0] if isinstance(gold[0], list) or question.kind != "span" else gold
+    return " - ".join(f"{time:g}" for time in first) if isinstance(first, list) else str(first)

@@ -7,6 +7,11 @@ from pathlib import Path, PurePosixPath
 
 from apieval.core.cells import folded
 
+_VIDEO_ENDINGS = (
+    *(".mp4", ".mkv", ".webm", ".avi", ".mov", ".m4v", ".gif", ".mpg", ".mpeg"),
+    *(".flv", ".wmv", ".ogv", ".3gp", ".ts", ".mts"),
+)
+
 
 @lru_cache(4096)
 def portable(name: str) -> str:
@@ -35,6 +40,16 @@ class Finder:
         if os.path.isfile(exact := folder / name) or os.path.isdir(exact):  # noqa: PTH112, PTH113
             return exact
         return self._search(folder, PurePosixPath(name).parts)
+
+    def videos_named(self, folder: Path, name: str) -> list[Path]:
+        """The video files that have this name and then an ending."""
+        parent, _, stem = name.rpartition("/")
+        if name.lower().endswith(_VIDEO_ENDINGS) or not (place := self.file(folder, parent or ".")):
+            return []
+        listing = self._listing(place)
+        found = [entry for ending in _VIDEO_ENDINGS for entry in listing.get(folded(stem) + ending, ())]
+        # YouTube's ids differ by letter case.
+        return [place / entry for entry in [entry for entry in found if entry.startswith(stem)] or found]
 
     def _search(self, place: Path, parts: Sequence[str], *, doubled: bool = False) -> Path | None:
         if not parts:

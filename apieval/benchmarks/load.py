@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -15,19 +14,22 @@ import platformdirs
 
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import Reading
-from apieval.benchmarks.columns import expected_names, from_flags
+from apieval.benchmarks.adapters import adapter_named
+from apieval.benchmarks.columns import expected_names, from_flags, wanted_of
 from apieval.benchmarks.finder import Finder
-from apieval.benchmarks.names import did_you_mean, installed
+from apieval.benchmarks.names import not_found
 from apieval.benchmarks.questions import QuestionReader
 from apieval.benchmarks.spec import BUILT_IN, EVERY_TASK, Spec, described
-from apieval.benchmarks.tables.layouts import LAYOUTS
 from apieval.benchmarks.tables.rows import Rows, read_table
+from apieval.benchmarks.tables.shapes import rows_within
 from apieval.core.identity import annotations_hash
 from apieval.core.question import UNVERIFIED, Benchmark, Metric, Problem, Question
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
 
 BUNDLED = Path(__file__).parent
+# Fewer questions can have one right letter by chance.
+_FEWEST_TO_TELL = 10
 
 
 @contextmanager
@@ -57,15 +59,14 @@ def load(
             raise ApievalError(f"{flag} {folder} is not a folder.{hint}")
     path = Path(benchmark).expanduser()
     if not ((spec := described(benchmark)) or os.path.isfile(path)):  # noqa: PTH113
-        raise ApievalError(
-            f"--benchmark {benchmark} is not a benchmark's name or an existing question file.{did_you_mean(benchmark)}"
-            f"\nGive the path of your questions, or one of {', '.join(installed())}."
-        )
-    split = (spec or Spec(path.stem)).split_named(split)
+        raise ApievalError(f"--benchmark {not_found(benchmark)}")
     if spec is None:
-        spec = _as_flags_say(Spec(path.stem), column, answers)
-        return from_rows(spec, path, read_table(path, expected_names(spec)), (videos or data or path.parent).absolute())
-    if benchmark.lower() in BUILT_IN and not spec.source and (data or videos):
+        # In a lone file, a split is a sheet or a key.
+        spec = _as_flags_say(Spec(path.stem, sheet=split), column, answers)
+        loaded = from_rows(spec, path, _rows(spec, path), (videos or data or path.parent).absolute())
+        return replace(loaded, split=split and split.lower())
+    split = spec.split_named(split)
+    if spec.published and spec.name in BUILT_IN and not spec.source and (data or videos):
         raise ApievalError(f"{spec.name} comes with its own questions and videos. Leave out --data and --videos.")
     spec = _as_flags_say(spec.of_split(split), column, answers)
     return replace(_from_folder(spec, (data or usual_folder(spec)).absolute(), videos), split=split)
@@ -122,9 +123,14 @@ def find_tables(spec: Spec, folder: Path) -> dict[str, TableFile]:
 
 
 def _rows(spec: Spec, path: Path) -> Rows:
-    if not spec.layout:
-        return read_table(path, expected_names(spec), spec.sheet)
-    return LAYOUTS[spec.layout](path, spec.split.labelled)
+    adapter = adapter_named(spec.adapter)
+    if adapter.rows:
+        return adapter.rows(path, spec.split.labelled)
+    rows = read_table(path, expected_names(spec), spec.sheet)
+    if adapter.question:
+        return rows
+    is_workbook = path.suffix.lower().startswith(".xls")
+    return rows_within(rows, path, wanted_of(spec), None if is_workbook else spec.sheet)
 
 
 def _from_folder(spec: Spec, folder: Path, videos: Path | None) -> Benchmark:
@@ -193,18 +199,28 @@ def _benchmark(spec: Spec, reader: QuestionReader, folder: Path, revision: str |
         templates={**{name: kind.prompt for name, kind in KINDS.items()}, **spec.prompts},
         annotations_sha256=annotations_hash(questions),
         folder=folder,
-        video_remedy=partial(spec.remedy, reader.videos),
+        video_remedy=reader.files.remedy,
         metrics=spec.metrics,
         revision=revision or UNVERIFIED,
         pinned_revision=spec.pinned_revision,
         official_counts={name: task.count for name, task in spec.tasks.items() if task.count},
         defaults=spec.defaults,
         aliases={name: task.aliases for name, task in spec.tasks.items()},
-        notes=spec.notes,
+        notes=[*spec.notes, *_notes_on(questions)] if not spec.published else spec.notes,
         problems=reader.problems,
         warnings=reader.warnings,
         labelled=spec.split.labelled,
     )
+
+
+def _notes_on(questions: Sequence[Question]) -> list[str]:
+    letters = [question.gold for question in questions if question.kind == "choice" and question.gold]
+    if len(letters) < _FEWEST_TO_TELL or len(set(letters)) > 1:
+        return []
+    return [
+        f"The right option is {letters[0]} in all {len(letters):,} multiple-choice questions, so a model that always "
+        f"says {letters[0]} scores 100 on them. Shuffle the options in the table, or check with --probe rotate-options."
+    ]
 
 
 def _revision(spec: Spec, task: str, table: TableFile) -> str | None:

@@ -1,4 +1,4 @@
-"""The names that --benchmark takes, and what a mistyped one probably meant."""
+"""What to say of a --benchmark that names nothing."""
 
 import os
 import shlex
@@ -6,24 +6,28 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
-from apieval.benchmarks import plugins
-from apieval.benchmarks.spec import BUILT_IN
+from apieval.benchmarks.spec import installed
 
 _QUESTION_FILES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".json", ".jsonl", ".toml")
 
 
-def installed() -> list[str]:
-    return list(dict.fromkeys([*BUILT_IN, *plugins.names()]))
+def not_found(benchmark: str) -> str:
+    return (
+        f"{benchmark} is not a built-in benchmark or an existing question file.{did_you_mean(benchmark)}\n"
+        f"Give the path of your questions, or one of {', '.join(installed())}. For any other benchmark, give the path "
+        "of its annotation file, or of a TOML file that describes it (docs/own-questions.md)."
+    )
 
 
 def did_you_mean(benchmark: str) -> str:
-    """A sentence with a space before it, or nothing."""
-    path, files = Path(os.path.expanduser(benchmark)), list[Path]()  # noqa: PTH111
+    """A sentence with a space before it, or nothing. It offers only files: LVBench is no misspelling of TVBench."""
+    path = Path(os.path.expanduser(benchmark))  # noqa: PTH111
+    files: dict[str, Path] = {}
     with suppress(OSError, ValueError):
-        files = sorted(file for file in path.parent.iterdir() if file.suffix.lower() in _QUESTION_FILES)
+        files = {f.name.lower(): f for f in sorted(path.parent.iterdir()) if f.suffix.lower() in _QUESTION_FILES}
     # A cassette knows its question file by the name without the suffix.
-    meant = [str(file) for file in files if file.stem == path.name]
-    known = {name: name for name in installed()} | {file.name.lower(): str(file) for file in files}
-    meant = meant or [known[name] for name in get_close_matches(path.name.lower(), known, 1, 0.75)]
-    meant = [name for name in meant if name != benchmark]
-    return f" Did you mean {' or '.join(map(shlex.quote, meant))}?" if meant else ""
+    meant = [file for file in files.values() if file.stem == path.name]
+    if path.suffix and not meant:
+        meant = [files[name] for name in get_close_matches(path.name.lower(), files, 1, 0.75)]
+    names = [shlex.quote(str(file)) for file in meant if file != path]
+    return f" Did you mean {' or '.join(names)}?" if names else ""

@@ -1,20 +1,25 @@
 """A benchmark's description. Each file in specs/ is one, and a user's question file gets the defaults."""
 
-import tomllib
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from apieval.benchmarks import plugins
+from apieval.benchmarks.typed import typed
 from apieval.core.question import MACRO, MICRO, NO_PIN, Metric
 from apieval.core.records import BenchmarkRecord
 from apieval.core.subtitles import SubtitleRule
 from apieval.errors import ApievalError
-from apieval.files import read_text
+from apieval.files import read_toml
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("specs").glob("*.toml"))}
+# Other packages add benchmarks here. An entry point's name is the benchmark's, and it loads to a TOML file's path.
+_PLUG_INS = "apieval.benchmarks"
 # The name in `prompts` of a template for all questions.
 EVERY_TASK = "*"
 
@@ -32,6 +37,8 @@ class Source:
     path: str = ""
     # The size of the download, where it is known.
     gigabytes: float | None = None
+    # Only a part was measured, and the whole is larger.
+    larger: bool = False
     # The hub gives it only to users who have accepted its terms.
     gated: bool = False
     # Glob patterns of files that no task needs.
@@ -124,11 +131,9 @@ class Spec:
     annotations: str = ""
     # Where other copies of the data have that table. The first that exists is read.
     other_annotations: Sequence[str] = ()
-    # The name of a function in layouts.py, for files that are not a plain table or whose copies differ.
-    layout: str | None = None
     # Sets of questions, each with its own table. The first is the default.
     splits: dict[str, SplitSpec] = field(default_factory=dict)
-    # The sheet of an XLSX table. Default: the visible one that has the columns.
+    # The sheet of an XLSX table, or the key of a JSON file, that holds the questions. Default: wherever they are.
     sheet: str | None = None
     # What is particular to each task.
     tasks: dict[str, TaskSpec] = field(default_factory=dict)
@@ -162,7 +167,7 @@ class Spec:
     kind: str | None = None
     # Options for that kind's marking, such as a tolerance. A row's own `tolerance`, `unit` or `judge_question` wins.
     marking: Mapping[str, Any] = field(default_factory=dict)
-    # The name of a function in adapters.py, for rows that are not question, candidates and answer.
+    # A name in adapters.py, for files or rows that need code.
     adapter: str | None = None
     # Templates, named by a task's `prompt`, a task, "*" or a kind, in that order. A single text stands for "*".
     prompts: Mapping[str, str] = field(default_factory=dict)
@@ -231,54 +236,76 @@ class Spec:
         return [name for name in names if name and name != "task"]
 
 
+def installed() -> list[str]:
+    return list(dict.fromkeys([*BUILT_IN, *sorted(_plug_ins())]))
+
+
 def built_in(name: str) -> Spec | None:
-    """The description that has this name, in apieval or else in a plug-in."""
-    if (name := name.lower()) in BUILT_IN:
-        return _ours(name)
-    path = plugins.description(name)
-    return _checked(path, name, published=True) if path else None
+    """The description that has this name, in apieval or else in a plug-in. Video-MME is videomme."""
+    if own := _spelt_like(name, BUILT_IN):
+        return _ours(own)
+    plug_ins = _plug_ins()
+    if own := _spelt_like(name, plug_ins):
+        return _theirs(_plug_in_file(own, plug_ins[own]), own, published=True)
+    return None
 
 
 def described(benchmark: str) -> Spec | None:
     """The description that --benchmark gives by name or as a TOML file. None for anything else."""
     if (path := Path(benchmark).expanduser()).suffix.lower() == ".toml":
-        return _checked(path, path.stem, published=False)
+        return _theirs(path, path.stem, published=False)
     return built_in(benchmark)
+
+
+def _spelt_like(typed_name: str, names: Iterable[str]) -> str | None:
+    def letters(name: str) -> str:
+        return re.sub(r"[-_ ]", "", name.lower())
+
+    return next((name for name in names if letters(name) == letters(typed_name)), None)
+
+
+def _plug_ins() -> dict[str, "EntryPoint"]:
+    from importlib.metadata import entry_points
+
+    return {point.name.lower(): point for point in entry_points(group=_PLUG_INS)}
+
+
+def _plug_in_file(name: str, point: "EntryPoint") -> Path:
+    """Only the plug-in that is asked for is imported, so a broken one harms no other command."""
+    try:
+        return Path(point.load())
+    except Exception as error:
+        raise ApievalError(
+            f"The plug-in for the benchmark {name} is broken: {point.value} must be the path of a TOML file, but gave "
+            f"{type(error).__name__}: {error}. Upgrade or remove its package."
+        ) from None
 
 
 @cache
 def _ours(name: str) -> Spec:
-    """The tests check these files, so that no command waits for it."""
-    values = _values(BUILT_IN[name], name, published=True)
-    for key, shape in (("source", Source), ("annotation_source", Source), ("subtitles", SubtitleSpec)):
-        values[key] = shape(**values[key]) if key in values else None
-    values["splits"] = {split: SplitSpec(**keys) for split, keys in values.get("splits", {}).items()}
-    values["tasks"] = {task: TaskSpec(**keys) for task, keys in values.get("tasks", {}).items()}
-    values["metrics"] = [Metric(**keys) for keys in values.get("metrics", [])] or Spec.metrics
-    return Spec(**values)
+    """The tests put these files through `spec_check`, so that no command waits for its imports."""
+    return _read(BUILT_IN[name], name, published=True)
 
 
-def _checked(path: Path, name: str, *, published: bool) -> Spec:
+def _theirs(path: Path, name: str, *, published: bool) -> Spec:
     from apieval.benchmarks.spec_check import checked
 
-    keys = [key for shape in (Spec, TaskSpec, SplitSpec, SubtitleSpec, Source, Metric) for key in shape.__annotations__]
-    spec: Spec = checked(Spec, _values(path, name, published=published), path, keys)
+    spec: Spec = checked(_read(path, name, published=published), path)
     return spec
 
 
-def _values(path: Path, name: str, *, published: bool) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(read_text(path, 2**20))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ApievalError(f"{path} is not valid TOML: {error}") from None
+def _read(path: Path, name: str, *, published: bool) -> Spec:
+    values = read_toml(path)
     derived = {"name": name, "home": path.absolute().parent, "published": published}
     if given := derived.keys() & values.keys():
         raise ApievalError(
             f"{path}: `{min(given)}` is not a key. A benchmark has its file's name, and may have a `title`."
         )
     if isinstance(values.get("prompts"), str):
-        values["prompts"] = {EVERY_TASK: values["prompts"].strip()}
-    return ({"answers": "text"} if published else {}) | values | derived
+        values["prompts"] = {EVERY_TASK: values["prompts"]}
+    if published:
+        values.setdefault("answers", "text")
+    return typed(Spec, values, path, **derived)
 
 
 def defaults_of(benchmark: str) -> Mapping[str, Any]:

@@ -1,17 +1,13 @@
 """Checking a description that did not come with apieval. Each message names its key."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-
 from apieval.answers.marking import KINDS
 from apieval.benchmarks.adapters import ADAPTERS
-from apieval.benchmarks.tables.layouts import LAYOUTS
 from apieval.core.cells import BROKEN_CHARACTER, TABLE_FIELDS
 from apieval.core.question import MACRO, MICRO, NO_PIN
 from apieval.errors import ApievalError
@@ -25,17 +21,9 @@ _DEFAULTS = (
 )
 
 
-def checked(shape: Any, values: Mapping[str, Any], path: Path, keys: list[str]) -> Any:
-    """`values` as a `shape`, which is `Spec`. A mistyped key gets the nearest of `keys` as a hint."""
-    # Only an adapter of a container passes its configuration on to plain dataclasses.
-    adapter = TypeAdapter(list[shape], config=ConfigDict(extra="forbid", coerce_numbers_to_str=True))
-    try:
-        spec = adapter.validate_python([values])[0]
-    except ValidationError as error:
-        faults = [_in_words(found, keys) for found in error.errors()]
-    else:
-        faults = list(_faults(spec))
-    if faults:
+def checked(spec: Any, path: Path) -> Any:
+    """The `Spec`, with its defaults as settings take them."""
+    if faults := list(_faults(spec)):
         raise ApievalError("\n".join(f"{path}: {fault}." for fault in faults[:10]))
     given = {name: value for name, value in spec.defaults.items() if name != "spacing"}
     try:
@@ -44,19 +32,6 @@ def checked(shape: Any, values: Mapping[str, Any], path: Path, keys: list[str]) 
         raise ApievalError(f"{path}: `defaults`: {error}") from None
     paths = {name: str(spec.home / value) for name, value in typed.items() if isinstance(value, Path)}
     return replace(spec, defaults={**spec.defaults, **typed, **paths})
-
-
-def _in_words(error: Any, keys: list[str]) -> str:
-    key = ".".join(map(str, error["loc"][1:]))
-    if error["type"] == "unexpected_keyword_argument":
-        return f"`{key}` is not a key{_suggestion(str(error['loc'][-1]), keys)}"
-    return f"`{key}`: {error['msg'].removesuffix('.')}"
-
-
-def _suggestion(name: str, known: list[str]) -> str:
-    return "".join(
-        f"; did you mean `{close}`" for close in get_close_matches(name, [key for key in known if key != name], 1)
-    )
 
 
 def _faults(spec: Any) -> Iterator[str]:
@@ -68,8 +43,6 @@ def _faults(spec: Any) -> Iterator[str]:
         yield "a `source` on github needs `tasks`, each with its table's `sha256`"
     if spec.adapter not in (None, *ADAPTERS):
         yield f"`adapter` must be one of {', '.join(ADAPTERS)}"
-    if spec.layout not in (None, *LAYOUTS):
-        yield f"`layout` must be one of {', '.join(LAYOUTS)}"
     if spec.annotation_source and not (spec.source and spec.annotation_source.host == "github"):
         yield "`annotation_source` must be on github, and it needs a `source`"
     if any(one and one.host == "github" and one.revision == NO_PIN for one in (spec.source, spec.annotation_source)):

@@ -3,10 +3,10 @@
 import html
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from apieval.core.cells import NUMBER, InputRow, RowError, shown
 from apieval.core.subtitles import Cue
@@ -30,11 +30,25 @@ _FORMATTING = re.compile(
     re.IGNORECASE,
 )
 
+# Cues that are no further apart than this follow each other without a break.
+_TOUCHING_S = 0.05
+
+
+class _Block(NamedTuple):
+    """A cue as the file has it."""
+
+    start: float
+    end: float
+    lines: list[str]
+
 
 def read_cues(path: Path, shift: float = 0.0, duration: float | None = None) -> tuple[Cue, ...]:
     """In order of time. A cue without an end lasts until `duration`. Then `shift` is subtracted from every time."""
     text = read_text(path, LARGEST_BYTES)
-    found = _from_json(text, path, duration) if path.suffix.lower() == ".json" else _from_lines(text, path)
+    if not text.strip():
+        raise ApievalError(f"{path} is empty. Get it again, or delete it if the video has no speech.")
+    is_json = path.suffix.lower() == ".json"
+    found = _from_json(text, path, duration) if is_json else _each_line_once(list(_from_lines(text, path)))
     cues = (Cue(round(start - shift, 6), round(end - shift, 6), _plain(said)) for start, end, said in found)
     return tuple(sorted((cue for cue in cues if cue.text), key=lambda cue: cue.start))
 
@@ -43,7 +57,31 @@ def _plain(text: str) -> str:
     return " ".join(html.unescape(_FORMATTING.sub("", _LINE_BREAK.sub(" ", text))).split())
 
 
-def _from_lines(text: str, path: Path) -> Iterator[Cue]:
+def _each_line_once(blocks: Sequence[_Block]) -> list[Cue]:
+    """In rolling captions, a cue repeats the line before it. That line is kept once, for as long as it is on screen."""
+    repeats = [0, *(_repeated_lines(before, block) for before, block in pairwise(blocks))][: len(blocks)]
+    # Speech repeats itself too, but seldom.
+    carried_on = sum(0 < count < len(block.lines) for count, block in zip(repeats, blocks, strict=True))
+    is_rolling = carried_on > 0 and 2 * sum(map(bool, repeats)) >= len(blocks)
+    cues: list[Cue] = []
+    for count, (start, end, lines) in zip(repeats, blocks, strict=True):
+        if is_rolling and count:
+            cues[-1] = cues[-1]._replace(end=max(end, cues[-1].end))
+            lines = lines[count:]
+        if lines:
+            cues.append(Cue(start, end, " ".join(lines)))
+    return cues
+
+
+def _repeated_lines(before: _Block, block: _Block) -> int:
+    """How many of a cue's first lines are the last ones of the cue before."""
+    if not before.start <= block.start <= before.end + _TOUCHING_S:
+        return 0
+    last, first = list(map(_plain, before.lines[-3:])), list(map(_plain, block.lines[:3]))
+    return next((count for count in range(len(first), 0, -1) if last[-count:] == first[:count]), 0)
+
+
+def _from_lines(text: str, path: Path) -> Iterator[_Block]:
     lines = [line.strip(" \t\ufeff") for line in text.split("\n")]
     is_vtt = text.lstrip()[:6].upper() == "WEBVTT"
     timings = [index for index, line in enumerate(lines) if _MEANT_AS_TIMING.match(line)]
@@ -58,7 +96,7 @@ def _from_lines(text: str, path: Path) -> Iterator[Cue]:
             raise _not_a_timing(path, index, lines[index])
         body, more_follow = lines[index + 1 : stop], stop < len(lines)
         said = _vtt_speech(body, more_follow) if is_vtt else _srt_speech(body, more_follow and numbered)
-        yield Cue(start, end, " ".join(said))
+        yield _Block(start, end, [line for part in said for line in part.split("\n") if line])
 
 
 def _srt_speech(lines: list[str], number_follows: bool) -> list[str]:

@@ -2,8 +2,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from apieval.benchmarks.catalogue import Listed, listed
-from apieval.benchmarks.names import did_you_mean, installed
-from apieval.benchmarks.spec import described
+from apieval.benchmarks.names import not_found
+from apieval.benchmarks.spec import described, installed
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, show, show_json
 from apieval.errors import ApievalError
@@ -18,11 +18,11 @@ def benchmarks(name: str | None = None, /, *, json: JsonFlag = False) -> int:
     Args:
         name: Show this one's tasks, splits and default settings.
     """
-    names, found = installed(), []
-    for one in [name] if name else names:
+    found = []
+    for one in [name] if name else installed():
         try:
             if (spec := described(one)) is None:
-                raise ApievalError(f"There is no benchmark {one}.{did_you_mean(one)} Choose from {', '.join(names)}.")
+                raise ApievalError(not_found(one))
             found.append(listed(spec, one))
         except ApievalError as error:
             if name:
@@ -40,11 +40,14 @@ def _count(questions: int | None) -> str:
 
 
 def _size(one: Listed) -> str:
-    return f"{one.gigabytes:g} GB" if one.gigabytes else _UNKNOWN if one.source else "none"
+    if not one.gigabytes:
+        return _UNKNOWN if one.source else "none"
+    return f"over {one.gigabytes:g} GB" if one.larger else f"{one.gigabytes:g} GB"
 
 
 def _terms(one: Listed) -> str:
-    return (one.terms or _UNKNOWN) + "; gated" * one.gated
+    terms = one.terms or _UNKNOWN
+    return f"{terms}; gated" if one.gated else terms
 
 
 def _overview(found: Sequence[Listed]) -> Iterator[str]:
@@ -56,14 +59,20 @@ def _overview(found: Sequence[Listed]) -> Iterator[str]:
     yield "\nTasks and splits: apieval benchmarks NAME. Download: apieval data fetch NAME."
 
 
+def _splits(one: Listed) -> Iterator[str]:
+    for place, (name, split) in enumerate(one.splits.items()):
+        facts = [_count(split["questions"])]
+        if place == 0:
+            facts.append("the default")
+        if not split["labelled"]:
+            facts.append("no labels")
+        yield f"{name} ({', '.join(facts)})"
+
+
 def _details(one: Listed) -> Iterator[str]:
-    splits = [
-        f"{name} ({_count(split['questions'])}{', the default' * (not place)}{', no labels' * (not split['labelled'])})"
-        for place, (name, split) in enumerate(one.splits.items())
-    ]
     facts = {
         "Questions": _count(one.questions),
-        "Splits": ", ".join(splits),
+        "Splits": ", ".join(_splits(one)),
         "Headline": one.headline,
         "Scorer checked against": one.checked_against or _UNCHECKED,
         "Default settings": ", ".join(f"{name} = {str(value).lower()}" for name, value in one.defaults.items()),

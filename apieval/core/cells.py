@@ -22,6 +22,11 @@ FIELDS = (
 )
 # A table can also name a file of subtitles.
 TABLE_FIELDS = (*FIELDS, "subtitles")
+# What a spreadsheet saves in place of a cell that it took for a faulty formula, in English, German, French and Spanish.
+SPREADSHEET_ERRORS = (
+    *("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"),
+    *("#NV", "#BEZUG!", "#WERT!", "#ZAHL!", "#NOM?", "#VALEUR!", "#NOMBRE!", "#¿NOMBRE?", "#¡VALOR!", "#¡REF!"),
+)
 BROKEN_CHARACTER = re.compile("[\0\ud800-\udfff]")
 LONGEST_TEXT = 100_000
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -189,6 +194,17 @@ def as_list(cell: Any) -> Any:
     """The list that a text spells, in JSON or as pandas writes one. Any other cell stays as it is."""
     if not (isinstance(cell, str) and (text := cell.strip())[:1] == "[" and text[-1] == "]"):
         return cell
+    return _literal(text, cell)
+
+
+def as_object(cell: Any) -> Any:
+    """The same for an object."""
+    if not (isinstance(cell, str) and (text := cell.strip())[:1] == "{" and text[-1] == "}"):
+        return cell
+    return found if isinstance(found := _literal(text, cell), dict) else cell
+
+
+def _literal(text: str, cell: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -16,7 +16,7 @@ def save(name, header, rows, above=(), delimiter=None, encoding="utf-8"):
     path.parent.mkdir(parents=True, exist_ok=True)
     records = [dict(zip(header, row, strict=True)) for row in rows]
     match path.suffix.lower():
-        case ".csv" | ".tsv" as suffix:
+        case ".csv" | ".tsv" | ".txt" as suffix:
             with path.open("w", newline="", encoding=encoding) as file:
                 writer = csv.writer(file, delimiter=delimiter or ("," if suffix == ".csv" else "\t"))
                 writer.writerows([*above, header, *rows])

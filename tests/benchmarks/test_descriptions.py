@@ -1,11 +1,10 @@
 """A benchmark's TOML file, from a user or a plug-in, and the prompts and examples that go with it."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from apieval.benchmarks import prompts, spec
+from apieval.benchmarks import prompts, spec, spec_check
 from apieval.benchmarks.examples import read_examples
 from apieval.benchmarks.load import load
 from apieval.core.question import describe
@@ -32,13 +31,15 @@ def test_a_description_gives_names_marking_prompts_and_defaults():
         id = "{room}-{index}"
         marking = { tolerance = "10%", twins = false }
         defaults = { frames = "8", examples = "shots.csv", spacing = "ends" }
-        prompts = { pick = "In the {Room}: {question}" }
+        prompts = { pick = "In the {Room}: {question} {options}" }
     """)
     first, second = benchmark.questions
     assert (benchmark.name, first.id, first.video, first.gold) == ("mine", "hall-0", "hall/a.mp4", "B")
     assert (first.marking, second.marking) == ({"twins": False}, {"tolerance": "10%"})
     assert benchmark.defaults == {"frames": 8, "examples": str(Path("lab/shots.csv").absolute()), "spacing": "ends"}
-    assert prompts.render(prompts.template_for(first, benchmark.templates, {}), first) == "In the hall: What?"
+    assert (
+        prompts.render(prompts.template_for(first, benchmark.templates, {}), first) == "In the hall: What? (A) x\n(B) y"
+    )
     assert second.template == "number"
 
 
@@ -63,7 +64,10 @@ def test_a_description_gives_names_marking_prompts_and_defaults():
         ('metrics = [{ name = "m", mean_over = "rom" }]', "the metric m"),
         ('metrics = [{ name = "m", of = "iou" }]', "the metric m"),
         ('metrics = [{ name = "m", mean_over = "room", weights = { hal = 2 } }]', "the metric m"),
-        ('sheet = "S"', "not an XLSX file"),
+        ('sheet = "S"', "no sheet or key S"),
+        ("subtitles.rule = 'blocks'", "`subtitles.rule` must be one of block, interleaved"),
+        ("source = { host = 'github' }", "`source.repository` is missing"),
+        ('prompts = { pick = "{question}" }', "`prompts.pick` has no {options}"),
         ("tags = [", "not valid TOML"),
     ],
 )
@@ -74,8 +78,7 @@ def test_a_mistake_in_a_description_is_named(text, said):
 
 @pytest.mark.parametrize("name", spec.BUILT_IN)
 def test_the_built_in_descriptions_pass_the_same_checks(name):
-    checked, ours = spec._checked(spec.BUILT_IN[name], name, published=True), spec.built_in(name)
-    assert replace(checked, metrics=list(checked.metrics)) == replace(ours, metrics=list(ours.metrics))
+    assert spec_check.checked(spec.built_in(name), spec.BUILT_IN[name]) == spec.built_in(name)
 
 
 def test_an_installed_package_adds_a_benchmark(monkeypatch):
@@ -89,13 +92,48 @@ def test_an_installed_package_adds_a_benchmark(monkeypatch):
     assert (benchmark.name, [q.tags["Room"] for q in benchmark.questions]) == ("kitchen", ["hall", "yard"])
     with pytest.raises(ApievalError, match="plug-in for the benchmark broken is broken"):
         load("broken")
-    with pytest.raises(ApievalError, match=r"Did you mean kitchen\?\n.* broken, kitchen\."):
+    with pytest.raises(ApievalError, match=r"not a built-in benchmark.*\n.* broken, kitchen\."):
         load("kitchn")
 
 
 def test_a_template_cannot_show_the_answer_and_names_what_it_can():
     with pytest.raises(ApievalError, match=r"uses \{answer\}, which has no value here. It may use \{task\}, \{room\}"):
         prompts.render("{answer}", described("").questions[0])
+
+
+@pytest.mark.parametrize(
+    ("template", "said"),
+    [
+        ("{question}\nAnswer with a letter.", "has no {options}"),
+        ("{options}\nAnswer with a letter.", "has no {question}"),
+        ("{question}\n{options}\n{option0}", "uses {option0}, which has no value"),
+    ],
+)
+def test_a_template_that_would_not_show_the_question_is_refused(template, said):
+    benchmark = described("")
+    question = benchmark.questions[0]
+    with pytest.raises(ApievalError) as error:
+        prompts.render(prompts.template_for(question, benchmark.templates, {"*": template}), question)
+    assert said in str(error.value)
+    assert prompts.template_for(question, benchmark.templates, {"*": "{question} x or y?"}) == "{question} x or y?"
+
+
+def test_a_template_is_sent_as_it_is_written():
+    Path("p.toml").write_text('"*" = " {question}\\n"')
+    Path("p.txt").write_text(" {question}\n\n")
+    assert prompts.read_templates(Path("p.toml")) == prompts.read_templates(Path("p.txt")) == {"*": " {question}\n"}
+    assert described('prompts = "{question}{options}\\n"').templates["*"] == "{question}{options}\n"
+
+
+@pytest.mark.parametrize("name", spec.BUILT_IN)
+def test_a_benchmark_answers_to_the_title_that_is_printed_for_it(name):
+    assert spec.described(spec.built_in(name).title).name == name
+
+
+@pytest.mark.parametrize("name", ["lvbench", "videommmu"])
+def test_another_benchmark_is_not_taken_for_a_misspelling(name):
+    with pytest.raises(ApievalError, match=r"is not a built-in benchmark or an existing question file\.\n.*TOML file"):
+        load(name)
 
 
 def test_a_lone_surrogate_in_a_prompt_file_is_refused():
@@ -117,7 +155,7 @@ def test_examples_are_worded_as_the_benchmark_words_its_questions():
         ["Pick: Which? (A) x\n(B) y", "B"],
         ["When?", "2 - 8.5"],
     ]
-    assert read_examples(path, benchmark, {"*": "Q: {question}"})[1] == ["Q: Which?", "B"]
+    assert read_examples(path, benchmark, {"*": "{question} {options}"})[1] == ["Which? (A) x\n(B) y", "B"]
 
 
 @pytest.mark.parametrize(

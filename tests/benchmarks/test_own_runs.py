@@ -126,8 +126,8 @@ def test_tags_reach_the_model_only_through_a_template_and_change_no_key(run, cli
     )
     assert after.rows[-1]["prompt"] == "Question: Which?\nChoices:\n(A) left\n(B) right\nAnswer with the letter."
     assert "indoors" in cli("score", after.folder, "--by", "scene type").out
-    Path("p.txt").write_text("{Scene type}: {question}")
-    assert run(*flags, "--prompt", "p.txt", **given).rows[0]["prompt"] == "indoors: Which?"
+    Path("p.txt").write_text("{Scene type}: {question} {options}")
+    assert run(*flags, "--prompt", "p.txt", **given).rows[0]["prompt"] == "indoors: Which? (A) left\n(B) right"
 
 
 def test_a_folder_of_frames_and_an_image_are_videos(run, fake):

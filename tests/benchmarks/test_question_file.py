@@ -17,8 +17,8 @@ from tests.specs import VECTOR_FILES
 CHOICE = {
     "video": "a.mp4",
     "question": "Café?",
-    "candidates": ["2", "3", "five"],
-    "answer": "3",
+    "candidates": ["20", "30", "five"],
+    "answer": "30",
     "start": 1,
     "end": 2.5,
 }

@@ -142,8 +142,8 @@ def test_the_authors_copy_and_the_mirrors_give_the_same_questions(name):
 @pytest.mark.parametrize(
     ("name", "files", "said"),
     [
-        ("tomato", {"data/count.json": [{"key": "a"}]}, "must hold one JSON object"),
-        ("tomato", {"data/count.json": {"0": 3}}, "key 0: expected an object"),
+        ("tomato", {"data/count.json": [{"key": "a"}]}, "row 0: `parent.key` is missing"),
+        ("tomato", {"data/count.json": {"0": 3}}, "line 1: `parent.key` is missing"),
         ("charades_sta", {"charades_sta_test.txt": "AB 1 2##ok\nAB 5##short"}, "line 2: `answer`"),
         ("egoschema", {"questions.json": OTHER_COPIES["egoschema"]["questions.json"]}, "subset_answers.json"),
         ("tempcompass", {f"multi-choice/{P}": [{"video_id": "1", "question": "?", "answer": "A"}]}, "each option"),

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from apieval.benchmarks.load import load
-from apieval.benchmarks.tables import limits
 from apieval.benchmarks.tables import rows as tables
+from apieval.benchmarks.tables import table as limits
 from apieval.benchmarks.tables.rows import read_table
 from apieval.core.cells import as_text, is_empty
 from apieval.core.question import describe
@@ -50,6 +50,9 @@ def one(candidates, answer, answers=None):
         *((suffix, {"above": TITLE}) for suffix in ("csv", "tsv", "XLSX")),
         ("CSV", {"above": TITLE, "delimiter": ";", "encoding": "utf-8-sig"}),
         ("csv", {"above": [["sep=;"]], "delimiter": ";"}),
+        ("csv", {"encoding": "cp1252"}),
+        ("txt", {"encoding": "utf-16"}),
+        ("jsonl", {"encoding": "utf-16"}),
     ],
 )
 @pytest.mark.parametrize("spelt", [str, lambda name: f" {name.swapcase()} "], ids=["as named", "respelt"])
@@ -111,6 +114,12 @@ def test_a_damaged_table_is_read_or_named(tmp_path_factory, suffix, place, noise
         ('["A) left", "", "C) right"]', "C", "letter", (["left", "right"], "B")),
         ('["A. Lincoln", "J. Adams"]', "J. Adams", None, (["A. Lincoln", "J. Adams"], "B")),
         ('["A - B", "B - A"]', "B - A", None, (["A - B", "B - A"], "B")),
+        ('{"b": "y", "a": "x"}', "A", "letter", (["x", "y"], "A")),
+        ("{'A': 'x', 'B': None, 'D': 'y'}", "D", "letter", (["x", "y"], "B")),
+        ('{"option_1": "x", "option_2": "y"}', "2", "index1", (["x", "y"], "B")),
+        ('{"A": "", "B": ""}', "E", "letter", ([], "E")),
+        ("A. x\nand more\nB.y", "B", "letter", (["x and more", "y"], "B")),
+        ("(A) plan B. or not, (B) y", "y", None, (["plan B. or not", "y"], "B")),
         ('["[x, 1]", "[1, 2]"]', " [1,  2]", None, (["[x, 1]", "[1, 2]"], "B")),
     ],
 )
@@ -126,6 +135,8 @@ def test_options_and_answers_in_each_style(candidates, answer, answers, expected
         ('["x", "y"]', "B", None, "add --answers letter"),
         ('["x", "y"]', "2", "index0", "names no option"),
         ('["x", "y"]', "B. x", "letter", "names no option"),
+        ("A. x\nB. y\nD. z", "B", "letter", "`candidates` must be a list"),
+        ('{"cup": "x", "pen": "y"}', "x", None, "keys of `candidates` must be letters"),
         (None, "B", "letter", "give `candidates`"),
         (None, "#N/A", None, "holds the error #N/A"),
     ],
@@ -135,13 +146,113 @@ def test_an_answer_is_never_guessed(candidates, answer, answers, said):
         one(candidates, answer, answers)
 
 
-def test_json_that_the_first_release_took_is_read_as_it_was():
-    row = ["a.mp4", "?", [3, 2, 1], 1, "caption", "5%", "parsec", "fast", {"by": "me"}]
-    path = save("q.jsonl", [*PLAIN, "kind", "tolerance", "unit", "frame_rate", "options"], [row])
-    benchmark = loaded(path, (), None)
-    question = benchmark.questions[0]
-    assert (question.kind, question.gold, question.marking, question.segments[0].rate) == ("choice", "C", {}, None)
-    assert "They are read as text" in benchmark.warnings[0]
+@pytest.mark.parametrize(
+    ("more", "said"),
+    [
+        ({}, "--answers text, or --answers index0 or index1"),
+        ({"kind": "counting"}, "rename the column"),
+        ({"subtitles": {"by": "me"}}, "`subtitles` holds an object"),
+    ],
+)
+def test_json_is_held_to_the_rules_of_any_table(more, said):
+    with pytest.raises(ApievalError, match=said):
+        loaded(save("q.jsonl", [*PLAIN, *more], [["a.mp4", "?", [3, 2, 1], 1, *more.values()]]), (), None)
+
+
+def test_a_column_that_is_given_to_another_field_is_not_also_itself():
+    path = save("q.csv", ["video", "question", "start", "end", "kind"], [["a.mp4", "When?", 2, 5, "cooking"]])
+    (question,) = loaded(path, ["answer=start,end", "task=kind"], None).questions
+    assert (question.kind, question.gold, question.task) == ("span", [2, 5], "cooking")
+    assert question.segments[0][2:4] == (None, None)
+
+
+def golds(answers, suffix="csv", **saving):
+    path = save(f"q.{suffix}", ["video", "question", "answer"], [["a.mp4", "?", one] for one in answers], **saving)
+    return [question.gold for question in loaded(path, (), None).questions]
+
+
+def test_the_decimal_sign_is_decided_once_for_a_file():
+    assert golds(["2,5", "0,125", "1,250", "12,375 m"], delimiter=";") == [2.5, 0.125, 1.25, "12.375 m"]
+    assert golds(["2.5", "1,250", "1.200"], delimiter=";") == golds(["2.5", "1,250", "1.200"]) == [2.5, 1250, 1.2]
+    assert golds(["1,250"]) == [1250]
+    for answers, delimiter in ((["2,5", "1.200"], ";"), (["1,250"], ";"), (["2,5", "1,250"], ",")):
+        with pytest.raises(ApievalError, match="could have decimals or thousands"):
+            golds(answers, delimiter=delimiter)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "cell"),
+    [("xlsx", datetime.datetime(2026, 1, 2)), ("csv", "02-Jan"), ("csv", "Oct-15"), ("csv", "01. Feb")],
+)
+def test_a_span_or_an_option_that_became_a_date_is_refused(suffix, cell):
+    with pytest.raises(ApievalError, match=r"`answer` holds the date .* typed 1-2"):
+        golds(["40-50", cell], suffix)
+    with pytest.raises(ApievalError, match=r"`candidates` \(column A, B, C\) holds the date"):
+        loaded(save(f"q.{suffix}", HEADER, [["a.mp4", "?", cell, "40-50", None, "B", None, None]]))
+    path = save(f"q.{suffix}", ["video", "question", "answer", "kind"], [["a.mp4", "?", cell, "text"]])
+    assert loaded(path, (), None).questions[0].gold == str(cell).removesuffix(" 00:00:00")
+
+
+def test_truth_values_in_other_languages():
+    assert golds(["WAHR", "FAUX", "TRUE", "faux"]) == ["true", "false", "true", "faux"]
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [
+        (["x", "y", None, "A", "25:30:00"], "how a spreadsheet saves a typed 25:30"),
+        (["x", "#NAME?", None, "A", None], "holds the error #NAME"),
+    ],
+)
+def test_other_cells_that_a_spreadsheet_changed(row, said):
+    with pytest.raises(ApievalError, match=said):
+        loaded(save("q.csv", HEADER, [["a.mp4", "?", *row, None]]))
+
+
+@pytest.mark.parametrize(
+    ("names", "rows", "expected"),
+    [
+        ("x,y", [["sofa", "couch"], ["red", None]], [["sofa", "couch"], "red"]),
+        ("a,b", [["1-2", "5-9"]], [[[1, 2], [5, 9]]]),
+        ("a,b", [[2, 3], [5, 4]], [[2, 3], [5, 4]]),
+        ("answer1,answer2", [[2, 3]], [[2, 3]]),
+    ],
+)
+def test_several_columns_of_accepted_answers(names, rows, expected):
+    path = save("q.csv", ["video", "question", *names.split(",")], [["a.mp4", "?", *row] for row in rows])
+    questions = loaded(path, [f"answer={names}"], None).questions
+    assert [question.gold for question in questions] == expected
+    assert (questions[0].kind == "span") == ("-" in str(rows[0][0]))
+
+
+def test_two_columns_with_two_meanings_are_not_guessed():
+    with pytest.raises(ApievalError, match="start and end of a span, or two accepted numbers"):
+        loaded(save("q.csv", ["video", "question", "a", "b"], [["a.mp4", "?", 2, 3]]), ["answer=a,b"], None)
+    with pytest.raises(ApievalError, match="only one can be right"):
+        loaded(save("q.csv", [*PLAIN, "b"], [["a.mp4", "?", '["x", "y"]', "x", "y"]]), ["answer=answer,b"], None)
+
+
+def test_ids_that_start_again_for_each_video():
+    path = save("q.csv", ["video", "qid", "question", "answer"], [[video, 0, "?", "x"] for video in "ab"])
+    assert loaded(path, (), None).warnings == []
+    with pytest.raises(ApievalError, match='add --column "id=video,qid"'):
+        loaded(path, ["id=qid"], None)
+    assert [question.id for question in loaded(path, ["id=video,qid"], None).questions] == ["a_0", "b_0"]
+
+
+@pytest.mark.parametrize(("last", "noted"), [("x", True), ("y", False)])
+def test_a_table_whose_answer_is_always_a_says_so_with_every_score(last, noted):
+    path = save("q.csv", PLAIN, [["a.mp4", "?", '["x", "y"]', answer] for answer in ["x"] * 11 + [last]])
+    assert any("always says A scores 100" in note for note in loaded(path, (), None).record()["notes"]) == noted
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_small_parquet_file_that_repeats_a_long_text_is_refused(nested):
+    column = pyarrow.DictionaryArray.from_arrays(np.zeros(20_000, np.int8), ["x" * 90_000])
+    column = pyarrow.ListArray.from_arrays([0, len(column)], column) if nested else column
+    pyarrow.parquet.write_table(pyarrow.table({"question": column}), "q.parquet", store_schema=False)
+    with pytest.raises(ApievalError, match="more than 256 MB"):
+        load("q.parquet")
 
 
 @pytest.mark.parametrize(("start", "seconds"), [("1,5", 1.5), ("0,125", 0.125), ("１．５", 1.5), ("1:02,5", 62.5)])
@@ -179,7 +290,7 @@ def test_a_wrong_mapping_says_what_to_type(column, said):
     ("name", "content", "said"),
     [
         ("q.xls", b"\xd0\xcf", "Save it as CSV, TSV, XLSX, parquet"),
-        ("q.bin", b"\xd0\xcf", "end its name in .csv, .tsv, .xlsx or .parquet"),
+        ("q.bin", b"\xd0\xcf", "neither JSON nor a table"),
         ("q.xlsx", b"\xd0\xcf", "as XLSX"),
         ("q.parquet", b"PAR1", "as parquet"),
         ("q.csv", b'video,question,answer\na,"b,c\n', "line 2: .* quotation marks"),
@@ -277,7 +388,7 @@ def test_a_workbook_whose_cells_have_no_names_is_read():
     assert read_table(path, ["id"]) == [("sheet S, row 2", {"id": 4})]
 
 
-@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "json", "jsonl"])
 @pytest.mark.parametrize(("limit", "said"), [("MOST_ROWS", "2 rows"), ("MOST_CELLS", "2 cells")])
 def test_the_limits_hold_in_each_format(monkeypatch, suffix, limit, said):
     for module in (limits, tables):
@@ -287,9 +398,9 @@ def test_the_limits_hold_in_each_format(monkeypatch, suffix, limit, said):
 
 
 def test_only_short_columns_that_group_rows_are_tags():
-    rows = [["a.mp4", "?", "x", n % 2, f"url{n}", "long " * 30, "counting"] for n in range(9)]
+    rows = [["a.mp4", "?", 3, n % 2, f"url{n}", "long " * 30, "number"] for n in range(9)]
     benchmark = loaded(save("q.csv", ["video", "question", "answer", "Half", "url", "notes", "kind"], rows), (), None)
-    assert benchmark.questions[1].tags == {"Half": "1", "kind": "counting"}
+    assert benchmark.questions[1].tags == {"Half": "1"}
 
 
 def test_tasks_that_look_alike_are_pointed_out():

@@ -152,7 +152,7 @@ def test_bad_annotations_are_reported_with_the_missing_videos(run, copy):
     (copy / "json/object_count.json").write_text("[{")
     (copy / "json/moving_direction.json").touch()
     said = run(benchmark="tvbench", expect=2).err
-    for words in ('row 0: `answer` "1"', "row 1: `candidates` is missing", "object_count.json, line 1", "gone.mp4"):
+    for words in ('row 0: `answer` "1"', "row 1: `question` is missing", "object_count.json, line 1", "gone.mp4"):
         assert words in said
     assert "moving_direction.json holds no questions" in said
 

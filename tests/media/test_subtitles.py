@@ -103,7 +103,7 @@ WORDS = st.lists(st.sampled_from(["42", "x<y", "Tom & Jo", "日本語", "a --> b
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 10**7), st.integers(1, 9000), WORDS), max_size=4),
+    st.lists(st.tuples(st.integers(0, 10**7), st.integers(1, 9000), WORDS), min_size=1, max_size=4),
     st.sampled_from(["srt", "vtt", "line", "text"]),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["", "\ufeff"]),

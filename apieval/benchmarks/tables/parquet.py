@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from apieval.benchmarks.tables.limits import require_within_limits
+from apieval.benchmarks.tables.table import require_within_limits
 from apieval.core.cells import as_written
 from apieval.errors import ApievalError
 from apieval.files import LARGEST_INPUT_BYTES
@@ -14,11 +14,24 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        metadata = pyarrow.parquet.read_metadata(path)
+        with pyarrow.parquet.ParquetFile(path, metadata=metadata, read_dictionary=_repeated_texts(metadata)) as file:
             return _rows(file, path)
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         reason = str(error).partition("\n")[0]
         raise ApievalError(f"Cannot read {path} as parquet ({reason}). Check the path, or save it again.") from None
+
+
+def _repeated_texts(metadata: Any) -> list[str]:
+    """The columns that store a repeated text once. They are read that way, so that they can be measured unexpanded."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    return [
+        metadata.schema.column(index).path
+        for index in range(metadata.num_columns)
+        if metadata.schema.column(index).physical_type == "BYTE_ARRAY"
+        and all(group.column(index).has_dictionary_page for group in groups)
+        and not any("DELTA" in name for group in groups for name in group.column(index).encodings)
+    ]
 
 
 def _rows(file: Any, path: Path) -> list[dict[str, Any]]:
@@ -33,18 +46,28 @@ def _rows(file: Any, path: Path) -> list[dict[str, Any]]:
     batch_rows = min(4096, max(4, LARGEST_INPUT_BYTES // max([1, *sizes])))
     rows: list[dict[str, Any]] = []
     size_bytes = 0
-    for batch in file.iter_batches(batch_rows, use_threads=False):
-        size_bytes += batch.nbytes
-        require_within_limits(path, size_bytes=size_bytes)
-        rows += (dict(zip(names, row, strict=True)) for row in zip(*map(_values, batch.columns), strict=True))
+    for group in range(len(groups)):
+        for batch in file.iter_batches(batch_rows, row_groups=[group], use_threads=False):
+            size_bytes += sum(map(_expanded_bytes, batch.columns))
+            require_within_limits(path, size_bytes=size_bytes)
+            rows += (dict(zip(names, row, strict=True)) for row in zip(*map(_values, batch.columns), strict=True))
     return rows
+
+
+def _expanded_bytes(column: Any) -> int:
+    import pyarrow.compute
+
+    if hasattr(column, "dictionary") and str(column.type.value_type).endswith(("string", "binary")):
+        lengths = pyarrow.compute.binary_length(column.dictionary).take(column.indices)
+        return int(pyarrow.compute.sum(lengths).as_py() or 0)
+    if pyarrow.types.is_struct(column.type):
+        return sum(map(_expanded_bytes, column.flatten()))
+    return _expanded_bytes(column.values) if hasattr(column, "offsets") else int(column.nbytes)
 
 
 def _values(column: Any) -> list[Any]:
     if hasattr(column, "dictionary"):
-        # One object for each distinct value, however often it is repeated.
-        distinct = _values(column.dictionary)
-        return [None if index is None else distinct[index] for index in column.indices.to_pylist()]
+        return _values(column.dictionary_decode())
     item = column.type
     while hasattr(item, "value_type"):
         item = item.value_type

@@ -2,49 +2,55 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from apieval.benchmarks.tables import parquet, xlsx
-from apieval.benchmarks.tables.limits import MOST_CELLS, MOST_ROWS, require_within_limits
+from apieval.benchmarks.tables.table import MOST_CELLS, MOST_ROWS, Rows, SheetRows, require_within_limits
 from apieval.core.cells import folded
 from apieval.errors import ApievalError
-from apieval.files import parse_records, read_text
+from apieval.files import json_records, read_text
 
-# Each row, after words that say where it stands.
-Rows = list[tuple[str, Any]]
+__all__ = ["FORMATS", "Rows", "read_table"]
+
 FORMATS = "CSV, TSV, XLSX, parquet, JSON or JSON Lines"
-_GRIDS = (".csv", ".tsv", ".xlsx", ".xlsm")
+_GRIDS = (".csv", ".tsv")
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".arrow", ".feather", ".pkl", ".zip", ".gz", ".docx", ".pdf")
+_OPENS_AS_JSON = re.compile(r"\s*[\[{]")
 _LONGEST_CELL = 2**24
 _HEADER_WITHIN_ROWS = 50
 
 
-def is_json(path: Path) -> bool:
-    return path.suffix.lower() not in (*_GRIDS, ".parquet")
-
-
 def read_table(path: Path, expected: Collection[str], sheet: str | None = None) -> Rows:
     """The `expected` column names tell the header from a title, and the right sheet from the others."""
-    suffix, names = path.suffix.lower(), {folded(name) for name in expected}
+    suffix = path.suffix.lower()
+    names = {folded(name) for name in expected}
     if suffix in _UNREAD:
         raise ApievalError(f"apieval cannot read {path}. Save it as {FORMATS}.")
     if suffix in (".xlsx", ".xlsm"):
         return _from_workbook(path, names, sheet)
-    if sheet:
-        raise ApievalError(f"{path} is not an XLSX file, so it has no sheet {sheet}. Leave `sheet` out.")
     if suffix == ".parquet":
         return [(f"row {index}", row) for index, row in enumerate(parquet.read_rows(path))]
+    text = read_text(path)
     if suffix in _GRIDS:
-        return _from_csv(path, names)
-    try:
-        return parse_records(read_text(path), path)
-    except ApievalError as error:
-        if "json" in suffix or not path.is_file():
-            raise
-        raise ApievalError(f"{error} For another format, end its name in .csv, .tsv, .xlsx or .parquet.") from None
+        return _from_csv(path, text, names)
+    if "json" in suffix or _OPENS_AS_JSON.match(text):
+        # An object or a list takes as much memory as several values.
+        require_within_limits(path, cells=text.count(",") + 2 * (text.count("{") + text.count("[")))
+        return _from_json(path, text)
+    rows = _from_csv(path, text, names)
+    if not (rows and len(rows[0][1]) > 1):
+        raise ApievalError(f"{path} is neither JSON nor a table with a header. Save it as {FORMATS}.")
+    return rows
+
+
+def _from_json(path: Path, text: str) -> Rows:
+    rows = list(islice(json_records(text, path), MOST_ROWS + 1))
+    require_within_limits(path, rows=len(rows))
+    return rows
 
 
 def _from_workbook(path: Path, expected: set[str], wanted: str | None) -> Rows:
@@ -53,16 +59,15 @@ def _from_workbook(path: Path, expected: set[str], wanted: str | None) -> Rows:
     best = [name for name, count in matches.items() if count == max(matches.values())]
     if len(best) > 1 and matches[best[0]]:
         raise ApievalError(
-            f"{path} has such a table on several sheets: {', '.join(best)}. Hide the others, or save one as a file "
-            "of its own. A benchmark's TOML file can also name one as `sheet`."
+            f"{path} has such a table on several sheets: {', '.join(best)}. Hide the others, or choose one with "
+            "--split, or as `sheet` in a benchmark's TOML file."
         )
     if not best:
         return []
     return _under_header(path, ((f"sheet {best[0]}, row {n}", r) for n, r in enumerate(sheets[best[0]], 1)), expected)
 
 
-def _from_csv(path: Path, expected: set[str]) -> Rows:
-    text = read_text(path)
+def _from_csv(path: Path, text: str, expected: set[str]) -> Rows:
     csv.field_size_limit(_LONGEST_CELL)
     start = text.lstrip()[: 2**18]
     delimiter = max(",;\t", key=lambda sign: _best_fit(csv.reader(io.StringIO(start), delimiter=sign), expected))
@@ -78,7 +83,9 @@ def _from_csv(path: Path, expected: set[str]) -> Rows:
         except csv.Error as error:
             raise ApievalError(f"{path}, line {first}: {error}. Check the quotation marks from there on.") from None
 
-    return _under_header(path, lines(), expected)
+    rows = _under_header(path, lines(), expected)
+    rows.separator = delimiter
+    return rows
 
 
 def _filled(cells: Sequence[Any]) -> bool:
@@ -98,17 +105,17 @@ def _best_fit(grid: Iterable[Sequence[Any]], expected: set[str]) -> tuple[int, i
     return max((_fit(cells, expected) for cells in islice(filter(_filled, grid), _HEADER_WITHIN_ROWS)), default=(0, 0))
 
 
-def _under_header(path: Path, lines: Iterable[tuple[str, Sequence[Any]]], expected: set[str]) -> Rows:
+def _under_header(path: Path, lines: Iterable[tuple[str, Sequence[Any]]], expected: set[str]) -> SheetRows:
     filled = (line for line in lines if _filled(line[1]))
     if not (top := list(islice(filled, _HEADER_WITHIN_ROWS))):
-        return []
+        return SheetRows()
     fits = [_fit(cells, expected) for _, cells in top]
     known, width = max(fits)
     # Without any expected name, the header is the first row that is too wide for a title.
     at = fits.index((known, width)) if known else next(n for n, fit in enumerate(fits) if 2 * fit[1] > width)
     header_place, header = top[at]
     names = _column_names(header, expected, f"{path}, {header_place}")
-    rows: Rows = []
+    rows = SheetRows()
     empty, most_rows = dict.fromkeys(names), min(MOST_ROWS, MOST_CELLS // len(names))
     for place, cells in chain(top[at + 1 :], filled):
         if _filled(cells[len(names) :]):

@@ -9,14 +9,14 @@ import string
 import zipfile
 import zlib
 from collections.abc import Iterator
-from datetime import time, timedelta
+from datetime import date, time, timedelta
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
 
-from apieval.benchmarks.tables.limits import require_within_limits
-from apieval.core.cells import Unreadable, folded
+from apieval.benchmarks.tables.table import DateCell, require_within_limits
+from apieval.core.cells import Unreadable, folded, plain
 from apieval.errors import ApievalError
 from apieval.files import LARGEST_INPUT_BYTES
 
@@ -123,7 +123,7 @@ def _column_number(letters: bytes) -> int:
 def _grid(sheet: Any, path: Path) -> Grid:
     grid: Grid = sheet.to_python(skip_empty_area=False)
     for row in grid:
-        row[:] = [_rounded(value) if type(value) is float else value for value in row]
+        row[:] = [value if type(value) is str else _typed(value) for value in row]
     # A cell that is merged downwards speaks for each of its rows.
     merged = sheet.merged_cell_ranges or ()
     require_within_limits(path, cells=sum(min(bottom - top, len(grid)) for (top, _), (bottom, _) in merged))
@@ -131,6 +131,12 @@ def _grid(sheet: Any, path: Path) -> Grid:
         for row in grid[top + 1 : bottom + 1]:
             row[left : left + 1] = grid[top][left : left + 1]
     return grid
+
+
+def _typed(value: Any) -> Any:
+    if type(value) is float:
+        return _rounded(value)
+    return DateCell(plain(value)) if isinstance(value, date) else value
 
 
 @lru_cache(4096)
@@ -146,8 +152,8 @@ def _telling_formats(archive: zipfile.ZipFile) -> dict[bytes, str]:
     styles = _tree(archive, "xl/styles.xml")
     own = {f.get("numFmtId", ""): f.get("formatCode", "") for f in styles.iterfind("{*}numFmts/{*}numFmt")}
     codes = [(_STANDARD_FORMATS | own).get(xf.get("numFmtId", ""), "") for xf in styles.iterfind("{*}cellXfs/{*}xf")]
-    plain = [code.partition(";")[0].lower() for code in codes]
-    return {b"%d" % style: code for style, code in enumerate(plain) if _TELLING_FORMAT.fullmatch(code)}
+    codes = [code.partition(";")[0].lower() for code in codes]
+    return {b"%d" % style: code for style, code in enumerate(codes) if _TELLING_FORMAT.fullmatch(code)}
 
 
 def _telling_cells(xml: bytes, formats: dict[bytes, str]) -> Iterator[re.Match[bytes]]:
