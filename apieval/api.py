@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from apieval.client.pace.stop import StopSignal
     from apieval.core.question import Benchmark
+    from apieval.core.spec import RunSpec
     from apieval.run.evaluate import Result
     from apieval.settings.fields import Settings
     from apieval_providers.function import ModelFunction
@@ -55,7 +56,7 @@ class Question:
 async def evaluate(
     settings: Settings, *, questions: Iterable[Question] | None = None, model: ModelFunction | None = None
 ) -> Result:
-    """What `apieval run` does, without asking first. `questions` take the place of `settings.benchmark`.
+    """What `apieval run` does. `questions` take the place of `settings.benchmark`.
 
     `model` takes the place of a provider: a plain or async function from a `Request` to the reply's text.
     A plain one is called on a worker thread, always the same one unless `settings.concurrency` is above 1.
@@ -141,36 +142,42 @@ async def _evaluate(
 ) -> Result:
     from concurrent.futures import ThreadPoolExecutor
 
-    from apieval.run import evaluate, functions, named_models, record
+    from apieval.client.pace.stop import StopSignal
+    from apieval.core.spec import Layer
+    from apieval.run import functions, studies
+    from apieval.run.context import Context
+    from apieval.run.evaluate import evaluate
+    from apieval.settings.resolve import resolve
 
-    if questions is not None and "benchmark" in settings.model_fields_set:
+    if questions is not None and "benchmark" in settings.given:
         raise ApievalError("Give `questions` or a `benchmark`, not both.")
-    provider, root = None, record.RUNS
+    context = Context(signal=signal or StopSignal())
     with _errors_in_words(), ExitStack() as stack:
-        if function is None:
-            settings = named_models.expanded(settings)
-        else:
+        if function is not None:
             pool = ThreadPoolExecutor(count := settings.concurrency or 1, "apieval-model")
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
             threads = callers_thread if callers_thread and count == 1 else pool
             settings, provider, root = functions.function_run(settings, function, threads)
             stack.callback(provider.release)
-        benchmark = None if questions is None else _as_benchmark(questions, settings)
-        if benchmark:
+            context = replace(context, provider=provider, root=root)
+        if questions is not None:
+            benchmark = _as_benchmark(questions, resolve(Layer("flag", settings.given)))
             # Each set of questions gets a default folder of its own.
             settings = settings.changed(benchmark=f"questions-{benchmark.annotations_sha256[:8]}")
-        result = await evaluate.evaluate(settings, signal=signal, benchmark=benchmark, root=root, provider=provider)
+            context = replace(context, benchmark=benchmark)
+        study = studies.of_command(settings.given, context)
+        result = await (study.run() if study else evaluate(resolve(Layer("flag", settings.given)), context))
     if result.stopped and result.stopped.cause == "setup":
         raise ApievalError(result.stopped.message)
     return result
 
 
-def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmark:
+def _as_benchmark(questions: Iterable[Question], spec: RunSpec) -> Benchmark:
     from apieval.benchmarks.load import from_rows
     from apieval.benchmarks.spec import Spec
     from apieval.core.cells import TABLE_FIELDS, folded
 
-    if settings.column:
+    if spec.inputs.column:
         raise ApievalError("`column` is for a table, and `questions` have no columns. Leave it out.")
     rows, tags = [], dict[str, None]()
     for index, question in enumerate(questions):
@@ -182,6 +189,6 @@ def _as_benchmark(questions: Iterable[Question], settings: Settings) -> Benchmar
             raise ApievalError(f'questions[{index}].tags must be like {{"level": "hard"}}, and use no field\'s name.')
         tags |= dict.fromkeys(tag.strip() for tag in question.tags)
         rows.append((f"row {index}", {**question.tags, **{name: getattr(question, name) for name in TABLE_FIELDS}}))
-    folder = settings.videos or settings.data or Path()
-    spec = Spec("questions", columns={"kind": "kind"}, answers=settings.answers or "text", tags=list(tags))
-    return from_rows(spec, "`questions`", rows, folder.absolute())
+    folder = spec.inputs.videos or spec.inputs.data or Path()
+    described = Spec("questions", columns={"kind": "kind"}, answers=spec.inputs.answers or "text", tags=list(tags))
+    return from_rows(described, "`questions`", rows, folder.absolute())

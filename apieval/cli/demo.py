@@ -9,13 +9,15 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from apieval.benchmarks.load import BUNDLED
-from apieval.cli.display import Display
+from apieval.cli.display import Display, run_interruptibly
 from apieval.cli.outcome import exit_status, present
-from apieval.cli.signals import run_interruptibly
 from apieval.cli.terminal import JsonFlag, complain, say
+from apieval.core.spec import Layer
 from apieval.errors import ApievalError
+from apieval.run.context import Context
 from apieval.run.evaluate import evaluate
 from apieval.settings.fields import Settings
+from apieval.settings.resolve import resolve
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # Split into tiles, each small frame would cost 13 times the tokens.
@@ -69,7 +71,8 @@ def demo(
             out=out,
             record=record,
         )
-    result = run_interruptibly(lambda signal: evaluate(settings, Display(), signal))
+    context = Context(Display())
+    result = run_interruptibly(evaluate(resolve(Layer("flag", settings.given)), context), context)
     present(result, json)
     assert result.run
     if result.stopped:

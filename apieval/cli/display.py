@@ -1,28 +1,64 @@
-"""A run as a terminal shows it: the forecast, the question whether to go on, and progress."""
+"""A run as a terminal shows it: the forecast, the question whether to go on, progress and Ctrl-C."""
 
+import asyncio
+import signal
 import sys
 import threading
 import time
+from collections.abc import Awaitable
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from apieval.cli.counter import WorkCounter
 from apieval.cli.terminal import complain, say
 from apieval.core.observer import Forecast, Observer, Progress
+from apieval.core.spec import DEFAULT_CAP_USD
 from apieval.errors import ApievalError
+from apieval.run.context import Context
 from apieval.text import plural, usd
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
-ASK_ABOVE_USD = 5.0
 PLAIN_LINE_EVERY_S = 10.0
+T = TypeVar("T")
+
+
+def run_interruptibly(work: Awaitable[T], context: Context) -> T:
+    """Ctrl-C and SIGTERM end it gently the first time, and at once the second."""
+    stop = context.signal
+
+    async def main() -> T:
+        loop = asyncio.get_running_loop()
+
+        def interrupt() -> None:
+            stop.interrupt()
+            if not stop.aborted:
+                say("Sending nothing new, and waiting for the replies in flight. Interrupt again to leave at once.")
+
+        def on_signal(*_: object) -> None:
+            if not stop.asking:
+                raise KeyboardInterrupt
+            loop.call_soon_threadsafe(interrupt)
+
+        for number in earlier:
+            signal.signal(number, on_signal)
+        return await work
+
+    earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return asyncio.run(main())
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 class Display(Observer):
-    def __init__(self, *, yes: bool = False, dry_run: bool = False) -> None:
-        self._yes, self._dry_run = yes, dry_run
+    def __init__(self, *, dry_run: bool = False, quiet: bool = False) -> None:
+        """A dry run prints its estimate as its result, and a `quiet` one has nothing to ask."""
+        self._shows_estimate = not (dry_run or quiet)
         self._live: Live | None = None
         self._over, self._counter = threading.Event(), WorkCounter()
 
@@ -36,25 +72,28 @@ class Display(Observer):
         complain(message, "Warning")
 
     def forecast(self, forecast: Forecast) -> None:
-        if not self._dry_run:
+        if self._shows_estimate:
             say("\n".join(forecast_lines(forecast)))
-        likely, left = forecast.likely_usd or 0, forecast.left_usd
-        if left is not None and likely > left and forecast.requests:
-            share = max(0.0, left) / likely
-            self.warn(
-                f"The cap is unlikely to finish this run: the {usd(max(0, left))} left pays for {share:.0%} of it."
-            )
-        if left is None and not self._dry_run:
-            self.confirm(likely)
+        if forecast.passes_cap:
+            left = max(0.0, forecast.left_usd or 0)
+            share = left / forecast.likely_usd if forecast.likely_usd else 0
+            self.warn(f"The cap is unlikely to finish this run: the {usd(left)} left pays for {share:.0%} of it.")
 
-    def confirm(self, likely_usd: float) -> None:
-        if likely_usd <= ASK_ABOVE_USD or self._yes or not (sys.stdin.isatty() and sys.stderr.isatty()):
-            return
-        print(
-            f"This will likely cost {usd(likely_usd)}, with no cap. Go on? [y/N] ", end="", file=sys.stderr, flush=True
-        )
+    def study_forecast(self, total: Forecast, runs: int, root: Path) -> None:
+        say(f"{plural(runs, 'run')} in {root}. Likely cost: {usd(total.likely_usd)}.")
+        if total.passes_cap:
+            self.warn(f"The {usd(max(0, total.left_usd or 0))} left under the cap is unlikely to finish them all.")
+
+    def lifts_cap(self, forecast: Forecast) -> bool:
+        default = f"With no --max-cost, the cap is {usd(DEFAULT_CAP_USD)}."
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            say(f"{default} Give a higher one, or --yes to spend without a cap.")
+            return False
+        question = f"{default} This will likely cost {usd(forecast.likely_usd)}. Go on with no cap? [y/N] "
+        print(question, end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise ApievalError("Nothing was sent. Set a cap with --max-cost, or add --yes.")
+        return True
 
     def start(self, progress: Progress) -> None:
         self._progress, self._started = progress, time.monotonic()

@@ -1,88 +1,33 @@
-"""Turning the fields of `Settings` into a command's flags, so that each is declared once."""
+"""Turning the declared settings into a command's flags."""
 
 import inspect
-import re
+import json
+import shlex
 from collections.abc import Callable, Collection
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from cyclopts import Group, Parameter
-from pydantic import BaseModel
 
-from apieval.core.config import flag
-from apieval.settings import fields as groups
-from apieval.settings.fields import Settings
+from apieval.core.field_checks import choices_of
+from apieval.core.fields import HEADINGS, SETTINGS, flag
+from apieval.files import Json
+from apieval.settings.fields import checked_values
 
-GROUPS: dict[str, type[BaseModel]] = {
-    "Model": groups.ModelSettings,
-    "Questions": groups.QuestionSettings,
-    "Prompt and judge": groups.PromptSettings,
-    "Money": groups.MoneySettings,
-    "Stopping early": groups.StoppingSettings,
-    "Media": groups.MediaSettings,
-    "Local server": groups.ServerSettings,
-    "Pace": groups.PaceSettings,
-    "Storage": groups.StorageSettings,
-}
-COMMON = ("provider", "model", "effort", "benchmark", "data", "limit", "max_cost", "dry_run")
-# A header is a secret, and a command line is printed and kept in a shell's history.
-NO_FLAG = ("headers",)
-# A benchmark may turn these on, so each also has a --no- form.
-SWITCHES = ("timestamps", "subtitles")
-_VALUE_NAMES = {
-    "USD": ("max_cost",),
-    "DIR": ("data", "videos", "out", "cache_dir", "frame_dir", "engine_env", "against"),
-    "POINTS": ("precision", "margin"),
-    "FILE": ("prompt", "examples", "config", "budget", "record", "replay"),
-    "SECONDS": ("timeout", "stall_timeout", "decode_timeout"),
-    "URL": ("base_url",),
-    "JSON": ("extra_body",),
-    "IN,OUT": ("price",),
-    "I/N": ("shard",),
-    "RULE": ("fps_rule",),
-    "WxH": ("size",),
-    "TEXT": ("system",),
-    "FIELD=COLUMN": ("column",),
-    "ARGS": ("engine_args",),
-}
 Command = Callable[..., int]
+_COMMON = Group("Common", sort_key=0)
+_GROUPS = {heading: Group(heading, sort_key=place) for place, heading in enumerate(HEADINGS, 1)}
 
 
-def help_of(name: str) -> str:
-    field = Settings.model_fields[name]
-    literal = re.search(r"Literal\[(.*?)\]", str(field.annotation))
-    choices = f" One of: {literal[1].replace(chr(39), '')}." if literal else ""
-    shown = field.default not in (None, []) and not isinstance(field.default, bool)
-    return f"{field.description}{choices}{f' Default: {field.default}.' if shown else ''}"
-
-
-def value_name(name: str) -> str:
-    annotation = Settings.model_fields[name].annotation
-    numeric = re.search(r"\b(int|float)\b", str(annotation))
-    named = next((label for label, names in _VALUE_NAMES.items() if name in names), None)
-    return "" if annotation is bool else named or ("N" if numeric else "NAME")
-
-
-def with_settings(without: Collection[str] = (), several: Collection[str] = ()) -> Callable[[Command], Command]:
-    """The command gets the flags that were given as its `given` argument. `Settings` converts and checks them."""
+def with_settings(names: Collection[str] = SETTINGS, several: Collection[str] = ()) -> Callable[[Command], Command]:
+    """The command gets the flags that were given, checked, as its `given` argument."""
 
     def decorate(command: Command) -> Command:
         def wrapper(*arguments: Any, **flags: Any) -> int:
-            given = {name: flags.pop(name) for name in Settings.model_fields if name in flags and name not in without}
-            return command(*arguments, given=given, **flags)
+            given = {name: flags.pop(name) for name in names if name in flags}
+            return command(*arguments, given=checked_values(given), **flags)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "given"]
-        common = Group("Common", sort_key=0)
-        homes = {
-            name: common if name in COMMON else group
-            for place, (title, model) in enumerate(GROUPS.items(), 1)
-            for group in [Group(title, sort_key=place)]
-            for name in model.model_fields
-        }
-        added = [
-            _parameter(name, homes[name], name in ("task", "column", "base_url", *several))
-            for name in dict.fromkeys([*COMMON, *homes])
-            if name not in {*without, *NO_FLAG}
-        ]
+        added = [_parameter(name, name in several) for name in names if SETTINGS[name].about.flag != "none"]
         wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
         wrapper.__doc__ = command.__doc__
@@ -91,18 +36,57 @@ def with_settings(without: Collection[str] = (), several: Collection[str] = ()) 
     return decorate
 
 
-def _parameter(name: str, group: Group, repeats: bool) -> inspect.Parameter:
-    kind: Any = bool if Settings.model_fields[name].annotation is bool else list[str] if repeats else str
+def command_line(given: Json) -> str:
+    words = ["apieval", "run"]
+    for name, value in given.items():
+        for item in value if isinstance(value, list) else [value]:
+            if item is False and SETTINGS[name].about.flag == "negatable":
+                words.append(flag(f"no_{name}"))
+            elif item is True:
+                words.append(flag(name))
+            elif item is not False and item is not None:
+                text = _as_typed(item)
+                words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
+    return shlex.join(words)
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, dict):
+        return json.dumps(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _parameter(name: str, several: bool) -> inspect.Parameter:
+    declared = SETTINGS[name]
+    about, is_switch = declared.about, declared.type is bool
+    repeats = several or any(get_origin(kind) is list for kind in (declared.type, *get_args(declared.type)))
     described = Parameter(
-        help=help_of(name),
-        group=group,
-        metavar=value_name(name) or None,
+        help=_help(name),
+        group=_COMMON if about.flag == "common" else _GROUPS[about.heading],
+        metavar=None if is_switch else about.value or _value_name(name),
         show_default=False,
         allow_leading_hyphen=name == "engine_args",
         consume_multiple=name == "task",
-        negative=[flag(f"no_{name}")] if name in SWITCHES else (),
+        negative=[flag(f"no_{name}")] if about.flag == "negatable" else (),
     )
-    default = False if kind is bool else None
-    optional: Any = kind if kind is bool else kind | None
-    annotation: Any = Annotated[optional, described]
+    kind: Any = bool if is_switch else (list[str] if repeats else str) | None
+    annotation: Any = Annotated[kind, described]
+    default = False if is_switch else None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _help(name: str) -> str:
+    declared = SETTINGS[name]
+    sentences = [declared.about.help]
+    if choices := choices_of(name):
+        sentences.append(f"One of: {', '.join(choices)}.")
+    if type(declared.default) in (str, int, float):
+        sentences.append(f"Default: {declared.default}.")
+    return " ".join(sentences)
+
+
+def _value_name(name: str) -> str:
+    declared = SETTINGS[name]
+    if declared.is_path:
+        return "FILE"
+    return "N" if {int, float} & {declared.type, *get_args(declared.type)} else "NAME"

@@ -6,10 +6,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
-from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError, UnusedCliTokensError
 
 from apieval.cli.dotenv_file import read_dotenv
 from apieval.errors import ApievalError, first_of, in_words
@@ -47,9 +48,11 @@ COMMANDS = {
     },
 }
 # A command that is not here has a module of its own name.
-_MODULES = dict.fromkeys(["ls", "status"], "listing") | dict.fromkeys(
-    ["table", "plot", "report", "submission"], "publish"
-)
+_MODULES = {
+    **dict.fromkeys(["run", "probe", "sweep", "doctor"], "ask"),
+    **dict.fromkeys(["ls", "status"], "listing"),
+    **dict.fromkeys(["table", "plot", "report", "submission"], "publish"),
+}
 
 
 def build_app() -> App:
@@ -88,18 +91,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _spelt_out(words: list[str]) -> list[str]:
-    """The short forms that people type: `help run`, `--serve vllm`, a bare `--fail-if-worse`, `show ID --dry-run`."""
+    """The short forms that people type: `help run` and `--serve vllm`."""
     if words[:1] == ["help"]:
         words = [*words[1:], "--help"]
-    if words[:1] == ["show"] and "--dry-run" in words:
-        words = ["run", "--show", *words[1:]]
     spelt = []
     for word, following in zip(words, [*words[1:], "--"], strict=False):
         spelt.append(word)
         if word == "--serve" and not following.startswith("-"):
             spelt.append("--server")
-        elif word == "--fail-if-worse" and following.startswith("--"):
-            spelt.append("0")
     return spelt
 
 
@@ -123,6 +122,8 @@ def _explain(error: BaseException, words: list[str]) -> int:
         known = words[:1] if any(words[0] in commands for commands in COMMANDS.values()) else []
         stray = error.unused_tokens if isinstance(error, UnusedCliTokensError) else None
         said = f"No flag says what `{' '.join(stray)}` is. Quote a value that has spaces." if stray else str(error)
+        if isinstance(error, UnknownOptionError):
+            said = _unknown_flag(error, words[0])
         if (
             stray
             and words[0] in ("score", "status", "cancel", "submission")
@@ -135,3 +136,15 @@ def _explain(error: BaseException, words: list[str]) -> int:
     else:
         raise error
     return BAD_INPUT
+
+
+def _unknown_flag(error: UnknownOptionError, command: str) -> str:
+    """The nearest spelling is offered only for a slip of the hand, since it may mean something else altogether."""
+    from apieval.core.field_checks import NEAR_MISS
+
+    typed = (error.token.keyword or error.token.value).partition("=")[0]
+    known = [name for argument in error.argument_collection for name in argument.names]
+    if close := get_close_matches(typed, known, 1, NEAR_MISS):
+        return f"`apieval {command}` has no {typed}. Did you mean {close[0]}?"
+    extra = " To add a field to each request, use --extra-body." if "--extra-body" in known else ""
+    return f"`apieval {command}` has no {typed}.{extra}"

@@ -7,16 +7,17 @@ from typing import Any
 
 from apieval.benchmarks import leaderboard
 from apieval.cli.display import forecast_lines
-from apieval.cli.flags import SWITCHES
+from apieval.cli.flags import command_line
 from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
 from apieval.cli.terminal import complain, say, show, show_json, show_table
-from apieval.core.config import flag
+from apieval.core.fields import Selection
+from apieval.core.observer import Forecast
+from apieval.core.records import RunRecord
 from apieval.report.text.tables import score_table
 from apieval.run.evaluate import Result
-from apieval.run.like import find as find_row
 from apieval.scoring.score import rounded
 from apieval.scoring.sequential import Verdict
-from apieval.settings.fields import Settings
+from apieval.settings.like import find as find_row
 from apieval.text import percent, plural, span, spent, usd
 
 # A suggested cap leaves this much room over the estimate.
@@ -66,38 +67,24 @@ def exit_status(result: Result) -> int:
     return OK if finished and cause != "disk" else INCOMPLETE
 
 
-def command_line(given: dict[str, Any], command: str = "run") -> str:
-    words = ["apieval", command]
-    for name, value in given.items():
-        for item in value if isinstance(value, list) else [value]:
-            if item is False and name in SWITCHES:
-                words.append(flag(f"no_{name}"))
-            elif isinstance(item, bool) or item is None:
-                words += [flag(name)] if item else []
-            else:
-                words += [f"{flag(name)}={item}"] if str(item).startswith("-") else [flag(name), str(item)]
-    return shlex.join(words)
-
-
-def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
+def advise(result: Result, given: dict[str, Any]) -> None:
     """What happened, and the command that goes on from here."""
     if result.run is None or result.score is None:
         return
-    counts, left, stop = result.score.counts, result.remaining, result.stopped
+    counts, left, stop, record = result.score.counts, result.remaining, result.stopped, result.run.record
     say(f"Run: {result.run.path}")
     if counts["truncated"]:
-        record = result.run.record
         limit = max(step["max_output_tokens"] for step in (record["settings"], *record["redo"]))
-        again = given | {"redo": "truncated", "max_output_tokens": 4 * limit, "out": result.run.path}
+        again = given | {"max_output_tokens": 4 * limit, "out": result.run.path}
         say(f"{plural(counts['truncated'], 'question')} hit the output limit of {limit:,} tokens, paid for and never")
         say(f"correct. To ask only those again:\n  {command_line(again)}")
     if counts["refused"]:
         say(f"The model refused {plural(counts['refused'], 'question')}. They count as wrong. Rows say why.")
-    if counts["failed"] and not (stop and stop.cause == "failing") and not settings.failed_as_wrong:
+    if counts["failed"] and not (stop and stop.cause == "failing") and not result.score.failed_as_wrong:
         example = next(row for row in result.run.rows if row["status"] == "failed")
         say(f"{plural(counts['failed'], 'question')} failed, such as {example['id']}: {example['error']}")
         say("The same command asks them again. If they fail for good, add --failed-as-wrong.")
-    if result.score.finished and not result.score.labelled and not settings.shard:
+    if result.score.finished and not result.score.labelled and not record["shard"]:
         say(f"To write the file for the benchmark's server:\n  apieval submission {shlex.quote(str(result.run.path))}")
     if stop is None:
         return
@@ -111,7 +98,7 @@ def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
         basis = "by real usage so far" if left.from_real_usage else "by our guess"
         say(f"{spent(left.spent_usd and left.spent_usd - result.score.unknown_usd, result.score.unknown_usd)}.")
         say(f"Left to ask: {to_ask}, for about {usd(left.likely_usd)} {basis}. To go on:")
-        say(f"  {command_line(given | {'max_cost': _cap_to_finish(result, settings)})}")
+        say(f"  {command_line(given | {'max_cost': _cap_to_finish(left, record)})}")
     elif stop.cause != "setup":
         # With no answer there is no table, whose last line says this.
         if (unknown := result.score.unknown_usd) and not any(task.scored for task in result.score.tasks.values()):
@@ -119,11 +106,10 @@ def advise(result: Result, settings: Settings, given: dict[str, Any]) -> None:
         say(f"Left to ask: {to_ask}. To go on:\n  {command_line(given)}")
 
 
-def _cap_to_finish(result: Result, settings: Settings) -> str:
-    left = result.remaining
-    assert settings.max_cost is not None and left.cap_usd is not None
+def _cap_to_finish(left: Forecast, record: RunRecord) -> str:
+    assert left.cap_usd is not None
     committed = left.cap_usd - (left.left_usd or 0)
     # The last request must still fit at its worst.
     room = (left.likely_usd or 0) * _CAP_MARGIN + left.worst_request_usd
-    shares = settings.max_cost / left.cap_usd if left.cap_usd else 1
+    shares = 1 if record["limits"]["budget"] else Selection(shard=record["shard"]).shard_of[1]
     return f"{math.ceil((committed + room) * shares * 100) / 100:.2f}"

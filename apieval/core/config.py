@@ -1,7 +1,10 @@
 """A run's effective settings: everything that can change an answer, with the defaults filled in."""
 
 from dataclasses import dataclass, field, fields
+from typing import Literal
 
+from apieval.core.fields import Asking
+from apieval.core.fields import flag as flag
 from apieval.files import Json
 
 DEFAULT_FPS, DEFAULT_MAX_FRAMES = 2.0, 512
@@ -12,46 +15,25 @@ RENAMED = {"base_url": "endpoint", "revision": "weights", "prompt": "custom_prom
 
 
 @dataclass(frozen=True)
-class RunConfig:
-    """A field that `resolve` does not set takes the setting of its name. A default may never change."""
+class RunConfig(Asking):
+    """It adds what `resolve` takes from the inputs and the provider. A default may never change."""
 
-    benchmark: str
-    provider: str
-    model: str
+    benchmark: str = ""
+    provider: str = ""
+    model: str = ""
+    max_output_tokens: int = field(default=0, kw_only=True)
+    media: Literal["frames", "video"] = field(default="frames", kw_only=True)
     # A hosted model is known by its endpoint; a local one by its server's kind and its weights.
     endpoint: str | None = None
-    server: str | None = None
     weights: str | None = None
-    effort: str | None = None
-    max_output_tokens: int = 0
-    temperature: float | None = None
-    constrain: bool = False
-    extra_body: Json = field(default_factory=dict)
-    media: str = "frames"
-    fps: float | None = None
-    frames: int | None = None
-    max_frames: int | None = None
-    max_pixels: int | None = None
-    size: str | None = None
-    spacing: str = "middles"
-    resolution: str | None = None
-    timestamps: bool = False
-    audio: bool = False
     jpeg_quality: int = 90
-    strategy: str = "direct"
-    probe: str | None = None
     probe_seed: int | None = None
     prompts: dict[str, str] = field(default_factory=dict)
     custom_prompts: dict[str, str] = field(default_factory=dict)
-    deployment: str | None = None
-    fps_rule: str | None = None
-    system: str | None = None
     # Each is a prompt and its reply.
     examples: list[list[str]] | None = None
-    subtitles: bool = False
-    # None for the benchmark's default one.
-    split: str | None = None
-    seek: str = "exact"
+    # The tool that got the replies, if apieval did not.
+    replies_from: str | None = None
 
     @classmethod
     def from_json(cls, values: Json) -> "RunConfig":
@@ -72,7 +54,3 @@ class RunConfig:
             for name, value in vars(self).items()
             if value != getattr(other, name)
         }
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"

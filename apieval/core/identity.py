@@ -1,32 +1,23 @@
 """Every stored hash and default folder name. A changed one makes users pay again, so tests/pins holds them all."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apieval.core.config import RunConfig
+from apieval.core.fields import SETTINGS
 from apieval.files import Json, digest
 
 if TYPE_CHECKING:
     from apieval.core.call import Call
     from apieval.core.question import Question
-    from apieval.settings.fields import Settings
 
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
-
-# A setting that can change an answer is a field of `RunConfig`, or acts through such fields or the data's hashes:
-ACT_INDIRECTLY = _names("like config data videos column answers serve engine_args")
-# Every other setting is listed here.
-KEEP_THE_ANSWER = _names("""
-    task level limit skip_missing repeats shard max_cost dry_run tier precision against margin price budget gpus
-    engine_env key_env headers judge judge_unparsed concurrency rpm tpm attempts timeout stall_timeout decode_timeout
-    out cache_dir no_cache frame_dir frame_store_gb record replay redo failed_as_wrong trust_server
-""")
 
 # It is in every key, so it stays as it is. A fix to the media code changes the keys of the affected files alone.
 MEDIA_VERSION = 1
@@ -40,17 +31,11 @@ _FIRST_FIELDS = _names("""
 _NOT_IN_KEY = _names("benchmark split strategy prompts custom_prompts fps_rule")
 # These may change with an upgrade or a move, or need the downloaded files. Neither may break a user's test.
 NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections cues")
-# A set of probes that was started by the first release has these in its folder's name, if they were given.
-_ONCE_IN_PROBE_NAME = _names("budget gpus engine_env no_cache frame_dir frame_store_gb failed_as_wrong")
 
 
 def stored_settings(config: RunConfig) -> Json:
-    blank = type(config)("", "", "")
+    blank = type(config)()
     return {n: value for n, value in vars(config).items() if n in _FIRST_FIELDS or value != getattr(blank, n)}
-
-
-def has_newer_settings(config: RunConfig) -> bool:
-    return stored_settings(config).keys() > _FIRST_FIELDS
 
 
 def request_settings(config: RunConfig) -> Json:
@@ -110,20 +95,31 @@ def variant_suffix(label: str) -> str:
     return digest(label)[:6]
 
 
-def probe_folder_names(settings: "Settings") -> Iterator[str]:
-    """The name for a new set of probes, then the names under which it may exist already."""
-    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"base_url"})
-    optional = sorted(given.keys() & _ONCE_IN_PROBE_NAME)
-    for also in (names for count in range(len(optional) + 1) for names in combinations(optional, count)):
-        hashed = {name: value for name, value in given.items() if name not in KEEP_THE_ANSWER or name in also}
-        yield f"probe-{Path(settings.benchmark).stem}-{digest(hashed)[:8]}"
+def probe_folder_name(given: Json) -> str:
+    benchmark = given.get("benchmark", SETTINGS["benchmark"].default)
+    return f"probe-{Path(benchmark).stem}-{study_hash(given)[:8]}"
 
 
-def study_folder_name(settings: "Settings", benchmarks: Sequence[str]) -> str:
+def study_folder_name(given: Json, benchmarks: Sequence[str]) -> str:
     """For one model on several benchmarks, whose runs and shared cap it holds."""
-    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"base_url", *KEEP_THE_ANSWER})
-    name = re.sub(r"[^\w.-]+", "_", (settings.model or settings.like or settings.provider or "").rpartition("/")[2])
-    return f"study-{name[:100]}-{digest([given, sorted(benchmarks)])[:8]}"
+    model = given.get("model") or given.get("like") or given.get("provider") or ""
+    name = re.sub(r"[^\w.-]+", "_", model.rpartition("/")[2])
+    return f"study-{name[:100]}-{digest([_shaping(given), sorted(benchmarks)])[:8]}"
+
+
+def study_hash(given: Json) -> str:
+    return digest(_shaping(given))
+
+
+def _shaping(given: Json) -> Json:
+    """Those of a command's settings that can change an answer."""
+    found = {}
+    for name, value in given.items():
+        declared = SETTINGS[name]
+        shapes = declared.role in ("asking", "inputs") or name in ("serve", "engine_args", "seed")
+        if shapes and value != declared.default:
+            found[name] = str(value) if declared.is_path else json.dumps(value) if name == "extra_body" else value
+    return found
 
 
 def annotations_hash(questions: Sequence["Question"]) -> str:
@@ -134,10 +130,6 @@ def annotations_hash(questions: Sequence["Question"]) -> str:
             for q in sorted(questions, key=lambda question: question.id)
         ]
     )
-
-
-def selection_hash(settings: "Settings") -> str:
-    return digest(settings.model_dump(include={"task", "level", "limit", "seed", "repeats"}))
 
 
 def subtitles_hash(cues: Sequence[object], rule: str) -> str:

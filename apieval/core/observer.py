@@ -1,8 +1,10 @@
 """How a run tells of itself. The command line draws it; the library logs it."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
 
 _log = logging.getLogger("apieval")
 # Told what long work is going on, how much of it is done, and how much there is.
@@ -39,6 +41,31 @@ class Forecast:
     # Questions whose videos are not hashed yet. They count as to be asked, though the cache may have their answers.
     unhashed: int = 0
 
+    @property
+    def passes_cap(self) -> bool:
+        return bool(self.requests) and self.left_usd is not None and (self.likely_usd or 0) > self.left_usd
+
+    @classmethod
+    def total(cls, each: Sequence["Forecast"], spent_usd: float, cap_usd: float | None) -> "Forecast":
+        """Of runs that share a cap."""
+        counts: dict[str, Any] = {
+            f.name: sum(getattr(one, f.name) for one in each) for f in fields(cls) if f.type is int
+        }
+        asking = [one for one in each if one.requests]
+        priced = all(one.likely_usd is not None for one in asking)
+        return cls(
+            **counts,
+            from_real_usage=all(one.from_real_usage for one in asking),
+            likely_usd=sum(one.likely_usd or 0 for one in asking) if priced else None,
+            worst_usd=sum(one.worst_usd or 0 for one in asking) if priced else None,
+            worst_request_usd=max(one.worst_request_usd for one in each),
+            tiers_usd={},
+            spent_usd=spent_usd,
+            cap_usd=cap_usd,
+            left_usd=None if cap_usd is None else cap_usd - spent_usd,
+            priced_as=None,
+        )
+
 
 @dataclass
 class Progress:
@@ -69,6 +96,13 @@ class Observer:
 
     def forecast(self, forecast: Forecast) -> None:
         """Called before anything is sent. Raising here ends the run."""
+
+    def study_forecast(self, total: Forecast, runs: int, root: Path) -> None:
+        """Called before the first of several runs."""
+
+    def lifts_cap(self, forecast: Forecast) -> bool:
+        """Whether the user agrees to spend more than the default cap."""
+        return False
 
     def start(self, progress: Progress) -> None:
         """`progress` is kept up to date until `finish`."""

@@ -15,7 +15,22 @@ from apieval.files import Json
 REPLIES_FROM = "replies_from"
 
 
-class JudgeRecord(TypedDict):
+class SpecRecord(TypedDict, total=False):
+    """The settings that are not in `settings`, by role, and where each setting that somebody chose came from."""
+
+    inputs: Json
+    access: Json
+    selection: Json
+    marking: Json
+    limits: Json
+    paths: Json
+    origins: dict[str, str]
+    # The name of its row in a table, and the cap in the file that names its model.
+    name: str | None
+    named_cap: float | None
+
+
+class JudgeRecord(SpecRecord):
     settings: Json
     sent: Json
     # It also reads the choices that the reader cannot.
@@ -57,7 +72,7 @@ class Sweep(TypedDict):
     varied: list[str]
 
 
-class RunRecord(TypedDict, total=False):
+class RunRecord(SpecRecord, total=False):
     """run.json. `settings` is read through `RunConfig.from_json`."""
 
     format: int
@@ -76,8 +91,6 @@ class RunRecord(TypedDict, total=False):
     replay: str | None
     like: str | None
     sweep: Sweep | None
-    # The name of its row in a table.
-    name: str | None
     stopped: dict[str, str] | None
     warnings: list[str]
     selected_counts: dict[str, int]
@@ -86,7 +99,6 @@ class RunRecord(TypedDict, total=False):
     repeats: int
     shard: str | None
     merged_from: list[str]
-    selection_sha256: str
     # Each is an id and an `outcome_key`.
     outdated: list[tuple[str, str]]
     # Each is an id, a task and a place in the order of asking.

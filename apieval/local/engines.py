@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from apieval.core.identity import weights_hash
+from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.settings.fields import Settings
 from apieval_providers.catalogue import families
 from apieval_providers.local.server import SGLANG_KEEP_ALL, SGLANG_VIDEO
 
@@ -44,32 +44,33 @@ class MediaNeeds(NamedTuple):
     videos: int
 
 
-def find_engine(settings: Settings) -> tuple[str, Path]:
-    if settings.server not in (None, *ENGINES):
+def find_engine(spec: RunSpec) -> tuple[str, Path]:
+    if spec.asking.server not in (None, *ENGINES):
         raise ApievalError(
-            f"--serve starts {', '.join(ENGINES)}. Start {settings.server} yourself and give --base-url."
+            f"--serve starts {', '.join(ENGINES)}. Start {spec.asking.server} yourself and give --base-url."
         )
     own = [str(Path(sys.executable).parent), os.environ.get("PATH", "")]
-    places = [str(settings.engine_env / "bin"), str(settings.engine_env)] if settings.engine_env else own
-    wanted = [settings.server] if settings.server else ENGINES
+    places = [str(spec.access.engine_env / "bin"), str(spec.access.engine_env)] if spec.access.engine_env else own
+    wanted = [spec.asking.server] if spec.asking.server else ENGINES
     for name in wanted:
         if program := shutil.which(name, path=os.pathsep.join(places)):
             return name, Path(program).absolute()
     raise ApievalError(
-        f"--serve found no {' or '.join(wanted)} in {settings.engine_env or 'this environment'}. {_INSTALL[wanted[0]]}"
+        f"--serve found no {' or '.join(wanted)} in {spec.access.engine_env or 'this environment'}. "
+        f"{_INSTALL[wanted[0]]}"
     )
 
 
-def engine_arguments(settings: Settings) -> list[str]:
+def engine_arguments(spec: RunSpec) -> list[str]:
     try:
-        return shlex.split(settings.engine_args or "")
+        return shlex.split(spec.access.engine_args or "")
     except ValueError as error:
         raise ApievalError(f"--engine-args: {error}. Quote it as you would in a shell.") from None
 
 
-def engine_options(settings: Settings) -> dict[str, str]:
+def engine_options(spec: RunSpec) -> dict[str, str]:
     """Each flag in --engine-args, with the word that follows it. vLLM takes underscores for hyphens."""
-    words, found = engine_arguments(settings), {}
+    words, found = engine_arguments(spec), {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
         if word.startswith("-"):
             name, _, value = word.partition("=")
@@ -82,58 +83,58 @@ def words_of(flags: Mapping[str, str], options: Mapping[str, str]) -> list[str]:
     return [word for name, value in flags.items() if name not in options for word in (name, value)]
 
 
-def planned_report(settings: Settings) -> Json:
+def planned_report(spec: RunSpec) -> Json:
     """What an engine that we start will report of the settings that bear on ours."""
-    family = families.of_checkpoint(settings.model or "")
+    family = families.of_checkpoint(spec.asking.model or "")
     resampled = {"model_type": family.title} if family.title and not family.sglang_video else {}
     return {"video": SGLANG_VIDEO, "family": family.title} | resampled
 
 
-def lacking_consent(settings: Settings) -> str | None:
+def lacking_consent(spec: RunSpec) -> str | None:
     """--trust-remote-code runs a publisher's code, so only the user may add it."""
-    decided = {"--trust-remote-code", "--no-trust-remote-code"} & engine_options(settings).keys()
-    if decided or not families.of_checkpoint(settings.model or "").remote_code:
+    decided = {"--trust-remote-code", "--no-trust-remote-code"} & engine_options(spec).keys()
+    if decided or not families.of_checkpoint(spec.asking.model or "").remote_code:
         return None
-    arguments = f"{settings.engine_args or ''} --trust-remote-code".strip()
+    arguments = f"{spec.access.engine_args or ''} --trust-remote-code".strip()
     return (
-        f"{settings.model} loads only with --trust-remote-code, which runs its publisher's code on this machine. "
+        f"{spec.asking.model} loads only with --trust-remote-code, which runs its publisher's code on this machine. "
         f"To allow that, give --engine-args={shlex.quote(arguments)}."
     )
 
 
-def engine_flags(engine: str, settings: Settings, needs: MediaNeeds) -> list[str]:
+def engine_flags(engine: str, spec: RunSpec, needs: MediaNeeds) -> list[str]:
     """What goes between `serve` and the address."""
-    assert settings.model
-    options, video = engine_options(settings), needs.videos > 0
+    assert spec.asking.model
+    options, video = engine_options(spec), needs.videos > 0
     if reserved := sorted(_RESERVED.keys() & options.keys()):
         raise ApievalError(f"--engine-args may not set {reserved[0]}: {_RESERVED[reserved[0]]}.")
     counts = json.dumps({"image": needs.images, "video": needs.videos}, separators=(",", ":"))
     match engine:
         case "vllm":
-            flags = [settings.model, "--limit-mm-per-prompt", counts, "--enable-prompt-tokens-details"]
-            flags += [*_split(settings.gpus, options), *(["--trust-request-mm-kwargs"] if video else [])]
-            flags += _family_flags(settings, options)
+            flags = [spec.asking.model, "--limit-mm-per-prompt", counts, "--enable-prompt-tokens-details"]
+            flags += [*_split(spec.access.gpus, options), *(["--trust-request-mm-kwargs"] if video else [])]
+            flags += _family_flags(spec, options)
         case "sglang":
             flags = [
                 "--model-path",
-                settings.model,
+                spec.asking.model,
                 "--limit-mm-data-per-request",
                 counts,
                 "--reasoning-parser",
                 "auto",
             ]
-            flags += [*_split(settings.gpus, options), *(shlex.split(SGLANG_KEEP_ALL) if video else [])]
+            flags += [*_split(spec.access.gpus, options), *(shlex.split(SGLANG_KEEP_ALL) if video else [])]
         case _:
-            if (settings.gpus or 1) > 1:
+            if (spec.access.gpus or 1) > 1:
                 raise ApievalError("--gpus needs vLLM or SGLang. transformers spreads a model by itself.")
-            flags = [settings.model]
+            flags = [spec.asking.model]
     return flags
 
 
-def _family_flags(settings: Settings, options: Mapping[str, str]) -> list[str]:
-    family = families.of_checkpoint(settings.model or "")
+def _family_flags(spec: RunSpec, options: Mapping[str, str]) -> list[str]:
+    family = families.of_checkpoint(spec.asking.model or "")
     flags = dict(family.vllm)
-    thinks_under_constraint = settings.constrain and settings.effort not in (None, "none")
+    thinks_under_constraint = spec.asking.constrain and spec.asking.effort not in (None, "none")
     if family.reasoning_parser and (family.always_parsed or thinks_under_constraint):
         flags["--reasoning-parser"] = family.reasoning_parser
     elif thinks_under_constraint and "--reasoning-parser" not in options:
@@ -169,19 +170,19 @@ def engine_variables(engine: str) -> dict[str, str]:
     return {name: os.environ.get(name, "0") for name in _VLLM_MEDIA_LIMITS if engine == "vllm"}
 
 
-def fingerprint(settings: Settings) -> str | None:
+def fingerprint(spec: RunSpec) -> str | None:
     """Of the weights on this machine and the arguments that they are loaded with. None if they cannot be found."""
     from huggingface_hub import try_to_load_from_cache
 
-    assert settings.model
-    extra, options = engine_arguments(settings), engine_options(settings)
-    folder = Path(settings.model)
+    assert spec.asking.model
+    extra, options = engine_arguments(spec), engine_options(spec)
+    folder = Path(spec.asking.model)
     weights: object
     if folder.exists():
         weights = _files_of(folder)
     else:
         try:
-            config = try_to_load_from_cache(settings.model, "config.json")
+            config = try_to_load_from_cache(spec.asking.model, "config.json")
         except ValueError:
             return None
         # An argument that picks another revision or place makes the cached main branch a guess.

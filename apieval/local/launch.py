@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -15,10 +16,11 @@ import anyio
 import httpx2
 
 from apieval.core.observer import Observer
+from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.local import engines, watchdog
-from apieval.settings.fields import Settings
+from apieval.settings import like
 
 # A first start may download hundreds of gigabytes.
 START_DEADLINE_S = 3600.0
@@ -37,27 +39,29 @@ class Engine(NamedTuple):
 
 
 class Launch:
-    """Making one checks the engine's settings, and starts nothing."""
+    """Making one checks the engine's spec, and starts nothing."""
 
-    def __init__(self, settings: Settings, self_hosted: bool, needs: engines.MediaNeeds) -> None:
-        if not self_hosted or not settings.model:
+    def __init__(self, spec: RunSpec, self_hosted: bool, needs: engines.MediaNeeds) -> None:
+        if not self_hosted or not (model := spec.asking.model):
             raise ApievalError("--serve needs --provider local and a --model: its name on the hub, or its folder.")
-        self._given, self._model = settings, settings.model
-        self._engine, self._program = engines.find_engine(settings)
+        self._engine, self._program = engines.find_engine(spec)
+        # By the part of a published setting that they apply.
+        self.protocol_words = _protocol_words(spec) if self._engine == "vllm" else {}
+        self._given = spec = _with_words(spec, self.protocol_words)
+        self._model = model
         port = _free_port()
         self._url = f"http://127.0.0.1:{port}"
-        ours = [str(self._program), "serve", *engines.engine_flags(self._engine, settings, needs)]
-        own = engines.engine_arguments(settings)
+        ours = [str(self._program), "serve", *engines.engine_flags(self._engine, spec, needs)]
+        own = engines.engine_arguments(spec)
         self.command = [*ours, "--host", "127.0.0.1", "--port", str(port), *own]
         # Equal for launches that start the same engine.
         self.signature = (ours, own)
 
-    def settings(self, engine: Engine | None = None) -> Settings:
-        """The run's settings, pointed at the engine and naming its weights."""
-        revision = self._given.revision or (engine.fingerprint if engine else engines.fingerprint(self._given))
-        flags = {"serve": False, "gpus": None, "engine_args": None, "engine_env": None}
+    def pointed_at(self, engine: Engine | None) -> RunSpec:
+        """The run with the engine's address and the name of its weights. None stands for one that is yet to start."""
+        revision = self._given.inputs.revision or (engine.fingerprint if engine else engines.fingerprint(self._given))
         url = f"{engine.url if engine else self._url}/v1"
-        return self._given.changed(**flags, server=self._engine, base_url=url, revision=revision)
+        return self._given.changed(server=self._engine, base_url=url, revision=revision)
 
     @contextlib.asynccontextmanager
     async def running(self, observer: Observer) -> AsyncIterator[Engine]:
@@ -79,7 +83,7 @@ class Launch:
             await _wait_until_healthy(process, self._url, engine, Path(log.name))
             # Only now has a model from the hub been fetched or brought up to date.
             loaded = engines.fingerprint(self._given)
-            if loaded != before and not self._given.revision and Path(self._model).exists():
+            if loaded != before and not self._given.inputs.revision and Path(self._model).exists():
                 raise ApievalError(f"{self._model} changed while {engine} loaded it. Run the command again.")
             facts = {"command": [program.name, *self.command[1:]], "version": await _version(engine, program)}
             yield Engine(self._url, loaded, facts | {"variables": variables}, process)
@@ -88,6 +92,22 @@ class Launch:
             process.stdin.close()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(watchdog.GRACE_S + 5)
+
+
+def _protocol_words(spec: RunSpec) -> dict[str, list[str]]:
+    if not (spec.inputs.like and spec.asking.media == "video"):
+        return {}
+    flags, options = like.vllm_flags(like.row_of(spec)), engines.engine_options(spec)
+    return {part: words for part in flags if (words := engines.words_of(flags[part], options))}
+
+
+def _with_words(spec: RunSpec, words: dict[str, list[str]]) -> RunSpec:
+    if not words:
+        return spec
+    ours = shlex.join(word for each in words.values() for word in each)
+    # The user's name for the weights stands in for the engine's arguments too, and these change the answers.
+    revision = spec.inputs.revision and f"{spec.inputs.revision} ({'; '.join(words)})"
+    return spec.changed(engine_args=f"{ours} {spec.access.engine_args or ''}".strip(), revision=revision)
 
 
 def _free_port() -> int:

@@ -9,7 +9,6 @@ from typing import Literal
 
 from apieval.answers.reading.choice import read_choice
 from apieval.benchmarks.load import load
-from apieval.benchmarks.spec import defaults_of
 from apieval.client.client import ModelClient
 from apieval.client.money.budget import Budget, CapReached
 from apieval.client.money.tariff import Tariff
@@ -17,12 +16,12 @@ from apieval.client.pace.stop import StopSignal
 from apieval.core.call import Call
 from apieval.core.observer import Observer, Progress
 from apieval.core.question import Segment
+from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval.media.plan.layout import lay_out
 from apieval.media.store.videos import Videos
-from apieval.run import like, named_models
 from apieval.run.connect import open_model
-from apieval.settings.fields import Settings
+from apieval.settings.fields import Settings, flat
 from apieval.storage.cache import ResponseCache
 from apieval.text import plural, usd
 from apieval_providers.contract import AnswerFormat, Failure, Reply, Unsupported
@@ -49,14 +48,18 @@ class Finding:
     detail: str
 
 
-async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Finding]:
-    settings = like.applied(named_models.expanded(settings), observer).changed(tier="standard")
-    if settings.replay or settings.dry_run:
+async def examine(spec: RunSpec, observer: Observer) -> AsyncIterator[Finding]:
+    if spec.paths.replay or spec.limits.dry_run:
         raise ApievalError("doctor asks a live model. Leave out --replay and --dry-run.")
-    # The run's own data is not needed, only what its benchmark fixes.
-    demo = replace(load("demo"), defaults=defaults_of(settings.benchmark))
-    plain = settings.changed(prompt=None, probe=None, constrain=False, audio=False, attempts=min(3, settings.attempts))
-    plain = plain.changed(system=None, examples=None, subtitles=False)
+    for note in spec.notes:
+        observer.note(note)
+    # The run's own data is not needed, only what its benchmark has added to the settings.
+    demo = load("demo")
+    plain = spec.changed(prompt=None, system=None, examples=None, probe=None, constrain=False, audio=False)
+    plain = plain.changed(subtitles=False, tier="standard", attempts=min(3, spec.limits.attempts), budget=None)
+    # A few tiny requests need no default cap, and so no price.
+    plain = replace(plain.with_limits(yes=True), earlier=None)
+    settings = flat(plain).changed(probe=spec.asking.probe, constrain=spec.asking.constrain)
     with tempfile.TemporaryDirectory(prefix="apieval-") as name:
         scratch = Path(name)
         async with open_model(plain, demo, observer) as model, Videos.open(scratch, settings.decode_timeout) as videos:
@@ -70,7 +73,7 @@ async def examine(settings: Settings, observer: Observer) -> AsyncIterator[Findi
                 bare, fps_rule=None, fps=min(config.fps or 2, model.media.max_rate or 2, 2), max_frames=MANY_FRAMES
             )
             parts = (tariff, budget, ResponseCache(scratch), videos, StopSignal(), Progress())
-            client = ModelClient(replace(model, config=bare, trusted=True), plain, *parts)
+            client = ModelClient(replace(model, config=bare, trusted=True), settings, *parts)
             try:
                 with budget.writing():
                     most = config.frames or config.max_frames or MANY_FRAMES

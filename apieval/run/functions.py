@@ -10,14 +10,15 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
+from apieval.core.fields import SETTINGS
 from apieval.errors import ApievalError
-from apieval.run.record import RUNS
+from apieval.run.context import RUNS
 from apieval.settings.fields import Settings
 from apieval_providers.contract import Failure, FailureKind
 from apieval_providers.function import Function, ModelFunction, is_async, name_of, provider_for
 
 _NOT_FOR_FUNCTIONS = {
-    *("provider", "like", "base_url", "key_env", "headers", "deployment", "server", "serve", "tier", "redo"),
+    *("provider", "like", "base_url", "key_env", "headers", "deployment", "server", "serve", "tier"),
     *("effort", "max_output_tokens", "temperature", "constrain", "extra_body", "resolution", "audio"),
 }
 
@@ -33,18 +34,23 @@ def function_run(settings: Settings, function: ModelFunction, threads: Executor)
     if not callable(function):
         raise ApievalError(f"`model` takes a function, not a {type(function).__name__}. A name goes in Settings.")
     _refuse_what_it_cannot_honour(settings, function)
-    # Without a revision, the weights may have changed since any earlier call.
-    call = None if settings.revision else f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
+    call = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
     named = settings.changed(provider=Function.name, model=settings.model or name_of(function), price="0,0")
-    return FunctionRun(named, provider_for(function, threads, call), RUNS / call if call else RUNS)
+    # Without a revision, the weights may have changed since any earlier call. With one, the name may be another
+    # training's too, so only an `out` continues a folder.
+    return FunctionRun(named, provider_for(function, threads, None if settings.revision else call), RUNS / call)
 
 
 def _refuse_what_it_cannot_honour(settings: Settings, function: ModelFunction) -> None:
-    given = settings.model_dump(exclude_defaults=True)
-    refused = sorted(given.keys() & _NOT_FOR_FUNCTIONS) + ["media"] * (settings.media == "video")
+    given = {name for name, value in settings.given.items() if value != SETTINGS[name].default}
+    refused = sorted(given & _NOT_FOR_FUNCTIONS)
+    if settings.media == "video":
+        refused.append("media")
     # A thread cannot be stopped.
-    refused += ["timeout"] * ("timeout" in given and not is_async(function))
-    refused += ["price"] * any(map(float, (settings.price or "0").split(",")))
+    if settings.timeout and not is_async(function):
+        refused.append("timeout")
+    if any(map(float, (settings.price or "0").split(","))):
+        refused.append("price")
     if refused:
         names = ", ".join(f"`{name}`" for name in refused)
         raise ApievalError(f"apieval cannot apply {names} to a function. Leave that out of the settings.")

@@ -11,8 +11,10 @@ from apieval.client.model import Model
 from apieval.client.showing import Showing
 from apieval.core.call import Call
 from apieval.core.config import RunConfig
+from apieval.core.fields import Paths
 from apieval.core.question import Question, Segment, require_id
-from apieval.core.records import Row, RunRecord, SegmentRecord
+from apieval.core.records import RunRecord
+from apieval.core.rows import Row, SegmentRecord
 from apieval.core.subtitles import SubtitleFile
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, is_own, read_own, write_whole
@@ -20,13 +22,12 @@ from apieval.media.store.videos import Videos
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.runner import ReadVideos
 from apieval.run.ask.strategy import strategy_for
-from apieval.run.connect import provider_class
 from apieval.run.corrections import with_clock
 from apieval.run.locate import Folders, locate_videos, recorded_questions
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.subtitles import with_subtitles
-from apieval.settings.fields import Settings
-from apieval.storage.cache import cache_folder
+from apieval.settings.naming import provider_class
+from apieval.storage import run_folder
 from apieval_providers.contract import Frames, ModelOptions, Request, Unsupported, Video
 from apieval_providers.wire.http_provider import HttpProvider
 
@@ -108,7 +109,7 @@ async def preview_row(
     """The request that a ledger row answers, made again."""
     model = _recorded_model(record, row)
     folders = Folders(*moved)
-    async with Videos.open(cache_folder(None), store_gb=Settings().frame_store_gb) as videos:
+    async with Videos.open(run_folder.cache_of(record), store_gb=Paths.frame_store_gb) as videos:
         paths = locate_videos(record, row["segments"], folders, videos.index)
         segments = tuple(_found(segment, paths) for segment in row["segments"])
         call = _recorded_call(row, model, segments, _subtitle_file(row, record, folders))

@@ -1,152 +1,142 @@
-"""Which folder a run goes to, and what its run.json says."""
+"""What a run's run.json says."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 from apieval.benchmarks.spec import built_in
-from apieval.client.model import Model
-from apieval.core.config import RunConfig
-from apieval.core.identity import folder_name, selection_hash, stored_settings
+from apieval.client.server_check import TRUSTED
+from apieval.core.identity import stored_settings
 from apieval.core.observer import Observer
-from apieval.core.question import Benchmark
-from apieval.core.records import REPLIES_FROM, Redo, RunRecord
+from apieval.core.question import Benchmark, Question
+from apieval.core.records import JudgeRecord, RunRecord, Sweep
+from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval.files import now
-from apieval.run.judge import judge_record
-from apieval.run.plan.remaining import Plan
+from apieval.run.planning import Work
+from apieval.run.workspace import Workspace
 from apieval.scoring.score import distinct_warnings
-from apieval.settings.fields import Settings
+from apieval.settings.fitting import chosen_tasks
+from apieval.settings.like import published_name
 from apieval.storage import run_folder
-from apieval.storage.cassette import Cassette
 from apieval.version import __version__
 
-RUNS = Path("runs")
 
-
-def default_folder(settings: Settings, config: RunConfig, root: Path = RUNS) -> Path:
-    source = None if built_in(settings.benchmark) else str(Path(settings.benchmark).resolve())
-    shard = "-shard-{}-of-{}".format(*settings.shard_of) if settings.shard else ""
-    if not settings.redo:
-        return root / (folder_name(config, source) + shard)
-    # The run to redo has another output limit, and so another hash.
-    found = [
-        path.parent
-        for path in sorted(root.glob(f"{folder_name(config, source)[:-8]}*/{run_folder.RECORD}"))
-        if (record := run_folder.read_record(path.parent))
-        and path.parent.name
-        == folder_name(replace(config, max_output_tokens=record["settings"]["max_output_tokens"]), source) + shard
-    ]
-    if len(found) != 1:
-        listed = f": {', '.join(map(str, found))}" if found else ""
-        raise ApievalError(
-            f"--redo found {len(found)} runs with these settings in {root}{listed}. Name one with --out."
-        )
-    return found[0]
-
-
-def reconcile(
-    out: Path, earlier: RunRecord | None, settings: Settings, config: RunConfig, tape: Cassette | None
-) -> tuple[RunConfig, list[Redo]]:
-    """The run's settings and redos, once it is clear that today's command continues it."""
-    if tape and not earlier:
-        return config, tape.redo
-    if earlier is None:
-        if settings.redo:
-            raise ApievalError(f"--redo needs an existing run, and {out} has none.")
-        return config, []
-    if tool := earlier["settings"].get(REPLIES_FROM):
-        raise ApievalError(f"{out} holds replies from {tool}, so a run cannot continue it. Give another --out.")
-    if bool(earlier.get("replay")) != bool(tape):
-        raise ApievalError(f"{out} would mix replayed and live answers. Give another --out.")
-    if earlier.get("shard") != settings.shard:
-        raise ApievalError(f"{out} holds --shard {earlier.get('shard')}, not {settings.shard}. Give another --out.")
-    recorded, redo = RunConfig.from_json(earlier["settings"]), list(earlier["redo"])
-    limits = [recorded.max_output_tokens, *(step["max_output_tokens"] for step in redo)]
-    if settings.redo and config.max_output_tokens not in limits[1:]:
-        if config.max_output_tokens <= limits[-1]:
-            raise ApievalError(f"--redo truncated needs a --max-output-tokens above this run's {limits[-1]}.")
-        redo.append({"status": settings.redo, "max_output_tokens": config.max_output_tokens, "time": now()})
-    if settings.redo:
-        config = replace(config, max_output_tokens=recorded.max_output_tokens)
-    # Which templates are in use depends on the questions, so only those that both use must agree.
-    recorded = replace(recorded, prompts=config.prompts | recorded.prompts)
-    config = replace(config, prompts=recorded.prompts | config.prompts)
-    if differences := recorded.differences(config):
-        only_limit = differences.keys() == {"max_output_tokens"}
-        advice = "To ask only the truncated questions again, add --redo truncated." if only_limit else ""
-        raise ApievalError(
-            f"{out} holds a run with other settings: there {'; '.join(differences.values())}. "
-            f"Use those, or give another --out. {advice}".rstrip()
-        )
-    return recorded, redo
-
-
-def new_record(
-    earlier: RunRecord | None, settings: Settings, benchmark: Benchmark, model: Model, plan: Plan
-) -> RunRecord:
-    earlier = earlier or {}
-    counts = benchmark.counts
-    selected = Counter(question.task for question in plan.questions.values())
+def new_record(space: Workspace, work: Work, sweep: Sweep | None) -> RunRecord:
+    """Of the command's own questions. `with_earlier_questions` makes it the folder's."""
+    spec, model, benchmark, replies = space.spec, space.model, space.benchmark, space.replies
+    earlier = space.earlier or RunRecord()
+    warnings = [*replies.notes] if replies and replies.notes else earlier.get("warnings", [])
     return {
         "format": run_folder.FORMAT,
         "apieval": __version__,
         "created": earlier.get("created", now()),
         "benchmark": benchmark.record(),
-        "source": _source(settings, benchmark),
+        "source": _source(spec, benchmark),
         "settings": stored_settings(model.config),
+        **spec.changed(benchmark=place_of(spec)).to_json(),
+        "selection": spec.to_json()["selection"] | {"tasks": sorted(chosen_tasks(benchmark, spec))},
         "sent": model.sent,
         "server": model.server or None,
-        "judge": judge_record(model),
+        "judge": _judge(space),
         "prices": earlier.get("prices", []),
-        "max_cost": settings.max_cost,
-        "redo": [],
-        "failed_as_wrong": settings.failed_as_wrong,
-        "replay": None,
-        "like": settings.like,
-        "sweep": earlier.get("sweep"),
+        "max_cost": spec.limits.max_cost,
+        "redo": space.redo,
+        "failed_as_wrong": spec.marking.failed_as_wrong,
+        "replay": replies.origin if replies else None,
+        "like": published_name(spec),
+        "sweep": sweep or earlier.get("sweep"),
         "stopped": None,
-        "warnings": earlier.get("warnings", []),
-        "selected_counts": {task: selected[task] for task in counts if selected[task]},
-        "full_counts": counts,
-        "seed": settings.seed,
-        "repeats": settings.repeats,
-        "shard": settings.shard,
-        "selection_sha256": selection_hash(settings),
-        "outdated": plan.outdated,
-        "order": [(question.id, question.task, place) for place, question in plan.questions.items()],
+        "warnings": list(dict.fromkeys([*warnings, TRUSTED] if model.trusted else warnings)),
+        "full_counts": benchmark.counts,
+        "seed": spec.selection.seed,
+        "shard": spec.selection.shard,
+        "outdated": work.plan.outdated,
+        **_selected(work.questions, work.repeats, benchmark),
     }
 
 
-def warn_of_changes(
-    earlier: RunRecord, record: RunRecord, plan: Plan, weights_unknown: bool, observer: Observer
-) -> None:
-    if plan.pending and record["max_cost"] is None and earlier["max_cost"] is not None:
-        observer.warn(f"This run had --max-cost {earlier['max_cost']:g} before, and now has no cap.")
-    before, selected = ({entry[0] for entry in one["order"]} for one in (earlier, record))
-    if before - selected or earlier["repeats"] > record["repeats"]:
-        observer.warn(
-            f"This folder's run had {len(before) * earlier['repeats']:,} questions, and `score` now covers only the "
-            f"{len(selected) * record['repeats']:,} that this command selects. No answer is lost: the earlier command "
-            "brings them back at no cost. Give a trial its own --out."
+def with_earlier_questions(record: RunRecord, space: Workspace, work: Work) -> RunRecord:
+    """A trial is scored on its own questions, and leaves the folder with all that it had."""
+    earlier = space.earlier
+    if earlier is None:
+        return record
+    if len(work.questions) == len(work.plan.questions):
+        repeats = max(work.repeats, earlier["repeats"])
+        origins = _origins(earlier, record, ["repeats"] if repeats > work.repeats else [])
+        return record | {
+            "repeats": repeats,
+            "selection": record["selection"] | {"repeats": repeats},
+            "origins": origins,
+        }
+    if _marked_by(earlier) not in (None, _marked_by(record)):
+        raise ApievalError(
+            f"{space.out} has more questions than this command selects, and they were marked in another way. "
+            "Select them all, or give this trial its own --out. The cache has the answers."
         )
-    if weights_unknown and plan.kept:
-        moved = len({(one["server"] or {}).get("address") for one in (earlier, record)} - {None}) > 1
-        observer.warn(
-            warning
-            := f"{len(plan.kept):,} answers are from an earlier start{' at another address' * moved}, and nothing "
-            "shows that the server still has the same weights. If they have changed, name them with --revision."
-        )
-        # The score may then be of two models, or of another one than this command names.
-        if moved or plan.pending:
-            record["warnings"] = distinct_warnings([*record["warnings"], warning])
+    whole = record | _selected(work.plan.questions, earlier["repeats"], space.benchmark)
+    whole |= {"selection": earlier["selection"], "seed": earlier["seed"]}
+    whole["failed_as_wrong"] = record["failed_as_wrong"] or earlier["failed_as_wrong"]
+    return whole | {"origins": _origins(earlier, record, list(earlier["selection"]))}
 
 
-def _source(settings: Settings, benchmark: Benchmark) -> dict[str, str | None]:
-    """Where the videos were, so that a report can show their frames. No score depends on it."""
-    spec = built_in(settings.benchmark)
+def _origins(earlier: RunRecord, record: RunRecord, names: list[str]) -> dict[str, str]:
+    """Today's, with those of these settings as they were."""
+    today = {name: origin for name, origin in record["origins"].items() if name not in names}
+    return today | {name: origin for name, origin in earlier["origins"].items() if name in names}
+
+
+def _marked_by(record: RunRecord) -> object:
+    judge = record["judge"]
+    return (judge["settings"], judge["unparsed"]) if judge else record["marking"]["judge"]
+
+
+def _selected(questions: Mapping[int, Question], repeats: int, benchmark: Benchmark) -> RunRecord:
+    counts = Counter(question.task for question in questions.values())
     return {
-        "benchmark": spec.name if spec else str(Path(settings.benchmark).expanduser().absolute()),
-        "data": None if spec and not spec.source else str(benchmark.folder),
-        "videos": str(settings.videos.absolute()) if settings.videos else None,
+        "selected_counts": {task: counts[task] for task in benchmark.counts if counts[task]},
+        "repeats": repeats,
+        "order": [(question.id, question.task, place) for place, question in questions.items()],
     }
+
+
+def _judge(space: Workspace) -> JudgeRecord | None:
+    model, spec = space.model, space.spec.judge
+    if not model.judge:
+        return None
+    return {
+        "settings": stored_settings(model.judge.config),
+        **(spec or RunSpec()).to_json(),
+        "sent": model.judge.sent,
+        "unparsed": model.judges_unparsed,
+    }
+
+
+def place_of(spec: RunSpec) -> str:
+    """The benchmark, in a form that holds from any working folder."""
+    ours = built_in(spec.inputs.benchmark)
+    return ours.name if ours else str(Path(spec.inputs.benchmark).expanduser().absolute())
+
+
+def _source(spec: RunSpec, benchmark: Benchmark) -> dict[str, str | None]:
+    """Where the data was found, so that a report can show its frames. No score depends on it."""
+    ours, videos = built_in(spec.inputs.benchmark), spec.inputs.videos
+    return {
+        "benchmark": place_of(spec),
+        "data": None if ours and not ours.source else str(benchmark.folder),
+        "videos": str(videos.absolute()) if videos else None,
+    }
+
+
+def warn_of_unknown_weights(space: Workspace, work: Work, record: RunRecord, observer: Observer) -> None:
+    if not (space.earlier and space.model.weights_unknown and work.plan.kept) or space.replies:
+        return
+    moved = len({(one["server"] or {}).get("address") for one in (space.earlier, record)} - {None}) > 1
+    warning = (
+        f"{len(work.plan.kept):,} answers are from an earlier start{' at another address' if moved else ''}, and "
+        "nothing shows that the server still has the same weights. If they have changed, name them with --revision."
+    )
+    observer.warn(warning)
+    # The score may then be of two models, or of another one than this command names.
+    if moved or work.plan.pending:
+        record["warnings"] = distinct_warnings([*record["warnings"], warning])

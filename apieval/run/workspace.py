@@ -1,61 +1,126 @@
-"""Where a run keeps things: its folder, the response cache and the prepared videos."""
+"""What a run works with: its questions, its models, its folder and its stores."""
 
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from apieval.benchmarks.load import load
+from apieval.client.client import recall
 from apieval.client.model import Model
-from apieval.core.config import RunConfig
-from apieval.core.records import RunRecord
+from apieval.core.call import Call, Step
+from apieval.core.question import Benchmark
+from apieval.core.records import Redo, RunRecord
+from apieval.core.rows import Row
+from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval.media.store.videos import Videos
-from apieval.run.record import default_folder
-from apieval.settings.fields import Settings
-from apieval.storage import cassette, run_folder
+from apieval.run import folder
+from apieval.run.connect import open_judge, open_model
+from apieval.run.context import Context
+from apieval.run.plan.preflight import check_annotations
+from apieval.run.replay import Replay, ReplyStore
+from apieval.settings.fitting import check_marking
+from apieval.settings.resolve import in_folder
+from apieval.storage import run_folder
 from apieval.storage.cache import ResponseCache, cache_folder
+from apieval.storage.jsonlog import JsonLog
+from apieval_providers.function import Function
 
 
+@dataclass
 class Workspace:
     """A new run's folder is made only by `claim`, so a command that is refused leaves nothing behind."""
 
-    def __init__(self, settings: Settings, out: Path, shared: Path, videos: Videos, held: ExitStack) -> None:
-        self.out, self._shared, self._private, self._held = out, shared, settings.no_cache, held
-        self._locked = out.exists() and not settings.dry_run
-        if self._locked:
-            held.enter_context(run_folder.sole_writer(out))
-        self.earlier: RunRecord | None = run_folder.read_record(out)
-        self.videos = videos
+    spec: RunSpec
+    benchmark: Benchmark
+    model: Model
+    # The stored replies that stand for the model.
+    replies: ReplyStore | None
+    out: Path
+    # The folder's record and rows as they were, and the higher output limits that it has been given.
+    earlier: RunRecord | None
+    redo: list[Redo]
+    videos: Videos
+    shared: Path
+    held: AsyncExitStack
+    locked: bool
+    ledger: JsonLog[Row] = field(init=False)
+    rows: list[Row] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.ledger = JsonLog[Row](self.out / run_folder.LEDGER)
+        self.rows = run_folder.read_rows(self.ledger)
+
+    @property
+    def output_limits(self) -> list[int]:
+        return [self.model.config.max_output_tokens, *(step["max_output_tokens"] for step in self.redo)]
 
     def cache_of(self, model: Model) -> ResponseCache:
-        return ResponseCache(self.out / "cache" if self._private or model.weights_unknown else self._shared)
+        # People reuse a function's name and revision, so its answers are shared only through a cache that they name.
+        unshared = model.provider.name == Function.name and not self.spec.paths.cache_dir
+        private = self.spec.paths.no_cache or model.weights_unknown or unshared
+        return ResponseCache(self.out / "cache" if private else self.shared)
+
+    def stored(self, call: Call) -> Step | None:
+        asked = self.model.asked(call)
+        if self.replies and (asked is self.model or self.replies.has_verdicts):
+            return self.replies.recall(self.model, call)
+        return recall(self.model, self.cache_of(asked), call)
 
     def claim(self) -> None:
-        if not self._locked:
-            self._held.enter_context(run_folder.sole_writer(self.out))
+        if not self.locked:
+            self.held.enter_context(run_folder.sole_writer(self.out))
         if run_folder.read_record(self.out) != self.earlier:
             raise ApievalError(f"Another apieval has just written to {self.out}. Run the command again.")
 
 
 @asynccontextmanager
-async def open_workspace(settings: Settings, config: RunConfig, root: Path) -> AsyncIterator[Workspace]:
-    """`root` holds the default folder."""
-    with ExitStack() as held:
-        scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="apieval-")))
-        if settings.out or not settings.replay:
-            out = settings.out or default_folder(settings, config, root)
+async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Workspace]:
+    observer = context.observer
+    for note in spec.notes:
+        observer.note(note)
+    replies = context.replies or (Replay(spec.paths.replay) if spec.paths.replay else None)
+    if spec.paths.out:
+        folder.check_kind(spec.paths.out, spec, replies)
+    benchmark = context.benchmark or benchmark_of(spec)
+    check_annotations(benchmark, spec, observer)
+    async with AsyncExitStack() as held:
+        if replies:
+            model = replies.model(spec, benchmark)
         else:
-            out = scratch / "run" if settings.dry_run else Path(tempfile.mkdtemp(prefix="apieval-replay-"))
-        _check_paths(out, settings)
-        shared = scratch if settings.no_cache or settings.replay else cache_folder(settings.cache_dir)
-        async with Videos.open(shared, settings.decode_timeout, settings.frame_dir, settings.frame_store_gb) as videos:
-            yield Workspace(settings, out, shared, videos, held)
+            model = await held.enter_async_context(
+                open_model(spec, benchmark, observer, context.provider, context.engine)
+            )
+        scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="apieval-")))
+        out = spec.paths.out or _default_folder(spec, model, context.root, scratch)
+        locked = out.exists() and not spec.limits.dry_run
+        if locked:
+            held.enter_context(run_folder.sole_writer(out))
+        earlier = folder.check_kind(out, spec, replies)
+        if earlier and not spec.paths.out:
+            # Only the model's settings could tell which folder this is, and it remembers a cap and a judge.
+            spec = in_folder(spec, out)
+        config, redo = folder.continued(out, earlier, model.config, replies)
+        model = replace(model, config=config)
+        if spec.judge and not (replies and replies.has_verdicts):
+            judge = await held.enter_async_context(open_judge(spec.judge, benchmark, observer))
+            model = replace(model, judge=judge, judges_unparsed=spec.marking.judge_unparsed)
+        check_marking(spec, benchmark, observer, has_judge=bool(model.judge), spends=not replies)
+        paths = spec.paths
+        shared = scratch if paths.no_cache or paths.replay else cache_folder(paths.cache_dir)
+        opening = Videos.open(shared, spec.limits.decode_timeout, paths.frame_dir, paths.frame_store_gb)
+        videos = await held.enter_async_context(opening)
+        yield Workspace(spec, benchmark, model, replies, out, earlier, redo, videos, shared, held, locked)
 
 
-def _check_paths(out: Path, settings: Settings) -> None:
-    if out.is_file():
-        raise ApievalError(f"--out {out} is a file. Give a folder.")
-    if (out / run_folder.LEDGER).exists() and not (out / run_folder.RECORD).exists():
-        raise ApievalError(f"{out} has a ledger but no {run_folder.RECORD}. Restore that, or give another --out.")
-    if settings.record:
-        cassette.require_writable(settings.record)
+def benchmark_of(spec: RunSpec) -> Benchmark:
+    inputs = spec.inputs
+    return load(inputs.benchmark, inputs.data, inputs.videos, inputs.column, inputs.answers, spec.asking.split)
+
+
+def _default_folder(spec: RunSpec, model: Model, root: Path, scratch: Path) -> Path:
+    if not spec.paths.replay:
+        return root / folder.default_name(spec, model.config)
+    return scratch / "run" if spec.limits.dry_run else Path(tempfile.mkdtemp(prefix="apieval-replay-"))

@@ -14,19 +14,20 @@ from apieval.files import Json, json_line, parse_records, read_text, require_for
 from apieval.version import __version__
 
 # The newest. A cassette has its run's format.
-FORMAT = 2
+FORMAT = 3
 LARGEST_BYTES = 2**30
 _SIGNATURE = re.compile(rb'(\xef\xbb\xbf)?{"apieval": ?"[^"]*", ?"format":')
-SELECTION = {"task", "level", "limit", "seed", "repeats", "skip_missing", "shard"}
+# A judge counts here only as `exact`.
+_CHOSEN = {"task", "level", "limit", "seed", "repeats", "skip_missing", "shard", "parser", "judge"}
 
 
 def require_writable(path: Path) -> None:
     require_replaceable(path, "--record", "a cassette", _SIGNATURE)
 
 
-def write(
-    path: Path, selection: Json, record: RunRecord, videos: dict[str, str], entries: Iterable[CacheEntry]
-) -> None:
+def write(path: Path, record: RunRecord, videos: dict[str, str], entries: Iterable[CacheEntry]) -> None:
+    chosen = record["selection"] | record["marking"]
+    judge = record["judge"]
     header = {
         "format": record["format"],
         "apieval": __version__,
@@ -35,9 +36,15 @@ def write(
         "settings": record["settings"],
         "sent": record["sent"],
         "redo": record["redo"],
-        "selection": selection,
+        "selection": {
+            name: chosen[name] for name in _CHOSEN & record["origins"].keys() if name != "judge" or not judge
+        },
         "videos": videos,
-    } | ({"judge": record["judge"]} if record.get("judge") else {})
+    } | (
+        {"judge": {"settings": judge["settings"], "sent": judge["sent"], "unparsed": judge["unparsed"]}}
+        if judge
+        else {}
+    )
     require_writable(path)
     ordered = sorted(entries, key=lambda entry: (entry["id"], entry["fields"]["repeat"], cache_key(entry["fields"])))
     write_whole(path, b"".join(json_line(line, sort_keys=True) for line in [header, *ordered]))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from apieval.answers.marking import asks_exact
 from apieval.core.config import RunConfig
 from apieval.core.rows import SpendLine
 from apieval.errors import ApievalError
@@ -29,6 +30,7 @@ def merge_shards(runs: Sequence[Run], out: Path) -> Run:
     record = records[0] | {
         "created": min(record["created"] for record in records),
         "shard": None,
+        "selection": records[0]["selection"] | {"shard": None},
         "merged_from": sorted(record["shard"] or "" for record in records),
         "failed_as_wrong": all(record["failed_as_wrong"] for record in records),
         "stopped": None,
@@ -65,15 +67,22 @@ def _keep_later_spending(out: Path, spend: list[SpendLine]) -> None:
         raise ApievalError(f"{out} has answers that these shards lack. Give --out a new folder.")
 
 
+def _selection_of(run: Run) -> object:
+    """What was selected, however it was typed. A shard may hold no question of a task, so its tasks do not tell."""
+    selection = run.record["selection"]
+    return [selection["tasks"], *(selection[name] for name in ("level", "limit", "seed", "repeats"))]
+
+
 def _shared_facts(run: Run) -> Json:
     """What shards have in common beyond their settings, each under the words for its mismatch."""
     return {
         "the annotations differ": run.record["benchmark"]["annotations_sha256"],
-        "--task, --level, --limit, --seed or --repeats differs": run.record["selection_sha256"],
+        "--task, --level, --limit, --seed or --repeats differs": _selection_of(run),
         "the number of shards differs": _shard_of(run)[1],
-        "--judge differs": run.record.get("judge"),
+        "--judge differs": run.record["judge"] and (run.record["judge"]["settings"], run.record["judge"]["unparsed"]),
+        "--parser or --judge exact differs": (run.record["marking"]["parser"], asks_exact(run.record)),
         "--replay differs": run.record.get("replay"),
-        "--redo differs": [step["max_output_tokens"] for step in run.record["redo"]],
+        "the output limit differs": [step["max_output_tokens"] for step in run.record["redo"]],
     }
 
 

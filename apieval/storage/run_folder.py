@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import Any, cast
 
 from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import with_mark
+from apieval.core.fields import ROLES, SETTINGS
 from apieval.core.records import RunRecord
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
@@ -19,13 +20,14 @@ from apieval.files import Json, read_own, require_format, write_whole
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score, score
 from apieval.scoring.summary import summarise
+from apieval.storage import migrations
+from apieval.storage.cache import cache_folder
 from apieval.storage.journal import Journal
 from apieval.storage.jsonlog import JsonLog
 from apieval.storage.locks import Lock
 from apieval.storage.shapes import record_fault, row_fault
 
-# The newest. A run that the first release can read is still written as 1.
-FORMAT = 2
+FORMAT = 3
 RECORD, LEDGER, SPEND = "run.json", "ledger.jsonl", "spend.jsonl"
 # A reader that looks whether the run is being written is in the way for a moment.
 _WAIT_FOR_READERS_S = 0.05
@@ -38,18 +40,51 @@ def read_record(path: Path) -> RunRecord | None:
     record = read_own(path / RECORD)
     if record is not None:
         require_format(record.get("format"), FORMAT, path / RECORD)
-    if fault := "it is not JSON" if record is None else record_fault(record):
+    fault = "it is not JSON" if record is None else record_fault(record)
+    if record is None or fault:
         raise ApievalError(
             f"{path / RECORD} is damaged: {fault}. Restore it, or run into a new --out; the cache has the answers."
         )
-    return cast(RunRecord, record)
+    return cast(RunRecord, with_absolute_paths(migrations.record(record, path), path))
 
 
 def write_record(path: Path, record: RunRecord) -> None:
     # The long lists go last and on one line, so that a person can read the rest.
     long = {"outdated": record["outdated"], "order": record["order"]}
-    head = json.dumps({name: value for name, value in record.items() if name not in long}, indent=2)
+    head = json.dumps(
+        {name: value for name, value in with_relative_paths(record, path).items() if name not in long}, indent=2
+    )
     write_whole(path / RECORD, f"{head[:-2]},\n  {json.dumps(long)[1:-1]}\n}}\n".encode())
+
+
+def with_relative_paths(record: Mapping[str, Any], folder: Path) -> Json:
+    """A folder gets published, and a path from its place tells less of its owner's machine."""
+    return _with_paths(record, lambda place: os.path.join(".", os.path.relpath(place, folder.resolve())))  # noqa: PTH118
+
+
+def with_absolute_paths(record: Mapping[str, Any], folder: Path) -> Json:
+    return _with_paths(record, lambda place: os.path.normpath(folder.resolve() / place))
+
+
+def _with_paths(record: Mapping[str, Any], convert: Callable[[str], str]) -> Json:
+    def is_path(name: str, value: object) -> bool:
+        if not isinstance(value, str) or name not in SETTINGS:
+            return False
+        # A built-in benchmark's name has no slash.
+        return "/" in value if name == "benchmark" else SETTINGS[name].is_path
+
+    converted = dict(record)
+    for part in record.keys() & {"source", *ROLES}:
+        converted[part] = {n: convert(v) if is_path(n, v) else v for n, v in (record[part] or {}).items()}
+    if record.get("judge"):
+        converted["judge"] = _with_paths(record["judge"], convert)
+    return converted
+
+
+def cache_of(record: RunRecord) -> Path:
+    """The cache that the run used, if that is here."""
+    place = record["paths"]["cache_dir"]
+    return cache_folder(Path(place) if place and Path(place).is_dir() else None)
 
 
 def read_rows(ledger: JsonLog[Row]) -> list[Row]:

@@ -37,6 +37,8 @@ def without_times(now, marks):
 def test_keys_bodies_and_folders_stay(case, proxied, monkeypatch):
     for name, defaults in FORMER_DEFAULTS.items():
         monkeypatch.setitem(vars(built_in(name)), "defaults", defaults)
+    # A local model that does not think is now sent a temperature of 0 by default.
+    monkeypatch.setattr("apieval.settings.resolve.GREEDY", None)
     now, then = cases.observe(case, proxied), RECORDED[case]
     for start, marks in TIMED.items():
         if case.startswith(start):

@@ -21,7 +21,11 @@ def make_run(
     selected, usd, about = settings.pop("selected", size), settings.pop("usd", 0.001), settings.pop("about", {})
     answered = settings.pop("answered", selected)
     sampling = {} if settings.get("frames") else {"fps": 2.0, "max_frames": 512}
-    settings = vars(RunConfig(benchmark, "openai", model, max_output_tokens=16384)) | sampling | settings
+    settings = (
+        vars(RunConfig(benchmark=benchmark, provider="openai", model=model, max_output_tokens=16384))
+        | sampling
+        | settings
+    )
 
     def counts(questions):
         return {

@@ -6,7 +6,7 @@ import pytest
 
 from apieval.answers.kinds.choice import Choice
 from apieval.core import identity
-from apieval.run import resolve
+from apieval.settings import fitting
 from tests import clips
 from tests.conftest import KEYS, ROOT
 from tests.fake.core import KEY, Said
@@ -71,7 +71,7 @@ def test_a_changed_question_or_video_is_a_miss(recorded, cli):
 def test_an_upgrade_does_not_break_a_replay(recorded, cli, monkeypatch):
     _, replay = recorded()
     monkeypatch.setattr(identity, "MEDIA_VERSION", 99)
-    monkeypatch.setattr(resolve, "DEFAULT_FPS", 1.0)
+    monkeypatch.setattr(fitting, "DEFAULT_FPS", 1.0)
     monkeypatch.setattr(Choice, "prompt", "{question} {options}")
     assert cli(*replay).json["macro"] == 66.67
 

@@ -1,6 +1,6 @@
 """Before anything is sent: choosing the questions, identifying their videos, and checking that those open."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,8 @@ from apieval.client.model import Model
 from apieval.core.observer import Counting, Observer
 from apieval.core.question import Benchmark, Problem, Question, Segment, raise_problems
 from apieval.core.rows import Row
-from apieval.errors import ApievalError, MediaError
+from apieval.core.spec import RunSpec
+from apieval.errors import MediaError
 from apieval.media.plan.corrections import corrections
 from apieval.media.plan.layout import EPSILON_S
 from apieval.media.store.index import VideoIndex
@@ -18,84 +19,93 @@ from apieval.run.ask.pending import PendingQuestion
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.selection import select
 from apieval.run.plan.subtitles import with_subtitles
-from apieval.settings.fields import Settings
 
+# By question id.
+Problems = dict[str, list[Problem]]
 UNDECODABLE = "Videos that do not open"
 # Up to this much new video is read whole before the first request, which takes seconds and finds all damage early.
 READ_AT_ONCE_BYTES = 2 * 10**9
 _SKIP_ADVICE = "To run the other questions as a partial result, add --skip-missing."
 
 
-def check_annotations(benchmark: Benchmark, settings: Settings, observer: Observer) -> None:
+def check_annotations(benchmark: Benchmark, spec: RunSpec, observer: Observer) -> None:
     for warning in filter(None, [*benchmark.warnings, None if benchmark.problems else benchmark.count_warning()]):
         observer.warn(warning)
-    if benchmark.problems or (settings.serve and not settings.replay and not settings.skip_missing):
+    starts_engine = spec.access.serve and not spec.paths.replay
+    if benchmark.problems or (starts_engine and not spec.selection.skip_missing):
         # No run can start, or an engine would take minutes to: tell now of all that is known to be missing.
-        chosen = select(benchmark, settings, lambda _: True).values() if benchmark.questions else []
+        chosen = select(benchmark, spec, lambda _: True).values() if benchmark.questions else []
         lacking = [missing(q, s, benchmark) for q in chosen for s in q.segments if s.path is None]
         raise_problems([*benchmark.problems, *lacking], "" if benchmark.problems else _SKIP_ADVICE)
 
 
-async def checked_plan(
-    benchmark: Benchmark,
-    settings: Settings,
-    model: Model,
-    videos: Videos,
-    rows: Sequence[Row],
-    recorded_hashes: Mapping[str, str],
-    make_plan: Callable[[dict[int, Question]], Plan],
-    observer: Observer,
-    *,
-    may_read_later: bool,
-) -> Plan:
+class Checks:
     """A file that has gone keeps what the ledger or the cassette knows of it, so its finished questions stay so."""
-    earlier = {(s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
-    hashes = {segment["name"]: segment["sha256"] for segment in earlier.values()} | dict(recorded_hashes)
 
-    def at_hand(question: Question) -> bool:
-        return all(segment.path or segment.name in hashes for segment in question.segments)
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        model: Model,
+        videos: Videos,
+        rows: Sequence[Row],
+        stored_hashes: Mapping[str, str] | None,
+        observer: Observer,
+    ) -> None:
+        """`stored_hashes` are those of a run on stored replies, which opens no video."""
+        self.benchmark, self.observer = benchmark, observer
+        self._model, self._videos, self._rows = model, videos, rows
+        self._opens_videos = stored_hashes is None
+        self._earlier = {(s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
+        self._own = {(row["id"], s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
+        self._hashes = {segment["name"]: segment["sha256"] for segment in self._earlier.values()}
+        self._hashes.update(stored_hashes or {})
 
-    own = {(row["id"], s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
+    def at_hand(self, question: Question) -> bool:
+        return all(segment.path or segment.name in self._hashes for segment in question.segments)
 
-    def corrected(segment: Segment, question: Question) -> Segment:
-        if segment.path:
-            return _corrected(segment, len(question.segments) == 1, model, videos)
-        interval = segment.name, segment.start, segment.end
-        known = own.get((question.id, *interval)) or earlier.get(interval)
-        return segment._replace(corrections=tuple(known.get("corrections", ()))) if known else segment
-
-    chosen = select(benchmark, settings, lambda question: not settings.skip_missing or at_hand(question))
-    later = _to_read_later(chosen.values(), rows, videos.index) if may_read_later else []
-    stand_ins = await videos.read_headers(later, observer.counting)
-    hashed = with_hashes(chosen.values(), videos.index, hashes, observer.counting, stand_ins)
-    questions = dict(zip(chosen, hashed, strict=True))
-    problems: dict[str, list[Problem]] = {}
-    if not settings.replay:
+    async def identified(self, chosen: dict[int, Question], *, at_once: bool) -> tuple[dict[int, Question], Problems]:
+        """The questions with their videos' hashes and subtitles, and what is wrong with those."""
+        if self._model.config.replies_from:
+            return chosen, {}
+        videos, counting = self._videos, self.observer.counting
+        may_wait = self._opens_videos and not at_once
+        later = _to_read_later(chosen.values(), self._rows, videos.index) if may_wait else []
+        stand_ins = await videos.read_headers(later, counting)
+        hashed = with_hashes(chosen.values(), videos.index, self._hashes, counting, stand_ins)
+        questions = dict(zip(chosen, hashed, strict=True))
+        if not self._opens_videos:
+            return questions, {}
         # Also the videos of answered questions: an earlier release may have scored a damaged one.
-        problems = await check_videos(list(questions.values()), benchmark, videos, observer.counting)
+        problems = await check_videos(hashed, self.benchmark, videos, counting)
         for place, question in questions.items():
             if _only_missing(problems.get(question.id, [])):
-                segments = tuple(corrected(segment, question) for segment in question.segments)
+                segments = tuple(self._corrected(s, question) for s in question.segments)
                 questions[place] = question if segments == question.segments else replace(question, segments=segments)
-        if model.config.subtitles:
-            questions = with_subtitles(questions, earlier, problems)
-    plan = make_plan(questions)
-    if settings.may_stop_early and (plan.kept or plan.free):
-        # No estimate looks past a question that is still out.
-        plan.ask_in_order()
+        if self._model.config.subtitles:
+            questions = with_subtitles(questions, self._earlier, problems)
+        return questions, problems
+
+    def _corrected(self, segment: Segment, question: Question) -> Segment:
+        if segment.path:
+            return _corrected(segment, len(question.segments) == 1, self._model, self._videos)
+        interval = segment.name, segment.start, segment.end
+        known = self._own.get((question.id, *interval)) or self._earlier.get(interval)
+        return segment._replace(corrections=tuple(known.get("corrections", ()))) if known else segment
+
+
+def leave_out_or_refuse(plan: Plan, problems: Problems, wanted: Collection[str], spec: RunSpec, checks: Checks) -> None:
+    """`wanted` are the ids of the command's own questions."""
     # A judge needs no video.
     to_ask = {one.question.id for one in plan.pending if problems and (call := one.next_call()) and call.segments}
     problems = {name: found for name, found in problems.items() if name in to_ask or not _only_missing(found)}
-    if not settings.skip_missing:
-        raise_problems([problem for found in problems.values() for problem in found], _SKIP_ADVICE)
+    if not spec.selection.skip_missing:
+        own = [problem for name, found in problems.items() if name in wanted for problem in found]
+        raise_problems(own, _SKIP_ADVICE)
+        return
     plan.drop(problems)
-    if not plan.questions and not settings.shard:
-        raise ApievalError(
-            "No selected question has its video. Check --data and --videos, or try `apieval data check`."
-        )
-    if settings.skip_missing and (absent := len(problems) + sum(not at_hand(q) for q in benchmark.questions)):
-        observer.note(f"{absent:,} questions of the benchmark lack a usable video and are left out.")
-    return plan
+    lacking = {question.id for question in checks.benchmark.questions if not checks.at_hand(question)}
+    if absent := len(lacking | problems.keys()):
+        checks.observer.note(f"{absent:,} questions of the benchmark lack a usable video and are left out.")
 
 
 def _to_read_later(questions: Collection[Question], rows: Sequence[Row], index: VideoIndex) -> list[Path]:

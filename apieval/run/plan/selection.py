@@ -7,41 +7,44 @@ from itertools import chain, zip_longest
 
 from apieval.answers.kinds.lists import AboutClips
 from apieval.answers.marking import KINDS
-from apieval.benchmarks.task_names import tasks_named
 from apieval.core.config import REORDER_CLIPS
 from apieval.core.question import MACRO, MICRO, Benchmark, Question
+from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
-from apieval.settings.fields import Settings
+from apieval.settings.fitting import chosen_tasks
 
 
-def select(benchmark: Benchmark, settings: Settings, usable: Callable[[Question], bool]) -> dict[int, Question]:
+def select(benchmark: Benchmark, spec: RunSpec, usable: Callable[[Question], bool]) -> dict[int, Question]:
     """The questions to ask, by their place in the order of the whole selection, which shards share."""
-    tasks = chosen_tasks(benchmark, settings)
-    ordered = fair_order(benchmark.questions, settings.seed, evenly=tuple(benchmark.metrics) != (MACRO, MICRO))
+    selection, tasks = spec.selection, chosen_tasks(benchmark, spec)
+    ordered = fair_order(benchmark.questions, selection.seed, evenly=tuple(benchmark.metrics) != (MACRO, MICRO))
     questions = [question for question in ordered if question.task in tasks]
-    if settings.level and not (questions := [q for q in questions if q.tags.get("level") == settings.level]):
-        raise ApievalError(f"No chosen question has --level {settings.level}. Leave it out.")
+    if selection.level and not (questions := [q for q in questions if q.tags.get("level") == selection.level]):
+        raise ApievalError(f"No chosen question has --level {selection.level}. Leave it out.")
     questions = list(filter(usable, questions))
-    if settings.limit:
-        questions = _spread_sample(questions, settings.limit)
-    if settings.against:
-        questions = fair_order(questions, settings.seed, evenly=True)
-    if settings.probe == "rotate-options":
-        questions = [_rotated(question, settings.seed) for question in questions]
-    if settings.probe == REORDER_CLIPS and questions:
-        questions = [moved for question in questions if (moved := reordered(question, settings.seed))]
-        if not questions:
-            raise ApievalError(
-                f"--probe {REORDER_CLIPS} needs questions that join several clips and ask for their order or "
-                "positions, as VECTOR's do. To reorder the frames of one clip, use --probe shuffle."
-            )
-    if not settings.shard:
+    if selection.limit:
+        questions = _spread_sample(questions, selection.limit)
+    if selection.against:
+        questions = fair_order(questions, selection.seed, evenly=True)
+    if questions and not (questions := [probed for one in questions if (probed := _probed(one, spec))]):
+        raise ApievalError(
+            f"--probe {REORDER_CLIPS} needs questions that join several clips and ask for their order or "
+            "positions, as VECTOR's do. To reorder the frames of one clip, use --probe shuffle."
+        )
+    if not selection.shard:
         return dict(enumerate(questions))
-    index, count = settings.shard_of
+    index, count = selection.shard_of
     # Dealing the videos task by task gives every shard its share of each.
     videos = dict.fromkeys(q.video for q in sorted(questions, key=lambda question: question.task))
     ours = set(list(videos)[index::count])
     return {place: question for place, question in enumerate(questions) if question.video in ours}
+
+
+def selected_before(benchmark: Benchmark, spec: RunSpec, order: Sequence[tuple[str, str, int]]) -> dict[int, Question]:
+    """Those of a folder's questions that the benchmark still has."""
+    by_id = {question.id: question for question in benchmark.questions}
+    found = {place: _probed(by_id[name], spec) for name, _, place in order if name in by_id}
+    return {place: question for place, question in found.items() if question}
 
 
 def fair_order(questions: Sequence[Question], seed: int, *, evenly: bool = False) -> list[Question]:
@@ -81,8 +84,10 @@ def _spread_sample(questions: list[Question], limit: int) -> list[Question]:
     return [question for question in questions if question.id in kept]
 
 
-def chosen_tasks(benchmark: Benchmark, settings: Settings) -> set[str]:
-    return tasks_named(settings.task, {task: benchmark.aliases.get(task, ()) for task in benchmark.counts})
+def _probed(question: Question, spec: RunSpec) -> Question | None:
+    if spec.asking.probe == "rotate-options":
+        return _rotated(question, spec.selection.seed)
+    return reordered(question, spec.selection.seed) if spec.asking.probe == REORDER_CLIPS else question
 
 
 def reordered(question: Question, seed: int) -> Question | None:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
@@ -10,23 +9,14 @@ from typing import Any
 from apieval.benchmarks import leaderboard
 from apieval.benchmarks.leaderboard import Published
 from apieval.benchmarks.spec import defaults_of
-from apieval.core.config import flag
-from apieval.core.observer import Observer
+from apieval.core.fields import flag
+from apieval.core.spec import Layer, RunSpec
 from apieval.errors import ApievalError
-from apieval.local import engines
-from apieval.settings.fields import Settings
+from apieval.files import Json
+from apieval.settings.merge import merge
 from apieval_providers.catalogue import families
 
 _HOSTED = {"Gemini": "gemini", "GPT": "openai"}
-# A row's value also gives way to these flags of the user's.
-_RIVALS = {
-    "fps": {"frames", "fps_rule"},
-    "fps_rule": {"frames", "fps"},
-    "frames": {"fps", "fps_rule", "max_frames"},
-    "max_frames": {"frames"},
-    "size": {"max_pixels"},
-    "max_pixels": {"size"},
-}
 
 
 @dataclass
@@ -125,70 +115,65 @@ def _read_part(part: str, reading: Reading) -> None:
         reading.server_only.append(part)
 
 
-def applied(settings: Settings, observer: Observer) -> Settings:
-    """`settings` with the row's values wherever the user gave none."""
-    if not settings.like:
-        return settings
-    if "media" in defaults_of(settings.benchmark):
-        raise ApievalError(f"--like takes TVBench's published settings, and {settings.benchmark} has its own.")
-    row = find(settings.like, settings.effort)
-    reading, given, family = read(row, settings.serve), settings.model_fields_set, families.of_row(row.model)
-    if family.unservable and settings.serve and not settings.model:
+def protocol_layer(command: Json) -> tuple[Layer, str]:
+    """The row's settings, and a note that says how sure each is. `command` has what the user chose."""
+    benchmark = command.get("benchmark", leaderboard.BENCHMARK)
+    if "media" in defaults_of(benchmark):
+        raise ApievalError(f"--like takes TVBench's published settings, and {benchmark} has its own.")
+    row, serve = find(command["like"], command.get("effort")), command.get("serve", False)
+    reading, family = read(row, serve), families.of_row(row.model)
+    if family.unservable and serve and "model" not in command:
         raise ApievalError(
             f"--serve cannot start {row.model}: {family.unservable}. "
             "Start a server for it yourself and give --base-url, or name a checkpoint with --model."
         )
-    if (
-        settings.replay
-        or settings.effort not in (None, "none")
-        or "temperature" in json.loads(settings.extra_body or "{}")
-    ):
+    if "replay" in command:
+        # The cassette has what was assumed when it was recorded.
+        reading.assumed.clear()
+    if command.get("effort", "none") != "none" or "temperature" in command.get("extra_body", {}):
         reading.assumed.pop("temperature", None)
-    if settings.replay:
-        # A cassette has its own, and may be older than this rule.
-        reading.assumed.pop("fps_rule", None)
+    stand_in = {"model": row.model} if command.get("dry_run") else {}
+    layer = Layer("protocol", stand_in | reading.assumed | reading.published)
+    sources = merge([layer, Layer("flag", command)]).sources
 
-    def taken(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in values.items() if not given & {name, *_RIVALS.get(name, ())}}
+    def flags(values: Json, *, taken: bool = True) -> str:
+        chosen = {name: value for name, value in values.items() if (sources.get(name) == "protocol") == taken}
+        differing = {name: value for name, value in chosen.items() if command.get(name) != value}
+        return " ".join(flag(name) if value is True else f"{flag(name)} {value}" for name, value in differing.items())
 
-    def flags(values: dict[str, Any]) -> str:
-        return " ".join(flag(name) if value is True else f"{flag(name)} {value}" for name, value in values.items())
-
-    published, assumed = taken(reading.published), taken(reading.assumed)
-    started_with = _engine_words(settings, row, reading.server_only, assumed.get("media", settings.media))
     lines = {
-        "published": flags(published),
-        "assumed": flags(assumed),
-        "set otherwise by you": flags(
-            {n: v for n, v in reading.published.items() if n not in published and getattr(settings, n) != v}
-        ),
-        "applied by the engine": "; ".join(f"{part} ({shlex.join(words)})" for part, words in started_with.items()),
-        "only the server can apply": "; ".join(part for part in reading.server_only if part not in started_with),
+        "published": flags(reading.published),
+        "assumed": flags(reading.assumed),
+        "set otherwise by you": flags(reading.published, taken=False),
+        "only the server can apply": "; ".join(reading.server_only),
         "--serve cannot start it": family.unservable,
         "unknown": "; ".join(reading.unknown),
     }
-    observer.note("\n  ".join([f"Like {row.model} ({row.setting})", *(f"{k}: {v}" for k, v in lines.items() if v)]))
-    stand_in = {"model": row.model} if settings.dry_run and not settings.model else {}
-    twins = sum(other.model == row.model for other in leaderboard.rows()) > 1
-    name = f"{row.model} {'Thinking' if 'Thinking' in row.setting else 'Direct'}" if twins else row.model
-    # The settings may be tried on other questions, but the published score is no yardstick for those.
-    like = name if settings.benchmark.lower() == leaderboard.BENCHMARK else None
-    if started_with:
-        ours = shlex.join(word for words in started_with.values() for word in words)
-        published["engine_args"] = f"{ours} {settings.engine_args or ''}".strip()
-        # The user's name for the weights stands in for the engine's arguments too, and these change the answers.
-        published["revision"] = settings.revision and f"{settings.revision} ({'; '.join(started_with)})"
-    return settings.changed(**stand_in | assumed | published | {"like": like})
+    said = (f"{title}: {text}" for title, text in lines.items() if text)
+    return layer, "\n  ".join([f"Like {row.model} ({row.setting})", *said])
 
 
-def _engine_words(settings: Settings, row: Published, parts: list[str], media: str | None) -> dict[str, list[str]]:
-    """By the part of the row's setting that they apply, the words that --serve adds to vLLM's command."""
-    if not (parts and settings.serve and media == "video" and engines.find_engine(settings)[0] == "vllm"):
-        return {}
-    family, options = families.of_row(row.model), engines.engine_options(settings)
-    flags = {part: family.row_flags.get(part, {}) for part in parts}
+def row_of(spec: RunSpec) -> Published:
+    effort = spec.asking.effort if spec.origins.get("effort") != "protocol" else None
+    return find(spec.inputs.like or "", effort)
+
+
+def published_name(spec: RunSpec) -> str | None:
+    """What `find` takes for the very row. Its settings may be tried elsewhere, but its score is no yardstick there."""
+    if not spec.inputs.like or spec.inputs.benchmark.lower() != leaderboard.BENCHMARK:
+        return None
+    row = row_of(spec)
+    if sum(other.model == row.model for other in leaderboard.rows()) == 1:
+        return row.model
+    return f"{row.model} {'Thinking' if 'Thinking' in row.setting else 'Direct'}"
+
+
+def vllm_flags(row: Published) -> dict[str, dict[str, str]]:
+    """By the part of the row's setting that they apply, the flags that vLLM needs for native video."""
+    family, parts = families.of_row(row.model), read(row).server_only
+    flags = {part: dict(family.row_flags.get(part, {})) for part in parts}
     for part in parts:
         if family.pixels_a_token and (found := re.fullmatch(r"≤(\d+)K visual tokens", part)):
             size = {"shortest_edge": 4096, "longest_edge": int(found[1]) * 1000 * family.pixels_a_token}
             flags[part] = {"--mm-processor-kwargs": json.dumps({"size": size}, separators=(",", ":"))}
-    return {part: words for part in parts if (words := engines.words_of(flags[part], options))}
+    return flags

@@ -1,0 +1,73 @@
+"""Which folder a run goes to, and whether a command may continue the run that is there."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from apieval.benchmarks.spec import built_in
+from apieval.core.config import RunConfig
+from apieval.core.identity import folder_name
+from apieval.core.records import REPLIES_FROM, Redo, RunRecord
+from apieval.core.spec import RunSpec
+from apieval.errors import ApievalError
+from apieval.files import now
+from apieval.run.replay import Replay, ReplyStore
+from apieval.storage import cassette, run_folder
+
+
+def default_name(spec: RunSpec, config: RunConfig) -> str:
+    benchmark = spec.inputs.benchmark
+    source = None if built_in(benchmark) else str(Path(benchmark).resolve())
+    shard = "-shard-{}-of-{}".format(*spec.selection.shard_of) if spec.selection.shard else ""
+    return folder_name(config, source) + shard
+
+
+def check_kind(out: Path, spec: RunSpec, replies: ReplyStore | None) -> RunRecord | None:
+    """The folder's record, once it is clear that this kind of run may be written there."""
+    if out.is_file():
+        raise ApievalError(f"--out {out} is a file. Give a folder.")
+    if spec.paths.record:
+        cassette.require_writable(spec.paths.record)
+    earlier = run_folder.read_record(out)
+    if earlier is None:
+        if (out / run_folder.LEDGER).exists():
+            raise ApievalError(f"{out} has a ledger but no {run_folder.RECORD}. Restore that, or give another --out.")
+        return None
+    tool, imports = earlier["settings"].get(REPLIES_FROM), bool(replies and not replies.has_verdicts)
+    provider, shard = earlier["settings"]["provider"], earlier["shard"]
+    if tool and not imports:
+        refusal = f"holds replies from {tool}, so a run cannot continue it"
+    elif imports and not tool:
+        refusal = "holds a run that apieval asked itself"
+    elif bool(earlier["replay"]) != bool(spec.paths.replay):
+        refusal = "would mix replayed and live answers"
+    elif shard != spec.selection.shard:
+        refusal = f"holds --shard {shard}, not {spec.selection.shard}"
+    elif provider != spec.asking.provider and not imports:
+        refusal = f"holds a run with other settings: there --provider is {provider}, not {spec.asking.provider}"
+    else:
+        return earlier
+    raise ApievalError(f"{out} {refusal}. Give another --out.")
+
+
+def continued(
+    out: Path, earlier: RunRecord | None, config: RunConfig, replies: ReplyStore | None
+) -> tuple[RunConfig, list[Redo]]:
+    """The run's settings and its higher output limits, once it is clear that today's command continues it."""
+    if earlier is None or config.replies_from:
+        return config, replies.tape.redo if isinstance(replies, Replay) else []
+    recorded, redo = RunConfig.from_json(earlier["settings"]), list(earlier["redo"])
+    limits = [recorded.max_output_tokens, *(step["max_output_tokens"] for step in redo)]
+    if config.max_output_tokens > limits[-1]:
+        redo.append({"status": "truncated", "max_output_tokens": config.max_output_tokens, "time": now()})
+        limits.append(config.max_output_tokens)
+    if config.max_output_tokens in limits:
+        config = replace(config, max_output_tokens=recorded.max_output_tokens)
+    # Which templates are in use depends on the questions, so only those that both use must agree.
+    recorded = replace(recorded, prompts=config.prompts | recorded.prompts)
+    config = replace(config, prompts=recorded.prompts | config.prompts)
+    if differences := recorded.differences(config):
+        raise ApievalError(
+            f"{out} holds a run with other settings: there {'; '.join(differences.values())}. "
+            "Use those, or give another --out."
+        )
+    return recorded, redo

@@ -1,0 +1,86 @@
+"""What a command has to do in a folder: the questions that it selects, and those that the folder had before."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from apieval.core.observer import Observer
+from apieval.core.question import Question
+from apieval.errors import ApievalError
+from apieval.run.ask.pending import PendingQuestion
+from apieval.run.corrections import corrected
+from apieval.run.plan.preflight import Checks, leave_out_or_refuse, read_videos
+from apieval.run.plan.remaining import Plan, make_plan
+from apieval.run.plan.selection import select, selected_before
+from apieval.run.workspace import Workspace
+from apieval.storage.batch_log import BatchLog
+
+
+@dataclass(frozen=True)
+class Work:
+    """A trial never narrows a folder, so `plan` may cover more than the command asks and scores."""
+
+    plan: Plan
+    # The command's own questions, by their place in its order of asking.
+    questions: dict[int, Question]
+    repeats: int
+    jobs_are_out: bool
+
+    @property
+    def pending(self) -> list[PendingQuestion]:
+        ids = {question.id for question in self.questions.values()}
+        return [one for one in self.plan.pending if one.question.id in ids and one.repeat < self.repeats]
+
+
+async def plan_work(space: Workspace, observer: Observer) -> Work:
+    spec, benchmark, model, replies = space.spec, space.benchmark, space.model, space.replies
+    repeats = max(spec.selection.repeats, space.earlier["repeats"] if space.earlier else 1)
+
+    jobs_are_out = bool(BatchLog(space.out).unfinished())
+    # A batch job and a cassette hold every question's key, so they need all hashes first.
+    needs_all_keys = bool(spec.paths.record or spec.limits.tier == "batch" or jobs_are_out)
+    checks = Checks(benchmark, model, space.videos, space.rows, replies.videos if replies else None, observer)
+    before = selected_before(benchmark, spec, space.earlier["order"]) if space.earlier else {}
+    if spec.resumes and space.earlier:
+        chosen = before
+    else:
+        chosen = select(benchmark, spec, lambda question: _is_usable(question, space, checks))
+    identified, problems = await checks.identified(_joined(chosen, before), at_once=needs_all_keys)
+    identified = {place: corrected(question, model, space.videos) for place, question in identified.items()}
+    plan = make_plan(identified, repeats, space.rows, model, space.output_limits, space.stored)
+    leave_out_or_refuse(plan, problems, {question.id for question in chosen.values()}, spec, checks)
+    if replies:
+        replies.settle(plan, model)
+    planned = {question.id: question for question in plan.questions.values()}
+    questions = {place: planned[question.id] for place, question in chosen.items() if question.id in planned}
+    if not questions and not spec.selection.shard:
+        raise ApievalError(
+            "No selected question has its video. Check --data and --videos, or try `apieval data check`."
+        )
+    _ask_in_order(plan, questions.values(), strictly=spec.selection.may_stop_early and bool(plan.kept or plan.free))
+    return Work(plan, questions, spec.selection.repeats, jobs_are_out)
+
+
+async def read_on_demand(space: Workspace, pending: PendingQuestion) -> None:
+    await read_videos(pending, space.benchmark, space.model, space.videos)
+    pending.question = corrected(pending.question, space.model, space.videos)
+
+
+def _is_usable(question: Question, space: Workspace, checks: Checks) -> bool:
+    if space.replies and not space.replies.covers(question):
+        return False
+    return not space.spec.selection.skip_missing or checks.at_hand(question)
+
+
+def _joined(chosen: dict[int, Question], before: dict[int, Question]) -> dict[int, Question]:
+    if {question.id for question in chosen.values()} >= {question.id for question in before.values()}:
+        return chosen
+    known = {question.id for question in before.values()}
+    added = [question for question in chosen.values() if question.id not in known]
+    return before | dict(enumerate(added, max(before) + 1))
+
+
+def _ask_in_order(plan: Plan, questions: Collection[Question], *, strictly: bool) -> None:
+    """Questions that failed before come last, unless an estimate, which looks past none that is out, needs them."""
+    places = {question.id: place for place, question in enumerate(questions)}
+    failed = set() if strictly else {row["id"] for row in plan.superseded if row["status"] == "failed"}
+    plan.pending.sort(key=lambda one: (one.question.id in failed, places.get(one.question.id, 0)))

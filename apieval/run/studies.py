@@ -1,0 +1,119 @@
+"""The lists of runs that make a study: a sweep's file, the probes of one setting, or several benchmarks."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from apieval.core import identity
+from apieval.core.config import REORDER_CLIPS
+from apieval.core.fields import PROBES, SETTINGS
+from apieval.core.records import Sweep
+from apieval.core.spec import Layer
+from apieval.errors import ApievalError
+from apieval.files import Json, read_toml
+from apieval.run.context import Context
+from apieval.run.plan.selection import reordered, select
+from apieval.run.study import Member, Study, label_of
+from apieval.run.workspace import benchmark_of
+from apieval.settings.fields import checked_values
+from apieval.settings.merge import merge
+from apieval.settings.model_file import located, spelt_plainly
+from apieval.settings.resolve import names_no_model, resolve, with_named_model
+from apieval.storage import study_folder
+
+MOST_RUNS = 1000
+_FOR_ALL = ("max_cost", "yes", "budget", "out", "dry_run")
+
+
+def of_command(given: Json, context: Context) -> Study | None:
+    """None if the settings of `run` describe a single run."""
+    out = given.get("out")
+    shared = {name: value for name, value in given.items() if name not in ("benchmark", "out")}
+    flags = Layer("flag", shared)
+    stored = study_folder.read(out) if out else []
+    if out and stored and names_no_model(given) and "benchmark" not in given:
+        members = [
+            Member(label, [flags, Layer("flag", {"out": folder})], record=record) for label, folder, record in stored
+        ]
+        return Study(members, replace(context, root=out))
+    benchmarks = merge(with_named_model([Layer("flag", given)])[0]).values.get("benchmark")
+    if not isinstance(benchmarks, list) and not stored:
+        return None
+    benchmarks = benchmarks if isinstance(benchmarks, list) else [benchmarks or SETTINGS["benchmark"].default]
+    # The cap must hold when a later command adds a benchmark.
+    settings_sha256 = identity.study_hash(shared)
+    root = out or study_folder.find(context.root, settings_sha256)
+    root = root or context.root / identity.study_folder_name(shared, benchmarks)
+    members = [Member(f"benchmark={name}", [flags, Layer("flag", {"benchmark": name})]) for name in benchmarks]
+    return Study(members, replace(context, root=root), settings_sha256)
+
+
+def of_probes(given: Json, only: list[str] | None, context: Context) -> Study:
+    """The plain run comes first."""
+    flags = Layer("flag", {name: value for name, value in given.items() if name != "out"})
+    members = [Member("plain", [flags])]
+    for name in only or _fitting_probes(flags):
+        # With no video there is nothing to describe.
+        own = {"probe": name, "strategy": "direct"} if name == "text-only" else {"probe": name}
+        members.append(Member(name, [flags, Layer("flag", checked_values(own))]))
+    return Study(members, replace(context, root=given.get("out") or context.root / identity.probe_folder_name(given)))
+
+
+def _fitting_probes(flags: Layer) -> list[str]:
+    joins_clips = False
+    # The plain run reports whatever is wrong with the settings or the data.
+    with suppress(ApievalError):
+        spec = resolve(flags)
+        questions = select(benchmark_of(spec), spec, lambda _: True).values()
+        joins_clips = any(reordered(question, 0) for question in questions)
+    return [name for name in PROBES if joins_clips or name != REORDER_CLIPS]
+
+
+def of_sweep(path: Path, given: Json, context: Context) -> Study:
+    shared, runs = _read_sweep(path)
+    if per_run := {name for run in runs for name in run} & {*_FOR_ALL, *given}:
+        names = ", ".join(sorted(per_run))
+        raise ApievalError(f"{path} sets {names} for single runs, but it holds for the whole sweep.")
+    name_of_all, out = shared.pop("name", None), shared.pop("out", None)
+    flags = Layer("flag", {name: value for name, value in given.items() if name != "out"})
+    members = []
+    for number, run in enumerate(runs, 1):
+        own = {name: value for name, value in run.items() if name != "name"}
+        try:
+            said = [Layer("study", checked_values(shared)), Layer("study", checked_values(own)), flags]
+        except ApievalError as error:
+            raise ApievalError(f"Run {number} ({label_of(run)}): {error}") from None
+        members.append(Member(label_of(run), said, str(run.get("name") or name_of_all or "") or None))
+    # A submission tells of the settings that were tried.
+    varied = sorted({name for run in runs for name in run} - {"name"})
+    sweep = Sweep(name=path.name, runs=len(runs), varied=varied)
+    root = Path(given.get("out") or out or context.root / path.stem)
+    return Study(members, replace(context, root=root, sweep=sweep))
+
+
+def _read_sweep(path: Path) -> tuple[Json, list[Json]]:
+    """The settings that all runs share, and those of each run."""
+    document = spelt_plainly(read_toml(path), path)
+    if isinstance(document.get("models"), dict):
+        del document["models"]
+        document.setdefault("config", path.name)
+    grid, listed = document.pop("grid", {}), document.pop("run", None) or [{}]
+    if not isinstance(grid, dict) or not isinstance(listed, list) or not all(isinstance(run, dict) for run in listed):
+        raise ApievalError(f"{path}: write the grid as [grid] and each listed run as [[run]].")
+    grid = spelt_plainly(grid, path)
+    # A list where one value belongs is an axis too.
+    grid |= {name: document.pop(name) for name in list(document) if _is_axis(name, document[name])}
+    axes = {name: values if isinstance(values, list) else [values] for name, values in grid.items()}
+    count = len(listed) * math.prod(map(len, axes.values()))
+    if not 0 < count <= MOST_RUNS:
+        raise ApievalError(f"{path} makes {count:,} runs. A sweep has 1 to {MOST_RUNS:,}.")
+    points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    runs = [located(point | spelt_plainly(run, path), path) for run in listed for point in points]
+    return located(document, path), [run for index, run in enumerate(runs) if run not in runs[:index]]
+
+
+def _is_axis(name: str, value: Any) -> bool:
+    return isinstance(value, list) and name not in ("task", "column", "price", "size")

@@ -1,0 +1,194 @@
+"""From what a command says to the description of a run: every source is merged here, once, and then checked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from apieval.benchmarks.spec import defaults_of
+from apieval.core.config import RunConfig
+from apieval.core.field_checks import checked
+from apieval.core.fields import ROLES, SETTINGS, flag, is_on
+from apieval.core.spec import Layer, RunSpec
+from apieval.errors import ApievalError
+from apieval.files import Json
+from apieval.settings import like
+from apieval.settings.merge import Merged, merge
+from apieval.settings.model_file import ModelFile
+from apieval.settings.naming import Named, default_model, look_up, provider_class
+from apieval.settings.remembered import cassette_layer, folder_layers, require_access
+from apieval.storage import run_folder
+from apieval.storage.cassette import Cassette
+from apieval_providers import registry
+
+EXACT = "exact"
+GREEDY = 0.0
+Record = Mapping[str, Any]
+_CHOOSE_A_MODEL = {"provider", "model", "like", "replay"}
+# A named model may also have settings for questions and media, which mean nothing to a judge.
+_OF_A_JUDGE = {
+    *("provider", "model", "effort", "max_output_tokens", "temperature", "extra_body", "deployment", "server"),
+    *("revision", "price", "tier", "concurrency", "rpm", "tpm", "attempts", "timeout", "stall_timeout"),
+    *(name for name, declared in SETTINGS.items() if declared.role == "access"),
+}
+_FROM_THE_RUN = {"max_cost", "yes", "budget", "dry_run", "shard", "attempts", "timeout", "stall_timeout"}
+
+
+def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
+    """`record` stands in for that of a run in a study, while the run has no folder yet."""
+    layers, named = with_named_model(said)
+    command = merge(layers).values
+    out = command.get("out")
+    record = (run_folder.read_record(out) if out else None) or record
+    earlier = None
+    if record:
+        layers += folder_layers(record, resumes=names_no_model(command))
+        earlier = RunConfig.from_json(record["settings"])
+    if "replay" in command:
+        tape = Cassette(command["replay"])
+        layers.append(cassette_layer(tape))
+        earlier = tape.config
+    notes = []
+    if "like" in command:
+        protocol, note = like.protocol_layer(command)
+        layers.append(protocol)
+        notes.append(note)
+    benchmark = merge(layers).values.get("benchmark", SETTINGS["benchmark"].default)
+    merged = merge([*layers, Layer("benchmark", checked(defaults_of(benchmark)))])
+    named_cap = named.values.get("max_cost")
+    if record:
+        _lower_the_cap(merged, named_cap, record)
+        if "replay" not in command:
+            require_access(record, merged.values, out or Path())
+    _check(merged, command)
+    spec = _spec_of(merged)
+    judge = _judge(merged, record)
+    return replace(
+        spec,
+        judge=judge,
+        free=spec.free and (judge is None or judge.free),
+        name=named.name or (record or {}).get("name"),
+        named_cap=(record or {}).get("named_cap") if named_cap is None else named_cap,
+        earlier=earlier,
+        resumes=names_no_model(command) and all(SETTINGS[name].role != "selection" for name in command),
+        said=said,
+        notes=tuple(notes),
+    )
+
+
+def in_folder(spec: RunSpec, out: Path) -> RunSpec:
+    """The same command, now that its folder is known."""
+    again = resolve(*spec.said, Layer("flag", {"out": out}))
+    return replace(again, name=spec.name or again.name)
+
+
+def names_no_model(command: Json) -> bool:
+    return not command.keys() & _CHOOSE_A_MODEL
+
+
+def study_cap(runs: Sequence[RunSpec], record: Record | None, own_budget: Path) -> tuple[Json, float | None]:
+    """The cap and the budget that a study's runs share, and the lowest cap that their named models have."""
+    named_cap = min((run.named_cap for run in runs if run.named_cap is not None), default=None)
+    layers = [Layer("named model", {} if named_cap is None else {"max_cost": named_cap}), *runs[0].said]
+    merged = merge([*layers, *(folder_layers(record, resumes=False) if record else [])])
+    if record:
+        _lower_the_cap(merged, named_cap, record)
+    budget = merged.values.get("budget") or runs[0].limits.budget or own_budget
+    return {"max_cost": merged.values.get("max_cost"), "budget": budget}, named_cap
+
+
+def with_named_model(said: Sequence[Layer]) -> tuple[list[Layer], Named]:
+    """Where `model` comes with no provider, what that name stands for takes its place."""
+    command = merge(said).values
+    if "provider" in command or "model" not in command:
+        return list(said), Named({})
+    file = ModelFile(command.get("config"))
+    # These bring a provider of their own, so a name like openai/whisper is a checkpoint's.
+    brought = "like" in command or "replay" in command
+    named = look_up(command["model"], file) if file.find(command["model"]) or not brought else None
+    if named is None:
+        if not (brought or ("out" in command and run_folder.read_record(command["out"]))):
+            raise ApievalError(f"{file.lacks(command['model'])} Say whom to ask with --provider, or name it there.")
+        return list(said), Named({})
+    others = [layer._replace(values={n: v for n, v in layer.values.items() if n != "model"}) for layer in said]
+    return [*others, Layer("named model", named.values)], named
+
+
+def _lower_the_cap(merged: Merged, named_cap: float | None, record: Record) -> None:
+    """A folder keeps its cap, unless the named model's has been lowered since."""
+    before = record.get("named_cap")
+    lowered = named_cap is not None and (before is None or named_cap < before)
+    if lowered and merged.sources["max_cost"] == "folder" and named_cap < merged.values["max_cost"]:
+        merged.values["max_cost"], merged.origins["max_cost"] = named_cap, "named model"
+
+
+def _check(merged: Merged, command: Json) -> None:
+    values = merged.values
+    for name in command:
+        needed = SETTINGS[name].about.needs
+        if needed and is_on(values.get(name)) and not is_on(values.get(needed)):
+            raise ApievalError(f"{flag(name)} needs {flag(needed)}.")
+    if values.get("judge") == EXACT and "judge_unparsed" in command and values["judge_unparsed"]:
+        raise ApievalError(f"--judge-unparsed needs a model as --judge, not {EXACT}.")
+    if merged.sources.get("budget") == "folder" and not values["budget"].exists():
+        raise ApievalError(
+            f"This run shares its cap through {values['budget']}, which is gone. Give its place, or a new file, "
+            "as --budget."
+        )
+    if values.get("repeats", 1) > 1 and "seed" in values.get("extra_body", {}):
+        raise ApievalError("With one `seed` in --extra-body, --repeats would count copies of one sample. Leave it out.")
+
+
+def _spec_of(merged: Merged) -> RunSpec:
+    values = merged.values
+    parts = {
+        role: holder(**{name: value for name, value in values.items() if SETTINGS[name].role == role})
+        for role, holder in ROLES.items()
+    }
+    is_local = bool(values.get("provider")) and provider_class(values["provider"]).self_hosted
+    price = values.get("price")
+    free = not any(map(float, price.split(","))) if price else is_local
+    spec = RunSpec(**parts, origins=merged.origins, free=free or "replay" in values)
+    # A server would sample at a temperature of its own, which no run could record.
+    if is_local and values.get("effort") == "none" and "temperature" not in {*values, *spec.asking.extra_body}:
+        return spec.changed(temperature=GREEDY)
+    return spec
+
+
+def _judge(run: Merged, record: Record | None) -> RunSpec | None:
+    name = run.values.get("judge")
+    if name is None or name == EXACT:
+        return None
+    stored = record["judge"] if record and record["judge"] and record["marking"]["judge"] == name else None
+    file = ModelFile(run.values.get("config"))
+    named = look_up(name, file)
+    if not (named or stored):
+        raise ApievalError(
+            f"--judge takes a named model, `{EXACT}`, or PROVIDER/MODEL with one of {', '.join(registry.names())}. "
+            + file.lacks(name)
+        )
+    own = {name: value for name, value in named.values.items() if name in _OF_A_JUDGE} if named else {}
+    if named and not named.name and own["provider"] == run.values.get("provider"):
+        shared = {"base_url", "key_env", "headers"}
+        if own["model"] == (run.values.get("model") or default_model(own["provider"])):
+            shared.add("price")
+        own |= {name: run.values[name] for name in shared & run.values.keys()}
+    if own.get("tier") == "batch":
+        # A second round of batch jobs could take another day, to save little.
+        own["tier"] = "standard"
+    if stored and any(own.get(name) not in (None, stored["settings"][name]) for name in ("provider", "model")):
+        stored = None
+    of_the_run = {name: run.values[name] for name in _FROM_THE_RUN & run.values.keys()}
+    layers = [Layer("cassette", of_the_run, run.origins), Layer("named model", own)]
+    for layer in folder_layers(stored, resumes=False) if stored else ():
+        layers.append(layer._replace(values={n: v for n, v in layer.values.items() if n in _OF_A_JUDGE}))
+    merged = merge(layers)
+    if stored and "replay" not in run.values:
+        try:
+            require_access(stored, merged.values, Path("Its judge"))
+        except ApievalError:
+            raise ApievalError(
+                f"This run's judge, {name}, was reached at an address or on an engine that a folder may not choose. "
+                "Name it in apieval.toml, and give that name as --judge."
+            ) from None
+    return _spec_of(merged)
