@@ -51,7 +51,7 @@ def test_an_interrupt_keeps_the_replies_in_flight(settings, fake):
     fake.latency = lambda seen: 0.5
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
-        apieval.evaluate_sync(settings.changed(concurrency=2, out="run"))
+        apieval.evaluate_sync(settings.changed(concurrency=2, yes=True, out="run"))
     assert len(apieval.load_run("run").rows) == len(fake.arrived) == 2
 
 
@@ -84,7 +84,7 @@ def test_errors_are_raised_and_a_cap_is_a_result(settings, monkeypatch):
     assert (capped.stopped.cause, capped.score.macro, capped.remaining.requests) == ("cap", None, 12)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "not-the-right-key")
     with pytest.raises(apieval.ApievalError, match="401"):
-        apieval.evaluate_sync(settings)
+        apieval.evaluate_sync(settings.changed(max_cost=1))
 
 
 def test_the_fixture_records_when_asked_and_then_replays(pytester, fake, monkeypatch):

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -90,13 +91,25 @@ def test_without_a_revision_each_checkpoint_is_asked(settings, out):
     assert out or apieval.score(first.run.path).micro == 100
 
 
-def test_a_revision_shares_answers_with_the_same_function_alone(settings):
-    model, named = Checkpoint(), settings.changed(revision="step-1")
-    for each in (named, named, named.changed(out="elsewhere"), named.changed(revision="step-2")):
+def test_another_training_never_gets_the_score_of_one_with_the_same_names(settings):
+    scores = []
+    for out in ("first", "second", None, None):
+        for function in (lambda request: "no idea", sees):
+            named = settings.changed(revision="step-100", model="answer", out=out and f"{out}-{len(scores)}")
+            scores.append(apieval.evaluate_sync(named, model=partial(call, function)).score.micro)
+    assert scores == [0, 100] * 4
+
+
+def call(function, request):
+    return function(request)
+
+
+def test_a_revision_resumes_its_own_folder_and_shares_a_cache_that_is_named(settings):
+    model, named = Checkpoint(), settings.changed(revision="step-1", out="run")
+    shared = [named.changed(out=out, cache_dir="ours") for out in ("a", "b")]
+    for each in (named, named, *shared):
         assert apieval.evaluate_sync(each, model=model).score.micro == 100
     assert len(model.requests) == 8
-    assert apieval.evaluate_sync(named, model=lambda request: sees(request)).score.micro == 100
-    assert apieval.evaluate_sync(named, model=lambda request: "no idea").score.micro == 0
 
 
 def test_record_and_replay(settings):

@@ -1,6 +1,6 @@
 """The kinds of answer by name, and the marking of a ledger row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from apieval.answers.kinds.caption import Caption
@@ -14,6 +14,7 @@ from apieval.answers.reading.text import READER_VERSION, Reading
 from apieval.answers.reading.verdicts import answer_part
 from apieval.core.cells import RowError, shown
 from apieval.core.rows import OUTCOMES, Row
+from apieval.errors import ApievalError
 from apieval.files import Json
 
 # Rows store these names. A question whose kind is not given gets the first that fits.
@@ -93,3 +94,10 @@ def with_mark(row: Row, marked: Mark) -> Row:
         "reader_version": READER_VERSION,
     }
     return marked_row
+
+
+def check_parser(parser: Parser | None, rows: Iterable[Row]) -> None:
+    if parser == "strict" and not any(KINDS[row["kind"]].has_strict_parser(row) for row in rows):
+        raise ApievalError(
+            "--parser strict follows a benchmark's own rule, and these questions have none. Leave it out."
+        )

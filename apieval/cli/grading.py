@@ -6,7 +6,7 @@ from pathlib import Path
 
 from apieval.cli.display import Display, forecast_lines, run_interruptibly
 from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
-from apieval.cli.score import present, tag_named
+from apieval.cli.scores import present_score, tag_named
 from apieval.cli.terminal import complain, say, show, show_json
 from apieval.core.spec import Layer
 from apieval.files import Json
@@ -16,28 +16,15 @@ from apieval.run.context import Context
 from apieval.run.evaluate import Result, evaluate
 from apieval.settings.fields import checked_values
 from apieval.settings.resolve import resolve
-from apieval.storage.run_folder import marked
 from apieval.text import plural, usd
 
 
-def score_predictions(
-    files: list[Path],
-    benchmark: str | None,
-    data: Path | None,
-    reading: Json,
-    *,
-    judging: Json,
-    by: str | None,
-    format: str,
-    json: bool,
-    **more: object,
-) -> int:
-    typed = {"benchmark": benchmark, "data": data} | reading | judging | more
-    flags = {name: value for name, value in typed.items() if value not in (False, (), "standard")}
+def score_predictions(files: list[Path], flags: Json, by: str | None, format: str, json: bool) -> int:
+    """`flags` are settings of a run, as they were typed."""
     given = checked_values(flags)
     reading = {name: given.get(name) for name in ("answers", "split", "model")}
     read = read_replies(files, given.get("benchmark"), given.get("data"), column=given.get("column", ()), **reading)
-    tag = tag_named(by, ({"tags": dict(question.tags)} for question in read.benchmark.questions))  # type: ignore[typeddict-item]
+    tag = tag_named(by, (tag for question in read.benchmark.questions for tag in question.tags))
     saved = given.get("out")
     with tempfile.TemporaryDirectory(prefix="apieval-") as scratch:
         out = saved or Path(scratch)
@@ -52,7 +39,7 @@ def score_predictions(
                 show_json(asdict(result.remaining))
             return OK
         facts = {"out": saved and str(saved), "stopped": result.stopped and result.stopped._asdict()}
-        present(result.score, marked(result.run), tag, by, format, json, facts)
+        present_score(result.score, result.run.record, tag, by, format, json, facts)
         status = _advise(result, saved=bool(saved))
     if saved:
         say(f"Run: {saved}")

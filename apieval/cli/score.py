@@ -1,23 +1,16 @@
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from apieval.answers.kinds.kind import Parser
-from apieval.answers.marking import KINDS
+from apieval.answers.marking import check_parser
 from apieval.cli.main import OK
-from apieval.cli.terminal import JsonFlag, show_json, show_table
-from apieval.core.config import flag
-from apieval.core.rows import Row
+from apieval.cli.scores import present_score, tag_named
+from apieval.cli.terminal import JsonFlag
+from apieval.core.fields import flag
 from apieval.errors import ApievalError
-from apieval.files import Json
 from apieval.report.standing import scored
-from apieval.report.text.table import FORMATS
-from apieval.report.text.tables import score_table, tag_table
-from apieval.scoring import score as scoring
-from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.metrics import TASK, spellings_of
 
 ColumnFlag = Annotated[list[str] | None, Parameter(metavar="FIELD=COLUMN")]
 AnswersFlag = Literal["text", "letter", "index0", "index1"] | None
@@ -88,64 +81,24 @@ def score(
                 f"{flag(given[0])} goes only with --predictions. To judge a run, repeat its command with --judge."
             )
         marks, result = scored(run, parser, failed_as_wrong)
-        check_parser(parser, (row for row, _ in marks.rows()))
-        present(result, marks, tag_named(by, (row for row, _ in marks.rows())), by, format, json)
+        rows = [row for row, _ in marks.rows()]
+        check_parser(parser, rows)
+        tag = tag_named(by, (tag for row in rows for tag in row.get("tags", {})))
+        present_score(result, marks.record, tag, by, format, json)
         return OK
 
     from apieval.cli.grading import score_predictions
 
-    if of_judge and judge is None:
+    # A folder remembers its judge.
+    if of_judge and judge is None and out is None:
         raise ApievalError(f"{flag(of_judge[0])} needs --judge.")
     assert predictions
-    reading = {"column": column or (), "answers": answers, "split": split, "model": model}
-    judging = {"judge_unparsed": judge_unparsed, "max_cost": max_cost, "config": config, "dry_run": dry_run}
-    return score_predictions(
-        predictions,
-        benchmark,
-        data,
-        reading,
-        judge=judge,
-        judging=judging,
-        yes=yes,
-        out=out,
-        parser=parser or "standard",
-        failed_as_wrong=failed_as_wrong,
-        by=by,
-        format=format,
-        json=json,
-    )
+    reading = {"benchmark": benchmark, "data": data, "split": split, "column": column, "answers": answers}
+    marking = {"judge": judge, "judge_unparsed": judge_unparsed, "parser": parser, "failed_as_wrong": failed_as_wrong}
+    others = {"model": model, "out": out, "max_cost": max_cost, "config": config, "dry_run": dry_run, "yes": yes}
+    flags = {name: value for name, value in (reading | marking | others).items() if value is not False}
+    return score_predictions(predictions, flags, by, format, json)
 
 
 def _given(**flags: object) -> list[str]:
     return [name for name, value in flags.items() if value is not None and value is not False]
-
-
-def check_parser(parser: Parser | None, rows: Iterable[Row]) -> None:
-    if parser == "strict" and not any(KINDS[row["kind"]].has_strict_parser(row) for row in rows):
-        raise ApievalError(
-            "--parser strict follows a benchmark's own rule, and these questions have none. Leave it out."
-        )
-
-
-def present(
-    result: scoring.Score,
-    marks: MarkedRun,
-    tag: str | None,
-    by: str | None,
-    format: str,
-    json: bool,
-    facts: Json | None = None,
-) -> None:
-    if json:
-        return show_json(result.to_json() | (facts or {}))
-    flat = format == "csv" or by is not None
-    table = tag_table(result, marks.record, tag) if tag else score_table(result, marks.record, flat=flat)
-    return show_table(table) if format == "table" else print(FORMATS[format](table), end="")
-
-
-def tag_named(name: str | None, rows: Iterable[Row]) -> str | None:
-    """The tag's own spelling. None for the task, which the ordinary table goes by."""
-    if name is None:
-        return None
-    [spelling, *_] = spellings_of(name, (tag for row in rows for tag in row.get("tags", {})))
-    return None if spelling == TASK else spelling

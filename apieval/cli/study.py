@@ -9,11 +9,11 @@ from apieval.cli.outcome import exit_status
 from apieval.cli.terminal import complain, say, show, show_json, show_table
 from apieval.core.config import REORDER_CLIPS
 from apieval.errors import ApievalError
+from apieval.report.standing import answers_cost
 from apieval.report.text.table import Table
 from apieval.report.text.tables import biased_ratio_table, probe_tables
 from apieval.run.evaluate import Result
 from apieval.run.study import Study
-from apieval.storage.run_folder import answers_cost
 from apieval.text import percent, span, usd
 
 _COST_NOTE = "Cost is what the answers cost when they were first asked, whether or not this command paid it."
@@ -24,7 +24,7 @@ def present_scores(study: Study, result: Result, json: bool) -> int:
     if study.is_dry:
         return _present_estimates(study, result, json)
     done = [
-        (label, one.run, one.score, answers_cost(one.run))
+        (label, one.run, one.score, answers_cost(one.run.path))
         for label, one in zip(study.labels, result.runs, strict=False)
         if one.run and one.score
     ]

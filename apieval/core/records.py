@@ -25,8 +25,10 @@ class SpecRecord(TypedDict, total=False):
     limits: Json
     paths: Json
     origins: dict[str, str]
-    # The name of its row in a table, and the cap in the file that names its model.
+    # The name of its row in a table.
     name: str | None
+    # Its model's name in apieval.toml, and the cap that it has there.
+    named_model: str | None
     named_cap: float | None
 
 

@@ -37,8 +37,10 @@ class RunSpec:
     # By setting. One that is absent is left to apieval and the provider.
     origins: Mapping[str, str] = field(default_factory=dict)
     judge: "RunSpec | None" = None
-    # The name of its row in a table, and the cap in the file that names its model.
+    # The name of its row in a table.
     name: str | None = None
+    # Its model's name in apieval.toml, and the cap that it has there.
+    named_model: str | None = None
     named_cap: float | None = None
     # Nothing that it asks can cost money.
     free: bool = False
@@ -87,4 +89,6 @@ class RunSpec:
             if role != "asking"
         }
         origins = {name: origin for name, origin in self.origins.items() if self.chose(name) and name != "out"}
-        return SpecRecord(**stored, origins=origins, name=self.name, named_cap=self.named_cap)  # type: ignore[typeddict-item]
+        names = {"name": self.name, "named_model": self.named_model, "named_cap": self.named_cap}
+        record: SpecRecord = stored | names | {"origins": origins}
+        return record

@@ -41,6 +41,11 @@ def scored(path: Path, parser: Parser | None = None, failed_as_wrong: bool = Fal
     return marks, score_with_cost(run, marks)
 
 
+def answers_cost(path: Path) -> float | None:
+    """What the answers cost when they were first asked, whichever run paid."""
+    return Summarised(Run(path)).summary.cost_usd
+
+
 def state_of(folder: Path, finished: bool) -> str:
     if is_being_written(folder):
         return RUNNING

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any, cast
 
 from apieval.answers.judging import is_free_text, may_be_judged, needs_judge, way_on
-from apieval.answers.marking import KINDS
+from apieval.answers.marking import KINDS, check_parser
 from apieval.benchmarks import prompts
 from apieval.benchmarks.examples import read_examples
 from apieval.benchmarks.task_names import tasks_named
@@ -20,7 +20,6 @@ from apieval.errors import ApievalError
 from apieval_providers.base import Provider
 from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request, asking
 
-NO_STRICT_PARSER = "--parser strict follows a benchmark's own rule, and these questions have none. Leave it out."
 TIMEOUT_S, SLOW_TIMEOUT_S = 600.0, 1800.0
 # Those that a strategy needs besides the benchmark's own.
 _STRATEGIES_TEMPLATES = {
@@ -163,9 +162,7 @@ def check_marking(spec: RunSpec, benchmark: Benchmark, observer: Observer, *, ha
             )
     chosen = chosen_tasks(benchmark, spec)
     questions = [question for question in benchmark.questions if question.task in chosen]
-    rows = (cast(Row, question_fields(question)) for question in questions)
-    if spec.marking.parser == "strict" and not any(KINDS[row["kind"]].has_strict_parser(row) for row in rows):
-        raise ApievalError(NO_STRICT_PARSER)
+    check_parser(spec.marking.parser, (cast(Row, question_fields(question)) for question in questions))
     if has_judge:
         if not any(may_be_judged(question, unparsed=spec.marking.judge_unparsed) for question in questions):
             observer.note("No selected question needs a judge. With --judge-unparsed, it reads unclear choices.")

@@ -16,6 +16,7 @@ from apieval.core.fields import ROLES, SETTINGS, flag, is_on
 from apieval.core.spec import DEFAULT, Layer
 from apieval.errors import ApievalError
 from apieval.files import Json
+from apieval.settings.model_file import ModelFile
 from apieval.settings.naming import is_providers_own
 from apieval.storage.cassette import Cassette
 
@@ -54,6 +55,17 @@ def folder_layers(record: Mapping[str, Any], *, resumes: bool) -> list[Layer]:
     ]
 
 
+def named_access(record: Mapping[str, Any], command: Json) -> Layer:
+    """The address, key and headers of the run's named model, if the user's own file still has it at that address."""
+    name = record.get("named_model")
+    file = ModelFile(command.get("config")) if name else None
+    values = file.values(found) if file and name and (found := file.find(name)) else {}
+    stored = (record["settings"]["provider"], record["access"]["base_url"])
+    if (values.get("provider"), values.get("base_url")) != stored or "base_url" in command:
+        values = {}
+    return Layer("named model", {name: values[name] for name in values.keys() & {"base_url", "key_env", "headers"}})
+
+
 def _is_loopback(address: str) -> bool:
     # Anything but a plain address might be read in one way here and in another by the client.
     return bool(re.fullmatch(r"(https?://)?(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/[\w./-]*)?", address))
@@ -88,7 +100,7 @@ def require_access(record: Mapping[str, Any], values: Json, out: Path) -> None:
     addresses = spellings.listed(access.get("base_url") or [])
     if not all(is_providers_own(provider, address) for address in addresses):
         words = [word for address in addresses for word in ("--base-url", address)]
-        named = f", or --model {shlex.quote(record['name'])}" if record.get("name") else ""
+        named = f", or --model {shlex.quote(record['named_model'])}" if record.get("named_model") else ""
         raise ApievalError(
             f"{out} was run at an address that is not {provider}'s own, and a folder may not choose where your key "
             f"goes. Give it again: {shlex.join(words)}{named}"

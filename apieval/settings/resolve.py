@@ -8,7 +8,7 @@ from typing import Any
 from apieval.benchmarks.spec import defaults_of
 from apieval.core.config import RunConfig
 from apieval.core.field_checks import checked
-from apieval.core.fields import ROLES, SETTINGS, flag, is_on
+from apieval.core.fields import ROLES, SETTINGS, Access, flag, is_on
 from apieval.core.spec import Layer, RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
@@ -16,7 +16,7 @@ from apieval.settings import like
 from apieval.settings.merge import Merged, merge
 from apieval.settings.model_file import ModelFile
 from apieval.settings.naming import Named, default_model, look_up, provider_class
-from apieval.settings.remembered import cassette_layer, folder_layers, require_access
+from apieval.settings.remembered import cassette_layer, folder_layers, named_access, require_access
 from apieval.storage import run_folder
 from apieval.storage.cassette import Cassette
 from apieval_providers import registry
@@ -43,6 +43,8 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
     earlier = None
     if record:
         layers += folder_layers(record, resumes=names_no_model(command))
+        if names_no_model(command):
+            layers.append(named_access(record, command))
         earlier = RunConfig.from_json(record["settings"])
     if "replay" in command:
         tape = Cassette(command["replay"])
@@ -68,6 +70,7 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         judge=judge,
         free=spec.free and (judge is None or judge.free),
         name=named.name or (record or {}).get("name"),
+        named_model=named.name or (record or {}).get("named_model"),
         named_cap=(record or {}).get("named_cap") if named_cap is None else named_cap,
         earlier=earlier,
         resumes=names_no_model(command) and all(SETTINGS[name].role != "selection" for name in command),
@@ -80,6 +83,14 @@ def in_folder(spec: RunSpec, out: Path) -> RunSpec:
     """The same command, now that its folder is known."""
     again = resolve(*spec.said, Layer("flag", {"out": out}))
     return replace(again, name=spec.name or again.name)
+
+
+def access_to(record: Record, command: Json, out: Path) -> Access:
+    """How to reach the provider of a stored run, for a command that asks no questions."""
+    layers = [*folder_layers(record, resumes=True), named_access(record, command), Layer("flag", checked(command))]
+    merged = merge(layers)
+    require_access(record, merged.values, out)
+    return _spec_of(merged).access
 
 
 def names_no_model(command: Json) -> bool:
@@ -185,7 +196,7 @@ def _judge(run: Merged, record: Record | None) -> RunSpec | None:
     merged = merge(layers)
     if stored and "replay" not in run.values:
         try:
-            require_access(stored, merged.values, Path("Its judge"))
+            require_access(stored, merged.values, Path())
         except ApievalError:
             raise ApievalError(
                 f"This run's judge, {name}, was reached at an address or on an engine that a folder may not choose. "

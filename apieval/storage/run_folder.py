@@ -19,7 +19,6 @@ from apieval.errors import ApievalError
 from apieval.files import Json, read_own, require_format, write_whole
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score, score
-from apieval.scoring.summary import summarise
 from apieval.storage import migrations
 from apieval.storage.cache import cache_folder
 from apieval.storage.journal import Journal
@@ -154,10 +153,6 @@ def journal_of(run: Run) -> Journal:
     journal = Journal(run.path / SPEND)
     journal.refresh()
     return journal
-
-
-def answers_cost(run: Run) -> float | None:
-    return summarise(marked(run)).cost_usd
 
 
 def score_of(run: Run, parser: Parser | None = None, failed_as_wrong: bool = False) -> Score:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from apieval.cli.main import _spelt_out, build_app
+from apieval.core.fields import SETTINGS
 from apieval.settings.fields import Settings
 from scripts import write_flags
 from tests import clips
@@ -59,7 +60,7 @@ def test_flags_and_links_exist(page):
                 words = shlex.split(re.sub(r"\$\w+", "0", line), comments=True)[1:]
                 _, bound, _ = build_app().parse_args(_spelt_out(words), exit_on_error=False)
                 if words[0] in ("run", "doctor", "probe"):
-                    Settings(**{name: value for name, value in bound.kwargs.items() if name in Settings.model_fields})
+                    Settings(**{name: value for name, value in bound.kwargs.items() if name in SETTINGS})
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         linked = page.parent / target if target else page
         assert linked.exists()

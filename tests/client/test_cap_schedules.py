@@ -6,8 +6,11 @@ import random
 import pytest
 
 from apieval.client.pace.stop import StopSignal
+from apieval.core.spec import Layer
+from apieval.run.context import Context
 from apieval.run.evaluate import evaluate
 from apieval.settings.fields import Settings
+from apieval.settings.resolve import resolve
 from apieval_providers.hosted import gemini
 from tests.conftest import wait_until
 from tests.fake.core import BILLED_FAULTS, FREE_FAULTS, LIES, PRICE_IN, PRICE_OUT, Said
@@ -75,7 +78,7 @@ def test_the_bill_passes_the_cap_only_by_a_reply_that_disproves_a_bound(
             stall_timeout=60,
             out="run",
         )
-        running = asyncio.create_task(evaluate(settings, signal=signal))
+        running = asyncio.create_task(evaluate(resolve(Layer("flag", settings.given)), Context(signal=signal)))
         while not running.done() and len(fake.arrived) + len(fake.jobs) < killed_after:
             await asyncio.sleep(0.001)
         signal.interrupt()

@@ -10,7 +10,7 @@ from apieval.benchmarks import leaderboard
 from apieval_providers.catalogue import families
 from apieval_providers.wire import thoughts
 from tests import clips
-from tests.run.test_like import name_of
+from tests.settings.test_like import name_of
 
 OPEN_ROWS = [row for row in leaderboard.rows() if row.family not in ("Gemini", "GPT")]
 

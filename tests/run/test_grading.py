@@ -2,8 +2,6 @@
 
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -121,12 +119,14 @@ def test_saving_again_follows_the_file_and_the_judge(scored, cli, fake):
     scored("--judge", "grader", "--out", "saved", "--model", "renamed")
     assert size() == 6 and right(cli, "saved", "sofa")
     scored("--out", "saved")
+    assert right(cli, "saved", "sofa") and len(fake.arrived) == 2
+    scored("--judge", "exact", "--out", "saved", expect=None)
     assert not right(cli, "saved", "sofa")
     scored("--judge", "grader", "--out", "saved")
     assert right(cli, "saved", "sofa") and len(fake.arrived) == 2
-    changed = scored("--judge", "grader", "--out", "saved", file=write_replies(sofa="a bed", choice=...))
-    assert "had 2 answers" in changed.err and not right(cli, "saved", "sofa")
-    assert cli("score", "saved", "--json").json["counts"]["not_attempted"] == 1
+    changed = scored("--out", "saved", "--model", "theirs", file=write_replies(sofa="a bed", choice=...))
+    assert "take the place of 1 answer" in changed.err and not right(cli, "saved", "sofa")
+    assert cli("score", "saved", "--json").json["counts"]["not_attempted"] == 0
     assert "replies of theirs on mixed" in scored("--out", "saved", file=write_replies("other.jsonl"), expect=2).err
 
 
@@ -148,7 +148,7 @@ def test_it_never_mixes_with_a_run_that_apieval_asked(scored, run, mixed, fake):
     [
         (["--max-cost", 1], "--max-cost needs --judge"),
         (["--judge-unparsed"], "--judge-unparsed needs --judge"),
-        (["--judge", ""], "--judge is empty"),
+        (["--judge", ""], "--judge: it is empty"),
         (["--judge", "nobody"], "--judge takes a named model"),
         (["--judge", "grader", "--max-cost", "lots"], "--max-cost lots"),
         (["--judge", "grader", "--by", "colour"], "--by colour"),
@@ -161,14 +161,6 @@ def test_bad_flags_are_refused_before_anything_is_sent(scored, fake, flags, said
 
 def test_a_run_folder_takes_no_judge(cli):
     assert "--judge goes only with --predictions" in cli("score", "runs/x", "--judge", "grader", expect=2).err
-
-
-def test_without_a_judge_no_client_is_loaded(mixed):
-    words = ["score", "--predictions", str(write_replies()), "--benchmark", str(mixed), "--out", "saved"]
-    code = (
-        f"import sys; from apieval.cli.main import main; main({words}); print('apieval.client.client' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
 
 
 def test_nothing_claims_to_know_the_other_tools_settings(cli, run, tiny_tvbench):

@@ -43,7 +43,7 @@ def test_twenty_kills_repeat_only_what_was_in_flight(run, spawn, aimed, fake, ma
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_the_first_signal_keeps_the_replies_in_flight(spawn, aimed, fake, number):
     fake.latency = lambda seen: 0.7
-    process = spawn("run", *aimed("anthropic"), "--concurrency", 3, "--out", "run")
+    process = spawn("run", *aimed("anthropic"), "--concurrency", 3, "--yes", "--out", "run")
     wait_until(lambda: len(fake.arrived) == 3)
     os.killpg(process.pid, number)
     said = process.communicate()[1]
@@ -54,7 +54,7 @@ def test_the_first_signal_keeps_the_replies_in_flight(spawn, aimed, fake, number
 
 def test_the_second_signal_leaves_at_once_and_a_second_writer_is_refused(run, spawn, aimed, fake):
     fake.latency = lambda seen: 3
-    process = spawn("run", *aimed("anthropic"), *PRICE, "--concurrency", 2, "--out", "run")
+    process = spawn("run", *aimed("anthropic"), *PRICE, "--concurrency", 2, "--yes", "--out", "run")
     wait_until(lambda: len(fake.arrived) == 2)
     assert "Another apieval is writing" in run("--out", "run", provider="anthropic", expect=2).err
     process.send_signal(signal.SIGINT)

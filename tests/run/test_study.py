@@ -33,7 +33,7 @@ def test_every_benchmark_is_checked_before_any_is_paid_for(cli, aimed, fake, tab
 def test_one_file_crosses_named_models_with_benchmarks(cli, fake, tables):
     Path("study.toml").write_text(f"""
         max_cost = 1
-        benchmarks = {list(map(str, tables))}
+        benchmark = {list(map(str, tables))}
         run = [{{ model = "hosted" }}, {{ model = "ours", name = "Ours (7B)" }}]
 
         [models.hosted]

@@ -10,10 +10,10 @@ from starlette.responses import JSONResponse, RedirectResponse
 
 import apieval
 from apieval import ApievalError, Settings
-from apieval.run.named_models import expanded, judge_settings
 from apieval_providers.wire.http import add_headers, new_client
 from tests.fake.core import KEY, error
 from tests.fake.server import running
+from tests.specs import resolved
 
 TOKEN, WRITTEN = "team/token-0123456789", "written-out-9876"
 HEADERS = f'headers = {{ "X-Team" = "Bearer ${{TEAM_TOKEN}}", "X-Site" = "{WRITTEN}", "X-Room" = "b12" }}'
@@ -110,13 +110,16 @@ def test_dotenv_gives_secrets_only_and_only_to_this_command(gateway, fake, cli, 
 def test_own_flags_win_and_paths_count_from_the_file():
     lines = ['provider = "OpenAI"', "fps = 1", "Max-Cost = 2", "price = [0.5, 2]", 'prompt = "p.txt"', 'effort = "low"']
     name_model(*lines, 'benchmark = "q.csv"', "extra_body = { top_p = 0.5 }", HEADERS, path="lab/models.toml")
-    found = expanded(Settings(model="Gateway", config="lab/models.toml", frames=8, effort="high"))
-    assert (found.provider, found.model, found.fps, found.frames, found.effort) == ("openai", None, None, 8, "high")
-    assert (found.prompt, found.benchmark) == (Path("lab/p.txt"), "lab/q.csv")
-    assert (found.max_cost, found.price, found.extra_body) == (2, "0.5,2", '{"top_p": 0.5}')
-    assert expanded(found) == found
-    assert WRITTEN not in f"{found} {found!r}"
-    assert expanded(like := Settings(like="Qwen3-VL-8B", model="my/checkpoint")) == like
+    Path("lab/q.csv").touch()
+    found = resolved(model="Gateway", config="lab/models.toml", frames=8, effort="high")
+    asking = found.asking
+    assert (asking.provider, asking.model, asking.effort) == ("openai", None, "high")
+    assert (asking.fps, asking.frames) == (None, 8)
+    assert (found.inputs.prompt, found.inputs.benchmark) == (Path("lab/p.txt"), "lab/q.csv")
+    assert (found.limits.max_cost, found.limits.price, asking.extra_body) == (2, "0.5,2", {"top_p": 0.5})
+    assert (found.origins["frames"], found.origins["price"]) == ("flag", "named model")
+    assert WRITTEN not in f"{found} {found!r} {found.to_json()}"
+    assert resolved(like="Qwen3-VL-8B", model="my/checkpoint").asking.model == "my/checkpoint"
 
 
 @pytest.mark.parametrize(
@@ -132,7 +135,7 @@ def test_own_flags_win_and_paths_count_from_the_file():
                 'efort = "low"': r"apieval.toml, \[models.gateway\]: .* Did you mean `effort`",
                 f'key_env = "{KEY}"': "not the key itself",
                 f'api_key = "{KEY}"': "no setting `api_key`",
-                f'headers = "X-Team: {KEY}"': "`headers`: it must be a valid dictionary",
+                f'headers = "X-Team: {KEY}"': "`headers`: a name holds only",
                 f'headers = {{ "X-Team: {KEY}" = "" }}': "a name holds only",
                 'base_url = "https://${HOST}/v1"': "only in `headers`",
             }.items()
@@ -142,7 +145,7 @@ def test_own_flags_win_and_paths_count_from_the_file():
 def test_a_bad_file_is_explained_without_its_secrets(text, said):
     Path("apieval.toml").write_text(text)
     with pytest.raises(ApievalError, match=said) as raised:
-        expanded(Settings(model="gateway"))
+        resolved(model="gateway")
     assert KEY not in str(raised.value)
 
 
@@ -159,7 +162,9 @@ def test_what_a_judge_inherits():
     name_model('provider = "gemini"', 'effort = "low"', name="grader")
 
     def judge(name):
-        return judge_settings(Settings(model="gateway", judge=name, limit=3)).model_dump(exclude_unset=True)
+        spec = resolved(model="gateway", judge=name, limit=3).judge
+        values = vars(spec.asking) | vars(spec.access) | vars(spec.limits) | vars(spec.selection)
+        return {name: values[name] for name in spec.origins}
 
     assert judge("chat/a/small").keys() == {"provider", "model", "base_url", "key_env", "headers"}
     assert judge("chat/a/big") == judge("chat/a/small") | {"model": "a/big", "price": "1,2"}

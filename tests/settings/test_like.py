@@ -7,10 +7,9 @@ import socket
 import pytest
 
 from apieval.benchmarks import leaderboard
-from apieval.core.observer import Observer
-from apieval.run import like as published
-from apieval.settings.fields import Settings
+from apieval.settings import like as published
 from tests import clips
+from tests.specs import resolved
 
 PROVIDERS = {"Gemini": "gemini", "GPT": "openai"}
 
@@ -40,8 +39,8 @@ def name_of(row):
     return f"{row.model} {row.setting.rpartition('; ')[2]}" if twins else row.model
 
 
-def settings_like(name, **given):
-    return published.applied(Settings(like=name, **given), Observer())
+def settings_like(name, wanted, **given):
+    return {setting: getattr(resolved(like=name, **given).asking, setting) for setting in wanted}
 
 
 def test_every_row_has_a_dry_run_that_says_what_is_unknown(cli, data):
@@ -80,7 +79,7 @@ def test_no_part_of_a_rows_setting_is_lost():
     ],
 )
 def test_a_row_becomes_settings(name, wanted):
-    assert settings_like(name).model_dump(include=set(wanted)) == wanted
+    assert settings_like(name, wanted) == wanted
 
 
 @pytest.mark.parametrize(
@@ -96,7 +95,7 @@ def test_a_row_becomes_settings(name, wanted):
     ],
 )
 def test_the_users_flags_win(name, given, dropped):
-    assert settings_like(name, **given).model_dump(include={*given, dropped}) == given | {dropped: None}
+    assert settings_like(name, [*given, dropped], **given) == given | {dropped: None}
 
 
 def test_published_assumed_overruled_and_unknown_settings_are_told_apart(like):
