@@ -22,7 +22,7 @@ from apieval_providers.contract import (
     Unsupported,
     Upload,
 )
-from apieval_providers.credentials import Secrets, find_key
+from apieval_providers.credentials import Secrets, find_key, refuse_secrets
 
 
 class Provider(ABC):
@@ -50,8 +50,8 @@ class Provider(ABC):
     tokens_verified = False
     # Writing to the provider's prompt cache costs extra, so it is asked for only when media is reused.
     charges_cache_writes = False
-    # The factor on the listed price that the host or location implies.
-    surcharge = 1.0
+    # A charge that its replies report is the bill in USD. Any other may be a gateway's, in a currency of its own.
+    charges_in_usd = False
     # What a local server reports of the weights that it has loaded. It changes when they do, as far as it can tell.
     weights: str | None = None
     # It talks to the user's own server, which `--serve` can start.
@@ -63,6 +63,7 @@ class Provider(ABC):
     batches: BatchApi
 
     def __init__(self, options: ModelOptions) -> None:
+        refuse_secrets(options.extra_body)
         self.options = options
         self.effort = options.effort
         self.max_output_tokens = options.max_output_tokens or self._default_output_limit()
@@ -75,6 +76,11 @@ class Provider(ABC):
     def address(self) -> str:
         """Where requests go, for a person to read. Empty if we do not know."""
         return self.endpoint
+
+    @property
+    def surcharge(self) -> float:
+        """The factor on the listed price that the host, the location and the settings imply."""
+        return 1.0
 
     @property
     def most_surcharge(self) -> float:

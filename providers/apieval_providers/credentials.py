@@ -13,6 +13,12 @@ from apieval_providers.contract import Unsupported
 _SHORTEST_SECRET = 8
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(^|api|access|secret|private|subscription|virtual|master|auth)[_-]?key$|secret|passw(or)?d|credential"
+    r"|(^|api|access|auth|bearer|session|refresh|\bid|_ad|hf|user)[_-]?token$|(^|[_-])auth(orization)?$|cookie",
+    re.IGNORECASE,
+)
+_SECRET_VALUE = re.compile(r"\b(sk-|AIza|hf_|gsk_|xai-)[\w-]{16,}|^Bearer \S{8,}$|://[^/\s:]+:[^/\s@]+@")
 _fallback: ContextVar[Callable[[], Mapping[str, str]]] = ContextVar("fallback", default=dict)
 
 
@@ -44,6 +50,23 @@ def find_key(variables: Sequence[str]) -> str:
 def names_a_variable(value: str) -> bool:
     """Whether a header's value, as it is written, gives nothing away."""
     return bool(_VARIABLE.fullmatch(_SCHEME.sub("", value)))
+
+
+def refuse_secrets(value: object, name: str = "") -> None:
+    """--extra-body is recorded, and printed in reports and tables."""
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            refuse_secrets(item, str(inner))
+    elif isinstance(value, list):
+        for item in value:
+            refuse_secrets(item, name)
+    elif isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
+        of_the_environment = any(value == text and _SECRET_NAME.search(n) for n, text in os.environ.items())
+        if _SECRET_NAME.search(name) or _SECRET_VALUE.search(value) or of_the_environment:
+            raise Unsupported(
+                f"--extra-body holds a secret in `{name}`, and it is recorded with the run. Put the key in the "
+                "provider's variable, name another with --key-env, or use `headers` in apieval.toml."
+            )
 
 
 class Secrets:

@@ -63,6 +63,7 @@ class Function(InProcess):
     server = "python"
     needs_key = False
     tokens_verified = True
+    charges_in_usd = True
     concurrency = 1
     _function: ClassVar[ModelFunction | None] = None
     _threads: ClassVar[Executor]

@@ -169,6 +169,9 @@ def _stream(state, body):
 
 async def handle(state, request, path):
     kind = state.server
+    if path == "health/liveliness":
+        require(state.flags.get("litellm"), "Not Found", 404)
+        return JSONResponse("I'm alive!")
     if kind in ("openrouter", "gateway") or state.flags.get("wants_key"):
         require(request.headers.get("authorization") == f"Bearer {KEY}", "No auth credentials found", 401)
     else:

@@ -6,7 +6,7 @@ import anyio
 from starlette.responses import Response
 
 # Anthropic's shape, which holds all that the other APIs' error events do.
-ERROR = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+ERROR = {"type": "error", "error": {"type": "api_error", "message": "Internal error"}}
 
 
 def event(data, named=False):

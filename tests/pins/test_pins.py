@@ -43,6 +43,11 @@ def test_keys_bodies_and_folders_stay(case, proxied, monkeypatch):
     for start, marks in TIMED.items():
         if case.startswith(start):
             now = without_times(now, marks)
+    if case.startswith("openrouter") and "--media video" in case:
+        # It is now told to sample a video, as its models do unasked, so the key stays.
+        bodies = json.dumps(now["bodies"], sort_keys=True)
+        assert '"processing": "static", ' in bodies
+        now["bodies"] = json.loads(bodies.replace('"processing": "static", ', ""))
     if case.startswith("local"):
         # A local server may also get a few requests that check it.
         assert len(now["bodies"]) <= len(then["bodies"]) + 4

@@ -1,9 +1,11 @@
 import asyncio
+from unittest.mock import AsyncMock
 
 import pytest
 
 from apieval_providers.contract import Failure, ModelOptions, Request, asking
 from apieval_providers.registry import PROVIDERS
+from apieval_providers.wire import servers
 from apieval_providers.wire.http import new_client
 from tests.conftest import KEYS
 from tests.fake.chat import MODEL
@@ -14,12 +16,15 @@ ADDRESSES = {"azure": "http://127.0.0.1:1", "chat": "http://127.0.0.1:1"}
 
 
 @pytest.fixture
-def connected(monkeypatch):
+def connected(monkeypatch, request):
     """Runs `step` with a provider whose real SDK talks to respx, or to `base_url`."""
     for name in (*KEYS, "AZURE_OPENAI_API_KEY", "CHAT_API_KEY"):
         monkeypatch.setenv(name, KEY)
     # Loading the certificates takes longer than most of these tests, and none of them uses TLS.
     monkeypatch.setattr("ssl.SSLContext.load_verify_locations", lambda *_, **__: None)
+
+    if "httpx2_mock" in request.fixturenames:
+        monkeypatch.setattr(servers, "is_litellm", AsyncMock(return_value=False))
 
     def call(name, step, **wish):
         async def main():

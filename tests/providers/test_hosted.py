@@ -65,8 +65,24 @@ def test_extra_fields_cannot_change_the_responses_shape_or_length(name):
     with pytest.raises(Unsupported, match="`candidateCount`"):
         made(name, extra_body={"generation_config": {"candidateCount": 2}})
     assert made(name, extra_body={"metadata": {"n": 2}}).notes == made(name).notes
-    (added,) = set(made(name, extra_body={"speed": "fast"}).notes) - set(made(name).notes)
-    assert "--price" in added
+
+
+def test_a_secret_in_extra_fields_is_refused_and_not_shown(monkeypatch):
+    monkeypatch.setenv("LAB_API_KEY", "of-the-environment")
+    secrets = [
+        *({name: "hush-0123456789"} for name in ("api_key", "apiKey", "key", "token", "aws_secret_access_key")),
+        {"extra_headers": {"Authorization": "hush-0123456789"}},
+        {"fallbacks": [{"x-api-key": "hush-0123456789"}]},
+        {"user": "sk-hush-0123456789abcdef"},
+        {"api_base": "https://me:hush@example.com"},
+        {"user": "of-the-environment"},
+    ]
+    for extra in secrets:
+        with pytest.raises(Unsupported, match="holds a secret") as raised:
+            made("chat", extra_body=extra)
+        assert "hush" not in str(raised.value)
+    harmless = {"prompt_cache_key": "video-0123", "eos_token": "<|endoftext|>", "api_key": "EMPTY", "author": "someone"}
+    assert made("chat", extra_body=harmless).options.extra_body == harmless
 
 
 def test_gemini_is_told_not_to_log_unless_the_user_says():

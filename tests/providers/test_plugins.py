@@ -78,5 +78,5 @@ def test_the_example_in_the_docs(install, cli, fake, questions, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", KEY)
     fake.server = "gateway"
     words = ["--provider", "acme", "--model", "m", "--base-url", fake.base_url("acme"), "--benchmark", questions]
-    assert cli("run", *words, "--limit", 2, "--system", "Be brief", "--json").json["counts"]["answered"] == 2
+    assert cli("run", *words, "--limit", 2, "--system", "Be brief", "--yes", "--json").json["counts"]["answered"] == 2
     assert all(seen.pictures for seen in fake.served)

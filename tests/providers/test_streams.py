@@ -110,7 +110,7 @@ def test_any_spelling_of_a_stream_is_read_a_byte_at_a_time(name):
     ],
 )
 def test_an_error_event_is_named_and_uncertain(connected, httpx2_mock, name, ending, kind):
-    httpx2_mock.post().respond(text="".join(EVENTS[name][:2]) + ending)
+    httpx2_mock.post().respond(text="".join(EVENTS[name][: 2 if name == "gemini" else 3]) + ending)
     failure = connected(name, ask)
     assert (failure.kind, failure.uncertain, "Oh" in failure.message) == (kind, True, True)
 
@@ -128,7 +128,7 @@ def test_odd_streams(connected, httpx2_mock):
     assert (odd.kind, len(odd.response["unreadable_events"])) == (FailureKind.UNREADABLE, 1)
     # The halves of one character, in two events.
     halves = [streams.event({"choices": [{"delta": {"content": half}}]}) for half in ("\ud83d", "\ude00")]
-    assert got("openrouter", "".join(halves + chat)).text == "😀é B"
+    assert got("openrouter", "".join([*chat[:2], *halves, *chat[2:]])).text == "😀é B"
     thinking = CLAUDE | {"content": [{"type": "thinking", "thinking": "Hm.", "signature": "ab"}, *CLAUDE["content"]]}
     reply = got("anthropic", "".join(streams.messages(thinking | {"usage": {"input_tokens": 9}})))
     assert (reply.thoughts, reply.text, reply.usage) == ("Hm.", "é B", None)

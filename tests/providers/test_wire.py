@@ -178,7 +178,9 @@ print([name for name in ("openai", "google.genai", "google.auth") if name in sys
         ({"status_code": 200, "json": [1]}, True),
         ({"status_code": 502, "content": b"\xff\xfe<html>"}, True),
         ({"status_code": 503, "json": "busy"}, True),
-        ({"status_code": 500, "json": {"error": "oops"}}, False),
+        ({"status_code": 503, "json": {"error": "oops"}}, False),
+        ({"status_code": 500, "json": {"error": "Connection error."}}, True),
+        ({"status_code": 500, "json": {"error": "oops"}, "headers": {"x-litellm-call-id": "1"}}, True),
     ],
 )
 def test_passing_failures_are_sent_once_by_the_sdk(connected, httpx2_mock, provider, trouble, uncertain):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from apieval_providers.contract import Json, Tier, Usage
@@ -14,6 +15,13 @@ CACHE_WRITE_FACTOR = 1.25
 REGIONAL_FACTOR = 1.1
 # As a price list: that of whoever makes the model, going by its name.
 ANY_MAKER = "*"
+# For a model whose faster service has no listed price: the most that it costs on any other.
+_DEAREST_FACTORS = {
+    ("speed", "fast"): 2.0,
+    ("service_tier", "priority"): 2.5,
+    ("service_tier", "fast"): 2.5,
+    ("service_tier", "ultrafast"): 3.0,
+}
 _CONTEXTS: dict[Tier, Any] = {"standard": None, "batch": {"processing": "batch"}, "flex": {"service_tier": "flex"}}
 
 
@@ -88,6 +96,29 @@ def look_up(price_list: str | None, model: str) -> ListedPrices | None:
     except LookupError:
         return None
     return ListedPrices(found.model)
+
+
+def tier_factor(model: str, fields: Json) -> float:
+    """The factor on the standard price for a faster service, if these fields of a request ask for one."""
+    factors = [1.0]
+    for name, value in fields.items():
+        service = (name.replace("serviceTier", "service_tier"), str(value).lower())
+        if service in _DEAREST_FACTORS:
+            factors.append(_listed_factor(model, *service) or _DEAREST_FACTORS[service])
+    return max(factors)
+
+
+@cache
+def _listed_factor(model: str, field: str, service: str) -> float | None:
+    import genai_prices
+
+    if not (listed := look_up(ANY_MAKER, model)):
+        return None
+    sample = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
+    contexts: list[Any] = [None, {field: service}]
+    rates = (listed.model.get_prices(datetime.now(UTC), context) for context in contexts)
+    standard, faster = (rate.calc_price(sample)["total_price"] for rate in rates)
+    return float(faster / standard) if 0 < standard < faster else None
 
 
 def missing_discount(price_list: str | None, model: str, tier: Tier) -> list[str]:

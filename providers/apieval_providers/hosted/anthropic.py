@@ -69,13 +69,13 @@ class Anthropic(HttpProvider):
         self.sent = self._thinking(options.effort)
         if options.effort not in (None, "none") or "none" not in self._can.efforts:
             self._refuse_temperature_while_thinking(self._can.efforts)
-        self.surcharge = _surcharge(options.extra_body.get("inference_geo")) or 1.0
+        self._regional = _surcharge(options.extra_body.get("inference_geo")) or 1.0
         self.notes += names.retirement_notes(self.model)
 
     @property
     def most_surcharge(self) -> float:
         # A region can be a workspace's default, which only a reply shows.
-        return REGIONAL_FACTOR
+        return REGIONAL_FACTOR * self._tier_factor({})
 
     def _thinking(self, effort: str | None) -> Json:
         if effort is None:
@@ -131,7 +131,7 @@ class Anthropic(HttpProvider):
             output_config=output or None,
         )
 
-    async def _open(self, body: bytes) -> httpx2.Response:
+    async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:
         return await self._open_at(f"{self.endpoint}/v1/messages", body, self._headers)
 
     def _assembly(self) -> MessagesAssembly:
@@ -140,6 +140,8 @@ class Anthropic(HttpProvider):
     def _read(self, raw: Json) -> Reply:
         if (reason := raw["stop_reason"]) is None:
             raise verdict.outage("Claude did not finish (no stop_reason)")
+        if reason == "tool_use":
+            raise verdict.called_a_tool()
         if reason not in _OUTCOMES:
             raise verdict.unreadable(f"stop_reason {reason}")
         text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
@@ -160,10 +162,7 @@ class Anthropic(HttpProvider):
         )
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
-        said = f"{error.get('details')} {error.get('message')}"
-        if any(words in said for words in ("spend_limit_reached", "credit balance", "API usage limits")):
-            failure.kind = FailureKind.QUOTA
-        elif status in (400, 403, 404) and re.search(r"workspace.id", said, re.IGNORECASE):
+        if status in (400, 403, 404) and re.search(r"workspace.id", str(error), re.IGNORECASE):
             failure.kind = FailureKind.BAD_CONFIG
             failure.message += " Set ANTHROPIC_WORKSPACE_ID to the workspace that this key should use."
 

@@ -95,7 +95,7 @@ class Gemini(HttpProvider):
         self._sdk: Client | None = None
         self._loading = anyio.Lock()
         if self.vertex and ((self._access.location or "global") != "global" or _REGIONAL_HOST.search(self.endpoint)):
-            self.surcharge = prices.REGIONAL_FACTOR
+            self._regional = prices.REGIONAL_FACTOR
         if not self.vertex:
             self.notes += names.retirement_notes(self.model)
             self.notes += prices.missing_discount(self.price_list, self.model, options.tier)
@@ -176,9 +176,10 @@ class Gemini(HttpProvider):
             store=None if self.vertex or "store" in self.options.extra_body else False,
         )
 
-    async def _open(self, body: bytes) -> httpx2.Response:
+    async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:
         """Over plain HTTP: the SDK's calls would rebuild the body and hide the events."""
-        url = f"{self._access.model_url(self._asked_as)}:streamGenerateContent?alt=sse"
+        method = "streamGenerateContent?alt=sse" if streamed else "generateContent"
+        url = f"{self._access.model_url(self._asked_as)}:{method}"
         patience = {"x-server-timeout": str(math.ceil(self.options.timeout_s))}
         return await self._open_at(url, body, await self._access.headers() | patience)
 
@@ -197,13 +198,20 @@ class Gemini(HttpProvider):
             raise verdict.outage(f"Gemini gave no answer (finishReason {reason})")
         if reason == "PUP_LIMITED_DISABLED":
             raise Failure(FailureKind.BAD_CONFIG, f"Google has limited this account ({reason}).", uncertain=True)
+        parts = (candidate.get("content") or {}).get("parts") or []
+        if reason.endswith("_CALL") or (reason == "STOP" and any("functionCall" in part for part in parts)):
+            raise verdict.called_a_tool()
         if not (outcome := "refused" if reason.removeprefix("IMAGE_") in _BLOCKS else _OUTCOMES.get(reason)):
             raise verdict.unreadable(f"finishReason {reason}")
-        parts = (candidate.get("content") or {}).get("parts") or []
         text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
         thoughts = "".join(part.get("text", "") for part in parts if part.get("thought"))
         flex = dig(raw, "usageMetadata", "serviceTier") == "flex"
         return Reply(outcome, text, model, None, reason, thoughts, "flex" if flex else "standard", warnings=warnings)
+
+    def _tier(self, raw: Json) -> Json:
+        counts = raw.get("usageMetadata")
+        on_vertex = str(dig(counts, "trafficType")).removeprefix("ON_DEMAND_")
+        return {"service_tier": dig(counts, "serviceTier") or on_vertex}
 
     def _warnings(self, raw: Json) -> Iterator[str]:
         if retired_on := dig(raw, "modelStatus", "retirementTime"):
@@ -251,8 +259,6 @@ class Gemini(HttpProvider):
                     failure.message = f"HTTP 429: the quota {quota} is spent."
                 elif "Tokens" in quota and value.isdecimal():
                     failure.token_quota = int(value)
-        if "credits are depleted" in said or "spending cap" in said:
-            failure.kind = FailureKind.QUOTA
 
     def needs_upload(self, size_bytes: int) -> bool:
         return size_bytes > INLINE_BYTES

@@ -36,8 +36,6 @@ from apieval_providers.wire.usage import counted
 if TYPE_CHECKING:
     import openai
 
-_SPENT = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
-
 
 class OpenAI(HttpProvider):
     name = "openai"
@@ -65,7 +63,7 @@ class OpenAI(HttpProvider):
         if reasons.when_asked and (options.effort != "none" if options.effort else reasons.by_default):
             self._refuse_temperature_while_thinking(self._can.efforts)
         if (urlsplit(self.endpoint).hostname or "").endswith(".api.openai.com"):
-            self.surcharge = prices.REGIONAL_FACTOR
+            self._regional = prices.REGIONAL_FACTOR
         self._at_openai = f".{urlsplit(self.endpoint).hostname}".endswith(".api.openai.com")
         if self._retires_with_openai:
             self.notes += names.retirement_notes(self.model)
@@ -153,7 +151,7 @@ class OpenAI(HttpProvider):
             body["text"] = {"format": {"type": "json_schema", "name": "answer", "strict": True, "schema": schema}}
         return body
 
-    async def _open(self, body: bytes) -> httpx2.Response:
+    async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:
         return await self._request("post", "/responses", content=body, stream=True)
 
     def _assembly(self) -> ResponsesAssembly:
@@ -165,14 +163,22 @@ class OpenAI(HttpProvider):
             raise verdict.outage(f"the response ended as {reason}")
         if reason not in ("completed", "max_output_tokens", "content_filter"):
             raise verdict.unreadable(f"it ended as {reason}")
-        messages = [item for item in raw["output"] if item["type"] == "message"]
-        parts = [part for item in messages for part in item["content"]]
+        items = raw["output"]
+        messages = [item for item in items if item["type"] == "message"]
+        # Commentary is what the model says on its way to the answer.
+        answers = [item for item in messages if item.get("phase") != "commentary" and _text_of([item])]
+        called = any(item["type"] in ("function_call", "custom_tool_call") for item in items)
+        if called and reason == "completed":
+            raise verdict.called_a_tool()
+        if not answers and reason == "completed":
+            answers = messages
+        parts = [part for item in answers for part in item["content"] or []]
         outcome: Outcome = "truncated" if reason == "max_output_tokens" else "answered"
         if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
             outcome = "refused"
-        text = "\n".join(part.get("text") or part.get("refusal") or "" for part in parts)
-        flex = raw.get("service_tier") == "flex"
-        return Reply(outcome, text, raw.get("model"), None, reason, tier="flex" if flex else "standard")
+        commentary = _text_of([item for item in messages if item not in answers])
+        tier: Tier = "flex" if raw.get("service_tier") == "flex" else "standard"
+        return Reply(outcome, _text_of(answers), raw.get("model"), None, reason, commentary, tier)
 
     def _usage(self, counts: Any) -> Usage | None:
         return counted(
@@ -185,9 +191,7 @@ class OpenAI(HttpProvider):
         )
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
-        if any(word in f"{error.get('type')} {error.get('code')}" for word in (*_SPENT, "billing_hard_limit")):
-            failure.kind = FailureKind.QUOTA
-        elif status == 429 and str(error.get("message")).startswith("Request too large"):
+        if status == 429 and str(error.get("message")).startswith("Request too large"):
             failure.kind = FailureKind.BAD_REQUEST
         elif status == 400 and str(error.get("param")).endswith("detail"):
             failure.kind = FailureKind.BAD_CONFIG
@@ -199,6 +203,12 @@ class OpenAI(HttpProvider):
                 "For a gateway that has only /chat/completions, use --provider chat. "
                 "For a model on your own server, use --provider local."
             )
+
+
+def _text_of(messages: list[Json]) -> str:
+    """A gateway may list a message twice."""
+    parts = (part for item in messages for part in item["content"] or [] if part["type"] != "reasoning_text")
+    return "\n".join(dict.fromkeys(part.get("text") or part.get("refusal") or "" for part in parts))
 
 
 def _transport(endpoint: str, key: str, headers: dict[str, str], http: httpx2.AsyncClient) -> "openai.AsyncOpenAI":

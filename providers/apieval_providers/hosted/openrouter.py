@@ -1,9 +1,10 @@
 """OpenRouter: Chat Completions with a key and a price."""
 
-from apieval_providers.contract import Failure, FailureKind, Json, Limits, ModelOptions, Request
+from apieval_providers.contract import Failure, FailureKind, Json, Limits, ModelOptions, Request, Video
 from apieval_providers.json_values import dig
 from apieval_providers.wire import servers
 from apieval_providers.wire.chat import Chat
+from apieval_providers.wire.extra_body import merged
 from apieval_providers.wire.http import checked_url
 
 
@@ -11,6 +12,7 @@ class OpenRouter(Chat):
     name = "openrouter"
     key_variables = ("OPENROUTER_API_KEY",)
     price_list = "openrouter"
+    charges_in_usd = True
 
     def __init__(self, options: ModelOptions) -> None:
         endpoint = checked_url(options.base_url or "https://openrouter.ai/api/v1")
@@ -22,6 +24,10 @@ class OpenRouter(Chat):
     def _body(self, request: Request) -> Json:
         # Otherwise it may route to a backend that drops a setting.
         return super()._body(request) | {"provider": {"require_parameters": True}}
+
+    def _video(self, video: Video) -> Json:
+        # Left out, the model may browse the video instead of sampling it.
+        return merged(super()._video(video), {"video_url": {"processing": "static"}})
 
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
         if status == 402 and dig(error, "metadata", "reason") == "in_flight_budget_exhausted":

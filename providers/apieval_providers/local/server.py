@@ -152,9 +152,9 @@ class Local(AnyChat):
         hidden = self.server in ("vllm", "sglang") and self.family.thoughts in thoughts.SPECIAL_TOKENS
         return {"skip_special_tokens": False} | fields if hidden and self.effort != "none" else fields
 
-    async def _open(self, body: bytes) -> httpx2.Response:
+    async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:
         if not self._context:
-            return await super()._open(body)
+            return await super()._open(body, streamed)
         return await self._open_at(f"{self.endpoint.removesuffix('/v1')}/api/chat", body, bearer(self._key))
 
     async def send(self, body: bytes) -> tuple[Json, Response]:

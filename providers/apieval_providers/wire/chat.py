@@ -1,17 +1,17 @@
 """Chat Completions, as local servers, gateways and OpenRouter speak it."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import anyio
 import httpx2
-from pydantic_core import to_json
 
 from apieval_providers.catalogue.models import tokens_of_any_model
 from apieval_providers.contract import (
     AnswerFormat,
-    Failure,
-    FailureKind,
     Frames,
     Json,
     Limits,
@@ -26,21 +26,21 @@ from apieval_providers.contract import (
     Usage,
     Video,
 )
-from apieval_providers.json_values import dig
-from apieval_providers.wire import constraints, verdict
-from apieval_providers.wire.assemblies import ChatAssembly, chat_text
+from apieval_providers.json_values import SHAPE_ERRORS, dig, parsed
+from apieval_providers.wire import constraints, servers, verdict
+from apieval_providers.wire.assemblies import ChatAssembly, chat_text, with_limit_as_ending
 from apieval_providers.wire.extra_body import merged
-from apieval_providers.wire.failures import CHANGE_THE_SETTING
+from apieval_providers.wire.failures import is_from_litellm
 from apieval_providers.wire.http_provider import HttpProvider, base64, given
 from apieval_providers.wire.servers import Server
-from apieval_providers.wire.usage import charge, counted
+from apieval_providers.wire.usage import counted
 
-_OUTCOMES: dict[str | None, Outcome] = {
-    **dict.fromkeys([None, "stop", "eos", "eos_token", "end_turn", "stop_sequence"], "answered"),
-    **dict.fromkeys(["length", "max_tokens", "model_length", "repetition"], "truncated"),
-    **dict.fromkeys(["content_filter", "refusal", "sensitive"], "refused"),
+# Servers have finish reasons of their own, and gateways pass on the makers'. The first pattern that is found counts.
+_OUTCOMES: dict[str, Outcome] = {
+    r"length|max_|limit|context|repetition|continuation": "truncated",
+    r"filter|refus|sensitive|safety|block|prohibited|recitation|guardrail|spii": "refused",
+    r"stop|eos|end_|^complete|^finish": "answered",
 }
-_ABOUT_STREAMS = re.compile(r"\bstream(ing|_options)?\b|include_usage", re.IGNORECASE)
 _GAVE_UP = re.compile(r"error|abort|cancel|timeout|insufficient_system_resource", re.IGNORECASE)
 
 
@@ -124,22 +124,32 @@ class Chat(HttpProvider):
         schema = {"name": "answer", "strict": True, "schema": constraints.json_schema(form)}
         return {"response_format": {"type": "json_schema", "json_schema": schema}}
 
-    async def _open(self, body: bytes) -> httpx2.Response:
+    async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:
         return await self._open_at(f"{self.endpoint}/chat/completions", body, bearer(self._key))
 
     def _assembly(self) -> ChatAssembly:
         return ChatAssembly(says_done=self._dialect.says_done)
 
+    def accept(self, response: Response) -> Json:
+        if response.status == 200 and '"error"' in response.text and isinstance(raw := parsed(response.text), dict):
+            with suppress(*SHAPE_ERRORS):
+                response = response._replace(text=json.dumps(with_limit_as_ending(raw)))
+        return super().accept(response)
+
     def _read(self, raw: Json) -> Reply:
         choice = raw["choices"][0]
         reason = choice.get("finish_reason") or None
-        for ending in (reason or "", str(choice.get("native_finish_reason"))):
-            if _GAVE_UP.search(ending):
-                raise verdict.outage(f"the server gave up (finish_reason {ending})")
+        # A gateway may call any ending `stop`, and give the maker's own word beside it.
+        endings = [reason or "", str(choice.get("native_finish_reason") or "")]
+        if gave_up := next(filter(_GAVE_UP.search, endings), None):
+            raise verdict.outage(f"the server gave up (finish_reason {gave_up})")
         message = choice["message"] or {}
         text = chat_text(message.get("content") or message.get("refusal") or "")
         thoughts = message.get("reasoning") or message.get("reasoning_content")
-        outcome = "refused" if message.get("refusal") else _OUTCOMES.get(reason)
+        outcome = "refused" if message.get("refusal") else _outcome(*filter(None, endings))
+        called = message.get("tool_calls") or (reason in ("tool_calls", "function_call") and not text)
+        if called and outcome in ("answered", None):
+            raise verdict.called_a_tool()
         if outcome is None and not text:
             raise verdict.unreadable(f"finish_reason {reason}")
         # Each server has finish reasons of its own, so a new one does not void a text.
@@ -156,9 +166,6 @@ class Chat(HttpProvider):
             cache_write=dig(counts, "prompt_tokens_details", "cache_write_tokens"),
         )
 
-    def _charge(self, raw: Json) -> float | None:
-        return charge(raw.get("usage"), free=self.model.endswith((":free", "/free")))
-
 
 class AnyChat(Chat):
     """A server that may not stream as OpenAI's does."""
@@ -166,28 +173,39 @@ class AnyChat(Chat):
     def __init__(self, options: ModelOptions, model: str, endpoint: str, dialect: Server) -> None:
         super().__init__(options, model, endpoint, dialect)
         self._stream_fields["stream_options"] = {"include_usage": True}
-        # What this server has shown of itself so far.
-        self._rejects_streams = False
-        self._counts_in_stream = self._counts_unstreamed = True
+        self._may_be_litellm = dialect.may_be_proxy
+        self._looking = anyio.Lock(fast_acquire=True)
+        # Streaming is off for now, to see whether a plain response has the usage that a stream lacked.
+        self._on_trial = False
+        self._counts_unstreamed = True
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
-        """Streams, until the server rejects that or turns out to count tokens only in a plain response."""
-        streams = not self._rejects_streams and (self._counts_in_stream or not self._counts_unstreamed)
-        if not streams:
-            # They are the body's last fields.
-            body = body.removesuffix(b"," + to_json(self._stream_fields)[1:]) + b"}"
-        try:
-            raw, response = await super().send(body)
-        except Failure as failure:
-            if streams and failure.status in (400, 422, 501) and _ABOUT_STREAMS.search(failure.message):
-                self._rejects_streams = True
-                message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} The next attempt is not streamed."
-                raise Failure(FailureKind.TRANSIENT, message, uncertain=failure.uncertain) from None
-            raise
-        if raw.get("choices") and not raw.get("usage"):
-            self._counts_in_stream &= not streams
-            self._counts_unstreamed &= streams
-        return raw, response
+        """LiteLLM ends a stream that was cut behind it as if it were whole. Unstreamed, it reports the cut."""
+        async with self._looking:
+            if self._may_be_litellm:
+                self._streams &= not await servers.is_litellm(self.http, self.endpoint)
+                self._may_be_litellm = False
+        return await super().send(body)
+
+    def _check_route(self, raw: Json, response: Response, streamed: bool) -> None:
+        if is_from_litellm(response):
+            self._streams = self._on_trial = False
+            if streamed and "text/event-stream" in response.headers.get("content-type", ""):
+                raise verdict.outage("LiteLLM would hide a cut in this stream. The next attempt is not streamed.")
+        elif raw.get("choices") and not raw.get("usage"):
+            if streamed and self._streams and self._counts_unstreamed:
+                self._streams = False
+                self._on_trial = True
+            elif not streamed and self._on_trial:
+                self._streams = True
+                self._on_trial = self._counts_unstreamed = False
+
+
+def _outcome(*endings: str) -> Outcome | None:
+    if not endings:
+        return "answered"
+    said = "\n".join(endings).lower()
+    return next((outcome for pattern, outcome in _OUTCOMES.items() if re.search(pattern, said)), None)
 
 
 def bearer(key: str) -> dict[str, str]:

@@ -22,13 +22,6 @@ def refuse_reserved(extra: Json) -> None:
             refuse_reserved(value)
 
 
-def asks_for_dearer_service(extra: Json) -> bool:
-    return any(
-        _folded(name) in ("servicetier", "speed") and str(value).lower() in ("priority", "fast")
-        for name, value in extra.items()
-    )
-
-
 def merged(base: Json, extra: Json) -> Json:
     """`base` with the fields of `extra` added. A field that we set is recorded as sent, so it cannot be replaced."""
     result = dict(base)

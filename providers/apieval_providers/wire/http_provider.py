@@ -17,6 +17,7 @@ import pybase64
 from pydantic_core import PydanticSerializationError, to_json
 
 from apieval_providers.base import Provider
+from apieval_providers.catalogue import prices
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -33,11 +34,15 @@ from apieval_providers.contract import (
     Usage,
     Video,
 )
-from apieval_providers.json_values import SHAPE_ERRORS, parsed, storable
+from apieval_providers.json_values import SHAPE_ERRORS, dig, parsed, storable
 from apieval_providers.wire import failures, streaming, verdict
-from apieval_providers.wire.extra_body import asks_for_dearer_service, merged, refuse_reserved
+from apieval_providers.wire.extra_body import merged, refuse_reserved
 from apieval_providers.wire.http import add_headers, as_response, network_failures, same_origin
+from apieval_providers.wire.pieces import Ambiguous
+from apieval_providers.wire.usage import charge
 
+_ABOUT_STREAMS = re.compile(r"\bstream(ing|_options)?\b|include_usage", re.IGNORECASE)
+_NOT_STREAMED = "The next attempt is not streamed."
 # Random, so that no prompt holds it.
 _STAND_IN = os.urandom(18)
 
@@ -46,14 +51,30 @@ class HttpProvider(Provider):
     # The fields of a response that hold its content and its usage.
     _content_field: ClassVar[str]
     _usage_field: ClassVar[str] = "usage"
+    # The factor on the listed price for keeping requests in one region.
+    _regional = 1.0
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
         # What a live request adds to its body, to be answered in a stream.
         self._stream_fields: Json = {"stream": True}
         refuse_reserved(options.extra_body)
-        if asks_for_dearer_service(options.extra_body):
-            self.notes.append("--extra-body asks for a service that costs more than the listed price. Give --price.")
+        # False once the server has rejected streams, or shown that its streams cannot be trusted.
+        self._streams = True
+        # Requests whose stream held no answer, by their hash. A gateway may have left the text out.
+        self._unstreamed: set[int] = set()
+
+    @property
+    def surcharge(self) -> float:
+        return self._regional * self._tier_factor({})
+
+    def _tier_factor(self, raw: Json) -> float:
+        """For a faster service, which --extra-body may ask for and a response may name."""
+        return max(prices.tier_factor(self.model, fields) for fields in (self.options.extra_body, self._tier(raw)))
+
+    def _tier(self, raw: Json) -> Json:
+        """The service that a response names, in a request's spelling."""
+        return {"service_tier": raw.get("service_tier"), "speed": dig(raw, "usage", "speed")}
 
     @property
     def _asked_as(self) -> str:
@@ -127,13 +148,36 @@ class HttpProvider(Provider):
         raise Unsupported(f"--provider {self.name} takes no video. Use --media frames.")
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
+        streamed = self._streams and not (self._unstreamed and hash(body) in self._unstreamed)
+        try:
+            response = await self._exchange(body if streamed else self._without_stream(body), streamed)
+        except Ambiguous as doubt:
+            self._streams = False
+            raise verdict.outage(f"The stream cannot be trusted: {doubt}. {_NOT_STREAMED}") from None
+        if streamed and _rejects_streams(response):
+            self._streams = False
+            said = self.failure(response).message.removesuffix(failures.CHANGE_THE_SETTING)
+            raise Failure(FailureKind.TRANSIENT, f"{said} {_NOT_STREAMED}")
+        raw = self.accept(response)
+        with suppress(Failure, *SHAPE_ERRORS):
+            if streamed and (reply := self._read(raw)).outcome == "answered" and not reply.text.strip():
+                self._unstreamed.add(hash(body))
+        self._check_route(raw, response, streamed)
+        return raw, response
+
+    async def _exchange(self, body: bytes, streamed: bool) -> Response:
         # The client's own time-out is for each read, which a server that sends keep-alive bytes never reaches.
         with network_failures(), anyio.move_on_after(self.options.timeout_s):
-            response = await streaming.receive(await self._open(body), self._assembly(), self.max_output_tokens)
-            return self.accept(response), response
-        raise Failure(
-            FailureKind.TRANSIENT, f"no complete response in {self.options.timeout_s:g} s (--timeout)", uncertain=True
-        )
+            return await streaming.receive(await self._open(body, streamed), self._assembly(), self.max_output_tokens)
+        raise verdict.outage(f"no complete response in {self.options.timeout_s:g} s (--timeout)")
+
+    def _without_stream(self, body: bytes) -> bytes:
+        # They are the body's last fields.
+        fields = b"," + to_json(self._stream_fields)[1:]
+        return body.removesuffix(fields) + b"}" if body.endswith(fields) else body
+
+    def _check_route(self, raw: Json, response: Response, streamed: bool) -> None:
+        """Learn from a live success whether to go on streaming."""
 
     def accept(self, response: Response) -> Json:
         """The raw JSON to store: a success, or a content filter's block, which is an outcome too."""
@@ -151,6 +195,10 @@ class HttpProvider(Provider):
                 raise self._failure_inside(raw, error, response.headers)
             # This tells it from a request that was turned away, which is free.
             return raw | {"status": "failed"}
+        # LiteLLM states its charge in a stream's usage, and otherwise in a header.
+        fee = parsed(response.headers.get("x-litellm-response-cost", ""))
+        if fee and isinstance(counts := raw.get(self._usage_field), dict):
+            counts.setdefault("cost", fee)
         return raw
 
     def read(self, raw: Json) -> Reply:
@@ -159,11 +207,13 @@ class HttpProvider(Provider):
         if error := failures.error_in(raw):
             if not (reason := failures.block_reason(error)):
                 raise self._failure_inside(raw, error, {})
-            charge = self._charge(raw) if usage or raw.get("status") == "failed" else 0.0
-            return Reply("refused", "", None, usage, reason, charge_usd=charge)
+            fee = self._charge(raw) if usage or raw.get("status") == "failed" else 0.0
+            return Reply("refused", "", None, usage, reason, charge_usd=fee)
         try:
             reply = self._read(raw)
             model = reply.model if isinstance(reply.model, str) else None
+            if reply.surcharge or self._tier_factor(raw) > 1:
+                reply = replace(reply, surcharge=(reply.surcharge or self._regional) * self._tier_factor(raw))
             return verdict.judged(replace(reply, model=model, usage=usage, charge_usd=self._charge(raw)))
         except SHAPE_ERRORS as odd:
             familiar = not raw or self._content_field in raw or self._usage_field in raw
@@ -188,18 +238,21 @@ class HttpProvider(Provider):
         return failure
 
     def _failure_inside(self, raw: Json, error: Json, headers: Mapping[str, str]) -> Failure:
-        """The server had taken the request, so the work may be billed."""
-        failure = self.failure(Response(failures.status_of(error, 502), headers, json.dumps({"error": error})))
+        """The server had taken the request, so the work may be billed, unless it was turned away before any."""
+        status = failures.status_of(error, 502)
+        failure = self.failure(Response(status, headers, json.dumps({"error": error})))
         failure.message = re.sub(r"^HTTP \d+", "the response ended in an error", failure.message)
         usage = self._usage(raw.get(self._usage_field))
-        failure.uncertain, failure.usage = True, usage if usage and usage.output_tokens else None
+        worked = usage or raw.get(self._content_field) or streaming.failed_after_output(raw)
+        failure.uncertain |= bool(worked) or status not in failures.TURNED_AWAY
+        failure.usage = usage if usage and usage.output_tokens else None
         return failure
 
     @abstractmethod
     def _body(self, request: Request) -> Json: ...
 
     @abstractmethod
-    async def _open(self, body: bytes) -> httpx2.Response:
+    async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:
         """Sends the request, and returns the response unread."""
 
     @abstractmethod
@@ -213,7 +266,7 @@ class HttpProvider(Provider):
     def _usage(self, counts: Any) -> Usage | None: ...
 
     def _charge(self, raw: Json) -> float | None:
-        return None
+        return charge(raw.get(self._usage_field), free=self.model.endswith((":free", "/free")))
 
     @abstractmethod
     def _refine(self, failure: Failure, error: Json, status: int) -> None:
@@ -235,6 +288,13 @@ class HttpProvider(Provider):
         if self.options.temperature not in (None, 1):
             remedy = "Leave it out, or use --effort none." if "none" in efforts else "Leave it out."
             raise Unsupported(f"{self.model} takes no --temperature but 1 while it thinks. {remedy}")
+
+
+def _rejects_streams(response: Response) -> bool:
+    if response.status not in (400, 422, 501):
+        return False
+    error = failures.error_object(response) or {}
+    return error.get("param") == "stream" or bool(_ABOUT_STREAMS.search(failures.classify(response).message))
 
 
 def _hollowed(part: Part, blobs: list[Sequence[bytes]]) -> Part:

@@ -22,6 +22,7 @@ class Server:
     checks_model_name: bool = True
     # False: its stream may simply close after the finish reason.
     says_done: bool = True
+    may_be_proxy: bool = False
 
 
 SERVERS = {
@@ -30,10 +31,14 @@ SERVERS = {
     "llama.cpp": Server(None, "switch", "grammar", 4, "samples a video again, at its own --video-fps", False),
     "ollama": Server(concurrency=1),
     "transformers": Server(None, "switch", None, 2, "drops a video or fails on it", says_done=False),
-    "plain": Server(no_video="is not known to keep every frame of a video (name it with --server)", says_done=False),
+    "plain": Server(
+        no_video="is not known to keep every frame of a video (name it with --server)",
+        says_done=False,
+        may_be_proxy=True,
+    ),
 }
 OPENROUTER = Server("mp4", "reasoning", concurrency=32)
-GATEWAY = Server(concurrency=32, says_done=False)
+GATEWAY = Server(concurrency=32, says_done=False, may_be_proxy=True)
 _OWNERS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
 _PROBE_TIMEOUT_S = 10.0
 
@@ -92,6 +97,15 @@ async def describe(
         pages = [await get(f"{root}/api/{page}") for page in ("tags", "ps")]
         report |= _ollama_model(model, await get(f"{root}/api/show", {"model": model}), *pages)
     return report | {"kind": kind or "plain"}
+
+
+async def is_litellm(http: httpx2.AsyncClient, url: str) -> bool:
+    """By its health page, which needs no key and asks no model."""
+    try:
+        page = await http.get(f"{url.removesuffix('/v1')}/health/liveliness", timeout=_PROBE_TIMEOUT_S)
+    except httpx2.RequestError:
+        return False
+    return page.is_success and "I'm alive!" in page.text
 
 
 def _ollama_model(model: str, shown: Json, stored: Json, running: Json) -> Json:

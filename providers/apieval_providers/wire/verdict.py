@@ -34,6 +34,11 @@ def unreadable(what: str) -> Failure:
     return Failure(FailureKind.UNREADABLE, f"a response that apieval cannot read ({what})", uncertain=True)
 
 
+def called_a_tool() -> Failure:
+    said = "the model called a tool, and apieval runs no tools. Take any `tools` out of --extra-body or the gateway"
+    return Failure(FailureKind.UNREADABLE, said, uncertain=True)
+
+
 def judged(reply: Reply) -> Reply:
     """`reply` as the API gave it, with its thoughts set apart and its doubts said. Raises if no model answered."""
     if reply.usage and not covers(reply.usage, reply):
