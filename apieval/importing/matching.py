@@ -227,6 +227,9 @@ def _has_gold(row: TheirRow, question: Question, notation: Notation) -> bool:
 
 def _is_value(theirs: str, gold: Any) -> bool:
     ours = gold if isinstance(gold, list) else [gold]
+    if isinstance(ours[0], list):
+        # Of several accepted spans, the tool may keep one or all.
+        return any(_is_value(theirs, span) for span in [*ours, [time for span in ours for time in span]])
     if not all(isinstance(value, int | float) for value in ours):
         return _words(theirs) in [_words(str(gold)), *(_words(str(value)) for value in ours)]
     numbers = [float(found[0]) for found in NUMBER.finditer(re.sub(r"float\d+", "", theirs))]

@@ -2,14 +2,23 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from apieval.benchmarks.spec import BUILT_IN
 from apieval.benchmarks.tables.rows import Rows
-from apieval.core.cells import InputRow, RowError, Unreadable, as_list, as_text, folded, is_empty, plain, shown
+from apieval.core.cells import (
+    SPREADSHEET_ERRORS,
+    InputRow,
+    RowError,
+    Unreadable,
+    as_list,
+    as_text,
+    folded,
+    is_empty,
+    plain,
+    shown,
+)
 
 LMMS_EVAL, VLMEVALKIT = "lmms-eval", "VLMEvalKit"
 # The columns that tell a result table's header from a title above it.
@@ -33,6 +42,8 @@ class TheirRow:
     place: str
     # None if the tool got no reply.
     reply: str | None
+    # 0 if the tool did not count them.
+    output_tokens: int
     # Its place in the tool's own order of the questions.
     number: int | None
     ids: Sequence[str]
@@ -60,26 +71,6 @@ def tool_of(header: Collection[str]) -> str | None:
     return VLMEVALKIT if "prediction" in header and "question" in header else None
 
 
-def benchmark_named_in(path: Path) -> str | None:
-    """Both tools put the benchmark into a file's name."""
-    return next((name for _, name in _benchmarks_among(path.stem.split("_"))), None)
-
-
-def model_named_in(path: Path, tool: str) -> str:
-    if tool == LMMS_EVAL:
-        # It names a log's folder after the model, with two underscores for a slash.
-        folder = path.absolute().parent.name
-        return folder.rpartition("__")[2] if "__" in folder.strip("_") else path.stem
-    parts = path.stem.split("_")
-    return next(("_".join(parts[:place]) for place, _ in _benchmarks_among(parts) if place), path.stem)
-
-
-def _benchmarks_among(parts: Sequence[str]) -> Iterator[tuple[int, str]]:
-    for place, part in enumerate(parts):
-        word = part.replace("-", "").lower()
-        yield from ((place, name) for name in BUILT_IN if word in (name.replace("_", ""), name.partition("_")[0]))
-
-
 def is_open_ended(row: TheirRow) -> bool:
     """VLMEvalKit's table for MLVU also has these two tasks."""
     return row.task in ("sub_scene", "summary") and not row.options
@@ -97,6 +88,8 @@ def cell_named(row: Mapping[str, Any], *names: str) -> Any:
 
 def reply_in(cell: Any) -> str | None:
     """An empty reply is the model's. A null one means that the other tool got none."""
+    if cell in SPREADSHEET_ERRORS:
+        raise RowError(f"the reply is {cell}, which a spreadsheet wrote over it. Use the file as it was before")
     if isinstance(cell, str):
         return cell
     return None if is_empty(cell) else json.dumps(cell, default=str)
@@ -115,9 +108,13 @@ def read_row(place: str, value: Any, tool: str) -> TheirRow:
     else:
         cell = cell_named(value, "prediction")
     reply, number = reply_in(cell), "".join(_texts(facts, "doc_id", "index")[:1])
+    tokens = _tokens(facts)
+    # A request that was answered has input tokens.
+    unanswered = not reply and tokens.get("input_tokens") == 0
     return TheirRow(
         place=place,
-        reply=None if reply and reply.lstrip().startswith(_FAILURES) else reply,
+        reply=None if unanswered or (reply or "").lstrip().startswith(_FAILURES) else reply,
+        output_tokens=tokens.get("output_tokens", 0),
         number=int(number) if re.fullmatch("[0-9]{1,9}", number) else None,
         ids=[*_texts(facts, *_IDS), *(["_".join(_texts(facts, "video", "qid"))] if "qid" in facts else [])],
         task="".join(_texts(facts, *_TASKS)[:1]),
@@ -128,6 +125,13 @@ def read_row(place: str, value: Any, tool: str) -> TheirRow:
         golds=[gold for gold in _texts(facts, *_GOLDS) if not _NO_GOLD.fullmatch(gold)],
         judges_golds=_texts(facts, *_JUDGES_GOLDS),
     )
+
+
+def _tokens(facts: Mapping[str, Any]) -> dict[str, int]:
+    counts = facts.get("token_counts")
+    if not (isinstance(counts, list) and counts and isinstance(counts[0], dict)):
+        return {}
+    return {name: count for name, count in counts[0].items() if isinstance(count, int)}
 
 
 def _with_nested_facts(facts: dict[str, Any]) -> dict[str, Any]:

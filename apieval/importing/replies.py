@@ -1,7 +1,7 @@
 """Reading the replies that another tool got, and finding the question of each."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from apieval.benchmarks.columns import from_flags, header_of
 from apieval.benchmarks.load import load
 from apieval.benchmarks.tables.rows import Rows, read_table
-from apieval.core.cells import FIELDS, InputRow, RowError, folded, shown
-from apieval.core.question import Benchmark, Problem, describe
+from apieval.core.cells import TABLE_FIELDS, InputRow, RowError, folded, shown
+from apieval.core.question import LETTERS, Benchmark, Problem, describe
 from apieval.errors import ApievalError
-from apieval.importing import other_tools
+from apieval.importing import losses, origin, other_tools
+from apieval.importing.losses import Given
 from apieval.importing.matching import Matcher
-from apieval.importing.other_tools import cell_named, reply_in
+from apieval.importing.other_tools import LMMS_EVAL, VLMEVALKIT, cell_named, reply_in
 from apieval_providers.contract import Reply
 
 _OPEN_ENDED = "Replies to open-ended tasks, which apieval does not score, are left out: {:,}."
@@ -27,6 +28,12 @@ _INTERCHANGEABLE = (
     "{:,} rows fit several questions that have the same words and answer, and do not name their video. The tasks' "
     "scores are exact. Intervals, tags and comparisons may put these replies with another video."
 )
+_EMPTY = "Empty replies, which are few or scattered and so count as wrong: {:,}."
+_CUT = "Replies that break off before their answer, as at an output limit, and so count as wrong: {:,}."
+_FAILED = {
+    losses.OUTAGE: "Empty replies that count as failed, since so many, or so many in a row, suggest an outage: {:,}.",
+    losses.CUT_BY_SPREADSHEET: "Replies that count as failed, since a spreadsheet cut them at 32,767 characters: {:,}.",
+}
 
 
 class ImportedReplies(NamedTuple):
@@ -41,58 +48,13 @@ class ImportedReplies(NamedTuple):
     replies: dict[str, Reply | str]
 
 
-@dataclass
-class _Replies:
-    """What the files hold, so far."""
-
-    benchmark: Benchmark
-    # By id. None where the other tool got no reply.
-    texts: dict[str, str | None] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
-    # How many rows each warning is about.
-    warnings: Counter[str] = field(default_factory=Counter)
-
-    def add_by_id(self, path: Path, table: Rows, id_column: str, reply_column: str) -> None:
-        ids = dict.fromkeys(question.id for question in self.benchmark.questions)
-        remedy = f"Each needs a `reply` and an `id` such as {next(iter(ids), '')}. Check --benchmark."
-        for place, value in table:
-            try:
-                if (question_id := InputRow(value).text(id_column)) not in ids:
-                    raise RowError(f"the benchmark has no question {shown(question_id)}")
-                self._add(question_id, reply_in(cell_named(value, reply_column)))
-            except RowError as error:
-                self.problems.append(Problem(f"Bad rows in {path}", remedy, f"{place}: {error}"))
-
-    def add_by_content(self, path: Path, table: Rows, tool: str) -> None:
-        rows, refused = [], {}
-        for place, value in table:
-            try:
-                rows.append(other_tools.read_row(place, value, tool))
-            except RowError as error:
-                refused[place] = str(error)
-        if len(rows) > 1 and all(row.reply == "" for row in rows):
-            raise ApievalError(f"Every reply in {path} is empty. Check that it is the right file.")
-        matches = self._matcher.match(kept := [row for row in rows if not other_tools.is_open_ended(row)], path.stem)
-        self.warnings.update({_OPEN_ENDED: len(rows) - len(kept), _MISREAD: matches.misread})
-        self.warnings[_INTERCHANGEABLE] += matches.interchangeable
-        refused |= {row.place: reason for row, reason in matches.refused.items()}
-        for row, question in matches.questions.items():
-            try:
-                self._add(question.id, row.reply)
-            except RowError as error:
-                refused[row.place] = str(error)
-        group = f"Rows in {path} that do not match {self.benchmark.name}"
-        remedy = f"Check --benchmark, --split and --data, and give the files of one {tool} run on the same annotations."
-        self.problems += [Problem(group, remedy, f"{place}: {reason}") for place, reason in refused.items()]
-
-    @cached_property
-    def _matcher(self) -> Matcher:
-        return Matcher(self.benchmark)
-
-    def _add(self, question_id: str, reply: str | None) -> None:
-        if question_id in self.texts:
-            raise RowError(f"the id {shown(question_id)} is given twice")
-        self.texts[question_id] = reply
+class _File(NamedTuple):
+    path: Path
+    table: Rows
+    # None for a plain table of ids and replies.
+    tool: str | None
+    id_column: str = "id"
+    reply_column: str = "reply"
 
 
 def read_replies(
@@ -106,11 +68,13 @@ def read_replies(
     model: str | None = None,
 ) -> ImportedReplies:
     """`column` and `answers` describe the benchmark's table, but for reply=COLUMN. An id=COLUMN may be in either."""
-    columns = from_flags(column, (*FIELDS, "reply"))
-    reply_column, id_column = folded(columns.pop("reply", "reply")), folded(columns.get("id", "id"))
-    files = [_File.read(path, id_column, reply_column) for path in dict.fromkeys(paths)]
-    path, _, tool, _ = files[0]
-    name = benchmark_name or (tool and other_tools.benchmark_named_in(path)) or "tvbench"
+    columns = from_flags(column, (*TABLE_FIELDS, "reply"))
+    reply_column = folded(columns.pop("reply", "reply"))
+    id_column = folded(columns.get("id", "id"))
+    # A pattern for a folder's logs may also catch its results file.
+    logs = [path for path in dict.fromkeys(paths) if not origin.is_results_file(path)] or paths
+    files = [_read_file(path, id_column, reply_column) for path in logs]
+    name = origin.benchmark_of([file.path for file in files if file.tool], benchmark_name) or "tvbench"
 
     def loaded() -> Benchmark:
         return load(name, data, None, [f"{ours}={theirs}" for ours, theirs in columns.items()], answers, split)
@@ -119,49 +83,163 @@ def read_replies(
         benchmark = loaded()
     except ApievalError:
         # The column of ids may be the predictions' alone.
-        if files[0].id_column == "id":
+        if "id" not in columns or files[0].id_column != id_column:
             raise
         del columns["id"]
         benchmark = loaded()
-    replies = _Replies(benchmark, problems=list(benchmark.problems))
-    for file in files:
-        if file.tool:
-            replies.add_by_content(file.path, file.table, file.tool)
-        else:
-            replies.add_by_id(file.path, file.table, file.id_column, reply_column)
-    if replies.problems or not replies.texts:
-        raise ApievalError(describe(replies.problems) or f"{path} holds no replies.")
-    by_id = {q.id: _as_reply(replies.texts[q.id]) for q in benchmark.questions if q.id in replies.texts}
-    model = (model or "").strip() or (other_tools.model_named_in(path, tool) if tool else path.stem)
-    notes = [warning.format(count) for warning, count in replies.warnings.items() if count]
-    return ImportedReplies(benchmark, model, tool or "another tool", notes, {}, by_id)
+    if benchmark.problems:
+        raise ApievalError(describe(benchmark.problems))
+    settings = [origin.settings_of(file.path, benchmark) if file.tool else {} for file in files]
+    gathered = _Gathered(benchmark)
+    given = [gathered.of_file(file, own.get("max_output_tokens")) for file, own in zip(files, settings, strict=True)]
+    if gathered.problems:
+        _require_one_run(files, settings)
+        raise ApievalError(describe(gathered.problems))
+    if not gathered.ids:
+        raise ApievalError(f"{files[0].path} holds no replies that apieval can score.")
+    replies = losses.as_replies(given, from_tool=any(file.tool for file in files))
+    shared = {name: value for name, value in settings[0].items() if all(own.get(name) == value for own in settings)}
+    counts = gathered.notes + Counter(note for reply in replies.values() if (note := _note_on(reply)))
+    return ImportedReplies(
+        benchmark=benchmark,
+        model=(model or "").strip() or _model_of(files),
+        tool=files[0].tool or "another tool",
+        notes=[*(note.format(count) for note, count in counts.items()), *_notes_on_variant(shared, benchmark)],
+        settings=shared,
+        replies={question.id: replies[question.id] for question in benchmark.questions if question.id in replies},
+    )
 
 
-def _as_reply(text: str | None) -> Reply | str:
-    return "the other tool got no reply" if text is None else Reply("answered", text, None, None)
+def _read_file(path: Path, id_column: str, reply_column: str) -> _File:
+    if path.is_dir():
+        raise ApievalError(f"--predictions {path} is a folder. Name its files, as in {path}/*_samples_*.jsonl.")
+    table = other_tools.unwrapped(read_table(path, ("id", id_column, reply_column, *other_tools.HEADER)))
+    if not table:
+        raise ApievalError(f"{path} holds no replies. Restore it, or leave it out.")
+    header = header_of(table)
+    id_column = id_column if id_column in header else "id"
+    absent = [ours for ours, name in (("id", id_column), ("reply", reply_column)) if name not in header]
+    if not absent:
+        return _File(path, table, None, id_column, reply_column)
+    if reply_column == "reply" and (tool := other_tools.tool_of(header)):
+        return _File(path, table, tool)
+    # What `apieval submission` writes.
+    if list(header) in (["id", "answer"], ["q_uid", "answer"]):
+        return _File(path, table, None, *header)
+    if len(absent) == 2 and len(table) == 1 and _is_keyed_by_id(whole := table[0][1]):
+        rows = [(f"id {shown(key)}", {"id": key, "answer": value}) for key, value in whole.items()]
+        return _File(path, rows, None, "id", "answer")
+    flags = " ".join(f"--column {ours}=NAME" for ours in absent)
+    raise ApievalError(
+        f"{path} has no column for {' or '.join(f'`{ours}`' for ours in absent)}. "
+        f"Its columns are {', '.join(header.values())[:400]}. Say which to use: {flags}\n"
+        "lmms-eval's logs have `doc_id` and `filtered_resps`. VLMEvalKit's have `question` and `prediction`."
+    )
 
 
-class _File(NamedTuple):
-    path: Path
-    table: Rows
-    # None for a plain table of ids and replies.
-    tool: str | None
-    id_column: str
+def _is_keyed_by_id(value: Any) -> bool:
+    """Unlike the names of columns, ids hold digits."""
+    return isinstance(value, dict) and any(character.isdigit() for key in value for character in key)
 
-    @classmethod
-    def read(cls, path: Path, id_column: str, reply_column: str) -> "_File":
-        if path.is_dir():
-            raise ApievalError(f"--predictions {path} is a folder. Name its files, as in {path}/*_samples_*.jsonl.")
-        table = other_tools.unwrapped(read_table(path, ("id", id_column, reply_column, *other_tools.HEADER)))
-        header = header_of(table)
-        id_column = id_column if id_column in header else "id"
-        absent = [ours for ours, name in (("id", id_column), ("reply", reply_column)) if name not in header]
-        tool = other_tools.tool_of(header) if absent and reply_column == "reply" else None
-        if header and absent and not tool:
-            flags = " ".join(f"--column {ours}=NAME" for ours in absent)
-            raise ApievalError(
-                f"{path} has no column for {' or '.join(f'`{ours}`' for ours in absent)}. "
-                f"Its columns are {', '.join(header.values())[:400]}. Say which to use: {flags}\n"
-                "lmms-eval's logs have `doc_id` and `filtered_resps`. VLMEvalKit's have `question` and `prediction`."
-            )
-        return cls(path, table, tool, id_column)
+
+@dataclass
+class _Gathered:
+    """What the files hold, so far."""
+
+    benchmark: Benchmark
+    ids: set[str] = field(default_factory=set)
+    problems: list[Problem] = field(default_factory=list)
+    # How many rows each note is about.
+    notes: Counter[str] = field(default_factory=Counter)
+
+    def of_file(self, file: _File, output_limit: int | None) -> list[Given]:
+        given = self._by_content(file, file.tool, output_limit) if file.tool else self._by_id(file)
+        if len(given) > 1 and not self.problems and not any((text or "").strip() for _, text, _ in given):
+            raise ApievalError(f"Every reply in {file.path} is empty or failed. Check that it is the right file.")
+        return given
+
+    def _by_id(self, file: _File) -> list[Given]:
+        questions = {question.id: question for question in self.benchmark.questions}
+        remedy = f"Each needs a `reply` and an `id` such as {next(iter(questions), '')}. Check --benchmark."
+        by_position = file.reply_column == "answer" and self.benchmark.name == "egoschema"
+        given = []
+        for place, value in file.table:
+            try:
+                if (question_id := InputRow(value).text(file.id_column)) not in questions:
+                    raise RowError(f"the benchmark has no question {shown(question_id)}")
+                reply = reply_in(cell_named(value, file.reply_column))
+                self._claim(question_id)
+                given.append(Given(questions[question_id], _as_letter(reply) if by_position else reply))
+            except RowError as error:
+                self.problems.append(Problem(f"Bad rows in {file.path}", remedy, f"{place}: {error}"))
+        return given
+
+    def _by_content(self, file: _File, tool: str, output_limit: int | None) -> list[Given]:
+        rows = []
+        refused = {}
+        for place, value in file.table:
+            try:
+                rows.append(other_tools.read_row(place, value, tool))
+            except RowError as error:
+                refused[place] = str(error)
+        kept = [row for row in rows if not other_tools.is_open_ended(row)]
+        matches = self._matcher.match(kept, file.path.stem)
+        self.notes[_OPEN_ENDED] += len(rows) - len(kept)
+        self.notes[_MISREAD] += matches.misread
+        self.notes[_INTERCHANGEABLE] += matches.interchangeable
+        refused |= {row.place: reason for row, reason in matches.refused.items()}
+        given = []
+        for row in filter(matches.questions.__contains__, kept):
+            try:
+                self._claim(matches.questions[row].id)
+            except RowError as error:
+                refused[row.place] = str(error)
+            at_limit = output_limit is not None and row.output_tokens >= output_limit
+            given.append(Given(matches.questions[row], row.reply, at_limit))
+        group = f"Rows in {file.path} that do not match {self.benchmark.name}"
+        remedy = f"Check --benchmark, --split and --data, and give the files of one {tool} run on the same annotations."
+        self.problems += [Problem(group, remedy, f"{place}: {reason}") for place, reason in refused.items()]
+        return given
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self.benchmark)
+
+    def _claim(self, question_id: str) -> None:
+        if question_id in self.ids:
+            raise RowError(f"the id {shown(question_id)} is given twice")
+        self.ids.add(question_id)
+
+
+def _as_letter(position: str | None) -> str | None:
+    """EgoSchema's server takes an option's position from 0, and -1 for none."""
+    return {"-1": "none", **{str(index): letter for index, letter in enumerate(LETTERS)}}.get(position or "", position)
+
+
+def _require_one_run(files: Sequence[_File], settings: Sequence[Mapping[str, Any]]) -> None:
+    variants = {own.get("variant"): file.path.name for file, own in zip(files, settings, strict=True)}
+    if len(variants) > 1:
+        first, second, *_ = variants.values()
+        raise ApievalError(f"{first} and {second} are of different variants of the benchmark. Score each by itself.")
+
+
+def _model_of(files: Sequence[_File]) -> str:
+    if files[0].tool == LMMS_EVAL:
+        return origin.model_of_log(files[0].path)
+    return origin.model_of_table(files[0].path) if files[0].tool == VLMEVALKIT else files[0].path.stem
+
+
+def _note_on(reply: Reply | str) -> str | None:
+    if isinstance(reply, str):
+        return _FAILED.get(reply)
+    if reply.outcome == "truncated":
+        return _CUT
+    return None if reply.text.strip() else _EMPTY
+
+
+def _notes_on_variant(settings: Mapping[str, Any], benchmark: Benchmark) -> list[str]:
+    usual = bool(benchmark.defaults.get("subtitles"))
+    if settings.get("subtitles", usual) == usual:
+        return []
+    theirs, ours = ("no subtitles", "them") if usual else ("subtitles", "none")
+    return [f"The variant {settings['variant']} shows {theirs}, whereas apieval shows {ours} by default."]

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from apieval.errors import ApievalError
-from apieval.importing.predictions import read_predictions
+from apieval.importing import losses
+from apieval.importing.replies import read_replies
 from tests import clips
 from tests.run import tools
 
@@ -35,15 +36,15 @@ def log(data):
     task, rows = next(tools.tvbench(data))
     path = tools.write_log(task, rows, keep_doc=True)
     lines = sorted(clips.read_lines(path), key=lambda line: line["doc_id"])
-    return lines, lambda: read_predictions([clips.write_lines(path, lines)], None, data)
+    return lines, lambda: read_replies([clips.write_lines(path, lines)], None, data)
 
 
 def misplaced(predictions):
-    return [name for name, row in predictions.rows.items() if row["reply"] != name]
+    return [name for name, reply in predictions.replies.items() if reply.text != name]
 
 
 def warned(predictions, words):
-    return any(words in warning for warning in predictions.record["warnings"])
+    return any(words in warning for warning in predictions.notes)
 
 
 def test_one_command_scores_and_saves_the_logs_of_all_tasks(cli, data):
@@ -65,7 +66,7 @@ def test_a_log_needs_only_enough_to_confirm_its_numbers(log, without):
     for line in lines:
         for name in without:
             del line[name]
-    assert len(read().rows) == 6 and not misplaced(read())
+    assert len(read().replies) == 6 and not misplaced(read())
 
 
 def renumber(lines, without=()):
@@ -124,12 +125,8 @@ def test_the_raw_reply_counts_and_a_failure_is_no_reply(log):
     lines[0] |= {"resps": [["I count one."]], "filtered_resps": ["A"]}
     lines[1] |= {"filtered_resps": [""]}
     lines[2] |= {"filtered_resps": "[LMMS_EVAL_REQUEST_FAILED after 5 retries] 503"}
-    rows = list(read().rows.values())[:3]
-    assert [(r["status"], r["reply"]) for r in rows] == [
-        ("answered", "I count one."),
-        ("answered", ""),
-        ("failed", None),
-    ]
+    first, second, third = list(read().replies.values())[:3]
+    assert (first.text, second.text, second.outcome, third) == ("I count one.", "", "answered", losses.NO_REPLY)
 
 
 def test_a_file_of_empty_replies_is_not_a_score_of_zero(log):
@@ -150,8 +147,8 @@ def test_a_log_with_rows_missing_gets_no_score(cli, log):
 @pytest.mark.parametrize("suffix", ["xlsx", "tsv", "json"])
 def test_a_result_table_is_read_in_each_format(cli, data, suffix):
     rows = list(tools.mvbench_table(data))
-    read = read_predictions([tools.write_table("TVBench", rows, suffix)], None, data)
-    assert (len(read.rows), misplaced(read), read.record["settings"]["model"]) == (12, [], "Their_7B")
+    read = read_replies([tools.write_table("TVBench", rows, suffix)], None, data)
+    assert (len(read.replies), misplaced(read), read.model) == (12, [], "Their_7B")
     replies = ["Failed to obtain answer via API.", "", *"B" * 10]
     path = tools.write_table("TVBench", zip(replies, (row for _, row in rows), strict=True), suffix)
     result = cli("score", "--predictions", path, "--json").json
@@ -166,10 +163,11 @@ def folder_of(name, shared_data):
 
 def assert_placed(read, name, exactly=True):
     """Without an exact place, a reply must be with a question that marks it alike."""
-    assert (read.benchmark.name, len(read.rows)) == (name, len(read.benchmark.questions))
+    assert (read.benchmark.name, len(read.replies)) == (name, len(read.benchmark.questions))
+    questions = {question.id: question for question in read.benchmark.questions}
     for wrong in misplaced(read):
-        ours, theirs = read.rows[wrong], read.rows[read.rows[wrong]["reply"]]
-        assert not exactly and (ours["task"], ours["gold"]) == (theirs["task"], theirs["gold"])
+        ours, theirs = questions[wrong], questions[read.replies[wrong].text]
+        assert not exactly and (ours.task, ours.gold) == (theirs.task, theirs.gold)
 
 
 @pytest.mark.long
@@ -177,17 +175,17 @@ def assert_placed(read, name, exactly=True):
 def test_every_row_of_a_real_benchmark_is_found_in_a_log(shared_data, name):
     data = folder_of(name, shared_data)
     logs = list(tools.LOGS[name](data))
-    assert_placed(read_predictions([tools.write_log(*log) for log in logs], None, data), name)
+    assert_placed(read_replies([tools.write_log(*log) for log in logs], None, data), name)
     shuffled = [(task, dict(random.Random(0).sample(list(rows.items()), len(rows)))) for task, rows in logs]
     paths = [tools.write_log(*log, keep_doc=True) for log in shuffled]
-    assert_placed(read_predictions(paths, None, data), name, exactly=False)
+    assert_placed(read_replies(paths, None, data), name, exactly=False)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", tools.TABLES)
 def test_every_row_of_a_real_benchmark_is_found_in_a_table(shared_data, name):
     data, (title, make) = folder_of(name, shared_data), tools.TABLES[name]
-    assert_placed(read_predictions([tools.write_table(title, make(data))], None, data), name)
+    assert_placed(read_replies([tools.write_table(title, make(data))], None, data), name)
 
 
 def test_another_split_is_chosen_by_its_flag(cli, shared_data):

@@ -11,6 +11,7 @@ from apieval.core.question import Question
 from apieval.core.rows import Row
 from apieval.files import Json
 from apieval_providers.contract import AnswerFormat
+from apieval_providers.wire.thoughts import split_thoughts
 
 Parser = Literal["standard", "strict"]
 AWAITS_JUDGE = "awaits-judge"
@@ -100,7 +101,7 @@ class AnswerKind(ABC):
     def strict_reading(self, reply: str, row: Row, parser: Parser) -> Reading | None:
         """The authors' own reading, if that is wanted and the row names one."""
         if parser == "strict" and self.has_strict_parser(row):
-            return Reading(self.strict_readers[row["marking"]["strict"]](reply, row), "strict")
+            return Reading(self.strict_readers[row["marking"]["strict"]](split_thoughts(reply)[0], row), "strict")
         return None
 
     def meaning(self, answer: Any, row: Row) -> Any:
