@@ -298,6 +298,31 @@ def test_an_answer_is_read_after_runaway_thoughts(unit: str) -> None:
     assert read_list(f"<think>{runaway}</think>[K, I]", TWO).prediction == ["K", "I"]
 
 
+PANELS = Wanted(3, options=["Panel 1", "Panel 2", "Panel 3"])
+STORY = Wanted(3, options=["She drank the tea", "Mia filled the kettle", "She waited for it to boil"])
+
+
+@pytest.mark.parametrize(
+    ("reply", "wanted", "letters"),
+    [
+        ("Panels 1 and 2 are alike.\n\nThe correct order of the panels is: 3, 1, 2", PANELS, "CAB"),
+        ("[3, 1, 2]", PANELS, "CAB"),
+        ('{"answer": ["3", "1", "2"]}', PANELS, "CAB"),
+        ("Panel 3 -> 1 -> 2", PANELS, "CAB"),
+        ("3, 1, 2", Wanted(3, options=["Clip 2: a run", "Clip 3: a jump", "Clip 1: a fall"]), "BCA"),
+        ("The order is 4, 1, 2.", PANELS, ""),
+        ("Panel 1 shows a cat. Panel 2 shows a dog. Panel 3 shows both.", PANELS, ""),
+        ("3, 1, 2", STORY, ""),
+        ("Mia filled the kettle | Mia waited for it to boil | She drank the tea", STORY, "BCA"),
+        ("1. Mia filled the kettle.\n2. She waited for it to boil.\n3. Mia drank the tea.", STORY, "BCA"),
+        ("Mia filled up the kettle\nShe waited for it to boil\nShe drank the tea", STORY, "BCA"),
+        ("Mia filled the kettle | The phone rang twice | She drank the tea", STORY, ""),
+    ],
+)
+def test_options_may_be_named_by_their_number_or_a_near_quotation(reply, wanted, letters):
+    assert "".join(read_list(reply, wanted).prediction or "") == letters
+
+
 def read_strictly(reply, kind):
     return KINDS[kind].read(reply, row_of(kind, [], reply, strict="vector"), "strict")
 

@@ -13,6 +13,7 @@ from string import ascii_uppercase as LETTERS
 from apieval.answers.reading.foreign.translation import in_english
 from apieval.answers.reading.parts import answer_markers
 from apieval.answers.reading.parts.item_groups import ORDINALS, UNIT, Item, ItemGroup, find_groups, find_names
+from apieval.answers.reading.parts.loose_names import own_numbers, with_exact_quotations, with_letters_for_numbers
 from apieval.answers.reading.text import Reading, is_finished, lines, readable, sentence_before, sentences, words
 
 Items = list[Item]
@@ -119,7 +120,11 @@ def read_list(reply: str, wanted: Wanted) -> Reading:
     usual = _read_usual(stated[1], wanted) if stated and not _OTHER_ANNOUNCEMENT.search(text) else None
     if usual and len(usual.prediction) == wanted.length:
         return usual._replace(rule="stated")
-    name, items = _first_to_find(RULES, Passage(in_english(text, text, letters=False), wanted))
+    text = in_english(text, text, letters=False)
+    if wanted.options:
+        text = with_letters_for_numbers(text, wanted.options, wanted.length)
+        text = with_exact_quotations(text, wanted.options, wanted.length)
+    name, items = _first_to_find(RULES, Passage(text, wanted))
     return Reading(items if items and None not in items else None, name)
 
 
@@ -295,7 +300,9 @@ def _in_prose(passage: Passage) -> Items:
     if passage.fits(first) and opens and not any(not passage.before(group) for group in groups[1:]):
         return first.items
     complete = (ends or is_finished(passage.text)) and not _HEDGE.search(passage.text)
-    return items if len(items) == passage.wanted.length and complete else []
+    # A reply that describes "Panel 1", then "Panel 2" and so on has not yet ordered them.
+    describes = len(groups) > 1 and items == list(own_numbers(passage.wanted.options).values())
+    return items if len(items) == passage.wanted.length and complete and not describes else []
 
 
 def _all_items(passage: Passage) -> Items:
