@@ -35,7 +35,8 @@ def may_be_judged(question: Question, *, unparsed: bool) -> bool:
 
 def judge_prompt(row: Row, *, unparsed: bool, parser: Parser = "standard") -> str | None:
     """None if the row needs no judge. `unparsed` also sends it the replies in which `parser` finds no answer."""
-    kind, reply = KINDS[row["kind"]], row.get("reply") or ""
+    kind = KINDS[row["kind"]]
+    reply = row.get("reply") or ""
     # An empty reply is wrong, whatever a judge would say.
     if row["status"] != "answered" or not isinstance(kind, JudgedKind) or not answer_part(reply):
         return None

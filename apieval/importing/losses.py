@@ -25,6 +25,7 @@ _MOST_EMPTY_IN_A_LOG, _MOST_EMPTY_IN_A_TABLE = 1 / 5, 2 / 3
 _LONG_RUN, _LONG_LAST_RUN = 10, 5
 # Short limits are part of some protocols, whose replies count as they stand.
 _LONG_REPLY = 1000
+_EXPLICIT = ("whole", "json", "tagged", "boxed", "stated", "leading", "set-apart")
 _MID_SENTENCE = re.compile(r"(?:\b[a-z]+|[,:;(=-])\Z")
 
 
@@ -97,9 +98,8 @@ def _stops_short(text: str, given: Given) -> bool:
         return False
     if not (given.at_limit or _MID_SENTENCE.search(text[-100:].rstrip())):
         return False
-    row, kind = cast(Row, question_fields(question)), KINDS[question.kind]
-    ends = (lines(text)[0][:200].partition(". ")[0], lines(text)[-1][-200:].rpartition(". ")[2], lines(text)[-1][:300])
+    row = cast(Row, question_fields(question))
+    kind = KINDS[question.kind]
+    first, last = lines(text)[0], lines(text)[-1]
+    ends = (first[:200].partition(". ")[0], last[-200:].rpartition(". ")[2], last[:300])
     return all(kind.read(end, row, "standard").rule not in _EXPLICIT for end in ends)
-
-
-_EXPLICIT = ("whole", "json", "tagged", "boxed", "stated", "leading", "set-apart")

@@ -152,7 +152,8 @@ class Matcher:
         if not _has_options(row, question):
             return "it has other options, or another order of them, than those"
         if notation and not _has_gold(row, question, notation):
-            theirs, ours = dict.fromkeys([*row.golds, *row.judges_golds]), _gold_in_words(question)
+            theirs = dict.fromkeys([*row.golds, *row.judges_golds])
+            ours = _gold_in_words(question)
             return f"its right answer {' or '.join(map(shown, theirs))} is {ours}"
         return None
 
@@ -260,7 +261,8 @@ def _as_index(gold: str, question: Question) -> bool:
 
 def _as_misread_letter(gold: str, question: Question) -> bool:
     """lmms-eval's TVBench task takes a right answer such as 2 for a position, and so gets another option's letter."""
-    text, count = _right_option(question)[1], len(question.options)
+    text = _right_option(question)[1]
+    count = len(question.options)
     if re.fullmatch("[0-9]{1,2}", text) and int(text) <= count:
         return gold.upper() == LETTERS[min(int(text), count - 1)]
     return _as_letter(gold, question)

@@ -75,7 +75,8 @@ def settings_of(path: Path, benchmark: Benchmark) -> dict[str, Any]:
 
 def _logged_settings(path: Path) -> dict[str, Any]:
     """Only numbers are taken, since a model's arguments may hold a key."""
-    results, log = _results_beside(path), _LOG_NAME.fullmatch(path.stem)
+    results = _results_beside(path)
+    log = _LOG_NAME.fullmatch(path.stem)
     config = _arguments(results.get("config"))
     task = _arguments(_arguments(results.get("configs")).get(log["task"] if log else ""))
     generation = _arguments(task.get("generation_kwargs")) | _arguments(config.get("gen_kwargs"))

@@ -107,7 +107,8 @@ def read_row(place: str, value: Any, tool: str) -> TheirRow:
         facts = _with_nested_facts(facts)
     else:
         cell = cell_named(value, "prediction")
-    reply, number = reply_in(cell), "".join(_texts(facts, "doc_id", "index")[:1])
+    reply = reply_in(cell)
+    number = "".join(_texts(facts, "doc_id", "index")[:1])
     tokens = _tokens(facts)
     # A request that was answered has input tokens.
     unanswered = not reply and tokens.get("input_tokens") == 0

@@ -50,5 +50,6 @@ class Caption(Choice):
         return True
 
     def judge_prompt(self, row: Row) -> str:
-        question, options = row["marking"]["judge_question"], lettered_lines(row["options"])
+        question = row["marking"]["judge_question"]
+        options = lettered_lines(row["options"])
         return _JUDGE_PROMPT.format(question=question, options=options, reply=quoted(row["reply"] or ""))

@@ -50,7 +50,8 @@ class Order(AboutClips):
         return answer and [texts.get(letter, (letter,)) for letter in answer]
 
     def mark(self, reading: Reading, row: Row) -> Mark:
-        predicted, gold = self.meaning(reading.prediction, row), self.meaning(row["gold"], row)
+        predicted = self.meaning(reading.prediction, row)
+        gold = self.meaning(row["gold"], row)
         return Mark(*reading, float(predicted == gold), _partial_matches(predicted or [], gold))
 
     def chance(self, row: Row) -> float:

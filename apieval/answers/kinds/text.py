@@ -63,7 +63,8 @@ class Text(JudgedKind):
         return answer and YES_OR_NO.get(text := normalised(answer), text)
 
     def mark(self, reading: Reading, row: Row) -> Mark:
-        answer, accepted = reading.prediction, _accepted(row["gold"])
+        answer = reading.prediction
+        accepted = _accepted(row["gold"])
         if answer is None:
             right = False
         elif is_yes_or_no(row["gold"]) and answer in YES_OR_NO:
@@ -90,7 +91,8 @@ class Text(JudgedKind):
         return read_grade(text, row["reply"] or "")
 
     def judged(self, verdict: Json, row: Row) -> Mark:
-        reply, value = row["reply"] or "", float(verdict["correct"])
+        reply = row["reply"] or ""
+        value = float(verdict["correct"])
         answer = self.read(reply, row, "standard").prediction or read_phrase(reply).prediction
         return Mark(answer, "judge", value, {"judge_score": verdict.get("score", value * TOP_SCORE) / TOP_SCORE})
 

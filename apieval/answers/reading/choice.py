@@ -94,7 +94,8 @@ def read_choice(reply: str, candidates: Sequence[str]) -> Reading:
         index = LETTERS.index(found["letter"]) if found else len(candidates)
         if found and index < len(candidates) and found.groupdict().get("text") in (None, candidates[index]):
             return Reading(found["letter"], usual)
-    text, options = readable(reply), options_of(tuple(candidates))
+    text = readable(reply)
+    options = options_of(tuple(candidates))
     if (question := _FURTHER_QUESTION.search(text)) and _leading(text[: question.start()], options):
         text = text[: question.start()]
     text = _in_usual_words(text, options)

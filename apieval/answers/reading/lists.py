@@ -66,7 +66,8 @@ class Passage:
     """A reply, or a part of one, with the groups of items in it."""
 
     def __init__(self, text: str, wanted: Wanted) -> None:
-        self.source, self.wanted = text, wanted
+        self.source = text
+        self.wanted = wanted
 
     @cached_property
     def text(self) -> str:
@@ -186,7 +187,9 @@ def _set_apart(passage: Passage) -> Items:
     if _bare_lines(passage):
         return []
     for group in reversed(passage.groups):
-        bracketed, alone, last = passage.is_bracketed(group), passage.is_alone(group), passage.ends_the_text(group)
+        bracketed = passage.is_bracketed(group)
+        alone = passage.is_alone(group)
+        last = passage.ends_the_text(group)
         if passage.fits(group) and (
             bracketed or re.search(r"(?i)(?:order|sequence)(?: is:?|:) $", passage.before(group))
         ):
@@ -233,7 +236,8 @@ def _bare_lines(passage: Passage) -> Items:
     for group in reversed(passage.groups):
         if len(group.items) > 1 or not passage.is_alone(group) or words(passage.text[group.end : end]):
             break
-        items, end = group.items + items, group.start
+        items = group.items + items
+        end = group.start
     return items if len(items) > 1 and not _echoes_options(items, passage.wanted) else []
 
 
@@ -292,7 +296,9 @@ def _in_prose(passage: Passage) -> Items:
     """As many items as were asked for: all that the reply names, or a run that ends it, or one that opens it."""
     if not (groups := passage.groups) or _HEDGE.search(sentence_before(passage.text, groups[-1].start)):
         return []
-    first, last, items = groups[0], groups[-1], _all_items(passage)
+    first = groups[0]
+    last = groups[-1]
+    items = _all_items(passage)
     ends = passage.ends_the_text(last) and not passage.text.endswith(("?", ":"))
     if passage.fits(last) and ends and (len(last.items) > 1 or passage.before(last).endswith(": ")):
         return last.items

@@ -34,7 +34,8 @@ def read_phrase(reply: str) -> Reading:
 
 def says(answer: str, gold: str, question: str) -> bool:
     """Whether `answer` is `gold`, alone or among the question's own words, as in "The kite is red"."""
-    given, wanted = normalised(answer), normalised(gold)
+    given = normalised(answer)
+    wanted = normalised(gold)
     if given == wanted:
         return True
     around = f" {normalised(_SETTING.sub('', answer))} ".split(f" {wanted} ")
@@ -64,7 +65,8 @@ def _agreed(parts: list[str]) -> str | None:
 
 def _restated(sentence: str, question: str) -> Reading:
     """ "The man is not running" answers "Is the man running?"."""
-    given, asked = _claim(sentence), _claim(question)
+    given = _claim(sentence)
+    asked = _claim(question)
     if "?" in sentence or GIVING_UP.search(sentence) or not asked or [w for w in given if w not in _NEGATIONS] != asked:
         return Reading(None, None)
     return Reading("yes" if given == asked else "no", "restated")

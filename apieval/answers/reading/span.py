@@ -129,7 +129,8 @@ def _stretches(found: list[Time], text: str) -> list[_Stretch]:
 
 
 def _are_joined(first: Time, second: Time, text: str) -> bool:
-    before, gap = text[max(0, first.start - 100) : first.start], text[first.end : second.start]
+    before = text[max(0, first.start - 100) : first.start]
+    gap = text[first.end : second.start]
     if _AND.fullmatch(gap):
         return first.role == "both" or bool(_BETWEEN.search(before))
     if _COMMA.fullmatch(gap):

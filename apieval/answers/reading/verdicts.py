@@ -132,7 +132,8 @@ def read_pick(text: str, reply: str, options: Sequence[str]) -> Json | None:
 
     This judge is not told the answer, so its "yes" or "no" is no verdict.
     """
-    text, letters = _judges_text(text), list(LETTERS[: len(options)])
+    text = _judges_text(text)
+    letters = list(LETTERS[: len(options)])
     letter, rule = read_choice(text, options)
     # These are what a judge is asked for, even if the reply was the same.
     if letter and (rule == "whole" or words(text) == words(f"{letter} {options[letters.index(letter)]}")):
@@ -166,7 +167,8 @@ def _judges_text(text: str) -> str:
 
 def _without_echo(text: str, reply: str) -> str:
     """The judge's own words: without the quotation, or any sentence, object or quoted phrase of the reply."""
-    text, shown = re.sub(r"(?s)<reply-\w+>.*?(?:</reply-\w+>|\Z)", "", text), plain(answer_part(reply))
+    text = re.sub(r"(?s)<reply-\w+>.*?(?:</reply-\w+>|\Z)", "", text)
+    shown = plain(answer_part(reply))
     in_quotes = [phrase for phrase in re.findall(r'"([^"\n]+)"', text) if phrase.lower() in shown.lower()]
     for part in sorted(
         {shown, *sentences(shown), *re.findall(r"\{[^{}]*\}", shown), *in_quotes}, key=len, reverse=True

@@ -60,7 +60,8 @@ def _known_length(tokens: list[Token]) -> int:
 
 
 def _tokens(text: str, language: Language) -> list[Token]:
-    vocabulary, tokens = _vocabulary(language), []
+    vocabulary = _vocabulary(language)
+    tokens = []
     for found in _tokeniser(language).finditer(text):
         word = found[0]
         symbol = _MARKS.get(found.lastgroup or "") or vocabulary.get(lowered(word), "w")

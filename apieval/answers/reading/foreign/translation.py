@@ -37,7 +37,8 @@ def in_english(text: str, shown: str, *, letters: bool = True) -> str:
     edits = list(_choices(text, tokens, symbols, verb_last=language.verb_last)) if letters else []
     taken = {index for first, last, _ in edits for index in range(first, last)}
     edits += [edit for edit in _cues(text, tokens, symbols) if taken.isdisjoint(range(edit[0], edit[1]))]
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for first, last, english in sorted(edits):
         pieces += [text[done : tokens[first].start], english]
         done = tokens[last - 1].end
@@ -59,7 +60,8 @@ def _cues(text: str, tokens: list[Token], symbols: str) -> Iterator[Edit]:
 
 
 def _choices(text: str, tokens: list[Token], symbols: str, *, verb_last: bool) -> Iterator[Edit]:
-    done, answer_due = 0, False
+    done = 0
+    answer_due = False
     for group in _LETTERS.finditer(symbols):
         start, end = group.span()
         before = _matched(_CLAUSE_BEFORE.search(symbols[max(done, start - REACH) : start]))
@@ -67,7 +69,8 @@ def _choices(text: str, tokens: list[Token], symbols: str, *, verb_last: bool) -
         if not verb_last and symbols.startswith("L", end + len(after)):
             # In "B not A", the "not" belongs to A.
             after = re.sub(r"F*X[IFO]*$|[CN][FIO:]*$", "", after)
-        near_before, near_after = _matched(_KNOWN_BEFORE.search(before)), _matched(_KNOWN_AFTER.match(after))
+        near_before = _matched(_KNOWN_BEFORE.search(before))
+        near_after = _matched(_KNOWN_AFTER.match(after))
         # "The answer is not A, but B".
         answer_due = answer_due and bool(re.fullmatch(r"[,PFIO]{0,6}", symbols[done:start]))
         if not re.search("[A-KM-Z]", near_before + group[0] + near_after) and not answer_due:

@@ -67,7 +67,8 @@ def find_groups(text: str, options: Sequence[str]) -> list[ItemGroup]:
 def find_names(text: str, names: Sequence[str]) -> Iterator[ItemGroup]:
     """Each of `names` in the text, as its letter. The longest wins: "ironing hair" is not "ironing"."""
     by_first_word = _by_first_word(tuple(names))
-    spans, found = [word.span() for word in WORD.finditer(text)], words(text)
+    spans = [word.span() for word in WORD.finditer(text)]
+    found = words(text)
     index = 0
     while index < len(found):
         for name, letter in by_first_word.get(found[index], ()):

@@ -54,7 +54,9 @@ class Head(NamedTuple):
 def head_of(line: str, options: Options) -> Head | None:
     if not (found := _LETTER.match(line)):
         return None
-    letter, rest, close = found["letter"].upper(), line[found.end() :], found["close"] or ""
+    letter = found["letter"].upper()
+    rest = line[found.end() :]
+    close = found["close"] or ""
     if found["letter"].islower() and words(rest) and ")" not in close and letter not in options.opening(rest):
         set_off = letter not in "AI" and _AFTER_A_SMALL_LETTER.match(close + rest)
         if not (set_off or (found["label"] and letter in options.texts)):

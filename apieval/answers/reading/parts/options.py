@@ -56,7 +56,8 @@ class Options:
         return set({self.texts.get(letter, letter): letter for letter in sorted(letters, reverse=True)}.values())
 
     def equal_to(self, span: str) -> Letters:
-        exact, loose = words(span), words(_INESSENTIAL.sub("", span))
+        exact = words(span)
+        loose = words(_INESSENTIAL.sub("", span))
         return {letter for letter, own in self.words.items() if own == exact} or {
             letter for letter, own in self._essentials.items() if own == loose
         }
@@ -76,7 +77,8 @@ class Options:
 
     def mentioned_in(self, span: str) -> tuple[Letters, str]:
         """The options anywhere in `span`, and its other words."""
-        rest, letters = f" {' '.join(words(span))} ", set()
+        rest = f" {' '.join(words(span))} "
+        letters = set()
         # Longest first, and struck out once found, so that "clockwise" is not found inside "anti-clockwise".
         for own in sorted(dict.fromkeys(self.words.values()), key=len, reverse=True):
             phrase = " ".join(own)
@@ -94,7 +96,8 @@ def options_of(texts: tuple[str, ...]) -> Options:
 
 def with_letters(reply: str, labels: Sequence[str], candidates: Sequence[str]) -> str:
     """The reply as if the options had been lettered. The "1" of "Option 1" counts where nothing else can be meant."""
-    text, options = readable(reply), options_of(tuple(candidates))
+    text = readable(reply)
+    options = options_of(tuple(candidates))
     if options.equal_to(text) and text.rstrip(".") not in labels:
         return text
     whole = {label.lower(): letter for label, letter in zip(labels, LETTERS, strict=False) if " " in label}
@@ -106,7 +109,8 @@ def with_letters(reply: str, labels: Sequence[str], candidates: Sequence[str]) -
         rf"(?<!\w)(?P<whole>{named})(?!\w)"
         rf"|(?:^|(?<=[(\[{{\">])|(?<=\bis )|(?<=: )|(?<=\bor ))(?P<short>{bare})(?=[.:,]?$|[.:,] |[)\]}}\"<]| or )"
     )
-    pieces, end = [], 0
+    pieces = []
+    end = 0
     for found in re.finditer(pattern, options.hidden_in(text), re.IGNORECASE | re.MULTILINE | re.ASCII):
         letter = f"option {whole[found[0].lower()]}" if found["whole"] else short[found[0].lower()]
         pieces += [text[end : found.start()], letter]

@@ -136,5 +136,6 @@ def _from_words(text: str) -> int:
         elif _SCALES[word] < 1000:
             group = (group or 1) * _SCALES[word]
         else:
-            total, group = total + (group or 1) * _SCALES[word], 0
+            total = total + (group or 1) * _SCALES[word]
+            group = 0
     return total + group
