@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 from apieval.answers.judging import may_be_judged
 from apieval.answers.marking import KINDS
-from apieval.answers.reading.text import lines
+from apieval.answers.reading.text import sentences
 from apieval.core.question import Question, question_fields
 from apieval.core.rows import Row
 from apieval_providers.contract import Outcome, Reply
@@ -94,12 +94,12 @@ def _reply(given: Given, usual_thoughts: float | None) -> Reply | str:
 def _stops_short(text: str, given: Given) -> bool:
     """Whether a long reply breaks off, with no answer at either end. One in its middle was only being considered."""
     question = given.question
+    text = text.strip()
     if len(text) < _LONG_REPLY or may_be_judged(question, unparsed=False):
         return False
-    if not (given.at_limit or _MID_SENTENCE.search(text[-100:].rstrip())):
+    if not (given.at_limit or _MID_SENTENCE.search(text[-100:])):
         return False
     row = cast(Row, question_fields(question))
     kind = KINDS[question.kind]
-    first, last = lines(text)[0], lines(text)[-1]
-    ends = (first[:200].partition(". ")[0], last[-200:].rpartition(". ")[2], last[:300])
+    ends = (sentences(text[:300])[0], sentences(text[-300:])[-1])
     return all(kind.read(end, row, "standard").rule not in _EXPLICIT for end in ends)

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 from apieval.benchmarks.columns import from_flags, header_of
 from apieval.benchmarks.load import load
-from apieval.benchmarks.tables.rows import Rows, read_table
+from apieval.benchmarks.tables.rows import read_table
+from apieval.benchmarks.tables.shapes import Wanted, rows_within
+from apieval.benchmarks.tables.spreadsheets import TypedCells
+from apieval.benchmarks.tables.table import Rows, SheetRows
 from apieval.core.cells import TABLE_FIELDS, InputRow, RowError, folded, shown
 from apieval.core.question import LETTERS, Benchmark, Problem, describe
 from apieval.errors import ApievalError
@@ -117,10 +120,10 @@ def _read_file(path: Path, id_column: str, reply_column: str) -> _File:
     if not table:
         raise ApievalError(f"{path} holds no replies. Restore it, or leave it out.")
     header = header_of(table)
-    id_column = id_column if id_column in header else "id"
-    absent = [ours for ours, name in (("id", id_column), ("reply", reply_column)) if name not in header]
+    own_id = id_column if id_column in header else "id"
+    absent = [ours for ours, name in (("id", own_id), ("reply", reply_column)) if name not in header]
     if not absent:
-        return _File(path, table, None, id_column, reply_column)
+        return _File(path, table, None, own_id, reply_column)
     if reply_column == "reply" and (tool := other_tools.tool_of(header)):
         return _File(path, table, tool)
     # What `apieval submission` writes.
@@ -129,6 +132,10 @@ def _read_file(path: Path, id_column: str, reply_column: str) -> _File:
     if len(absent) == 2 and len(table) == 1 and _is_keyed_by_id(whole := table[0][1]):
         rows = [(f"id {shown(key)}", {"id": key, "answer": value}) for key, value in whole.items()]
         return _File(path, rows, None, "id", "answer")
+    if reply_column not in header:
+        within = rows_within(table, path, Wanted(reply_column, from_keys=["id"]))
+        if reply_column in (inner := header_of(within)):
+            return _File(path, within, None, id_column if id_column in inner else "id", reply_column)
     flags = " ".join(f"--column {ours}=NAME" for ours in absent)
     raise ApievalError(
         f"{path} has no column for {' or '.join(f'`{ours}`' for ours in absent)}. "
@@ -139,7 +146,9 @@ def _read_file(path: Path, id_column: str, reply_column: str) -> _File:
 
 def _is_keyed_by_id(value: Any) -> bool:
     """Unlike the names of columns, ids hold digits."""
-    return isinstance(value, dict) and any(character.isdigit() for key in value for character in key)
+    if not isinstance(value, dict) or any(isinstance(cell, dict) for cell in value.values()):
+        return False
+    return any(character.isdigit() for key in value for character in key)
 
 
 @dataclass
@@ -162,12 +171,15 @@ class _Gathered:
         questions = {question.id: question for question in self.benchmark.questions}
         remedy = f"Each needs a `reply` and an `id` such as {next(iter(questions), '')}. Check --benchmark."
         by_position = file.reply_column == "answer" and self.benchmark.name == "egoschema"
+        typed = _typed_cells(file)
         given = []
         for place, value in file.table:
             try:
                 if (question_id := InputRow(value).text(file.id_column)) not in questions:
                     raise RowError(f"the benchmark has no question {shown(question_id)}")
                 reply = reply_in(cell_named(value, file.reply_column))
+                if typed and reply and not questions[question_id].options:
+                    reply = _as_typed(reply, questions[question_id].kind, typed)
                 self._claim(question_id)
                 given.append(Given(questions[question_id], _as_letter(reply) if by_position else reply))
             except RowError as error:
@@ -209,6 +221,20 @@ class _Gathered:
         if question_id in self.ids:
             raise RowError(f"the id {shown(question_id)} is given twice")
         self.ids.add(question_id)
+
+
+def _typed_cells(file: _File) -> TypedCells | None:
+    if not isinstance(file.table, SheetRows):
+        return None
+    return TypedCells(file.table, (InputRow(row).fields.get(file.reply_column) for _, row in file.table))
+
+
+def _as_typed(reply: str, kind: str, typed: TypedCells) -> str:
+    """A spreadsheet changes a reply such as 1-2 or 1,250 as it does an answer."""
+    try:
+        return str(typed.answer(reply, kind))
+    except RowError as error:
+        raise RowError(str(error).replace("`answer`", "the reply").partition(", or set `kind`")[0]) from None
 
 
 def _as_letter(position: str | None) -> str | None:

@@ -1,9 +1,11 @@
 """What became of another tool's replies on their way to us, and what its files say of its run."""
 
+import datetime
 import json
 import shutil
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from apieval.errors import ApievalError
@@ -11,7 +13,7 @@ from apieval.importing import losses
 from apieval.importing.replies import read_replies
 from tests import clips
 
-MUSING = "The hand moves, so far the answer is A. But let me look at the next frame too. " * 20
+MUSING = "The hand moves. So far the answer is A. But let me look at the next frame too. " * 20
 
 
 def questions(count):
@@ -100,11 +102,13 @@ def test_thoughts_are_kept_apart():
     ("name", "text"),
     [
         ("a.json", '{"q0": "B", "q1": ""}'),
+        ("a.json", '{"q0": {"reply": "B"}, "q1": {"reply": ""}}'),
+        ("a.json", '{"model": "m", "results": [{"id": "q0", "reply": "B"}, {"id": "q1", "reply": ""}]}'),
         ("a.csv", "id,answer\nq0,B\nq1,\n"),
         ("a.csv", "Replies\n\nID;Reply\nq0;B\nq1;\n"),
     ],
 )
-def test_a_submission_is_read_back(name, text):
+def test_a_submission_and_other_shapes_are_read(name, text):
     Path(name).write_text(text)
     replies = read_replies([Path(name)], questions(2), None).replies
     assert [reply.text for reply in replies.values()] == ["B", ""]
@@ -124,6 +128,22 @@ def test_a_damaged_file_is_named(files, said):
         read_replies(list(map(Path, files)), questions(2), None)
 
 
+def test_a_reply_that_a_spreadsheet_changed_is_restored_or_refused():
+    Path("own.csv").write_text(
+        "id,video,question,answer\nn1,a.mp4,How far?,1\nn2,a.mp4,How far?,2\ns,a.mp4,When?,1-2\n"
+    )
+    Path("a.csv").write_text("id;reply\nn1;1,250\nn2;2,5\n")
+    assert read_replies([Path("a.csv")], "own.csv", None).replies["n1"].text == "1.250"
+    Path("a.csv").write_text("id,reply\ns,02-Jan\n")
+    book = openpyxl.Workbook()
+    book.active.append(["id", "reply"])
+    book.active.append(["s", datetime.date(2026, 1, 2)])
+    book.save("a.xlsx")
+    for name in ("a.csv", "a.xlsx"):
+        with pytest.raises(ApievalError, match="the reply holds the date"):
+            read_replies([Path(name)], "own.csv", None)
+
+
 def test_a_bad_question_is_not_blamed_on_its_reply():
     read(["A", "B"], as_log=False)
     Path("own.jsonl").write_text(Path("own.jsonl").read_text().replace('"answer": "up"', '"answer": "left"', 1))
@@ -139,12 +159,14 @@ def test_real_thoughts_that_never_close_are_truncated(shared_data):
 
 
 @pytest.mark.parametrize(
-    ("name", "model", "empty"), [("tempcompass", "gemini-1.5-pro", 54), ("tomato", "qwen3.5-9b", 0)]
+    ("name", "model", "empty", "cut"),
+    [("tempcompass", "gemini-1.5-pro", 54, {}), ("tomato", "qwen3.5-9b", 0, {"count/117": "truncated"})],
 )
-def test_real_replies_are_the_models(shared_data, name, model, empty):
+def test_real_replies_are_the_models(shared_data, name, model, empty, cut):
     data = shared_data / "benchmarks" / name
-    replies = read_replies([data / f"predictions/{model}.jsonl"], name, data).replies.values()
-    assert ({reply.outcome for reply in replies}, sum(not reply.text for reply in replies)) == ({"answered"}, empty)
+    replies = read_replies([data / f"predictions/{model}.jsonl"], name, data).replies
+    assert {name: reply.outcome for name, reply in replies.items() if reply.outcome != "answered"} == cut
+    assert sum(not reply.text for reply in replies.values()) == empty
 
 
 @pytest.fixture
