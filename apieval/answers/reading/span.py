@@ -2,7 +2,6 @@
 
 import re
 from fractions import Fraction
-from itertools import pairwise
 from typing import NamedTuple
 
 from apieval.answers.reading.parts import answer_markers
@@ -95,7 +94,7 @@ def _spans(text: str, unit: str | None) -> list[_Found]:
     stretches = _stretches(times(text, unit), text)
     found: list[_Found] = []
     used = None
-    for stretch, following in pairwise([*stretches, None]):
+    for stretch, following in zip(stretches, [*stretches[1:], None], strict=False):
         if stretch is used:
             continue
         first, last = stretch
