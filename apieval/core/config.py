@@ -34,6 +34,8 @@ class RunConfig(Asking):
     examples: list[list[str]] | None = None
     # The tool that got the replies, if apieval did not.
     replies_from: str | None = None
+    # That tool's name for the way in which it asked, such as w_subtitle.
+    variant: str | None = None
 
     @classmethod
     def from_json(cls, values: Json) -> "RunConfig":

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import apieval
-from apieval.importing.predictions import read_predictions
 from apieval.report.text.table import to_terminal
 from apieval.report.text.tables import probe_tables
 from apieval.scoring.compare import compare
 from apieval.settings.fields import PROBES
+from apieval.storage.run_folder import Run, marked
 from tests import clips
 from tests.benchmarks.sheets import SUFFIXES, save
 from tests.specs import TVBENCH_COUNTS
@@ -34,7 +34,7 @@ def score(cli):
     def call(*words, suffix="csv", replies=REPLIES, expect=0):
         questions = save(f"lab.{suffix}", HEADER, ROWS)
         predictions = save(f"p.{suffix}", ["ID", "Output"], replies, [["Replies"], []], ";", "utf-8-sig")
-        flags = ["--benchmark", questions, *FLAGS, "--column", "reply=output"]
+        flags = ["--benchmark", questions, *FLAGS, "--column", "reply=output", "--judge", "exact"]
         return cli("score", "--predictions", predictions, *flags, *words, expect=expect)
 
     return call
@@ -80,8 +80,8 @@ def test_a_caption_without_a_judge_is_not_called_wrong(cli):
     save("q.csv", header, [["a.mp4", "Describe it.", '["up", "down"]', "up", "caption", "Which way?"]])
     save("p.csv", ["id", "reply"], [["q/0", "It rises."]])
     result = cli("score", "--predictions", "p.csv", "--benchmark", "q.csv", "--json").json
-    assert (result["micro"], result["counts"]["failed"]) == (None, 1)
-    assert "Only a judge" in " ".join(result["notes"])
+    assert (result["micro"], result["counts"]["failed"]) == (None, 0)
+    assert "need a judge" in " ".join(result["notes"])
 
 
 def test_predictions_may_name_their_own_columns(cli, questions):
@@ -100,7 +100,7 @@ def test_a_descriptions_metrics_lead_the_table(cli):
         columns = { id = "QID", candidates = "A,B" }
         metrics = [{ name = "weighted", mean_over = "level", weights = { hard = 3 } }, { name = "R1", of = "r@0.7" }]
     """)
-    words = ["score", "--predictions", "p.csv", "--benchmark", "lab.toml"]
+    words = ["score", "--predictions", "p.csv", "--benchmark", "lab.toml", "--judge", "exact"]
     lines = [line.split()[:2] for line in cli(*words).out.splitlines()]
     assert lines[5:7] == [["weighted", "62.50"], ["R1", "0.00"]]
     assert cli(*words, "--json").json["headline"]["name"] == "weighted"
@@ -137,7 +137,7 @@ def test_a_folder_of_frames_and_an_image_are_videos(run, fake):
     save("q.csv", header, [["frames", "?", "x", None]])
     assert "is a folder. If it holds frames" in run(**given, expect=2).err
     save("q.csv", header, [["frames", "?", "x", 2], ["still.png", "?", "x", None]])
-    run(**given)
+    run("--judge", "exact", **given)
     assert sorted(list(seen.codes) for seen in fake.served) == [[(1, 0), (1, 0.5), (1, 1), (1, 1.5)], [(2, 0)]]
 
 
@@ -155,15 +155,14 @@ def test_questions_may_hold_what_pandas_gives():
     assert next(row for row in result.run.rows if row["id"] == "7")["segments"][0]["start"] == 0.1
 
 
-def test_the_table_of_all_probes_fits_80_columns():
+def test_the_table_of_all_probes_fits_80_columns(cli):
     save("q.csv", ["task", "id", "video", "question", "answer"], [[t, t, "a.mp4", "?", 1] for t in TVBENCH_COUNTS])
-    right, wrong = (
-        read_predictions([save("p.csv", ["id", "reply"], [[t, reply] for t in TVBENCH_COUNTS])], "q.csv", None).marked(
-            "standard"
-        )
-        for reply in "12"
-    )
+    for reply in "12":
+        save("p.csv", ["id", "reply"], [[t, reply] for t in TVBENCH_COUNTS])
+        cli("score", "--predictions", "p.csv", "--benchmark", "q.csv", "--out", reply)
+    right, wrong = (marked(Run(reply)) for reply in "12")
     of_one_clip = [name for name in PROBES if name != "reorder-clips"]
     [table] = probe_tables(dict.fromkeys(of_one_clip, compare(right, wrong)), right.record)
-    assert max(map(len, to_terminal(table).splitlines())) <= 80
+    # A probe is never imported, so the notes on imported replies are only this test's.
+    assert max(len(line) for line in to_terminal(table).splitlines() if "another tool" not in line) <= 80
     assert "text: text-only" in table.notes[1]

@@ -188,6 +188,13 @@ def test_a_log_keeps_its_model_variant_and_settings(logged):
     assert "val_v shows no subtitles" in logged("*val_v.jsonl", "longvideobench").notes[0]
 
 
+def test_a_saved_log_keeps_its_variant(cli, shared_data):
+    logs = shared_data / "lmms_eval_logs"
+    [log] = logs.glob("logs/plain/*val_v.jsonl")
+    cli("score", "--predictions", log, "--data", logs / "annotations/longvideobench", "--out", "saved")
+    assert json.loads(Path("saved/run.json").read_text())["settings"]["variant"] == "val_v"
+
+
 def test_a_hosted_models_log_is_named_after_its_folder(shared_data):
     [log] = shared_data.glob("lmms_eval_logs/logs/plain/*videomme.jsonl")
     Path("gpt-6-luna").mkdir()
