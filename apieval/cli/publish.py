@@ -175,10 +175,12 @@ def report(
         warn(message)
 
     found = read_in_full(runs, skip)
-    page = build_page(found, skipped, None if no_frames else Folders(data, videos), say).encode()
+    html, doubtful = build_page(found, skipped, None if no_frames else Folders(data, videos), say)
+    page = html.encode()
     _write(out, page)
     if json:
-        show_json({"out": str(out), "bytes": len(page), "runs": [str(run.path) for run in found], "skipped": skipped})
+        shown = [str(run.path) for run in found]
+        show_json({"out": str(out), "bytes": len(page), "runs": shown, "skipped": skipped, **doubtful})
     else:
         show(f"Wrote {out}: {plural(len(found), 'run')}, {max(0.1, len(page) / 1e6):.1f} MB.")
     return OK

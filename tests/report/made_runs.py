@@ -6,7 +6,7 @@ from pathlib import Path
 
 from apieval.core.config import RunConfig
 from apieval.files import digest
-from tests.clips import write_lines
+from tests.clips import read_lines, write_lines
 
 _minutes = count()
 
@@ -53,4 +53,11 @@ def make_run(
         "order": [[row["id"], row["task"], place] for place, row in enumerate(rows)],
     }
     (folder / "run.json").write_text(json.dumps(stored | dict(record)))
+    return folder
+
+
+def edited(folder, change):
+    """`change` gives the new fields of the row of question `n`."""
+    ledger = folder / "ledger.jsonl"
+    write_lines(ledger, [row | change(n) for n, row in enumerate(read_lines(ledger))])
     return folder

@@ -11,15 +11,8 @@ from apieval.report.study.privacy import public_value
 from apieval.report.text.table import Table, to_latex, to_markdown
 from apieval.storage.run_folder import sole_writer
 from tests.clips import read_lines, write_lines
-from tests.report.made_runs import make_run
+from tests.report.made_runs import edited, make_run
 from tests.report.test_report import Page
-
-
-def edited(folder, change):
-    """`change` gives the new fields of the row of question `n`."""
-    ledger = folder / "ledger.jsonl"
-    write_lines(ledger, [row | change(n) for n, row in enumerate(read_lines(ledger))])
-    return folder
 
 
 def metric(name, **fields):
@@ -233,3 +226,31 @@ def test_imported_replies_give_their_subsets_headline_and_their_variant(cli):
     plain = make_run("runs/b", replies_from="lmms-eval", variant="quiz")
     assert apieval.compare(folder, plain).settings == {"variant": ["quiz_w_subtitle", "quiz"]}
     assert [row["name"] for row in cli("table", "--json").json["rows"]] == ["variant quiz", "variant quiz_w_subtitle"]
+
+
+def test_a_likely_bad_label_needs_two_replies_that_were_read(cli):
+    def listed():
+        return {
+            one["id"]: one["models"] for one in cli("report", "runs", "--no-frames", "--json").json["likely_bad_labels"]
+        }
+
+    for name, selected in (("full", 4), ("trial", 2)):
+        edited(make_run(f"runs/{name}", size=4, selected=selected, right=[]), lambda n: {"key": f"shared {n}"})
+    assert listed() == {}
+    make_run("runs/second", "second", size=4, right=[3])
+    edited(make_run("runs/third", "third", size=4, right=[]), lambda n: {"reply": "B" if n == 2 else "?"})
+    assert list(listed().items()) == [("q2", 3), ("q0", 2), ("q1", 2)]
+
+
+def test_free_text_is_one_mistake_in_other_words(cli):
+    for name, reply in (("a", "The car is blue."), ("b", "Blue")):
+        row = {"kind": "text", "options": [], "gold": "red", "reply": reply}
+        edited(make_run(f"runs/{name}", name, size=2, record={"marking": {"judge": "exact"}}), lambda n, row=row: row)
+    assert len(cli("report", "runs", "--no-frames", "--json").json["likely_bad_labels"]) == 2
+
+
+def test_imported_replies_have_no_frames_for_the_true_reason(cli):
+    segment = {"name": "a.mp4", "sha256": "", "start": None, "end": None}
+    edited(make_run("runs/a", size=2, replies_from="lmms-eval"), lambda n: {"segments": [segment]})
+    said = cli("report", "runs").err
+    assert "another tool" in said and "--videos" not in said

@@ -43,7 +43,9 @@ class Page:
         items = [question | answer for question in questions["questions"] for answer in question["answers"]]
         for index, item in enumerate(items):
             texts = {
-                name: questions["texts"][item[name]] for name in ("reply", "error", "read", "remarks") if name in item
+                name: questions["texts"][item[name]]
+                for name in ("reply", "error", "read", "remarks", "place")
+                if name in item
             }
             caption, shown = frames["strips"][frames["of"][index]] if frames else (None, [])
             pictures = [Image.open(io.BytesIO(base64.b64decode(frames["pictures"][place]))) for place, _ in shown]
@@ -80,10 +82,12 @@ def test_a_run_is_shown_with_its_scores_and_what_the_model_saw(run, report, fake
     assert list(map(float, shown)) == pytest.approx([macro["low"], macro["high"]], abs=0.06)
     assert "effort low" in page.text("scores")
     assert "8 correct, 4 wrong" in page.text("scores")
-    assert re.search(r"one chance 25.00 66.67 [\d. to]+ 4/6", page.text("tasks"))
+    assert re.search(r"one chance 25.00, margin \+41.7 66.67 [\d. to]+ 4/6", page.text("tasks"))
     sent = {f"q{seen.codes[0].clip}": seen.codes for seen in fake.served}
     assert {answer["id"]: codes(answer) for answer in page.answers} == sent
-    assert {(a["caption"], a["rule"]) for a in page.answers} == {("The 4 frames sent, in the order shown.", "whole")}
+    assert {(a["caption"], a["place"]) for a in page.answers} == {
+        ("The 4 frames sent, in the order shown.", "the whole reply")
+    }
     assert not [private for private in (tmp_path, questions.parent, fake.url) if str(private) in page.source]
 
 
@@ -139,7 +143,7 @@ def test_probes_are_paired_and_keep_their_order_of_frames(cli, aimed, run, repor
     assert not re.search(r" [1-9][\d.]*\*|\+", page.text("probes").partition("task questions plain score")[2])
     assert "probed" not in page.text("tasks")
     folders = dict(zip(["plain", *probed["probes"]], probed["runs"], strict=True))
-    names = re.findall(r'<option value="(\d)">\d · (.*?)<', page.sections["questions"])
+    names = re.findall(r'<option value="[^"]*">(\d) · (.*?)<', page.sections["questions"])
     runs = {int(n): next((probe for probe in probed["probes"] if probe in name), "plain") for n, name in names}
     assert set(runs.values()) == folders.keys()
     for answer in page.answers:
@@ -183,7 +187,7 @@ def test_vector_has_levels_side_by_side_and_a_frame_of_each_clip(run, report, fa
     kinetics = Kinetics(tmp_path / "kinetics", files)
     fake.model = lambda seen: kinetics.answer(seen, reverse=len({code.clip for code in seen.codes}) > 4)
     page = report(run("--data", kinetics.folder, benchmark="vector").folder)
-    assert re.search(r"ordering_L1 chance <0.01 100.00 [\d. to]+ 1/1 \w+_L2 chance <0.01 0.00", page.text("tasks"))
+    assert re.search(r"ordering_L1 chance <0.01, \S+ \S+ 100.00 [\d. to]+ 1/1 \w+_L2 .*? 0.00 ", page.text("tasks"))
     assert "full_sequence_ordering_L2 EM 0.00 OM 100.00" in page.text("order")
     assert "letters" not in page.sections
     shown, sent = [codes(answer) for answer in page.answers], [seen.codes for seen in fake.served]
@@ -349,7 +353,7 @@ def test_the_headline_is_the_first_metric_and_tags_break_it_down(run, report, fa
         run("--frames", frames, benchmark=tmp_path / "moments.toml")
     page = report("runs", "--no-frames")
     assert re.search(r"moments recall .* mIoU .* 1 frame 50.00 .*? mIoU 60.00", page.text("scores"))
-    assert re.search(r"By room .* a 1 100.00 .* of 2 b 1 0.00", page.text("tags"))
+    assert re.search(r"By room .* a 1 100.00 .* 2/2 b 1 0.00", page.text("tags"))
     assert "1 question got the same wrong answer" in page.text("suspects")
 
 
@@ -361,9 +365,9 @@ def test_rotated_options_and_repeats_meet_on_one_card(run, report, fake):
     assert len(page.data["question"]["questions"]) == 12
     answers = [answer for answer in page.answers if answer["id"] == "q1"]
     assert [(a.get("repeat"), a["chose"], a["right"], a["read"] == "B (1)") for a in answers] == [
-        (1, 1, 1, True),
-        (2, 1, 1, True),
-        (None, 1, 1, False),
+        (1, 1, [1], True),
+        (2, 1, [1], True),
+        (None, 1, [1], False),
     ]
     assert "another order" in answers[2]["remarks"]
 

@@ -1,5 +1,6 @@
 """The report in a real browser."""
 
+import csv
 import json
 import re
 import shutil
@@ -13,12 +14,38 @@ from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import KEYS, PRICE
 from tests.fake.core import KEY, error, reads_the_clip
+from tests.report.made_runs import edited, make_run
 from tests.run.test_judge import JUDGE, answers_and_judges, write_mixed
 
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 320, "height": 640}
 MARKUP = "=1+1</script><script>window.hit=1</script><!--<img id=planted src=planted.png onerror='window.hit=1'>"
 ESCAPES, SPELT_OUT = "\x1b[2J\u202e", r"\x1b[2J\u202e"
 ODD_TASK = MARKUP + "&a=b#" + SPELT_OUT
+
+
+NUMBER, SPAN = {"kind": "number", "options": []}, {"kind": "span", "options": [], "gold": [0, 10]}
+# A row's fields, and what its card says.
+RULED = {
+    "within": (
+        NUMBER | {"gold": 10, "reply": "11", "marking": {"tolerance": "10%"}},
+        "tolerance of 10% accepts 9 to 11.",
+    ),
+    "off": (NUMBER | {"gold": 10, "reply": "11"}, "Read as 11, from the whole reply. There is no tolerance"),
+    "unit": (
+        NUMBER | {"gold": 120, "reply": "4 feet", "marking": {"tolerance": "5%", "unit": "cm"}},
+        "121.92 cm, from the whole reply. Numbers are converted to cm. The tolerance of 5% accepts 114 to 126 cm.",
+    ),
+    "relative": (
+        NUMBER | {"gold": 0.4, "reply": "0.5", "marking": {"mra": True}},
+        "25.0% off. Its relative accuracy is 0.60",
+    ),
+    "under": (SPAN | {"reply": "0 to 4.96 seconds"}, "IoU 0.496, below 0.5."),
+    "over": (SPAN | {"reply": "0 to 5.04 seconds"}, "IoU 0.504, at least 0.5."),
+    "either": (SPAN | {"gold": [[0, 1], [4, 6]], "reply": "4 to 6 s"}, "The right answer is 0 to 1 s or 4 to 6 s."),
+    "exact": ({"kind": "text", "options": [], "gold": ["sofa", "couch"], "reply": "settee"}, "only if it matches"),
+    "twins": ({"options": ["x", "x", "y"], "reply": "B"}, "the same text as the right one"),
+    "long": ({"reply": "Hmm.\n" * 50 + "The answer is A."}, "from its last statement of the answer"),
+}
 
 
 def second_model(seen):
@@ -83,6 +110,10 @@ def reports(chromium, _fake_server, tmp_path_factory):
             _fake_server.reset()
             write(run, _fake_server)
             assert main(["report", f"{name}/runs", "--out", f"{name}.html"]) == 0
+        rows = [{"id": name, **fields} for name, (fields, _) in RULED.items()]
+        record = {"marking": {"judge": "exact"}, "order": [[name, "one", place] for place, name in enumerate(RULED)]}
+        edited(make_run("rules", size=len(rows), tasks=["one"], record=record), rows.__getitem__)
+        assert main(["report", "rules", "--no-frames", "--out", "rules.html"]) == 0
         for step in range(27):
             record = shutil.copytree("study/runs/a", f"study/more/{step}") + "/run.json"
             Path(record).write_text(json.dumps(json.loads(Path(record).read_text()) | {"name": f"step-{step}"}))
@@ -120,7 +151,7 @@ def opened(tab, reports):
     yield open_
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    assert [url for url in requests if not re.match(r"data:|file:.*/reports\d*/\w+\.html", url)] == []
+    assert [url for url in requests if not re.match(r"data:|blob:|file:.*/reports\d*/\w+\.html", url)] == []
     assert complaints == []
 
 
@@ -144,14 +175,14 @@ def words(locator):
 def test_the_address_holds_the_view_through_reload_links_and_back(opened):
     page = opened("study")
     page.select_option("#task", label=ODD_TASK)
-    page.select_option("#run", "1")
+    [key] = page.select_option("#run", index=1)
     page.select_option("#outcome", "wrong")
     page.select_option("#tag", "half: late")
 
     def view():
         return [page.input_value(menu) for menu in ("#task", "#run", "#outcome", "#tag")], listed(page)
 
-    filtered = ([ODD_TASK, "1", "wrong", "half: late"], [17, 23])
+    filtered = ([ODD_TASK, key, "wrong", "half: late"], [17, 23])
     assert view() == filtered
     page.click("nav >> text=Tasks")
     page.reload()
@@ -254,8 +285,8 @@ def test_each_kind_of_answer_is_shown_in_its_own_terms(opened):
     page = opened("kinds")
     cards = {card.locator(".id").inner_text(): card for card in page.locator(".question").all()}
     shown = {
-        "number": "The right answer is 3. Correct .* Read as 3 ",
-        "span": r"The right answer is 0.5 to 1.5 s. Correct .* Read as 0.5 to 1.3 s .* IoU 0.80\.",
+        "number": "The right answer is 3. Correct .* Read as 3,",
+        "span": r"The right answer is 0.5 to 1.5 s. Correct .* Read as 0.5 to 1.3 s,.* IoU 0.800, at least 0.5\.",
         "sofa": f"The right answer is sofa. Correct .* The judge {JUDGE} said yes.",
         "colour": f"Wrong .* The judge {JUDGE} said no.",
         "folder": r"1 · 0.25 s 2 · 0.75 s The 2 frames sent",
@@ -271,12 +302,91 @@ def test_each_kind_of_answer_is_shown_in_its_own_terms(opened):
         "mixed\nmacro",
         "stills\nmacro",
         "VECTOR\nmacro",
-        "Average",
     ]
 
     charted = page.locator("#tasks .name").evaluate_all("all => all.map(one => one.innerText.split(/\\s/)[0])")
     assert "broken_pattern_AB_L1" in charted
     assert sorted(charted) == sorted(page.locator("#task option").all_inner_texts()[1:])
+
+
+def test_a_view_is_saved_as_csv_in_which_text_stays_text(opened):
+    page = opened("study", "#questions?pattern=disagreement")
+    with page.expect_download() as saving:
+        page.click("#save")
+    header, *rows = csv.reader(Path(saving.value.path()).read_text(encoding="utf-8-sig").splitlines())
+    assert (header[1:5], len(header)) == (["id", "task", "question", "label"], 11)
+    rows = {row[1]: row for row in rows}
+    assert sorted(int(name[1:]) for name in rows) == on_clips(0, 2, 4)
+    assert rows["q2"][4:] == ["C (2)", "D (3)", "wrong", "C (2)", "correct", "A (0)", "wrong"]
+    assert rows["q0"][3].startswith("'=1+1")
+
+
+def test_a_card_gives_the_rule_of_its_mark(opened):
+    page = opened("rules")
+    cards = {card.locator(".id").inner_text(): words(card) for card in page.locator(".question").all()}
+    for name, (_, said) in RULED.items():
+        assert said in cards[name], cards[name]
+    assert cards["twins"].count("✓ right answer") == 2
+    assert "by the rule" not in words(page.locator("#cards"))
+    page.fill("#words", "couch")
+    assert page.locator(".question .id").all_inner_texts() == ["exact"]
+    page.fill("#words", "long")
+    page.wait_for_function("() => document.querySelector('.reply').scrollTop > 0")
+
+
+def test_a_link_names_the_same_run_in_a_later_report(opened):
+    page = opened("study")
+    page.click(".gap a")
+    link, replies = page.url[page.url.index("#") :], page.locator(".question .reply").first.inner_text()
+    later = opened("thirty", link)
+    assert (listed(later), later.locator(".question .reply").first.inner_text()) == (on_clips(0, 4), replies)
+    assert not later.locator("#run option:checked").inner_text().startswith("2 ")
+    assert listed(opened("study", "#questions?run=2&outcome=wrong")) == on_clips(4, 5, 8, 11)
+
+
+def test_back_returns_to_the_place_in_a_long_list(opened):
+    page = opened("study", "#questions")
+    page.click("#more")
+    link = page.locator(".question .id").nth(22)
+    link.click()
+    page.wait_for_selector("text=1 of 24 questions")
+    page.go_back()
+    page.wait_for_selector("text=24 of 24 questions")
+    assert len(listed(page)) == 24
+    page.wait_for_function(
+        "top => Math.abs(document.querySelectorAll('.id')[22].getBoundingClientRect().y) < top", arg=800, timeout=5000
+    )
+
+
+def test_a_shortcut_shows_its_evidence_first_and_menus_keep_the_labels(opened):
+    page = opened("thirty", "#questions?pattern=text-only")
+    card = page.locator(".question").first
+    assert "right with no video" in words(card.locator(".meta").first)
+    assert "text-only probe" in words(card.locator(".answer").first)
+    assert page.locator("#run option").last.inner_text().endswith("· probed")
+
+
+def test_the_weakest_task_comes_first_and_cells_link_to_their_questions(opened):
+    page = opened("kinds")
+    margins = [float(text) for text in re.findall(r"margin (\S+)", words(page.locator("#tasks .chart").last))]
+    assert margins == sorted(margins) != []
+    page = opened("thirty")
+    cell = page.locator("#tasks .grid td").first
+    assert re.fullmatch(r"66.7 \d+–\d+ 8/12", words(cell))
+    cell.locator("a").click()
+    assert len(listed(page)) == 4
+
+
+def test_menus_follow_the_benchmark_a_probe_links_to_its_losses_and_frames_grow(opened):
+    page = opened("kinds", "#questions?benchmark=stills")
+    assert page.locator("#task option:not([hidden])").all_inner_texts() == ["All", "stills"]
+    page = opened("study")
+    page.click("#probes a.change")
+    assert listed(page) == on_clips(1, 3, 6, 7, 9, 10)
+    frame = page.locator(".question img").first
+    small = frame.bounding_box()["width"]
+    frame.click()
+    assert frame.bounding_box()["width"] > 1.5 * small
 
 
 def test_thirty_runs_are_ranked_and_folded(opened):
@@ -293,7 +403,7 @@ def test_thirty_runs_are_ranked_and_folded(opened):
 @pytest.mark.parametrize("name", ["study", "kinds", "thirty"])
 def test_a_phone_shows_counts_and_chance_and_needs_no_sideways_scrolling(opened, name):
     page = opened(name, viewport=PHONE)
-    assert re.search(r"chance [\d.<]+ .* \d+/\d+", words(page.locator("#tasks")))
+    assert re.search(r"chance [\d.<]+,? .* \d+/\d+", words(page.locator("#tasks")))
     page.locator("section:not(#questions) details").evaluate_all("all => all.forEach(one => one.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
     gaps = """axes => axes.flatMap(axis => {

@@ -55,7 +55,7 @@ class Number(AnswerKind):
         return one_or_all(golds)
 
     def read(self, reply: str, row: Row, parser: Parser) -> Reading:
-        return self.strict_reading(reply, row, parser) or read_number(reply, row["question"], _unit_of(row))
+        return self.strict_reading(reply, row, parser) or read_number(reply, row["question"], unit_of(row))
 
     def meaning(self, answer: Any, row: Row) -> Any:
         """The number in the row's unit."""
@@ -65,16 +65,16 @@ class Number(AnswerKind):
             return answer
         number, _, symbol = answer.partition(" ")
         found = Quantity(Fraction(number), unit_named(symbol), 0, 0)
-        return as_json(found.converted(_unit_of(row)) or found.value)
+        return as_json(found.converted(unit_of(row)) or found.value)
 
     def mark(self, reading: Reading, row: Row) -> Mark:
         if reading.prediction is None:
             return Mark(*reading, 0.0)
-        golds = [self.meaning(gold, row) for gold in _accepted(row)]
+        golds = [self.meaning(gold, row) for gold in accepted_numbers(row)]
         return Mark(*reading, max(_value(reading, gold, row.get("marking", {})) for gold in golds))
 
 
-def _accepted(row: Row) -> list[Any]:
+def accepted_numbers(row: Row) -> list[Any]:
     return row["gold"] if isinstance(row["gold"], list) else [row["gold"]]
 
 
@@ -100,9 +100,9 @@ def _quantity(answer: Any) -> Quantity | None:
     return found[0] if found and (found[0].start, found[0].end) == (0, len(text)) else None
 
 
-def _unit_of(row: Row) -> Unit | None:
+def unit_of(row: Row) -> Unit | None:
     """The unit that a bare number is in. The question's comes before the gold cell's, as the model sees only that."""
-    own = next((unit_named(gold.partition(" ")[2]) for gold in _accepted(row) if isinstance(gold, str)), None)
+    own = next((unit_named(gold.partition(" ")[2]) for gold in accepted_numbers(row) if isinstance(gold, str)), None)
     marking = row.get("marking", {})
     asked = unit_named(marking["unit"]) if "unit" in marking else unit_asked_in(row["question"])
     return asked if asked and (not own or own.measures == asked.measures) else own

@@ -1,7 +1,8 @@
 """Scores taken apart: by task, level and tag, by order, and by the letter chosen."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from apieval.answers.marking import KINDS
@@ -32,12 +33,20 @@ class Bias(NamedTuple):
     letters: list[Letter]
 
 
+def margin(cells: Mapping[Entry, Cell]) -> float | None:
+    """The runs' mean score over chance."""
+    margins = [cell.score.value - (cell.chance or 0) for cell in cells.values() if cell.score]
+    return fmean(margins) if margins else None
+
+
 def by_task(entries: Sequence[Entry]) -> Parts:
+    """The nearest to chance first."""
     tasks: Parts = defaultdict(dict)
     for entry in entries:
         for name, cell in part_cells(entry.run, [TASK], entry.benchmark.metric).items():
             tasks[entry.task_name(name)][entry] = cell
-    return dict(tasks)
+    margins = {name: margin(cells) for name, cells in tasks.items()}
+    return {name: tasks[name] for name in sorted(tasks, key=lambda name: (margins[name] is None, margins[name] or 0))}
 
 
 def by_level(entries: Sequence[Entry]) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """A run as the page shows it: with its rows, its score, and the words that go wherever it is named."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from functools import cached_property
 from apieval.benchmarks.spec import spec_of
 from apieval.core.config import RunConfig
 from apieval.core.records import RunRecord
+from apieval.files import digest
 from apieval.report.study.cells import UNPINNED, WARNED, Cell
 from apieval.report.study.columns import Column
 from apieval.report.study.finding import ReadInFull
-from apieval.report.study.grid import Study
+from apieval.report.study.grid import Study, StudyRow
 from apieval.report.study.privacy import bare_name, public_text
 from apieval.report.study.run_settings import values_of
 from apieval.scoring.marked_run import Marked, MarkedRun
@@ -34,6 +36,8 @@ class Entry:
     # Of its row in the study. A model has one number and one name on all benchmarks.
     number: int
     name: str
+    # Its row's name in links, which stays the same when the report is written again with other runs.
+    key: str
     benchmark: Column
     cell: Cell
     run: ReadInFull
@@ -123,11 +127,20 @@ class Entry:
         return public_text(message, self.record, self.run.path)
 
 
+def _key_of(row: StudyRow) -> str:
+    record = min((run.record for run in row.runs.values()), key=lambda record: record["created"])
+    model = re.sub(r"[^a-z\d.]+", "-", bare_name(record["settings"]["model"]).lower())[-24:]
+    return f"{model}-{digest([record['created'], record.get('name'), record['settings']])[:6]}"
+
+
 def entries_of(study: Study, runs: Sequence[ReadInFull]) -> list[Entry]:
     """In the study's order, which is the best first."""
     by_path = {run.path: run for run in runs}
+    keys = {row: _key_of(row) for row in study.rows}
+    copies = Counter(keys.values())
+    keys |= {row: f"{key}-{digest(row.name)[:4]}" for row, key in keys.items() if copies[key] > 1}
     return [
-        Entry(number, row.name, column, row.cells[column], by_path[row.runs[column].path])
+        Entry(number, row.name, keys[row], column, row.cells[column], by_path[row.runs[column].path])
         for number, row in enumerate(study.rows, 1)
         for column in study.benchmarks
         if column in row.runs

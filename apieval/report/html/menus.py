@@ -14,6 +14,8 @@ _PATTERNS = {
     DISAGREEMENT: "Runs disagree",
     SAME_MISTAKE: "Same wrong answer in every run",
     SHORTCUT: "Shortcut: right from text or one frame",
+    "text-only": "Shortcut: right with no video",
+    "single-frame": "Shortcut: right from one frame",
 }
 
 
@@ -42,6 +44,11 @@ def menus(entries: Sequence[Entry], questions: Sequence[Answered]) -> Menus:
         tasks=[(task, task) for task in sorted(tasks, key=natural_order)],
         tags=[(tag, tag) for tag in sorted(tags, key=natural_order)],
         patterns=[(name, label) for name, label in _PATTERNS.items() if name in patterns],
-        runs=list({str(entry.number): f"{entry.number} · {entry.name}" for entry in entries}.items()),
+        runs=list({entry.key: _label(entry, entries) for entry in entries}.items()),
         outcomes=[("not-correct", "not correct"), *outcomes],
     )
+
+
+def _label(entry: Entry, entries: Sequence[Entry]) -> str:
+    caveats = dict.fromkeys(caveat for other in entries if other.key == entry.key for caveat in other.caveats)
+    return " · ".join([str(entry.number), entry.name, *caveats])

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 import anyio
@@ -31,7 +32,7 @@ from apieval.version import __version__
 
 ASSETS = Path(__file__).with_name("assets")
 STYLES = ("page", "tables", "charts", "questions")
-SCRIPTS = ("data", "address", "filters", "cards", "browser")
+SCRIPTS = ("data", "address", "filters", "cards", "saving", "browser")
 PAGE_BYTES = 24_500_000
 # The share of the room for data that texts must leave to pictures.
 _PICTURE_SHARE = 0.4
@@ -41,9 +42,14 @@ _ANSWER_BYTES = 7
 _MOST_CHARTED = 4
 
 
+class Page(NamedTuple):
+    html: str
+    doubtful: Json
+
+
 def build_page(
     runs: Sequence[ReadInFull], skipped: Sequence[str], search: Folders | None, note: Callable[[str], None]
-) -> str:
+) -> Page:
     """With no `search`, the page has no frames."""
     study = study_of(runs)
     entries = entries_of(study, runs)
@@ -65,7 +71,7 @@ def build_page(
     for omission in omissions:
         note(omission)
     frames = _frames(entries, fitted.questions, search, room - fitted.data.size_bytes, note) if search else None
-    return environment.get_template("page.html").render(
+    html = environment.get_template("page.html").render(
         title=title,
         policy=f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
         "base-uri 'none'; form-action 'none'",
@@ -75,6 +81,7 @@ def build_page(
         data=questions and {"question": fitted.data, "frame": packing.plain(frames)},
         script=Markup(script),
     )
+    return Page(html, patterns.doubtful(questions))
 
 
 def _title(entries: Sequence[Entry]) -> str:
@@ -132,6 +139,7 @@ def _frames(
     made = anyio.run(partial(make_pictures, showings, entries, search, room, note))
     reasons = {
         strips.NOT_AT_HAND: "their videos were not found, or have changed. If they have moved, give --data or --videos",
+        strips.IMPORTED: "they come from another tool, which did not record what the model saw",
         strips.UNDECODABLE: "their videos could not be decoded",
         strips.NO_ROOM: "the file would grow too large. Report fewer runs at a time to get them all",
     }
@@ -165,6 +173,6 @@ def _environment() -> Environment:
     )
     environment.filters |= {"percent": text.percent, "usd": text.usd, "plural": text.plural, "chance": tables.chance}
     environment.filters |= {"p_value": text.p_value, "grouped": "{:,}".format}
-    environment.globals |= {"span": text.span, "view": _view, "notes_of": notes_of}
+    environment.globals |= {"span": text.span, "view": _view, "notes_of": notes_of, "margin": breakdown.margin}
     environment.globals |= {"leaderboard": leaderboard, "version": __version__}
     return environment

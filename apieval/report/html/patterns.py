@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from apieval.answers.kinds.text import Text
 from apieval.answers.marking import KINDS
+from apieval.answers.reading.phrase import normalised
 from apieval.answers.reading.text import Reading
 from apieval.core.rows import Row
+from apieval.files import Json
 from apieval.report.html.entries import Entry, outcome_of
 from apieval.report.study.columns import Column
 from apieval.scoring import metrics
@@ -36,6 +39,19 @@ class Answered:
         return self.answers[0][0]
 
     @cached_property
+    def agreeing(self) -> int:
+        """How many models gave one wrong answer, if that is all that was read in two or more runs. Otherwise 0."""
+        replies: dict[tuple[str, str], tuple[Entry, Marked]] = {}
+        for entry, answer in self.answers:
+            if not entry.settings.probe and outcome_of(answer) in ("correct", "wrong"):
+                # Runs that share a cache share the very reply.
+                replies.setdefault((entry.settings.model, answer.row["key"]), (entry, answer))
+        entries = {entry for entry, _ in replies.values()}
+        if len(entries) < 2 or not _is_one_mistake([answer for _, answer in replies.values()]):
+            return 0
+        return len({(entry.settings.model, entry.settings.weights) for entry in entries})
+
+    @cached_property
     def patterns(self) -> list[str]:
         counted = [(entry, answer) for entry, answer in self.answers if entry.marked.counts(answer)]
         plain = [(entry, answer) for entry, answer in counted if not entry.settings.probe]
@@ -43,10 +59,14 @@ class Answered:
         # A probe is meant to change answers, so it is heard only where there is nothing else to compare.
         compared = plain if several else counted
         verdicts = {answer.mark.correct for _, answer in compared}
+        blind = {
+            entry.settings.probe for entry, _ in counted if _is_blind(entry) and _gets_right(entry, self.row["id"])
+        }
         applies = {
             DISAGREEMENT: len(verdicts) > 1 and len({entry for entry, _ in compared}) > 1,
-            SAME_MISTAKE: several and _is_one_mistake([answer for _, answer in plain]),
-            SHORTCUT: any(_is_blind(entry) and _gets_right(entry, self.row["id"]) for entry, _ in counted),
+            SAME_MISTAKE: self.agreeing > 0,
+            SHORTCUT: bool(blind),
+            **{probe: probe in blind for probe in BLIND_PROBES},
         }
         return [name for name, found in applies.items() if found]
 
@@ -62,16 +82,36 @@ def answered(entries: Sequence[Entry]) -> list[Answered]:
     return [question for question in questions.values() if question.answers]
 
 
+def doubtful(questions: Sequence[Answered]) -> Json:
+    """The two lists, for programs."""
+
+    def named(question: Answered) -> Json:
+        return {"benchmark": question.first.benchmark.name, "id": question.row["id"]}
+
+    mistaken = sorted((one for one in questions if one.agreeing), key=lambda one: -one.agreeing)
+    return {
+        "likely_bad_labels": [named(one) | {"models": one.agreeing} for one in mistaken],
+        "shortcuts": [
+            named(one) | {"probes": [probe for probe in BLIND_PROBES if probe in one.patterns]}
+            for one in questions
+            if SHORTCUT in one.patterns
+        ],
+    }
+
+
 def _is_one_mistake(answers: Sequence[Marked]) -> bool:
-    """Whether all are wrong, and all would be correct if the first were the label."""
-    if any(outcome_of(answer) != "wrong" for answer in answers):
+    """Whether all are wrong, and all would be correct if one of them were the label."""
+    if any(mark.correct for _, mark in answers):
         return False
-    row, first = answers[0]
-    kind, relabelled = KINDS[row["kind"]], row | {"gold": first.prediction}
-    return all(
-        mark.prediction == first.prediction or kind.mark(Reading(mark.prediction, None), relabelled).correct
-        for _, mark in answers
-    )
+    row, predictions = answers[0].row, [mark.prediction for _, mark in answers]
+    kind = KINDS[row["kind"]]
+
+    def says(prediction: Any, label: Any) -> bool:
+        if isinstance(kind, Text):
+            return f" {normalised(label)} " in f" {normalised(prediction)} "
+        return prediction == label or kind.mark(Reading(prediction, None), row | {"gold": label}).correct
+
+    return any(all(says(prediction, label) for prediction in predictions) for label in predictions)
 
 
 def _is_blind(entry: Entry) -> bool:

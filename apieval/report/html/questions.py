@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import Any
 
-from apieval.answers.kinds.kind import JudgedKind
 from apieval.answers.marking import KINDS
+from apieval.answers.reading.text import Reading
 from apieval.core.question import LETTERS
 from apieval.core.rows import Row
 from apieval.files import Json
 from apieval.report.html.entries import Entry, outcome_of
+from apieval.report.html.explanations import is_any_of, option_of, place_of, reasons, written
 from apieval.report.html.patterns import Answered
 from apieval.report.study.privacy import bare_name
 from apieval.scoring.marked_run import Marked
 from apieval.text import inert
-
-_MEASURES = {"iou": "IoU", "pm": "PM", "lm": "LM", "om": "OM"}
 
 
 class Texts:
@@ -51,16 +49,22 @@ def _question(question: Answered, texts: Texts) -> Json:
         "tags": [inert(f"{tag}: {value}") for tag, value in tags_of(question)],
         "patterns": question.patterns,
         "text": texts.add_essential(row["question"]),
+        "gold": texts.add_essential(written(row["gold"], row)),
         "video": texts.add_essential(_videos(row)),
         "answers": [_answer(entry, answer, row, texts) for entry, answer in question.answers],
     }
-    if KINDS[row["kind"]].lettered and not isinstance(row["gold"], list):
+    kind = KINDS[row["kind"]]
+    if kind.lettered and not isinstance(row["gold"], list):
         data["options"] = [texts.add_essential(option) for option in row["options"]]
+        letters = enumerate(LETTERS[: len(row["options"])])
+        data["right"] = [
+            place for place, letter in letters if letter == row["gold"] or kind.mark(Reading(letter, None), row).correct
+        ]
     if judge_question := row.get("marking", {}).get("judge_question"):
         data["judgeQuestion"] = texts.add_essential(judge_question)
-    if "options" in data:
-        return data | {"right": LETTERS.index(row["gold"])}
-    return data | {"gold": texts.add_essential(_written(row["gold"], row))}
+    if question.agreeing:
+        data["agreeing"] = question.agreeing
+    return data
 
 
 def _answer(entry: Entry, answer: Marked, shown: Row, texts: Texts) -> Json:
@@ -76,18 +80,23 @@ def _answer(entry: Entry, answer: Marked, shown: Row, texts: Texts) -> Json:
     data |= {name: texts.add(str(text)) for name, text in long.items() if text}
     optional = {
         "repeat": entry.marked.repeats > 1 and row["repeat"] + 1,
-        "rule": mark.rule,
+        "probe": entry.settings.probe,
         "uncounted": not entry.marked.counts(answer),
     }
     data |= {name: value for name, value in optional.items() if value}
-    if remarks := " ".join(_remarks(answer, shown)):
-        data["remarks"] = texts.add_essential(remarks)
+    if place := place_of(mark):
+        data["place"] = texts.add_essential(place)
+    remarks = list(reasons(answer))
+    if row["options"] != shown["options"]:
+        remarks.insert(0, "This run had the options in another order.")
+    if remarks:
+        data["remarks"] = texts.add_essential(" ".join(remarks))
     if mark.prediction is None:
         return data
-    written = _written(mark.prediction, row)
+    read = written(mark.prediction, row)
     # Free text is read as most of its reply, and may be as long.
-    data["read"] = texts.add(written) if len(written) > 100 else texts.add_essential(written)
-    if (option := _option(mark.prediction, row)) is not None and option in shown["options"]:
+    data["read"] = texts.add(read) if len(read) > 100 else texts.add_essential(read)
+    if (option := option_of(mark.prediction, row)) is not None and option in shown["options"]:
         same_order = row["options"] == shown["options"]
         data["chose"] = LETTERS.index(mark.prediction) if same_order else shown["options"].index(option)
     if data["outcome"] == "wrong" and _is_in_steps(row):
@@ -95,53 +104,17 @@ def _answer(entry: Entry, answer: Marked, shown: Row, texts: Texts) -> Json:
     return data
 
 
-def _option(letter: Any, row: Row) -> str | None:
-    lettered = KINDS[row["kind"]].lettered and isinstance(letter, str)
-    return dict(zip(LETTERS, row["options"], strict=False)).get(letter) if lettered else None
-
-
-def _written(answer: Any, row: Row) -> str:
-    kind = KINDS[row["kind"]]
-    if not isinstance(answer, list):
-        return str(answer) if (option := _option(answer, row)) is None else f"{answer} ({option})"
-    if kind.needs_times:
-        return f"{' to '.join(f'{time:g}' for time in answer)} s"
-    return (" or " if isinstance(kind, JudgedKind) else ", ").join(_written(item, row) for item in answer)
-
-
 def _is_in_steps(row: Row) -> bool:
     """Whether the right answer is several items that each have their place."""
-    kind = KINDS[row["kind"]]
-    return (
-        isinstance(row["gold"], list)
-        and len(row["gold"]) > 1
-        and not (kind.needs_times or isinstance(kind, JudgedKind))
-    )
+    return isinstance(row["gold"], list) and len(row["gold"]) > 1 and not is_any_of(row)
 
 
 def _steps(answer: Marked) -> Iterator[tuple[str, str, str]]:
     row, mark = answer
     names = [] if KINDS[row["kind"]].lettered else row.get("asked", [])
     for place, items in enumerate(zip_longest(row["gold"], mark.prediction)):
-        gold, read = ("nothing" if item is None else _written(item, row) for item in items)
+        gold, read = ("nothing" if item is None else written(item, row) for item in items)
         yield names[place] if place < len(names) else str(place + 1), gold, read
-
-
-def _remarks(answer: Marked, shown: Row) -> Iterator[str]:
-    row, mark = answer
-    if row["options"] != shown["options"]:
-        yield "This run had the options in another order."
-    if row["status"] != "answered":
-        return
-    measures = [f"{word} {mark.extras[name]:.2f}" for name, word in _MEASURES.items() if name in mark.extras]
-    if measures and mark.prediction is not None and mark.value < 1:
-        yield f"{', '.join(measures)}."
-    elif 0 < mark.value < 1:
-        yield f"Partial credit {mark.value:.2f}."
-    if (judge := row.get("judge")) and (verdict := judge["verdict"]):
-        said = verdict.get("choice") or {True: "yes", False: "no", None: "no option"}[verdict.get("correct")]
-        score = f", with {verdict['score']:g} of 5 points" if "score" in verdict else ""
-        yield f"The judge {bare_name(judge['model'])} said {said}{score}."
 
 
 def _videos(row: Row) -> str:

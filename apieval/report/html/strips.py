@@ -52,6 +52,7 @@ class Strip(NamedTuple):
 NOT_AT_HAND = Strip("No frames: the video was not found, or is not the file that the run used.")
 UNDECODABLE = Strip("No frames: the video could not be decoded.")
 NO_ROOM = Strip("No frames: they were left out to keep this file small.")
+IMPORTED = Strip("No frames: this reply comes from another tool, which did not record what the model saw.")
 NO_VIDEO = Strip("The model was shown no video.")
 
 
@@ -86,6 +87,8 @@ def size_sent(info: VideoInfo, config: RunConfig) -> Size:
 def _strip(showing: Showing, info: Infos, length: int) -> Strip:
     row, config = showing
     media, segments = row.get("media"), row.get("segments", [])
+    if not media and segments and not any(segment["sha256"] for segment in segments):
+        return IMPORTED
     if config.probe == "text-only" or not segments or (media and media["kind"] == "none"):
         return NO_VIDEO
     if any(segment["sha256"] not in info for segment in segments):

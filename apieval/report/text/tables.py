@@ -1,5 +1,6 @@
 """Scores and comparisons as tables."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -251,6 +252,10 @@ def _probe_table(probes: Mapping[str, Comparison], record: RunRecord) -> Table:
         *short_names,
         f"Scores and drops are on the {plural(first.micro.questions, 'question')} that the runs share.",
         "A probed run is not a benchmark result.",
-        *(f"{probe}: {warning}" for probe, found in probes.items() for warning in found.warnings),
+        *(
+            textwrap.fill(f"{probe}: {text}", _TERMINAL_COLUMNS)
+            for probe, one in probes.items()
+            for text in one.warnings
+        ),
     ]
     return table

@@ -9,7 +9,7 @@ const FOLDED = {
   judgePrompt: "The judge's prompt",
   judgeReply: "The judge's reply",
 };
-const PATTERNS = { "same-mistake": "same wrong answer in every run", shortcut: "shortcut" };
+const PATTERNS = { "same-mistake": "same wrong answer in every run", "text-only": "right with no video", "single-frame": "right from one frame" };
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -32,7 +32,10 @@ function stripOf({ frames }, [caption, shown], whose) {
   const figures = shown.map(([picture, label]) => {
     const image = Object.assign(new Image(), { alt: `Frame ${label}` });
     image.src = `data:image/webp;base64,${frames.pictures[picture]}`;
-    return element("figure", "", image, element("figcaption", "", label));
+    const button = element("button", "frame", image);
+    button.title = "Enlarge or shrink";
+    button.addEventListener("click", () => button.closest(".strip").classList.toggle("large"));
+    return element("figure", "", button, element("figcaption", "", label));
   });
   const footnote = element("p", "footnote", whose && runChip(whose), " ", frames.captions[caption]);
   return element("div", "seen", figures.length && element("div", "strip", ...figures), footnote);
@@ -43,7 +46,7 @@ function optionsOf({ texts }, question) {
   const lines = question.options.map((text, index) => {
     const choosers = question.answers.filter((answer) => answer.chose === index);
     const chips = element("span", "choosers", ...choosers.map(runChip));
-    const right = index === question.right;
+    const right = question.right.includes(index);
     const tick = right && element("span", "tick", " ✓ right answer");
     return element("li", right && "right", element("b", "", LETTERS[index]), element("span", "", texts[text], tick, chips));
   });
@@ -61,10 +64,24 @@ function sequenceOf({ texts }, steps) {
 }
 
 function readingOf({ texts }, answer) {
-  const read = "read" in answer ? ["Read as ", element("b", "", texts[answer.read])] : ["No answer read"];
-  const rule = answer.rule && element("span", "", " by the rule ", element("code", "", answer.rule));
+  const read = "read" in answer ? ["Read as ", element("b", "", texts[answer.read])] : ["No clear answer"];
+  const place = "place" in answer && `${"read" in answer ? ", from" : " in"} ${texts[answer.place]}`;
   const remarks = "remarks" in answer && texts[answer.remarks];
-  return element("p", "reading", ...read, rule, ". ", remarks);
+  return element("p", "reading", ...read, place, ". ", remarks);
+}
+
+// A long reply opens at its end, where its answer usually is.
+const toTheEnd = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    target.scrollTop = target.scrollHeight;
+    toTheEnd.unobserve(target);
+  }
+});
+
+function replyOf(text) {
+  const reply = element("pre", "reply", text);
+  toTheEnd.observe(reply);
+  return reply;
 }
 
 function answerOf(data, answer, stripOnShow) {
@@ -79,7 +96,7 @@ function answerOf(data, answer, stripOnShow) {
     "div",
     "answer",
     element("div", "meta", outcome, runName(answer), answer.repeat && element("span", "quiet", `repeat ${answer.repeat}`)),
-    (!failed || "reply" in answer) && element("pre", "reply", texts[answer.reply]),
+    (!failed || "reply" in answer) && replyOf(texts[answer.reply]),
     failed ? element("p", "label", "Error, not the model's reply") : readingOf(data, answer),
     failed && element("pre", "error", texts[answer.error]),
     answer.steps && sequenceOf(data, answer.steps),
@@ -95,15 +112,17 @@ function headOf(question) {
   return element("div", "meta", link, element("span", "quiet", [...new Set(facts)].filter(Boolean).join(" · ")), ...flags);
 }
 
-function cardOf(data, { question, answers, others }) {
+function cardOf(data, { question, answers, others }, pattern) {
   const { texts } = data;
   // The answers that the filters are about come first, with one of the second run's among them.
-  const ordered = [...new Set([answers[0], ...others.slice(0, 1), ...answers, ...others, ...question.answers])];
+  const probes = pattern === "shortcut" ? question.patterns : [pattern];
+  const evidence = answers.filter((answer) => answer.probe && probes.includes(answer.probe) && answer.outcome === "correct");
+  const ordered = [...new Set([...evidence, answers[0], ...others.slice(0, 1), ...answers, ...others, ...question.answers])];
   const cut = ordered.length > ANSWERS_ON_SHOW + 1 ? ANSWERS_ON_SHOW : ordered.length;
   const pictured = ordered.find((answer) => answer.strip?.[1].length) ?? ordered[0];
   const whose = ordered.some((answer) => answer.strip !== pictured.strip) && pictured;
   const listed = (some) => element("div", "answers", ...some.map((answer) => answerOf(data, answer, pictured.strip)));
-  const gold = "gold" in question ? ["The right answer is ", element("b", "", texts[question.gold]), "."] : [];
+  const gold = !question.options ? ["The right answer is ", element("b", "", texts[question.gold]), "."] : [];
   const correct = ordered.filter((answer) => answer.outcome === "correct").length;
   const tally = `. Of all ${ordered.length}, ${correct} correct`;
   const card = element(

@@ -18,7 +18,9 @@ async function loadData() {
   for (const { benchmark, answers } of questions) {
     for (const answer of answers) answer.name = names.get(`${answer.run} ${benchmark}`);
   }
+  // An address may name a run by its number on this page, or by its key, which links use.
+  const keys = new Map([...names].map(([run, name]) => [run.split(" ")[0], name.dataset.key]));
   const answers = questions.flatMap((question) => question.answers);
   if (frames) answers.forEach((answer, place) => (answer.strip = frames.strips[frames.of[place]]));
-  return { texts, questions, frames };
+  return { texts, questions, frames, keys };
 }

@@ -7,7 +7,7 @@ const isMissed = (answer) => answer.outcome !== "correct" && !answer.uncounted;
 
 function answersWith(question, run, outcome) {
   const fits = (answer) => (outcome === "not-correct" ? isMissed(answer) : !outcome || answer.outcome === outcome);
-  return question.answers.filter((answer) => (!run || String(answer.run) === run) && fits(answer));
+  return question.answers.filter((answer) => (!run || answer.name.dataset.key === run) && fits(answer));
 }
 
 function textSearch(data, words) {
@@ -17,7 +17,7 @@ function textSearch(data, words) {
   const hits = data.texts.map((text) => pattern.test(text));
   const inAnswer = (answer) => SEARCHED.some((field) => hits[answer[field]]);
   return (question, answers) => {
-    const inQuestion = [question.text, question.video, ...(question.options ?? [])].some((text) => hits[text]);
+    const inQuestion = [question.text, question.gold, question.video, ...(question.options ?? [])].some((text) => hits[text]);
     return inQuestion || pattern.test(question.id) ? true : answers.filter(inAnswer);
   };
 }
@@ -35,7 +35,7 @@ function matchesOf(data, view) {
   const words = view.words?.trim();
   const search = words && textSearch(data, words);
   const compares = view.other || view["other-outcome"];
-  return data.questions.flatMap((question) => {
+  const matches = data.questions.flatMap((question) => {
     if (!isInView(question, view)) return [];
     let answers = answersWith(question, view.run, view.outcome);
     const found = search ? search(question, answers) : true;
@@ -44,4 +44,5 @@ function matchesOf(data, view) {
     const others = rivals.filter((rival) => answers.some((answer) => answer.run !== rival.run));
     return answers.length && (!compares || others.length) ? [{ question, answers, others }] : [];
   });
+  return view.pattern === "same-mistake" ? matches.sort((a, b) => b.question.agreeing - a.question.agreeing) : matches;
 }
