@@ -7,7 +7,7 @@ from apieval.benchmarks.spec import described, installed
 from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, complain, show, show_json
 from apieval.errors import ApievalError
-from apieval.report.text.study_table import aligned
+from apieval.report.text.table import Table, to_terminal
 
 _UNKNOWN, _UNCHECKED = "unknown", "no published replies"
 
@@ -52,10 +52,10 @@ def _terms(one: Listed) -> str:
 
 def _overview(found: Sequence[Listed]) -> Iterator[str]:
     rows = [[one.name, _count(one.questions), _size(one), one.headline, one.data] for one in found]
-    yield from aligned([["benchmark", "questions", "download", "headline", "data here"], *rows], [1, 2])
+    yield to_terminal(Table(["benchmark", "questions", "download", "headline", "data here"], rows, left=[0, 3, 4]))
     yield ""
     rows = [[one.name, _terms(one), one.checked_against or _UNCHECKED] for one in found]
-    yield from aligned([["benchmark", "terms", "scorer checked against"], *rows])
+    yield to_terminal(Table(["benchmark", "terms", "scorer checked against"], rows, left=[0, 1, 2]))
     yield "\nTasks and splits: apieval benchmarks NAME. Download: apieval data fetch NAME."
 
 
@@ -85,4 +85,4 @@ def _details(one: Listed) -> Iterator[str]:
     yield f"{one.title} (--benchmark {one.name})"
     yield from (f"  {name}: {value}" for name, value in facts.items() if value)
     yield ""
-    yield from aligned([["task", "questions"], *([name, _count(count)] for name, count in one.tasks.items())], [1])
+    yield to_terminal(Table(["task", "questions"], [[name, _count(count)] for name, count in one.tasks.items()]))

@@ -6,7 +6,6 @@ from cyclopts import Parameter
 
 from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, complain, say, show, show_json, show_table
-from apieval.core.records import REPLIES_FROM
 from apieval.report.standing import marks_of
 from apieval.report.text.tables import biased_ratio_table, comparison_table
 from apieval.scoring import compare as pairing
@@ -50,7 +49,7 @@ def compare(
 
 def _show_comparison(comparison: pairing.Comparison, a: MarkedRun) -> None:
     headline = a.metrics[0].name
-    settings_known = REPLIES_FROM not in a.record["settings"]
+    settings_known = not a.config.replies_from
     for name, (first, second) in comparison.settings.items():
         show(f"  {name}: {'differs' if 'prompts' in name else f'{first} in A, {second} in B'}")
     show("" if comparison.settings or not settings_known else "  The settings are the same.\n")

@@ -88,7 +88,7 @@ def _show_status(found: Status) -> None:
     show(f"{score.model} on {score.benchmark}: {found.state}{why}")
     done = counts["answered"] + counts["truncated"] + counts["refused"]
     show(f"{done:,} done, {counts['failed']:,} failed, {counts['not_attempted']:,} to go")
-    cap = "no cap" if found.record["max_cost"] is None else f"cap {usd(found.record['max_cost'])}"
+    cap = "no --max-cost" if found.record["max_cost"] is None else f"cap {usd(found.record['max_cost'])}"
     known = None if found.settled_usd is None else found.settled_usd - found.unknown_usd
     if found.jobs or found.state == RUNNING:
         show(f"{spent(known, found.unknown_usd)}, reserved {usd(found.reserved_usd)}, {cap}")

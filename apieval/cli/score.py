@@ -59,6 +59,7 @@ def score(
         out: With --predictions: save the replies as a run in this folder, for compare, table and report.
         model: With --predictions: the name of the model that replied. Default: taken from the file's path.
         judge: With --predictions: the model that grades free-text answers, as PROVIDER/MODEL or a named model.
+            `exact` asks for exact match, and also works on a run's folder.
         judge_unparsed: Also let the judge read the replies in which --parser finds no answer.
         max_cost: What the judge may spend: in this command, or with --out in all commands on that folder.
         config: The file of named models. Default: apieval.toml in the working folder.
@@ -76,11 +77,12 @@ def score(
                 f"{flag(given[0])} goes only with --predictions: a run is scored against the questions in its own "
                 "folder. To use corrected answers, repeat the `apieval run` command, which asks nothing twice."
             )
-        if given := [*_given(judge=judge, out=out, model=model), *of_judge]:
+        exact = (judge or "").strip().lower() == "exact"
+        if given := [*_given(judge=None if exact else judge, out=out, model=model), *of_judge]:
             raise ApievalError(
                 f"{flag(given[0])} goes only with --predictions. To judge a run, repeat its command with --judge."
             )
-        marks, result = scored(run, parser, failed_as_wrong)
+        marks, result = scored(run, parser, failed_as_wrong, exact)
         rows = [row for row, _ in marks.rows()]
         check_parser(parser, rows)
         tag = tag_named(by, (tag for row in rows for tag in row.get("tags", {})))

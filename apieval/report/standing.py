@@ -35,8 +35,11 @@ def marks_of(path: Path) -> MarkedRun:
     return marked(Run(path))
 
 
-def scored(path: Path, parser: Parser | None = None, failed_as_wrong: bool = False) -> tuple[MarkedRun, Score]:
+def scored(path: Path, parser: Parser | None, failed_as_wrong: bool, exact: bool) -> tuple[MarkedRun, Score]:
+    """With `exact`, free text must match the answer, whatever the run chose. Nothing is stored."""
     run = Run(path)
+    if exact:
+        run.record |= {"marking": run.record["marking"] | {"judge": "exact"}, "judge": None}
     marks = marked(run, parser, failed_as_wrong)
     return marks, score_with_cost(run, marks)
 

@@ -1,6 +1,7 @@
 """Two runs, paired on the questions that both have finished."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -73,14 +74,14 @@ def shared_questions(a: MarkedRun, b: MarkedRun) -> tuple[list[str], int]:
     return shared, len(both) - len(shared)
 
 
-def require_same_marking(a: MarkedRun, b: MarkedRun, questions: list[str]) -> None:
-    """Of questions that both have finished."""
-    rules = [{answer.id: answer.marking for answer in run.answers(questions)} for run in (a, b)]
+def require_same_marking(rules: Sequence[Mapping[str, str]], names: Sequence[str] = "AB") -> None:
+    """For each of two runs, `rules` has `Answer.marking` by question."""
     if (question := metrics.marked_differently(*rules)) is not None:
         first, second = (own[question] or "the default rules" for own in rules)
         raise ApievalError(
             f"The runs were marked differently, so their difference is not the models'. Question {question} was "
-            f"marked with {first} in A, and with {second} in B. Repeat the command of one run with the other's "
+            f"marked with {first} in {names[0]}, and with {second} in {names[1]}. "
+            "Repeat the command of one run with the other's "
             "--judge, --parser and question file. The model is not asked again."
         )
 
@@ -95,7 +96,7 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
     shared, changed = shared_questions(a, b)
     if not shared:
         raise ApievalError("The two runs have finished no question in common. Run both on the same data and selection.")
-    require_same_marking(a, b, shared)
+    require_same_marking([{answer.id: answer.marking for answer in run.answers(shared)} for run in (a, b)])
     by_task = metrics.breakdown(a.answers(shared), metrics.TASK)
     gains = _gains(a, b, shared, MICRO).points
     has_headline = _gains(a, b, shared, a.metrics[0]).points
@@ -116,19 +117,16 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
 
 def _differing_settings(first: dict[str, Any], second: dict[str, Any]) -> dict[str, list[Any]]:
     names = list(first | second)
-    if (REPLIES_FROM in first) != (REPLIES_FROM in second):
+    if bool(first.get(REPLIES_FROM)) != bool(second.get(REPLIES_FROM)):
         # Of another tool's settings, only those that its files gave are known.
-        imported, blank = first if REPLIES_FROM in first else second, vars(RunConfig("", "", ""))
+        imported = first if first.get(REPLIES_FROM) else second
+        blank = vars(RunConfig())
         names = [name for name in names if imported.get(name) not in (None, blank.get(name))]
     return {name: [first.get(name), second.get(name)] for name in names if first.get(name) != second.get(name)}
 
 
 def _first(run: MarkedRun, question: str) -> Marked:
     return run.marked[question][0]
-
-
-def _any_from_another_tool(*runs: MarkedRun) -> bool:
-    return any(REPLIES_FROM in run.record["settings"] for run in runs)
 
 
 def content_of(row: Row) -> Any:
@@ -197,7 +195,7 @@ def _warnings(a: MarkedRun, b: MarkedRun, shared: list[str], changed: int) -> li
     warnings = []
     if a.record["benchmark"]["annotations_sha256"] != b.record["benchmark"]["annotations_sha256"]:
         warnings.append(f"The data differ: the runs used other annotations. {changed} changed questions are left out.")
-    if _any_from_another_tool(a, b):
+    if a.config.replies_from or b.config.replies_from:
         warnings.append("Some replies come from another tool, so not all of their settings are known.")
     elif other := sum(_shown(a, q) != _shown(b, q) for q in shared):
         warnings.append(f"The data differ: {other} shared questions showed other video files or intervals.")

@@ -15,7 +15,7 @@ from apieval.files import digest
 from apieval.scoring.metrics import Answer, sample_of
 from apieval.scoring.statistics import Point
 
-STRICT = "the strict parser"
+STRICT, EXACT = "the strict parser", "exact match"
 
 
 class Marked(NamedTuple):
@@ -51,7 +51,7 @@ class MarkedRun:
     ) -> None:
         """Without a `parser`, the run's own reads the replies."""
         self.record = record
-        self.parser: Parser = parser or dict(record).get("marking", {}).get("parser", "standard")  # type: ignore[attr-defined]
+        self.parser: Parser = parser or record.get("marking", {}).get("parser", "standard")
         self.repeats = record["repeats"]
         self.config = RunConfig.from_json(record["settings"])
         self.failed_as_wrong = failed_as_wrong or record.get("failed_as_wrong", False)
@@ -124,9 +124,12 @@ class MarkedRun:
             extras={name: sum(m.extras.get(name, m.value) for m in marks) / len(marks) for name in first.extras},
             correct=sum(mark.correct for mark in marks),
             chance=KINDS[row["kind"]].chance(row),
-            marking=", ".join([*self.markers(row), *_options_in_words(row)]),
+            marking=self.marking_of(row),
         )
         return self._answers[question]
+
+    def marking_of(self, row: Row) -> str:
+        return ", ".join([*self.markers(row), *_options_in_words(row)])
 
     def markers(self, row: Row) -> list[str]:
         """The run's choices that bear on this question's mark. A judge or a parser may have no say in it."""
@@ -135,7 +138,7 @@ class MarkedRun:
         if not isinstance(kind, JudgedKind):
             return words
         if kind.judge_leads(row) and (judge or self._exact):
-            words.append(self._judge or "exact match")
+            words.append(self._judge or EXACT)
         elif judge and judge["unparsed"]:
             words.append(f"{self._judge} for unreadable replies")
         return words

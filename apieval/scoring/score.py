@@ -10,10 +10,9 @@ from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
 from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED, Metric
-from apieval.core.records import REPLIES_FROM
 from apieval.core.rows import OUTCOMES
 from apieval.scoring import metrics
-from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.marked_run import EXACT, MarkedRun
 from apieval.scoring.metrics import Answer
 from apieval.scoring.statistics import Interval
 from apieval.scoring.summary import warnings_of
@@ -178,12 +177,8 @@ def _by_tag(run: MarkedRun, answers: list[Answer]) -> dict[str, dict[str, TagSco
     return scores
 
 
-def _is_imported(run: MarkedRun) -> bool:
-    return REPLIES_FROM in run.record["settings"]
-
-
 def _subset(run: MarkedRun, answers: list[Answer]) -> Subset | None:
-    found = metrics.measure(answers, run.metrics[0]) if _is_imported(run) and not run.unjudged() else None
+    found = metrics.measure(answers, run.metrics[0]) if run.config.replies_from and not run.unjudged() else None
     return Subset(**vars(found), name=run.metrics[0].name, questions=len(answers)) if found else None
 
 
@@ -192,7 +187,7 @@ def estimate(run: MarkedRun) -> Estimate | None:
         # The replies that need no judge are mostly the right ones.
         return None
     # Another tool's replies were not sent in our order, so none of them came ahead of its turn.
-    sample_of_task = run.finished if _is_imported(run) else run.finished_prefix
+    sample_of_task = run.finished if run.config.replies_from else run.finished_prefix
     sample = run.answers(question for task in run.tasks for question in sample_of_task(task))
     means = {metric.name: metric for metric in (run.metrics[0], MACRO, MICRO)}
     found = {name: metrics.estimate(sample, metric, _group_sizes(run, metric)) for name, metric in means.items()}
@@ -272,6 +267,8 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     if judge := record.get("judge"):
         judged = sum(marked.rule == "judge" for _, marked in run.rows())
         notes.append(f"The judge {judge['settings']['model']} marked {judged:,} of the replies.")
+    elif any(EXACT in run.markers(row) for row, _ in run.rows()):
+        notes.append("Free text was marked by exact match, so a right answer in other words counts as wrong.")
     if record.get("replay"):
         notes.append(f"This is a replay of {record['replay']} responses. No model was asked.")
     warned = warnings_of(row for row, _ in run.rows())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from apieval.core.config import RunConfig
 from apieval.files import digest
+from apieval.storage.run_folder import FORMAT, read_record
 from tests.clips import read_lines, write_lines
 
 _minutes = count()
@@ -52,7 +53,10 @@ def make_run(
         **{"seed": 0, "repeats": 1, "redo": [], "warnings": [], "outdated": []},
         "order": [[row["id"], row["task"], place] for place, row in enumerate(rows)],
     }
-    (folder / "run.json").write_text(json.dumps(stored | dict(record)))
+    newer = {name: value for name, value in dict(record).items() if name in ("marking", "judge", "origins")}
+    (folder / "run.json").write_text(json.dumps(stored | dict(record) | dict.fromkeys(newer)))
+    if newer:
+        (folder / "run.json").write_text(json.dumps(read_record(folder) | newer | {"format": FORMAT}))
     return folder
 
 

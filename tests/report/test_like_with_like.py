@@ -106,6 +106,8 @@ def test_free_text_without_a_judge_is_no_result_in_any_command(cli, failed_as_wr
     cell = cli("table", "--json").json["rows"][0]["cells"]["quiz"]
     assert (cell["value"], cell["caveats"]) == (None, ["unjudged"])
     assert cli("ls", "--json").json["runs"][0]["score"] is None
+    exact = cli("score", folder, "--judge", "exact", "--json").json
+    assert exact["macro"] == 50 and "exact match" in exact["notes"][0]
     assert "--judge" in cli("status", folder).out
     assert "need a judge" in cli("compare", folder, folder, expect=2).err
     assert "no score" in Page(cli("report", "runs", "--no-frames", "--json").json["out"]).text("scores")
@@ -254,3 +256,31 @@ def test_imported_replies_have_no_frames_for_the_true_reason(cli):
     edited(make_run("runs/a", size=2, replies_from="lmms-eval"), lambda n: {"segments": [segment]})
     said = cli("report", "runs").err
     assert "another tool" in said and "--videos" not in said
+
+
+def test_a_run_is_not_tested_against_one_that_was_marked_differently(run, fake):
+    record = run("--out", "base").folder / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | judge(unparsed=True)))
+    fake.served.clear()
+    assert "marked differently" in run("--frames", 2, "--against", "base", expect=2).err
+    assert not fake.served
+
+
+def test_a_report_writes_to_no_cache(run, cli, monkeypatch):
+    folder = run("--cache-dir", "own", "--limit", 2).folder
+    monkeypatch.setenv("APIEVAL_CACHE_DIR", "home")
+    before = set(Path().rglob("*"))
+    assert all(answer["pictures"] for answer in Page(cli("report", folder, "--json").json["out"]).answers)
+    assert set(Path().rglob("*")) - before == {Path("report.html")}
+
+
+def test_a_submission_names_the_judge_and_the_system_prompt_and_hides_the_address(run, cli, fake, tiny_tvbench):
+    fake.model = lambda seen: "Hard to say." if seen.pictures else "A"
+    Path("apieval.toml").write_text(
+        f'[models.grader]\nprovider = "openai"\nmodel = "gpt-6-sol"\nbase_url = "{fake.base_url("openai")}"\n'
+    )
+    folder = run("--judge", "grader", "--judge-unparsed", "--system", "Be brief.", benchmark="tvbench").folder
+    document = cli("submission", folder, "--allow-unverified").out
+    assert "the judge gpt-6-sol for unreadable replies, which marked 10 of the replies" in document
+    assert "No model judges" not in document and "System prompt:\n\n    Be brief." in document
+    assert "127.0.0.1" not in cli("submission", folder, "--allow-unverified", "--json").out

@@ -161,6 +161,17 @@ def test_a_setting_that_happens_to_be_a_default_keeps_its_row(grid, described):
     assert columns(grid()) == {"8 frames": ["long", "quiz"], "64 frames": ["long", "quiz"]}
 
 
+def test_rows_follow_who_chose_a_setting(grid):
+    for name, benchmark, frames, origin in (
+        ("a", "one", 8, "benchmark"),
+        ("b", "two", 64, "benchmark"),
+        ("c", "two", 8, "flag"),
+    ):
+        make_run(f"runs/{name}", benchmark=benchmark, frames=frames, record={"origins": {"frames": origin}})
+    assert sorted(columns(grid()).values()) == [["one", "two"], ["two"]]
+    assert columns(grid())["m, 8 frames"] == ["two"]
+
+
 def test_a_setting_that_the_user_changed_between_benchmarks_is_shown(grid):
     make_run("runs/a", benchmark="one", effort="low"), make_run("runs/b", benchmark="two", effort="high")
     assert columns(grid()) == {"effort low": ["one"], "effort high": ["two"]}

@@ -135,11 +135,8 @@ def test_partial_and_probed_runs_cannot_be_submitted(run, cli, tiny_tvbench):
     assert "is for TVBench" in cli("submission", run(provider="anthropic").folder, expect=2).err
 
 
-def test_a_submission_tells_of_a_sweep_and_a_redo(run, cli, fake, tiny_tvbench):
-    fake.model = lambda seen: Said("A", thinking_tokens=200 * (seen.codes[0].clip == 3))
+def test_a_submission_tells_of_a_sweep(run, cli, fake, tiny_tvbench):
     Path("s.toml").write_text(f'provider="anthropic"\nbase_url="{fake.url}"\nmax_output_tokens=100\nfps=[1, 2]')
     folder = cli("sweep", "s.toml", "--json").json["runs"][1]["out"]
-    run("--out", folder, "--redo", "truncated", "--max-output-tokens", 400, provider="anthropic", benchmark="tvbench")
     document = cli("submission", folder, "--allow-unverified").out
     assert "Picked from a sweep of 2 settings (s.toml), varying fps" in document
-    assert "truncated at 100 output tokens were asked again with 400" in document

@@ -22,7 +22,7 @@ from apieval.report.html import strips
 from apieval.report.html.entries import Entry
 from apieval.report.html.strips import Infos, Shot, Showing, Strip
 from apieval.run.locate import Folders, locate_videos
-from apieval.storage.cache import cache_folder
+from apieval.storage.run_folder import cache_of
 from apieval.text import plural
 
 
@@ -63,7 +63,7 @@ class _NoDecoder(DecoderPool):
 async def make_pictures(
     showings: Sequence[Showing], entries: Sequence[Entry], moved: Folders, room_bytes: int, note: Callable[[str], None]
 ) -> Pictured:
-    async with Videos.open(cache_folder(None), remembers=False) as videos:
+    async with Videos.open(cache_of(entries[0].record), remembers=False) as videos:
         files: dict[str, Path] = {}
         for entry in entries:
             lacking = (s for row, _ in entry.marked.rows() for s in row["segments"] if s["sha256"] not in files)

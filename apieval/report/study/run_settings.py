@@ -9,7 +9,6 @@ from apieval.core.config import RENAMED, RunConfig
 from apieval.files import digest
 from apieval.report.study.privacy import bare_name, public_value
 from apieval.scoring.summary import Summary
-from apieval.storage.old_origins import guessed_origins
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
@@ -32,7 +31,7 @@ ANSWERED_AS = "answered_as"
 _DECIDED_BY = {"max_frames": ("max_frames", "frames"), "sampling": ("frames", "fps", "fps_rule")}
 # A benchmark may switch these on, so it is worth saying that a user switched one off.
 _SWITCHES = ("timestamps", "subtitles")
-_PLAIN = vars(RunConfig("", "", ""))
+_PLAIN = vars(RunConfig())
 # What a server may add to a model's name or leave off it: a publisher, a date, a revision or a file's ending.
 _AROUND_A_NAME = re.compile(r".*/|@.*|-(\d{4}-\d\d-\d\d|\d{8}|\d{3,4})$|:latest$|\.gguf$")
 _WORDS: dict[str, Callable[[Any], str]] = {
@@ -51,9 +50,11 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "max_output_tokens": "output limit {:,}".format,
     "constrain": lambda _: "constrained decoding",
     "timestamps": lambda _: "time labels",
+    "span_timestamps": lambda _: "time labels for questions about spans",
     "seek": "{} seeking".format,
     "audio": lambda _: "sound",
     "strategy": str,
+    "replies_from": "replies from {}".format,
     "probe": "{} probe".format,
     "probe_seed": "seed {}".format,
     "extra_body": lambda body: json.dumps(public_value(body), ensure_ascii=False),
@@ -84,11 +85,9 @@ UNSET = Value("", "None", False, False)
 def values_of(run: Summarised) -> dict[str, Value]:
     """Every setting of a row, also those that this release does not know. One that is left out is `UNSET`."""
     stored: dict[str, Any] = _PLAIN | run.record["settings"] | {ANSWERED_AS: answered_as(run) or None}
-    recorded: Any = dict(run.record).get("origins") or guessed_origins(run.record)
-    origins = {RENAMED.get(name, name): origin for name, origin in recorded.items()}
-    if stored["timestamps"]:
-        # Unless it is asked for, only a question about times switches this on.
-        origins.setdefault("timestamps", "benchmark")
+    origins = {RENAMED.get(name, name): origin for name, origin in run.record["origins"].items()}
+    # Unless they are asked for, only questions about times switch labels on.
+    origins = {name: "benchmark" for name in ("timestamps", "span_timestamps") if stored.get(name)} | origins
     values = {}
     for name, value in stored.items():
         if name in (*OF_THE_BENCHMARK, "fps"):

@@ -87,7 +87,7 @@ def _phrases(run: Summarised, row_name: str) -> list[str]:
         quoted = system if len(system) <= _LONGEST_QUOTATION else f"{system[:_LONGEST_QUOTATION]}…"
         phrases["system"] = f"the system prompt “{public_text(quoted, record)}”"
     selected, full = len(record["order"]), sum(record["full_counts"].values())
-    is_ours = REPLIES_FROM not in settings
+    is_ours = not settings.get(REPLIES_FROM)
     more = {
         "the default temperature": is_ours and settings.get("temperature") is None,
         "apieval's default prompt": is_ours and not settings.get("custom_prompts"),

@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
 
 from apieval.files import Json
 from apieval.report.study.cells import Cell
@@ -94,11 +93,6 @@ def for_file(study: Study, form: str) -> str:
 def methods_for_file(study: Study, form: str) -> str:
     paragraph = methods_paragraph(study)
     return f"{_LATEX_OPENING}\n{latex_text(paragraph)}\n" if form == "latex" else f"{markdown_text(paragraph)}\n"
-
-
-def aligned(lines: list[list[str]], right: Sequence[int] = ()) -> list[str]:
-    left = [place for place in range(len(lines[0])) if place not in right]
-    return to_terminal(Table(lines[0], lines[1:], left=left)).splitlines()
 
 
 def to_json(study: Study) -> Json:

@@ -10,7 +10,7 @@ from apieval.core.question import Question, question_fields
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.scoring import metrics
-from apieval.scoring.compare import content_of
+from apieval.scoring.compare import content_of, require_same_marking
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.sequential import Verdict, decide, looks
 from apieval.scoring.statistics import Point
@@ -33,6 +33,9 @@ class Against:
                 f"--against {path} has no answer to {len(lacking):,} of the {len(questions):,} selected questions, "
                 f"such as {lacking[0]}. Finish that run, or select the same data and questions as it did."
             )
+        theirs = {answer.id: answer.marking for answer in baseline.answers()}
+        ours = {question.id: run.marking_of(cast(Row, question_fields(question))) for question in questions}
+        require_same_marking([ours, theirs], ["this run", f"--against {path}"])
         self._run, self._margin, self._metric = run, margin, run.metrics[0]
         self._before = baseline.points((question.id for question in questions), self._metric)
         if not self._before:
