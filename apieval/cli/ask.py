@@ -19,7 +19,8 @@ from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.run import studies
 from apieval.run.context import Context
-from apieval.run.doctor import Finding, examine
+from apieval.run.diagnosis import Finding
+from apieval.run.doctor import examine
 from apieval.run.evaluate import Result, evaluate
 from apieval.run.preview import Preview
 from apieval.run.preview import save as save_preview

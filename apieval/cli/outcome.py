@@ -74,7 +74,7 @@ def advise(result: Result, given: dict[str, Any]) -> None:
     counts, left, stop, record = result.score.counts, result.remaining, result.stopped, result.run.record
     say(f"Run: {result.run.path}")
     if counts["truncated"]:
-        limit = max(step["max_output_tokens"] for step in (record["settings"], *record["redo"]))
+        limit = record["second_limit"] or record["settings"]["max_output_tokens"]
         again = given | {"max_output_tokens": 4 * limit, "out": result.run.path}
         say(f"{plural(counts['truncated'], 'question')} hit the output limit of {limit:,} tokens, paid for and never")
         say(f"correct. To ask only those again:\n  {command_line(again)}")

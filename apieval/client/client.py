@@ -1,5 +1,7 @@
 """Asking one model: reserve, pace, send, store, settle. Live runs, batch jobs and `doctor` all go through here."""
 
+import shlex
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
@@ -8,31 +10,31 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from apieval.client import audit
-from apieval.client.model import Model
+from apieval.client import checks
+from apieval.client.checks import ServerCheck
+from apieval.client.model import Model, words_of
 from apieval.client.money.budget import Budget
-from apieval.client.money.tariff import Bill, Tariff
+from apieval.client.money.tariff import Bill, Rejected, Tariff
 from apieval.client.pace.outage import Outage
 from apieval.client.pace.pacing import ByteGate, Pacer, Silence, Slots
 from apieval.client.pace.replicas import Replicas
 from apieval.client.pace.retries import with_retries
 from apieval.client.pace.stop import StopSignal
-from apieval.client.server_check import ServerCheck, is_spoiled
-from apieval.client.showing import Showing, options_for
+from apieval.client.showing import Showing, first_frames, options_for, sent_key
+from apieval.client.stored import recall
 from apieval.client.uploads import Uploads
 from apieval.core.call import Call, Step
 from apieval.core.identity import cache_key
 from apieval.core.observer import Progress
 from apieval.core.records import CacheEntry, MediaRecord, RequestRecord, SpendLine, usage_record
-from apieval.errors import ApievalError, MediaError
+from apieval.core.spec import RunSpec
+from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media.plan.layout import Size, lay_out
 from apieval.media.store.frames import Gone
 from apieval.media.store.preparer import Prepared
 from apieval.media.store.videos import Videos
-from apieval.settings.fields import Settings
 from apieval.storage.cache import ResponseCache
-from apieval.storage.cassette import Cassette
 from apieval.storage.claims import Claims
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Usage
@@ -46,32 +48,13 @@ _SMALL_BODY_BYTES = 4_000_000
 _STORE_TRIES, _CLAIM_POLL_S = 3, 0.1
 
 
-def recall(model: Model, store: ResponseCache | Cassette, call: Call) -> Step | None:
-    model, fields = model.asked(call), model.key_fields(call)
-    if not (entry := store.get(fields, call.question_id)):
-        return None
-    try:
-        reply = model.provider.read(entry["response"])
-    except Failure as failure:
-        if isinstance(store, Cassette):
-            raise ApievalError(
-                f"{store.path}: the entry for {call.question_id} is {failure}. Record it again."
-            ) from None
-        return None
-    if "warnings" not in entry and isinstance(store, ResponseCache):
-        # The first release kept none.
-        entry["warnings"] = dict(audit.contradictions(model, entry, reply))
-    step = Step(call, cache_key(fields), entry, reply)
-    return None if isinstance(store, ResponseCache) and is_spoiled(model, step) else step
-
-
 class ModelClient:
     """There is one for each model. Several can share a budget."""
 
     def __init__(
         self,
         model: Model,
-        settings: Settings,
+        spec: RunSpec,
         tariff: Tariff,
         budget: Budget,
         cache: ResponseCache,
@@ -79,15 +62,16 @@ class ModelClient:
         signal: StopSignal,
         progress: Progress,
     ) -> None:
-        self.model, self.settings, self.tariff, self.budget = model, settings, tariff, budget
-        self.signal, self.progress, self._cache, self._provider = signal, progress, cache, model.provider
+        self.model, self.spec, self.tariff, self.budget = model, spec, tariff, budget
+        self.signal, self.progress, self.cache, self._provider = signal, progress, cache, model.provider
         self._videos, self._preparer = videos, Showing(model, videos)
         self.check, self._replicas = ServerCheck(model), Replicas(model)
         self._bytes = ByteGate(MEDIA_BYTES_IN_FLIGHT)
         self.uploads, self.claims = Uploads(model.provider, self._bytes, progress), Claims(cache.folder)
-        shards = settings.shard_of[1]
-        self._pacer = Pacer(settings.rpm and settings.rpm / shards, settings.tpm and settings.tpm / shards)
-        self.slots = Slots(settings.concurrency, model.provider.concurrency)
+        limits = spec.limits
+        shards = spec.selection.shard_of[1]
+        self._pacer = Pacer(limits.rpm and limits.rpm / shards, limits.tpm and limits.tpm / shards)
+        self.slots = Slots(limits.concurrency, model.provider.concurrency)
         self._leaving = anyio.Lock(fast_acquire=True)
         # Making a body takes more than its size in memory, so large ones are made one at a time.
         self._one_large_body = anyio.CapacityLimiter(1)
@@ -95,14 +79,33 @@ class ModelClient:
         # For each media: the questions that still need it, and whether the provider's prompt cache has it.
         self._users: Counter[object] = Counter()
         self._warm: set[object] = set()
-        self.stall_s = settings.stall_timeout or 1.5 * model.provider.options.timeout_s
+        self.stall_s = limits.stall_timeout or 1.5 * model.provider.options.timeout_s
         self.silence, self._outage = Silence(self._pacer), Outage()
 
     def recall(self, call: Call) -> Step | None:
-        return recall(self.model, self._cache, call)
+        return recall(self.model, self.cache, call)
 
     def forget(self, step: Step) -> None:
-        self._cache.path(step.key).unlink(missing_ok=True)
+        self.cache.path(step.key).unlink(missing_ok=True)
+
+    def recall_same(self, call: Call, request: RequestRecord) -> Step | None:
+        """The reply to the very same request under other settings. It is filed under these too."""
+        entry = self.cache.get_sent(request["sent_key"]) if "sent_key" in request else None
+        if not entry:
+            return None
+        fields = request["fields"] | {"max_output_tokens": entry["fields"]["max_output_tokens"]}
+        if fields != entry["fields"]:
+            self.cache.put(cache_key(fields), entry | {"fields": fields, "media": request["media"]})
+        return self.recall(call)
+
+    def refuse_if_out(self, key: str) -> None:
+        if run := self.cache.run_awaiting(key):
+            folder = shlex.quote(str(run))
+            raise Failure(
+                FailureKind.BAD_CONFIG,
+                f"A batch job of {run} has some of these requests, and they would be paid for twice. Collect it first "
+                f"with `apieval run --out {folder}`, or give it up with `apieval cancel {folder} --abandon`.",
+            )
 
     def expect(self, calls: Iterable[Call]) -> None:
         """One call of each question that is to come, so that shared media is uploaded and cached once."""
@@ -130,17 +133,43 @@ class ModelClient:
                 if step := self.recall(call):
                     self.silence.end()
                     return step
+                self.refuse_if_out(key)
                 for _ in range(_STORE_TRIES):
                     with suppress(Gone):
                         async with self.prepared(call) as media:
-                            return await self._ask(call, media, on_attempt, waits_out_limits)
+                            request = self.request(call, media)
+                            if step := self.recall_same(call, request):
+                                self.silence.end()
+                                return step
+                            return await self._ask(call, media, request, on_attempt, waits_out_limits)
             finally:
                 self.claims.release(key)
                 self._outage.leave(key)
         raise MediaError("its frames keep vanishing from the store; is something else deleting them?")
 
-    async def _ask(self, call: Call, media: Prepared, on_attempt: Callable[[], None], waits_out_limits: bool) -> Step:
-        request = self.request(call, media)
+    async def count_fewer_frames(self, call: Call) -> None:
+        """Sends it with half of its frames and no room to answer, so that the check has a count to compare with."""
+        call = call._replace(max_output_tokens=1, answer_format=None)
+        with suppress(Gone):
+            async with self.prepared(call) as whole:
+                frames = len(whole.sizes)
+                if whole.record["kind"] != "frames" or frames < 2:
+                    return
+                media = first_frames(whole, min(frames - 1, max(2, frames // 2)))
+                request = self.request(call, media) | {"is_check": True}
+                try:
+                    await self._ask(call, media, request, lambda: None, waits_out_limits=True)
+                finally:
+                    self._outage.leave(request["key"])
+
+    async def _ask(
+        self,
+        call: Call,
+        media: Prepared,
+        request: RequestRecord,
+        on_attempt: Callable[[], None],
+        waits_out_limits: bool,
+    ) -> Step:
         reused = self._users[call.shown] > 1 or call.shown in self._warm or call.purpose == "description"
 
         async def attempt() -> Step:
@@ -169,7 +198,7 @@ class ModelClient:
             await held.enter_async_context(self.slots.limiter)
             if not self._is_uploaded(media):
                 await held.enter_async_context(self._bytes.holding(media.size_bytes))
-            step = await with_retries(attempt, self.settings.attempts, self.retried, paced=waits_out_limits)
+            step = await with_retries(attempt, self.spec.limits.attempts, self.retried, paced=waits_out_limits)
             self._warm.add(call.shown)
             return step
 
@@ -185,10 +214,10 @@ class ModelClient:
 
     def request(self, call: Call, media: Prepared) -> RequestRecord:
         fields, record = self.model.key_fields(call), cast(MediaRecord, media.record)
-        text = call.text + record.get("subtitles", "") + record.get("time_note", "")
+        text = call.text + words_of(record)
         tokens = self.model.tokens(text, bool(call.answer_format), media.sizes, record.get("seconds", 0))
         bound = self.model.bound(tokens.most, call)
-        return {
+        request: RequestRecord = {
             "id": call.question_id,
             "key": cache_key(fields),
             "fields": fields,
@@ -197,6 +226,9 @@ class ModelClient:
             "bound": usage_record(bound),
             "worst_usd": self.tariff.worst(bound) or 0.0,
         }
+        if media.picks:
+            request["sent_key"] = sent_key(fields, media)
+        return request
 
     async def body(self, call: Call, media: Prepared, reused: bool = False) -> tuple[bytes, str | None]:
         """With the address of the upload that it refers to, if any."""
@@ -272,7 +304,7 @@ class ModelClient:
     def take_in(
         self, request: RequestRecord, raw: Json, tier: Tier | None = None, latency_s: float | None = None
     ) -> tuple[CacheEntry, Reply, Bill]:
-        """Reads, prices, audits and stores a response, live or from a batch job."""
+        """Reads, prices, checks and stores a response, live or from a batch job."""
         entry = CacheEntry(
             id=request["id"],
             fields=request["fields"],
@@ -281,33 +313,60 @@ class ModelClient:
             cost_usd=None,
             latency_s=latency_s,
             tier=tier or "standard",
+            warnings={},
         )
+        if self._provider.self_hosted:
+            entry |= {"weights": self.model.reported_weights, "received": time.time()}
         try:
             reply = self._provider.read(raw)
         except Failure as failure:
-            if failure.kind is FailureKind.UNREADABLE:
-                self._keep_unreadable(request["key"], entry, failure)
+            if failure.kind is FailureKind.UNREADABLE and not request.get("is_check"):
+                self._keep_unreadable(request, entry, failure)
             raise
         bill = self.tariff.bill(request, reply, tier or reply.tier)
         entry |= {"cost_usd": None if bill.unknown else bill.usd, "tier": tier or reply.tier}
-        entry["warnings"] = dict(audit.contradictions(self.model, entry, reply))
-        self.check.judge(entry, reply)
+        if fault := self.check.review(entry, reply):
+            self._keep_evidence(request, entry, fault)
+            raise Rejected(fault.kind, fault.message, bill=bill)
         self.silence.end()
-        self._store(request["key"], entry)
+        if request.get("is_check"):
+            return entry, reply, bill
+        if checks.is_empty(reply):
+            if not self._was_empty(entry):
+                self._store(request, entry)
+                raise Rejected(FailureKind.UNREADABLE, "an empty reply, which may be the server's doing", bill=bill)
+            checks.confirm_empty(entry, reply)
+        self._store(request, entry)
         return entry, reply, bill
 
-    def _keep_unreadable(self, key: str, entry: CacheEntry, failure: Failure) -> None:
-        """It was paid for, and a later release may read it. Only the first is worth a retry."""
-        if self._cache.get(entry["fields"]):
-            failure.kind = FailureKind.BAD_REQUEST
-        failure.message += (
-            f". The response is kept in {self._cache.path(key)}, which a newer apieval may be able to read."
-        )
-        self._store(key, entry)
+    def _was_empty(self, entry: CacheEntry) -> bool:
+        earlier = self.cache.get(entry["fields"])
+        with suppress(Failure):
+            return earlier is not None and checks.is_empty(self._provider.read(earlier["response"]))
+        return False
 
-    def _store(self, key: str, entry: CacheEntry) -> None:
+    def _keep_evidence(self, request: RequestRecord, entry: CacheEntry, fault: Failure) -> None:
+        if loss := self.check.loss:
+            try:
+                if loss not in self.cache.losses(request["fields"]):
+                    self.cache.note_loss(request["fields"], loss)
+            except OSError as error:
+                self.signal.disk_failed(error)
+        # A whole job is paid for by now. Its entries name the fault, so only --trust-server will use them.
+        if entry["tier"] == "batch" and fault.kind is FailureKind.BAD_CONFIG:
+            self._store(request, entry)
+
+    def _keep_unreadable(self, request: RequestRecord, entry: CacheEntry, failure: Failure) -> None:
+        """It was paid for, and a later release may read it. Only the first is worth a retry."""
+        if self.cache.get(entry["fields"]):
+            failure.kind = FailureKind.BAD_REQUEST
+        path = self.cache.path(request["key"])
+        failure.message += f". The response is kept in {path}, which a newer apieval may be able to read."
+        self._store(request, entry)
+
+    def _store(self, request: RequestRecord, entry: CacheEntry) -> None:
         try:
-            self._cache.put(key, entry)
+            self.cache.put(request["key"], entry, request.get("sent_key"))
         except OSError as error:
             # A batch job keeps its results until they are on disk. A live answer may still reach the ledger.
             if entry["tier"] == "batch":

@@ -9,18 +9,22 @@ from typing import Any
 
 import httpx2
 
+from apieval.answers.kinds.kind import Parser
 from apieval.core import identity
-from apieval.core.call import Call
+from apieval.core.call import Call, Footage
 from apieval.core.config import DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.records import MediaRecord
-from apieval.files import Json
+from apieval.files import Json, digest
 from apieval.media.plan.layout import MediaOptions, Size
 from apieval_providers.base import Provider
-from apieval_providers.contract import Medium, Request, Tokens, Usage, asking
+from apieval_providers.contract import Medium, Part, Request, Text, Tokens, Turn, Usage, asking
 
 # Our guesses, until a run has replies of its own to go by.
 _LIKELY_OUTPUT = {"none": 20, "minimal": 100, "low": 400, "medium": 1200, "high": 3000, "xhigh": 6000, "max": 10_000}
 _MARGIN, _WRAPPING_TOKENS, _SCHEMA_TOKENS = 1.1, 64, 512
+# A second output limit is four times the first, within these. Today's models take the higher.
+_LEAST_SECOND_LIMIT = 16_384
+_MOST_SECOND_LIMIT = 64_000
 
 
 @dataclass(frozen=True)
@@ -35,18 +39,27 @@ class Model:
     # The model that grades this one's replies, and whether it also reads the choices that the reader cannot.
     judge: "Model | None" = None
     judges_unparsed: bool = False
+    # The reader that says which those are.
+    parser: Parser = "standard"
     # The same local model at other addresses, and whether --trust-server lets its server's faults pass.
     replicas: Sequence[Provider] = ()
     trusted: bool = False
+    # A reply that was cut is asked once more with this output limit. None if somebody chose the first.
+    second_limit: int | None = None
 
     def asked(self, call: Call) -> "Model":
         """The one that a call goes to."""
-        return self.judge if self.judge and call.purpose == "verdict" else self
+        return self.judge if self.judge and call.model == "judge" else self
 
     @property
     def weights_unknown(self) -> bool:
         """Its answers can then serve no other run."""
         return bool(self.config.server) and not self.config.weights
+
+    @cached_property
+    def reported_weights(self) -> str | None:
+        """Hashed, since it may be a path and ledgers get passed around."""
+        return digest(self.provider.weights)[:16] if self.provider.weights else None
 
     def connect(self) -> None:
         """Finds the key and loads the SDK. A run that has nothing to send never does."""
@@ -59,7 +72,10 @@ class Model:
         return identity.request_settings(self.config)
 
     def key_fields(self, call: Call) -> Json:
-        return identity.key_fields(self.asked(call).settings, self.asked(call).sent, call)
+        fields = identity.key_fields(self.asked(call).settings, self.asked(call).sent, call)
+        if not call.is_plain:
+            fields["turns"] = [[turn.role, *map(_outline, turn.parts)] for turn in call.turns]
+        return fields
 
     def key(self, call: Call) -> str:
         return identity.cache_key(self.key_fields(call))
@@ -71,8 +87,18 @@ class Model:
     def request(self, call: Call, media: Medium | None, preface: str = "", reused: bool = False) -> Request:
         # Worked answers would mislead a model that is asked to describe.
         examples = self.config.examples if call.purpose == "answer" else None
-        text = f"{preface}\n\n{call.text}" if preface else call.text
-        turns = asking(text, media, examples=examples or ())
+        turns = asking("", examples=examples or ())[:-1]
+        for turn in call.turns:
+            parts: list[Part] = []
+            lead_in = ""
+            for part in turn.parts:
+                if isinstance(part, Footage):
+                    parts += [media] if media else []
+                    lead_in = f"{preface}\n\n" if preface else ""
+                else:
+                    parts.append(Text(lead_in + part.text))
+                    lead_in = ""
+            turns.append(Turn(turn.role, parts))
         return Request(turns, call.max_output_tokens, call.answer_format, reused, self.config.system)
 
     @cached_property
@@ -120,6 +146,24 @@ class Model:
             max_rate=limits.video_rate if video else None,
             max_bytes=limits.media_bytes,
         )
+
+
+def second_limit(provider: Provider) -> int | None:
+    """For a provider that was left its default output limit. None if it has no room for a higher one."""
+    limit = min(max(4 * provider.max_output_tokens, _LEAST_SECOND_LIMIT), _MOST_SECOND_LIMIT)
+    # A server counts the whole limit against its context.
+    if isinstance(context := provider.options.report.get("context"), int):
+        limit = min(limit, context // 2)
+    return limit if limit > provider.max_output_tokens else None
+
+
+def _outline(part: Text | Footage) -> list[object]:
+    return ["text", len(part.text)] if isinstance(part, Text) else ["footage", len(part.segments)]
+
+
+def words_of(media: MediaRecord) -> str:
+    """The text that is sent with it."""
+    return media.get("subtitles", "") + media.get("time_note", "")
 
 
 def frame_sizes(media: MediaRecord) -> list[Size]:

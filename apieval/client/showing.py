@@ -7,9 +7,35 @@ from dataclasses import replace
 from apieval.client.model import Model
 from apieval.core.config import RunConfig
 from apieval.core.subtitles import Subtitles
+from apieval.files import Json, digest
 from apieval.media.plan.layout import EPSILON_S, Clip, MediaOptions
 from apieval.media.store.preparer import Prepared, Preparer
 from apieval.media.store.videos import Videos
+
+# Of a key's fields, those that only choose the frames and the text beside them, and the output limit.
+_NOT_SENT_AS_SUCH = {
+    *("fps", "frames", "max_frames", "max_pixels", "size", "spacing", "seek", "timestamps", "jpeg_quality"),
+    *("probe", "probe_seed", "corrections", "subtitles", "cues", "max_output_tokens"),
+}
+
+
+def sent_key(fields: Json, media: Prepared) -> str:
+    """Equal for identical requests about the same clips, whichever settings led to them."""
+    settings = {name: value for name, value in fields.items() if name not in _NOT_SENT_AS_SUCH}
+    record = {name: value for name, value in media.record.items() if name not in ("capped_from", "thinned_from")}
+    return digest([settings, record, media.labels, media.preface, media.times])
+
+
+def first_frames(media: Prepared, count: int) -> Prepared:
+    record = media.record | {name: media.record[name][:count] for name in ("times", "clips") if media.record[name]}
+    return replace(
+        media,
+        record=record | {"frames": count},
+        picks=media.picks[:count],
+        sizes=media.sizes[:count],
+        labels=media.labels and media.labels[:count],
+        times=media.times and media.times[:count],
+    )
 
 
 def rates(config: RunConfig) -> list[tuple[float, float]]:

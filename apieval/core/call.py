@@ -1,21 +1,45 @@
 """A call to a model, and a step: a call with its reply."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from apieval.core.question import Segment
-from apieval.core.rows import CacheEntry
+from apieval.core.rows import CacheEntry, Role
 from apieval.core.subtitles import Subtitles
-from apieval_providers.contract import AnswerFormat, Reply
+from apieval_providers.contract import AnswerFormat, Reply, Text
+
+
+class Footage(NamedTuple):
+    """Clips that are shown as one video. The client turns them into frames or a video file."""
+
+    segments: tuple[Segment, ...]
+
+
+class Turn(NamedTuple):
+    role: Literal["user", "assistant"]
+    parts: tuple[Text | Footage, ...]
 
 
 class Call(NamedTuple):
     question_id: str
-    text: str
-    segments: tuple[Segment, ...]
+    turns: tuple[Turn, ...]
     max_output_tokens: int
     answer_format: AnswerFormat | None = None
     repeat: int = 0
-    purpose: Literal["answer", "description", "verdict"] = "answer"
+    purpose: Role = "answer"
+    model: Literal["main", "judge"] = "main"
+
+    @property
+    def parts(self) -> list[Text | Footage]:
+        return [part for turn in self.turns for part in turn.parts]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        return tuple(segment for part in self.parts if isinstance(part, Footage) for segment in part.segments)
 
     @property
     def shown(self) -> tuple[object, ...]:
@@ -25,6 +49,17 @@ class Call(NamedTuple):
     @property
     def subtitles(self) -> Subtitles | None:
         return self.segments[0].subtitles if self.segments else None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its text and its segments say all of it."""
+        return self.turns == one_turn(self.text, self.segments)
+
+
+def one_turn(text: str, segments: Sequence[Segment] = ()) -> tuple[Turn, ...]:
+    """Any video, and then the text."""
+    footage = (Footage(tuple(segments)),) if segments else ()
+    return (Turn("user", (*footage, Text(text))),)
 
 
 class Step(NamedTuple):

@@ -44,7 +44,7 @@ def request_settings(config: RunConfig) -> Json:
 
 def settings_of_call(settings: Json, call: "Call") -> Json:
     """The frames of a question that asks for times have labels, whatever the others have."""
-    is_labelled = settings["media"] == "frames" and any(segment.timed for segment in call.segments)
+    is_labelled = settings.get("media") == "frames" and any(segment.timed for segment in call.segments)
     return settings | {"timestamps": True} if is_labelled else settings
 
 
@@ -70,6 +70,11 @@ def key_fields(settings: Json, sent: Json, call: "Call") -> Json:
             "repeat": call.repeat,
         }
     )
+
+
+def rate_mark(fps: float | None) -> str:
+    """How the rate that --fps-rule gives a clip reaches its key, among the corrections."""
+    return f"fps-{fps:g}"
 
 
 def cache_key(fields: Json) -> str:

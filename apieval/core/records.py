@@ -62,12 +62,6 @@ class BenchmarkRecord(TypedDict):
     labelled: NotRequired[bool]
 
 
-class Redo(TypedDict):
-    status: str
-    max_output_tokens: int
-    time: str
-
-
 class Sweep(TypedDict):
     name: str
     runs: int
@@ -88,7 +82,9 @@ class RunRecord(SpecRecord, total=False):
     judge: JudgeRecord | None
     prices: list[Json]
     max_cost: float | None
-    redo: list[Redo]
+    # The output limit with which a truncated reply is asked once more.
+    second_limit: int | None
+    redo: list[Json]
     failed_as_wrong: bool
     replay: str | None
     like: str | None

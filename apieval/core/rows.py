@@ -1,6 +1,6 @@
 """The shapes of ledger rows, cache entries and spend lines, as docs/formats.md describes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from apieval.files import Json
@@ -8,6 +8,10 @@ from apieval_providers.contract import Outcome, Usage
 
 # The statuses that are the model's own. The other one is `failed`.
 OUTCOMES = ("answered", "truncated", "refused")
+# It opens what is said of the judge, and not of the model under test.
+JUDGE = "The judge: "
+# What a step is for.
+Role = Literal["answer", "description", "verdict"]
 
 
 class UsageRecord(TypedDict):
@@ -48,16 +52,27 @@ class SegmentRecord(TypedDict):
 
 
 class CacheEntry(TypedDict):
-    id: str
-    # What the key is the hash of, and the provider's raw response.
-    fields: Json
-    response: Json
+    # What the key is the hash of, and the provider's raw response. An entry that a ledger row gives has neither.
+    id: NotRequired[str]
+    fields: NotRequired[Json]
+    response: NotRequired[Json]
     media: MediaRecord
     cost_usd: float | None
     latency_s: float | None
     tier: str
     # What the reply showed to be amiss, by kind.
-    warnings: NotRequired[dict[str, str]]
+    warnings: dict[str, str]
+    # From a local server: a hash of what it reported of its weights, and when it replied, in Unix time.
+    weights: NotRequired[str | None]
+    received: NotRequired[float | None]
+
+
+class Loss(TypedDict):
+    """A server was found to drop frames: at this frame size, they never took more than these tokens."""
+
+    size: list[int]
+    tokens: float
+    time: float
 
 
 class RequestRecord(TypedDict):
@@ -71,6 +86,10 @@ class RequestRecord(TypedDict):
     tokens: Sequence[int]
     bound: UsageRecord
     worst_usd: float
+    # The hash of what is sent, whichever settings led to it.
+    sent_key: NotRequired[str]
+    # Only its token count is wanted, so its reply is not kept.
+    is_check: NotRequired[bool]
 
 
 class SpendLine(TypedDict, total=False):
@@ -91,6 +110,8 @@ class SpendLine(TypedDict, total=False):
     uncertain: bool
     # The part of a batch job's `usd` that is such a worst case.
     unknown_usd: float
+    # The factor on the listed price, where a reply showed one above 1.
+    surcharge: float
 
 
 def usage_record(usage: Usage) -> UsageRecord:
@@ -124,6 +145,42 @@ class Judgement(TypedDict):
     cost_usd: float | None
 
 
+class StepRecord(TypedDict):
+    """One call of a question with its reply: all that is needed to take the question up again."""
+
+    role: Role
+    key: str
+    max_output_tokens: int | None
+    status: Outcome
+    reply: str | None
+    thoughts: str | None
+    stop_reason: str | None
+    model: str | None
+    usage: UsageRecord | None
+    media: MediaRecord | None
+    tier: str | None
+    cost_usd: float | None
+    latency_s: float | None
+    warnings: dict[str, str] | None
+    weights: str | None
+    received: float | None
+
+
+# The fields of the model's last step that a row also has as its own.
+SHOWN_IN_ROW = (
+    "status",
+    "reply",
+    "thoughts",
+    "stop_reason",
+    "model",
+    "usage",
+    "media",
+    "tier",
+    "cost_usd",
+    "latency_s",
+)
+
+
 class Row(QuestionFields, total=False):
     """A line of the ledger. Rows from another tool's replies have only the status and the reply."""
 
@@ -155,6 +212,26 @@ class Row(QuestionFields, total=False):
     description_usage: UsageRecord | None
     description_cost_usd: float | None
     judge: Judgement
+    # Written by `with_steps`, and read through `steps_of`.
+    steps: list[Json]
+
+
+def with_steps(row: Json, steps: Sequence[StepRecord]) -> Row:
+    """A step leaves out its empty fields, and the one with the row's key leaves out what the row says already."""
+    stored = []
+    for step in steps:
+        known = _known_of(step["key"], row)
+        stored.append({name: value for name, value in step.items() if value != known.get(name)})
+    return cast(Row, row | {"steps": stored})
+
+
+def steps_of(row: Row) -> list[StepRecord]:
+    blank = dict.fromkeys(StepRecord.__annotations__)
+    return [cast(StepRecord, blank | _known_of(step["key"], row) | step) for step in row.get("steps", ())]
+
+
+def _known_of(key: str, row: Mapping[str, Any]) -> Json:
+    return {name: row.get(name) for name in SHOWN_IN_ROW} if key == row["key"] else {}
 
 
 def outcome_key(key: str, judge_key: str | None) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
@@ -65,7 +66,7 @@ class Imported(ReplyStore):
     def recall(self, model: Model, call: Call) -> Step | None:
         if not isinstance(reply := self._replies.get(call.question_id), Reply):
             return None
-        entry: CacheEntry = dict.fromkeys(["media", "tier", "cost_usd", "latency_s"])  # type: ignore[assignment]
+        entry = cast(CacheEntry, dict.fromkeys(["media", "tier", "cost_usd", "latency_s"]) | {"warnings": {}})
         return Step(call, model.key(call), entry, reply, cached=False)
 
     def covers(self, question: Question) -> bool:

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from apieval.storage.cache import PARTS, cache_folder, files_of
+from apieval.storage.cache import PARTS, ResponseCache, cache_folder, files_of
 
 # A scratch file younger than this may be another run's work in hand.
 _SCRATCH_S = 3600
@@ -31,4 +31,6 @@ def prune(cache_dir: Path | None, older_than_days: float, *, responses: bool) ->
             if status.st_mtime <= time.time() - least_age_s:
                 path.unlink(missing_ok=True)
                 freed += status.st_size
+    if responses:
+        ResponseCache(cache_folder(cache_dir)).tidy_index()
     return freed

@@ -1,7 +1,4 @@
-"""Marks in the cache keys of the questions that a model now sees otherwise than in an earlier release.
-
-Like those of `media/plan/corrections.py`, a mark is never renamed.
-"""
+"""What a question's cache key needs beyond its files: its clock, its rate under --fps-rule, and its key marks."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,13 +7,14 @@ from apieval.answers.marking import KINDS
 from apieval.client.model import Model
 from apieval.client.showing import options_for
 from apieval.core.config import RunConfig
+from apieval.core.identity import rate_mark
 from apieval.core.question import Question
 from apieval.errors import MediaError
 from apieval.media.plan.corrections import clock_corrections
 from apieval.media.plan.layout import lay_out
 from apieval.media.store.videos import Videos
 from apieval.run.ask.strategy import strategy_for
-from apieval_providers.local import ollama
+from apieval.storage.key_marks import ollama_marks
 
 
 def with_clock(question: Question, config: RunConfig) -> Question:
@@ -53,12 +51,7 @@ def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:
         return
     yield from clock_corrections(clips, question.segments[0].subtitles, options)
     if options.fps != model.config.fps:
-        yield f"fps-{options.fps:g}"
-    if model.config.server == "ollama" and (
-        call := strategy_for(model, [model.config.max_output_tokens])(question, [])
-    ):
-        # Ollama reckoned with a fixed number for a frame, or else with its real tokens.
+        yield rate_mark(options.fps)
+    if model.config.server == "ollama" and (call := strategy_for(model).next(question, [])):
         frames = (model.provider.tokens([size], 0).likely for size in lay_out(clips, options).sizes)
-        tokens = sum(max(ollama.OLD_IMAGE_TOKENS, frame) for frame in frames) + len(call.text) // 3
-        if tokens > ollama.OLD_CONTEXT:
-            yield "ollama-context"
+        yield from ollama_marks(frames, call.text)

@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from apieval.benchmarks.spec import built_in
+from apieval.client.model import Model, second_limit
 from apieval.core.config import RunConfig
 from apieval.core.identity import folder_name
-from apieval.core.records import REPLIES_FROM, Redo, RunRecord
+from apieval.core.records import REPLIES_FROM, RunRecord
 from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
-from apieval.files import now
-from apieval.run.replay import Replay, ReplyStore
+from apieval.run.replay import ReplyStore
 from apieval.storage import cassette, run_folder
 
 
@@ -49,19 +49,15 @@ def check_kind(out: Path, spec: RunSpec, replies: ReplyStore | None) -> RunRecor
     raise ApievalError(f"{out} {refusal}. Give another --out.")
 
 
-def continued(
-    out: Path, earlier: RunRecord | None, config: RunConfig, replies: ReplyStore | None
-) -> tuple[RunConfig, list[Redo]]:
-    """The run's settings and its higher output limits, once it is clear that today's command continues it."""
+def continued(out: Path, earlier: RunRecord | None, spec: RunSpec, config: RunConfig) -> RunConfig:
+    """The run's settings, once it is clear that today's command continues it. It may raise the output limit."""
     if earlier is None or config.replies_from:
-        return config, replies.tape.redo if isinstance(replies, Replay) else []
-    recorded, redo = RunConfig.from_json(earlier["settings"]), list(earlier["redo"])
-    limits = [recorded.max_output_tokens, *(step["max_output_tokens"] for step in redo)]
-    if config.max_output_tokens > limits[-1]:
-        redo.append({"status": "truncated", "max_output_tokens": config.max_output_tokens, "time": now()})
-        limits.append(config.max_output_tokens)
-    if config.max_output_tokens in limits:
-        config = replace(config, max_output_tokens=recorded.max_output_tokens)
+        return config
+    recorded = RunConfig.from_json(earlier["settings"])
+    # A default folder is found only once the model is open, and it may remember a higher limit.
+    limit = max(config.max_output_tokens, spec.asking.max_output_tokens or 0)
+    config = replace(config, max_output_tokens=limit)
+    recorded = replace(recorded, max_output_tokens=max(limit, recorded.max_output_tokens))
     # Which templates are in use depends on the questions, so only those that both use must agree.
     recorded = replace(recorded, prompts=config.prompts | recorded.prompts)
     config = replace(config, prompts=recorded.prompts | config.prompts)
@@ -70,4 +66,15 @@ def continued(
             f"{out} holds a run with other settings: there {'; '.join(differences.values())}. "
             "Use those, or give another --out."
         )
-    return recorded, redo
+    return recorded
+
+
+def second_limit_in(earlier: RunRecord | None, spec: RunSpec, model: Model) -> int | None:
+    """Only a limit that nobody chose gets a second. A folder keeps its own, until a command first names a limit."""
+    chosen = spec.chose("max_output_tokens")
+    if earlier is None:
+        return None if chosen else second_limit(model.provider)
+    if chosen and "max_output_tokens" not in earlier["origins"]:
+        return None
+    kept = earlier.get("second_limit")
+    return kept if kept and kept > model.config.max_output_tokens else None

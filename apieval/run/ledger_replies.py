@@ -1,71 +1,65 @@
-"""The replies that ledger rows hold. With them a run goes on even if the cache is gone."""
+"""The steps that a question's ledger rows hold. With them a run goes on even if the cache is gone."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from apieval.client.model import Model
-from apieval.client.server_check import is_spoiled
+from apieval.client.stored import serves_limit
 from apieval.core.call import Call, Step
-from apieval.core.rows import CacheEntry, Row, UsageRecord
-from apieval.run.ask.pending import JUDGE
+from apieval.core.rows import CacheEntry, Row, StepRecord, steps_of
 from apieval_providers.contract import Reply, Usage
 
-# A row does not say which try gave its verdict, so this many are looked for.
-_VERDICT_TRIES = 8
+
+class Stores(Protocol):
+    """Where a run's other replies are."""
+
+    def stored(self, call: Call) -> Step | None: ...
+
+    def is_stale(self, step: Step) -> bool: ...
 
 
 class LedgerReplies:
-    def __init__(self, rows: Iterable[Row], model: Model, output_limits: Sequence[int] = ()) -> None:
-        self._stored = dict(pair for row in rows for pair in _stored_in(row))
-        self._model, self._limits = model, output_limits
-        # Whether it has held back a reply that a server had spoiled.
-        self.met_spoiled = False
+    def __init__(self, rows: Sequence[Row], model: Model, stores: Stores) -> None:
+        self._history = [steps_of(row) for row in reversed(rows)]
+        self._model = model
+        self._stores = stores
+        # Whether it has held back a step that must be asked again.
+        self.met_stale = False
 
     def recall(self, call: Call) -> Step | None:
-        for made in self._forms_of(call) if self._stored else []:
-            if (key := self._model.key(made)) in self._stored:
-                step = Step(made, key, *self._stored[key])
-                if not is_spoiled(self._model.asked(call), step):
-                    return step
-                self.met_spoiled = True
-        return None
+        """From the newest row that has it, or else from the stores."""
+        for step in self._serving(call):
+            if not self._stores.is_stale(step):
+                return step
+            self.met_stale = True
+        return self._stores.stored(call)
 
-    def _forms_of(self, call: Call) -> list[Call]:
-        """A row keeps only the last try of a verdict, and the last limit that a truncated call went through."""
-        if call.purpose == "verdict":
-            return [call._replace(repeat=call.repeat + later) for later in range(_VERDICT_TRIES)]
-        higher = [limit for limit in reversed(self._limits) if limit > call.max_output_tokens]
-        return [*(call._replace(max_output_tokens=limit) for limit in higher), call]
-
-
-def _stored_in(row: Row) -> Iterator[tuple[str, tuple[CacheEntry, Reply]]]:
-    if "description_key" in row:
-        reply = Reply("answered", row["description"], None, _usage(row["description_usage"]))
-        yield row["description_key"], (_entry(row, row["description_cost_usd"]), reply)
-    # The first release took an empty response for an answer, even when nothing showed that a model had run.
-    wrote = row["reply"] or row["thoughts"] or (row["usage"] and row["usage"]["output_tokens"])
-    empty = row["status"] == "answered" and not wrote
-    # A question that the judge failed has its answer all the same.
-    status = "answered" if "judge" in row else row["status"]
-    if status != "failed" and not empty:
-        reply = Reply(
-            status, row["reply"] or "", row["model"], _usage(row["usage"]), row["stop_reason"], row["thoughts"]
-        )
-        yield row["key"], (_entry(row, row["cost_usd"]), reply)
-    if (judge := row.get("judge")) and judge["reply"] is not None:
-        # Whatever was wrong with a reply that gave no verdict, it must give none now either.
-        reply = Reply("answered" if judge["verdict"] else "refused", judge["reply"], None, _usage(judge["usage"]))
-        yield judge["key"], (_entry(row, judge["cost_usd"], JUDGE), reply)
+    def _serving(self, call: Call) -> Iterator[Step]:
+        if not self._history:
+            return
+        limits = {stored["max_output_tokens"] for steps in self._history for stored in steps} | {call.max_output_tokens}
+        forms = [call._replace(max_output_tokens=limit) for limit in limits if limit]
+        by_key = {self._model.key(form): form for form in forms}
+        for steps in self._history:
+            found = [_step(by_key[stored["key"]], stored) for stored in steps if stored["key"] in by_key]
+            yield from (step for step in found if serves_limit(step, call))
+            # A folder's limit is never lowered, so this is a second try whose first the row does not hold.
+            if len(found) == 1 and found[0].call.max_output_tokens > call.max_output_tokens:
+                yield found[0]
 
 
-def _entry(row: Row, cost_usd: float | None, whose: str = "") -> CacheEntry:
-    # A judge is shown no frames.
-    media = {} if whose else row["media"] or {}
-    facts = {"media": media, "tier": row["tier"], "latency_s": row["latency_s"], "cost_usd": cost_usd}
-    found = row.get("warnings", {}).items()
-    own = {k.removeprefix(whose): text.removeprefix(whose) for k, text in found if k.startswith(JUDGE) == bool(whose)}
-    return cast(CacheEntry, facts | {"warnings": own})
-
-
-def _usage(counts: UsageRecord | None) -> Usage | None:
-    return Usage(**counts) if counts else None
+def _step(call: Call, stored: StepRecord) -> Step:
+    usage = Usage(**stored["usage"]) if stored["usage"] else None
+    reply = Reply(
+        stored["status"], stored["reply"] or "", stored["model"], usage, stored["stop_reason"], stored["thoughts"]
+    )
+    entry = CacheEntry(
+        media=stored["media"] or {"kind": "none", "frames": 0},
+        cost_usd=stored["cost_usd"],
+        latency_s=stored["latency_s"],
+        tier=stored["tier"] or "standard",
+        warnings=stored["warnings"] or {},
+        weights=stored["weights"],
+        received=stored["received"],
+    )
+    return Step(call, stored["key"], entry, reply)

@@ -46,7 +46,7 @@ async def plan_work(space: Workspace, observer: Observer) -> Work:
         chosen = select(benchmark, spec, lambda question: _is_usable(question, space, checks))
     identified, problems = await checks.identified(_joined(chosen, before), at_once=needs_all_keys)
     identified = {place: corrected(question, model, space.videos) for place, question in identified.items()}
-    plan = make_plan(identified, repeats, space.rows, model, space.output_limits, space.stored)
+    plan = make_plan(identified, repeats, space.rows, model, space)
     leave_out_or_refuse(plan, problems, {question.id for question in chosen.values()}, spec, checks)
     if replies:
         replies.settle(plan, model)

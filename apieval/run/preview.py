@@ -9,7 +9,7 @@ from pathlib import Path
 
 from apieval.client.model import Model
 from apieval.client.showing import Showing
-from apieval.core.call import Call
+from apieval.core.call import Call, one_turn
 from apieval.core.config import RunConfig
 from apieval.core.fields import Paths
 from apieval.core.question import Question, Segment, require_id
@@ -67,7 +67,7 @@ async def preview_planned(
     """The first request of a planned question."""
     questions = {question.id: question for question in plan.questions.values()}
     require_id(question_id, list(questions))
-    strategy = strategy_for(model, [model.config.max_output_tokens])
+    strategy = strategy_for(model)
     pending = PendingQuestion(questions[question_id], 0, strategy)
     sharing = sum(question.segments == pending.question.segments for question in questions.values())
     try:
@@ -143,12 +143,14 @@ def _recorded_call(row: Row, model: Model, segments: tuple[Segment, ...], subtit
     question = with_clock(with_subtitles({0: question}, {}, {})[0], config)
     limit = row["settings"]["max_output_tokens"]
     bare = replace(config, strategy=RunConfig.strategy, prompts={"": ""}, custom_prompts={}, max_output_tokens=limit)
-    call = strategy_for(replace(model, config=bare), [limit])(question, [])
+    call = strategy_for(replace(model, config=bare)).next(question, [])
     assert call
     # A describe-first question that ended at its first step was asked for no form of answer.
     describing = config.strategy != bare.strategy and "description" not in row
     return call._replace(
-        text=row["prompt"], repeat=row["repeat"], answer_format=None if describing else call.answer_format
+        turns=one_turn(row["prompt"], call.segments),
+        repeat=row["repeat"],
+        answer_format=None if describing else call.answer_format,
     )
 
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from apieval.benchmarks.spec import built_in
-from apieval.client.server_check import TRUSTED
+from apieval.client.checks import TRUSTED
 from apieval.core.identity import stored_settings
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark, Question
 from apieval.core.records import JudgeRecord, RunRecord, Sweep
+from apieval.core.rows import steps_of
 from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval.files import now
@@ -41,7 +42,7 @@ def new_record(space: Workspace, work: Work, sweep: Sweep | None) -> RunRecord:
         "judge": _judge(space),
         "prices": earlier.get("prices", []),
         "max_cost": spec.limits.max_cost,
-        "redo": space.redo,
+        "second_limit": model.second_limit,
         "failed_as_wrong": spec.marking.failed_as_wrong,
         "replay": replies.origin if replies else None,
         "like": published_name(spec),
@@ -130,6 +131,8 @@ def _source(spec: RunSpec, benchmark: Benchmark) -> dict[str, str | None]:
 
 def warn_of_unknown_weights(space: Workspace, work: Work, record: RunRecord, observer: Observer) -> None:
     if not (space.earlier and space.model.weights_unknown and work.plan.kept) or space.replies:
+        return
+    if space.model.reported_weights and all(step["weights"] for row in work.plan.kept for step in steps_of(row)[:1]):
         return
     moved = len({(one["server"] or {}).get("address") for one in (space.earlier, record)} - {None}) > 1
     warning = (

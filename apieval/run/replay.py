@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from apieval.client.client import recall
 from apieval.client.model import Model
+from apieval.client.stored import recall
 from apieval.core.call import Call, Step
 from apieval.core.config import DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.question import Benchmark, Question
@@ -77,7 +77,7 @@ class Replay(ReplyStore):
         config = replace(
             config, server=given["server"] or recorded.server, weights=given["weights"] or recorded.weights
         )
-        model = _reader(config, recorded, tape.sent)
+        model = replace(_reader(config, recorded, tape.sent), second_limit=tape.second_limit)
         judge = RunConfig.from_json(tape.judge["settings"]) if tape.judge else None
         if spec.judge and not (judge and spec.judge.asking.model in (None, judge.model)):
             name = judge.model if judge else "no model"

@@ -25,7 +25,7 @@ from apieval.run.workspace import Workspace
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
 from apieval.scoring.sequential import Verdict
-from apieval.settings.fields import flat
+from apieval.settings.fields import Settings
 from apieval.storage import run_folder
 from apieval.storage.summaries import Summarised
 
@@ -46,7 +46,7 @@ class Sitting:
         selection = space.spec.selection
         self._against = None
         if selection.against:
-            self._against = Against(flat(space.spec), self._marked, work.questions.values(), space.out)
+            self._against = Against(Settings(**vars(selection)), self._marked, work.questions.values(), space.out)
         self._price()
 
     def estimate(self) -> Forecast:
@@ -79,7 +79,7 @@ class Sitting:
             return
         clients = [
             ModelClient(
-                model, flat(spec), tariff, self._budget, space.cache_of(model), space.videos, signal, recorder.progress
+                model, spec, tariff, self._budget, space.cache_of(model), space.videos, signal, recorder.progress
             )
             for (model, spec), tariff in zip(self._asked(), self._tariffs, strict=True)
         ]
@@ -126,10 +126,10 @@ class Sitting:
     def _price(self) -> None:
         space = self._space
         self._tariffs = [
-            Tariff(flat(spec), model.provider, "" if model is space.model else "judge", needs_prices=self._has_work)
+            Tariff(spec, model.provider, "" if model is space.model else "judge", needs_prices=self._has_work)
             for model, spec in self._asked()
         ]
-        self._budget = Budget(space.out, flat(space.spec), *self._tariffs)
+        self._budget = Budget(space.out, space.spec, *self._tariffs)
 
     def _forecast(self, pending: Sequence[PendingQuestion], cached: int) -> Forecast:
         space = self._space
@@ -141,7 +141,7 @@ class Sitting:
     def _record_cassette(self) -> None:
         space = self._space
         if path := space.spec.paths.record:
-            strategy = strategy_for(space.model, space.output_limits)
+            strategy = strategy_for(space.model)
             if lacking := record_cassette(path, self._record, [*self._work.questions.values()], strategy, space.stored):
                 warning = f"{path} lacks {lacking:,} questions that are unanswered or no longer in the cache."
                 self._context.observer.warn(warning)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from apieval.benchmarks.load import load
-from apieval.client.client import recall
 from apieval.client.model import Model
+from apieval.client.stored import is_stale, recall
 from apieval.core.call import Call, Step
 from apieval.core.question import Benchmark
-from apieval.core.records import Redo, RunRecord
+from apieval.core.records import RunRecord
 from apieval.core.rows import Row
 from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
@@ -39,35 +39,40 @@ class Workspace:
     # The stored replies that stand for the model.
     replies: ReplyStore | None
     out: Path
-    # The folder's record and rows as they were, and the higher output limits that it has been given.
+    # The folder's record and rows as they were.
     earlier: RunRecord | None
-    redo: list[Redo]
     videos: Videos
     shared: Path
     held: AsyncExitStack
     locked: bool
     ledger: JsonLog[Row] = field(init=False)
     rows: list[Row] = field(init=False)
+    _caches: dict[Path, ResponseCache] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         self.ledger = JsonLog[Row](self.out / run_folder.LEDGER)
         self.rows = run_folder.read_rows(self.ledger)
 
-    @property
-    def output_limits(self) -> list[int]:
-        return [self.model.config.max_output_tokens, *(step["max_output_tokens"] for step in self.redo)]
-
     def cache_of(self, model: Model) -> ResponseCache:
         # People reuse a function's name and revision, so its answers are shared only through a cache that they name.
         unshared = model.provider.name == Function.name and not self.spec.paths.cache_dir
         private = self.spec.paths.no_cache or model.weights_unknown or unshared
-        return ResponseCache(self.out / "cache" if private else self.shared)
+        if (place := self.out / "cache" if private else self.shared) not in self._caches:
+            self._caches[place] = ResponseCache(place)
+        return self._caches[place]
 
     def stored(self, call: Call) -> Step | None:
-        asked = self.model.asked(call)
-        if self.replies and (asked is self.model or self.replies.has_verdicts):
-            return self.replies.recall(self.model, call)
-        return recall(self.model, self.cache_of(asked), call)
+        if replies := self._replies_to(call):
+            return replies.recall(self.model, call)
+        return recall(self.model, self.cache_of(self.model.asked(call)), call)
+
+    def is_stale(self, step: Step) -> bool:
+        """Behind stored replies, there is nobody to ask again."""
+        asked = self.model.asked(step.call)
+        return not self._replies_to(step.call) and is_stale(asked, self.cache_of(asked), step)
+
+    def _replies_to(self, call: Call) -> ReplyStore | None:
+        return self.replies if self.replies and (call.model == "main" or self.replies.has_verdicts) else None
 
     def claim(self) -> None:
         if not self.locked:
@@ -102,8 +107,9 @@ async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Works
         if earlier and not spec.paths.out:
             # Only the model's settings could tell which folder this is, and it remembers a cap and a judge.
             spec = in_folder(spec, out)
-        config, redo = folder.continued(out, earlier, model.config, replies)
-        model = replace(model, config=config)
+        model = replace(model, config=folder.continued(out, earlier, spec, model.config), parser=spec.marking.parser)
+        if not replies:
+            model = replace(model, second_limit=folder.second_limit_in(earlier, spec, model))
         if spec.judge and not (replies and replies.has_verdicts):
             judge = await held.enter_async_context(open_judge(spec.judge, benchmark, observer))
             model = replace(model, judge=judge, judges_unparsed=spec.marking.judge_unparsed)
@@ -112,7 +118,7 @@ async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Works
         shared = scratch if paths.no_cache or paths.replay else cache_folder(paths.cache_dir)
         opening = Videos.open(shared, spec.limits.decode_timeout, paths.frame_dir, paths.frame_store_gb)
         videos = await held.enter_async_context(opening)
-        yield Workspace(spec, benchmark, model, replies, out, earlier, redo, videos, shared, held, locked)
+        yield Workspace(spec, benchmark, model, replies, out, earlier, videos, shared, held, locked)
 
 
 def benchmark_of(spec: RunSpec) -> Benchmark:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from apieval.core.rows import OUTCOMES, Row
+from apieval.core.rows import Row, steps_of
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.metrics import measure
 from apieval.scoring.statistics import Interval
@@ -66,12 +66,5 @@ def warnings_of(rows: Iterable[Row]) -> list[str]:
 
 def _costs(rows: Iterable[Row]) -> list[float | None]:
     """Of each call when it was first made, whichever run paid."""
-    costs: dict[str, float | None] = {}
-    for row in rows:
-        if row["status"] in OUTCOMES:
-            costs[row["key"]] = row["cost_usd"]
-        if "description_key" in row:
-            costs[row["description_key"]] = row["description_cost_usd"]
-        if "judge" in row and row["judge"]["reply"] is not None:
-            costs[row["judge"]["key"]] = row["judge"]["cost_usd"]
+    costs = {step["key"]: step["cost_usd"] for row in rows for step in steps_of(row)}
     return list(costs.values())

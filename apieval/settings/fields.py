@@ -8,7 +8,6 @@ from apieval.core import spellings
 from apieval.core.field_checks import checked
 from apieval.core.fields import PROBES as PROBES
 from apieval.core.fields import SETTINGS, Access, Asking, Inputs, Limits, Marking, Paths, Selection
-from apieval.core.spec import RunSpec
 from apieval.files import Json
 
 
@@ -50,12 +49,6 @@ def _benchmarks(given: Any) -> list[str]:
     words = [] if given is None else map(str, spellings.listed(given))
     names = (name for word in words for name in ([word] if os.path.exists(word) else word.split(",")))  # noqa: PTH110
     return list(dict.fromkeys(name.strip() for name in names))
-
-
-def flat(spec: RunSpec) -> Settings:
-    """For the client, until it takes a `RunSpec`."""
-    values = vars(spec.selection) | vars(spec.limits) | {"base_url": spec.access.base_url, "judge": spec.marking.judge}
-    return Settings(**values | {"max_cost": spec.cap, "failed_as_wrong": spec.marking.failed_as_wrong})
 
 
 class MediaSettings:

@@ -116,8 +116,6 @@ def _refusals(spec: RunSpec, config: RunConfig, provider: Provider) -> Iterator[
     limits = provider.limits
     if not provider.server and (spec.asking.server or spec.inputs.revision):
         yield f"--server and --revision are for --provider local, not {provider.name}."
-    if spec.access.trust_server and not provider.self_hosted:
-        yield f"--trust-server is for --provider local. A run on {provider.name} is never stopped for such signs."
     if spec.limits.tier not in provider.tiers:
         yield f"{provider.name} has no {spec.limits.tier} tier here. It has {', '.join(provider.tiers)}."
     if limits.images and (count := config.frames or config.max_frames or 0) > limits.images:

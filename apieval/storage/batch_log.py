@@ -47,5 +47,9 @@ class BatchLog:
     def unfinished(self) -> list[Job]:
         return [job for job in self.jobs.values() if job["step"] != "closed"]
 
+    def is_out(self, job: str) -> bool:
+        """Whether the provider has, or may have, results that are not collected."""
+        return self.jobs.get(job, {}).get("step") in ("submitting", "submitted")
+
     def submitted(self) -> list[Job]:
         return [job for job in self.jobs.values() if job["step"] == "submitted"]

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from apieval.core.config import RunConfig
 from apieval.core.identity import NOT_IN_REPLAY_KEY, cache_key, replay_key
-from apieval.core.records import JudgeRecord, Redo, RunRecord
+from apieval.core.records import JudgeRecord, RunRecord
 from apieval.core.rows import CacheEntry
 from apieval.errors import ApievalError, ReplayMiss
 from apieval.files import Json, json_line, parse_records, read_text, require_format, require_replaceable, write_whole
+from apieval.storage import migrations
 from apieval.version import __version__
 
 # The newest. A cassette has its run's format.
@@ -35,7 +36,7 @@ def write(path: Path, record: RunRecord, videos: dict[str, str], entries: Iterab
         "origin": "recorded",
         "settings": record["settings"],
         "sent": record["sent"],
-        "redo": record["redo"],
+        "second_limit": record["second_limit"],
         "selection": {
             name: chosen[name] for name in _CHOSEN & record["origins"].keys() if name != "judge" or not judge
         },
@@ -63,14 +64,18 @@ class Cassette:
             self.origin: str = header["origin"]
             self.sent: Json = header["sent"]
             self.selection: Json = header["selection"]
-            self.redo: list[Redo] = header["redo"]
+            self.second_limit: int | None = migrations.cassette_header(header)["second_limit"]
             self.judge: JudgeRecord | None = header.get("judge")
             self.videos: dict[str, str] = header["videos"]
             # Questions that differ only in their subtitles have one replay key.
-            self._own: dict[tuple[str, str], CacheEntry] = {(e["id"], replay_key(e["fields"])): e for e in lines[1:]}
+            self._own = {(line["id"], replay_key(line["fields"])): migrations.entry(line) for line in lines[1:]}
+            self._limits = {line["fields"]["max_output_tokens"] for line in lines[1:]}
             self._entries = {key: entry for (_, key), entry in self._own.items()}
         except (KeyError, TypeError, AttributeError):
             raise ApievalError(f"{path} is not a whole cassette. Record it again with --record.") from None
+
+    def limits(self, fields: Json) -> set[int]:
+        return self._limits
 
     def get(self, fields: Json, question_id: str) -> CacheEntry:
         key = replay_key(fields)

@@ -82,7 +82,7 @@ def _shared_facts(run: Run) -> Json:
         "--judge differs": run.record["judge"] and (run.record["judge"]["settings"], run.record["judge"]["unparsed"]),
         "--parser or --judge exact differs": (run.record["marking"]["parser"], asks_exact(run.record)),
         "--replay differs": run.record.get("replay"),
-        "the output limit differs": [step["max_output_tokens"] for step in run.record["redo"]],
+        "the output limit differs": run.record["second_limit"],
     }
 
 

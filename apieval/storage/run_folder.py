@@ -91,7 +91,7 @@ def read_rows(ledger: JsonLog[Row]) -> list[Row]:
     for row in ledger.new_lines():
         if fault := row_fault(row):
             raise ApievalError(f"{ledger.path}: row {len(rows) + 1} is damaged: {fault}. Delete that row.")
-        rows.append(cast(Row, _compact(row, rows[-1] if rows else {})))
+        rows.append(cast(Row, _compact(migrations.row(row), rows[-1] if rows else {})))
     return rows
 
 

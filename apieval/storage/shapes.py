@@ -54,6 +54,11 @@ class _Segment(TypedDict):
     end: float | None
 
 
+class _Step(TypedDict):
+    role: str
+    key: str
+
+
 class _Row(TypedDict):
     id: str
     task: str
@@ -73,6 +78,7 @@ class _Row(TypedDict):
     error: NotRequired[str | None]
     model: NotRequired[str | None]
     media: NotRequired[dict[str, Any] | None]
+    steps: NotRequired[list[_Step]]
 
 
 def record_fault(record: Mapping[str, Any]) -> str | None:

@@ -184,6 +184,8 @@ class State:
         self.server = "plain"
         self.flags = {}
         self.arrived, self.served, self.paths, self.headers = [], [], [], []
+        # The requests for one token with which a run checks a local server. They are billed, and meet no fault.
+        self.checks = []
         self.bill = 0.0
         self.in_flight = self.most_in_flight = 0
         self.files, self.deleted, self.jobs = {}, [], {}
@@ -213,8 +215,22 @@ class State:
         true = Counts(seen.input_tokens, output, said.thinking_tokens, seen.input_tokens + output)
         return replace(said, counts=LIES[lie](true) if (lie := self.lie(seen)) else true, usd=usd)
 
+    def _check(self, seen, respond, stream):
+        self.checks.append(seen)
+        self.bill += (seen.input_tokens * PRICE_IN + PRICE_OUT) / 1e6
+        body = respond(
+            seen, Said("A", 1, truncated=True, counts=Counts(seen.input_tokens, 1, 0, seen.input_tokens + 1))
+        )
+        if not stream:
+            return JSONResponse(body)
+        response = Stream()
+        response.events = stream(body)
+        return response
+
     async def live(self, seen, respond, share=1.0, stream=None):
         """`stream` turns the response into events, if the request asked for them."""
+        if seen.limit == 1:
+            return self._check(seen, respond, stream)
         self.arrived.append(seen)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)

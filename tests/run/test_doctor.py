@@ -90,9 +90,9 @@ def test_without_token_counts_only_the_answer_tells(doctor, fake, guess, keeps, 
     ("words", "kept"),
     [("--media video", 32), ("--media video --frames 4", 3), ("--frames 2", 1), ("--frames 16", 15)],
 )
-def test_dropped_frames_are_counted(doctor, words, kept):
+def test_dropped_frames_are_found(doctor, words, kept):
     assert doctor("vllm", "--effort", "none", *words.split(), keeps_pictures=kept) == {FRAMES: "problem"}
-    assert f"the tokens of {kept}," in doctor.details[FRAMES]
+    assert "drops or shrinks" in doctor.details[FRAMES]
 
 
 @pytest.mark.parametrize("unparsed", [False, True])

@@ -2,12 +2,13 @@
 
 import errno
 import json
+import shutil
 
 import pytest
 
-from apieval.client import server_check
-from apieval.client.server_check import ServerCheck
-from apieval.run import evaluate
+from apieval.client import checks
+from apieval.client.checks import ServerCheck
+from apieval.run import planning
 from apieval.run.ask.recorder import Recorder
 from apieval.run.plan import preflight
 from tests import clips
@@ -40,8 +41,9 @@ def ask(run, fake, uneven):
 def first_release(monkeypatch):
     """Within this, runs check nothing, mark no key and keep no warnings."""
     with monkeypatch.context() as patch:
-        patch.setattr(ServerCheck, "judge", lambda self, entry, reply: entry.pop("warnings"))
-        patch.setattr(evaluate, "corrected", lambda question, *_: question)
+        patch.setattr(ServerCheck, "review", lambda *_: None)
+        patch.setattr(checks, "is_empty", lambda reply: False)
+        patch.setattr(planning, "corrected", lambda question, *_: question)
         yield patch
 
 
@@ -53,6 +55,7 @@ def test_a_sound_server_gets_a_short_question_then_the_longest_and_nothing_extra
     result = ask("vllm")
     assert [len(seen.pictures) for seen in fake.served[:2]] == [2, 20]
     assert (len(fake.served), len(result.rows), result.json["micro"]) == (4, 4, 75)
+    assert not fake.checks
     assert "server" not in notes(result)
 
 
@@ -69,17 +72,38 @@ def test_a_blind_or_dropping_server_stops_the_run_and_leaves_no_answer(ask, fake
 
 def test_the_override_gives_a_score_that_says_so_and_its_answers_serve_no_other_run(ask, fake, cli):
     result = ask("plain", "--trust-server", keeps_pictures=0)
-    assert server_check.TRUSTED in notes(result) and "does not see" in notes(cli("score", result.folder, "--json"))
+    assert checks.TRUSTED in notes(result) and "does not see" in notes(cli("score", result.folder, "--json"))
     ask("plain", "--trust-server")
     assert not fake.served
     assert ask("plain").json["micro"] == 75
     assert len(fake.served) == 4
 
 
-def test_a_hosted_provider_only_warns_and_has_no_override(run, fake, uneven):
-    fake.server, fake.flags = "openrouter", {"keeps_pictures": 0}
-    assert "may not have seen" in run(provider="openrouter", benchmark=uneven).err
-    assert "is for --provider local" in run("--trust-server", expect=2).err
+@pytest.mark.parametrize(("frames", "kept"), [(16, 4), (16, 12), (4, 3), (2, 1)])
+def test_at_a_fixed_number_of_frames_one_more_request_shows_a_loss(ask, fake, frames, kept):
+    words = ["--frames", frames, "--limit", 1]
+    assert "drops frames" in ask("plain", *words, keeps_pictures=kept, frame_tokens=200, expect=2).err
+    assert (len(fake.checks), len(fake.served)) == (1, 1)
+    assert ask("plain", *words, frame_tokens=200).json["counts"]["answered"] == 1
+    assert (len(fake.checks), len(fake.served)) == (2, 1)
+
+
+@pytest.mark.parametrize(("kept", "asked_again"), [(2, [4, 8, 20]), (8, [8, 20])])
+def test_a_failed_check_drops_every_stored_answer_that_shows_the_loss(ask, fake, monkeypatch, kept, asked_again):
+    with monkeypatch.context() as unchecked:
+        unchecked.setattr(ServerCheck, "dropped", lambda *_: None)
+        fake.fault = lambda seen: error(400) if len(seen.body["messages"][0]["content"]) > 20 else None
+        ask("plain", "--out", "trial", keeps_pictures=kept, frame_tokens=200, expect=3)
+    fake.fault = lambda seen: None
+    ask("plain", keeps_pictures=kept, frame_tokens=200, expect=2)
+    assert ask("plain", "--out", "trial", frame_tokens=200).json["micro"] == 75
+    # The answer on as many frames as the server keeps has the same count as those that lost some.
+    assert {len(seen.pictures) for seen in fake.served} == {kept, *asked_again}
+    assert (ask("plain", frame_tokens=200).json["micro"], fake.served) == (75, [])
+
+
+def test_a_server_that_ignores_effort_none_stops_the_run(ask):
+    assert "ignores that switch" in ask("vllm", "--effort", "none", always_thinks=True, expect=2).err
 
 
 def test_a_longest_question_that_the_server_cannot_take_stops_the_run_at_once(ask, fake):
@@ -115,9 +139,9 @@ def test_a_parser_that_swallows_answers_is_named(ask, fake):
     ask("vllm", "--effort", "none", parser_waits=True)
 
 
-def test_a_model_that_once_stops_in_its_thoughts_is_wrong_once_and_not_asked_again(ask, fake):
+def test_a_model_that_twice_stops_in_its_thoughts_is_wrong_and_not_asked_again(ask, fake):
     fake.model = lambda seen: "" if len(seen.pictures) == 4 else "A"
-    for asked in (4, 0):
+    for asked in (5, 0):
         assert ask("vllm", always_thinks=True).json["counts"]["unparsed"] == 1
         assert len(fake.served) == asked
 
@@ -145,6 +169,7 @@ def test_what_the_first_release_stored_of_a_fault_is_asked_again(ask, fake, firs
 def test_ollama_gets_every_frame_and_only_answers_that_it_may_have_cut_are_asked_again(ask, fake, first_release):
     ask("ollama")
     first_release.undo()
+    shutil.rmtree("cache/index")
     result = ask("ollama")
     assert [len(seen.pictures) for seen in fake.served] == [8, 20]
     assert result.json["micro"] == 75
@@ -161,7 +186,7 @@ def test_videos_that_are_hashed_while_asking_get_the_same_keys(ask, fake, monkey
 def test_ollamas_context_grows_as_far_as_the_model_allows(ask, fake):
     words = ["--max-output-tokens", 16, "--frames", 8, "--limit", 1]
     (row,) = ask("ollama", *words, frame_tokens=1500).rows
-    assert (row["attempts"], fake.served[0].body["options"]["num_ctx"]) == (3, 16_384)
+    assert (row["attempts"], fake.served[0].body["options"]["num_ctx"]) == (2, 16_384)
     (row,) = ask(
         "ollama", *words, "--no-cache", "--out", "small", frame_tokens=1500, longest_context=8192, expect=3
     ).rows

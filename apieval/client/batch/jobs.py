@@ -23,11 +23,11 @@ LISTING_DELAY_S = 60.0
 
 class BatchJobs:
     def __init__(self, client: ModelClient, out: Path, observer: Observer) -> None:
-        self._client, self._observer = client, observer
+        self._client, self._out, self._observer = client, out, observer
         self.api, self.log = client.model.provider.batches, BatchLog(out)
 
     async def retried(self, step: Callable[[], Awaitable[T]]) -> T:
-        return await with_retries(step, self._client.settings.attempts, self._client.retried)
+        return await with_retries(step, self._client.spec.limits.attempts, self._client.retried)
 
     async def recover(self) -> None:
         """Leaves every job of an earlier process submitted or closed."""
@@ -40,6 +40,7 @@ class BatchJobs:
     async def submit(self, job: Job, file: Path) -> Failure | None:
         """Returns why the provider surely did not take it, if it did not."""
         name = job["job"]
+        self._client.cache.note_job(name, self._out, (item["key"] for item in job["items"].values()))
         try:
             staged = await self.retried(lambda: self.api.stage(name, file))
             self.log.note(name, "submitting", staged=staged)
@@ -91,4 +92,5 @@ class BatchJobs:
                 await with_retries(lambda: self.api.clean_up(job["job"], job.get("remote"), files), 3)
             except Failure as failure:
                 self._observer.warn(f"Files of batch job {job['job']} may remain with the provider: {failure}")
+            self._client.cache.forget_job(job["job"])
             self.log.note(job["job"], "closed")

@@ -88,7 +88,7 @@ class BatchQueue:
                 )
 
     def _has_room(self) -> bool:
-        alone = self._tariff.one_at_a_time or self._client.settings.may_stop_early
+        alone = self._tariff.one_at_a_time or self._client.spec.selection.may_stop_early
         most = 1 if alone else self._jobs.api.most_jobs
         return len(self._jobs.log.submitted()) < most and not self._client.signal.stopped
 
@@ -122,7 +122,7 @@ class BatchQueue:
         return True
 
     async def _fill(self, draft: "_Draft", file: BinaryIO) -> None:
-        most = SMALL_JOB_SIZE if self._client.settings.may_stop_early else self._jobs.api.most_items
+        most = SMALL_JOB_SIZE if self._client.spec.selection.may_stop_early else self._jobs.api.most_items
         # The next few calls are decoded meanwhile, so that every core has work.
         async with anyio.create_task_group() as ahead:
             warmed: set[object] = set()
@@ -168,8 +168,12 @@ class BatchQueue:
         if step := client.recall(one.call):
             one.on_outcome(step)
             return True
+        client.refuse_if_out(key)
         async with client.prepared(one.call) as media:
             request = client.request(one.call, media)
+            if step := client.recall_same(one.call, request):
+                one.on_outcome(step)
+                return True
             if not client.budget.fits(draft.usd + request["worst_usd"]):
                 draft.lacking_usd = request["worst_usd"]
                 return False
@@ -193,7 +197,7 @@ class BatchQueue:
             return
         self._tries["submit"] += 1
         passing = failure.kind in (FailureKind.TRANSIENT, FailureKind.THROTTLED)
-        if not passing or self._tries["submit"] >= self._client.settings.attempts:
+        if not passing or self._tries["submit"] >= self._client.spec.limits.attempts:
             raise failure
         await anyio.sleep(min(LONGEST_POLL_S, failure.wait_s or FIRST_POLL_S * 2 ** self._tries["submit"]))
 

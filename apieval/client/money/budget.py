@@ -11,8 +11,8 @@ import anyio
 
 from apieval.client.money.tariff import Bill, Tariff
 from apieval.core.rows import SpendLine, usage_record
+from apieval.core.spec import RunSpec
 from apieval.files import now
-from apieval.settings.fields import Settings
 from apieval.storage.journal import Journal
 from apieval.storage.locks import Held, Lock
 from apieval.storage.run_folder import SPEND
@@ -31,9 +31,10 @@ class CapReached(Exception):
 class Budget:
     """One cap for all of a run's models."""
 
-    def __init__(self, out: Path, settings: Settings, *tariffs: Tariff) -> None:
-        shared, cap = settings.budget, settings.max_cost
-        self.cap = cap / settings.shard_of[1] if cap and not shared else cap
+    def __init__(self, out: Path, spec: RunSpec, *tariffs: Tariff) -> None:
+        shared = spec.limits.budget
+        cap = spec.cap
+        self.cap = cap / spec.selection.shard_of[1] if cap and not shared else cap
         self._tariffs = {tariff.role: tariff for tariff in tariffs}
         self.own = Journal((out / SPEND).resolve())
         # The journal that the cap is held against.
@@ -98,6 +99,8 @@ class Budget:
             line |= {"event": "settle", "usd": None if None in costs else sum(filter(None, costs), 0.0)}
             line |= {"bound": reservation["bound"], "usage": usage_record(_total(usages)) if usages else None}
             line["charged"] = all(bill.charged for bill in paid)
+            if (surcharge := max(bill.surcharge or 1 for bill in paid)) > 1:
+                line["surcharge"] = surcharge
             if all(bill.unknown for bill in paid):
                 line["uncertain"] = True
             elif unknown_usd := sum(bill.usd or 0.0 for bill in paid if bill.unknown):

@@ -1,17 +1,19 @@
 """What one model's attempts cost, and what they may cost at worst."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from apieval.core.rows import RequestRecord, SpendLine
+from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.settings.fields import Settings
+from apieval.text import usd
 from apieval_providers.base import Provider
 from apieval_providers.catalogue.prices import GivenPrices, Prices, look_up, worst_cost
 from apieval_providers.contract import Failure, Reply, Tier, Usage
+from apieval_providers.function import Function
 
 # How far above a reply that broke our bound the new bound lies.
 RAISED_MARGIN = 1.25
@@ -29,33 +31,41 @@ class Bill(NamedTuple):
     charged: bool = False
     # Nobody knows what was billed, so `usd` is the worst case.
     unknown: bool = False
+    surcharge: float | None = None
 
     @property
     def is_free(self) -> bool:
         return not (self.usd or self.usage or self.charged or self.unknown)
 
 
+@dataclass(eq=False)
+class Rejected(Failure):
+    """A whole reply that is no answer, and is paid for as any other."""
+
+    bill: Bill = field(default_factory=Bill)
+
+
 class Tariff:
-    def __init__(self, settings: Settings, provider: Provider, role: str = "", *, needs_prices: bool = True) -> None:
+    def __init__(self, spec: RunSpec, provider: Provider, role: str = "", *, needs_prices: bool = True) -> None:
         """Prices are slow to load, so a run with nothing to send goes without."""
-        self.role, self.tier = role, settings.tier
+        self.role = role
+        self.tier = spec.limits.tier
         self.prices: Prices | None = None
-        if settings.price:
-            self.prices = GivenPrices(*map(float, settings.price.split(",")))
-        elif provider.self_hosted and (role or settings.budget or (settings.judge and settings.max_cost is not None)):
+        self._provider = provider
+        self._capped = spec.cap is not None
+        is_free = provider.self_hosted or provider.name == Function.name
+        if spec.limits.price:
+            self.prices = GivenPrices(*map(float, spec.limits.price.split(",")))
+        elif is_free and (role or spec.limits.budget or self._capped):
             # The cap is for the hosted models that it shares one with.
             self.prices = GivenPrices(0, 0)
+            self._capped = False
         elif needs_prices:
             self.prices = look_up(provider.price_list, provider.model)
-        if needs_prices and self.prices is None and settings.max_cost is not None:
-            raise ApievalError(
-                f"No price is known for {provider.model}, so --max-cost cannot be kept. "
-                "Check the model's name, or give USD per million tokens as "
-                + (f'price = "IN,OUT" for the {role} in apieval.toml.' if role else "--price IN,OUT.")
-            )
-        self._capped, self._provider = settings.max_cost is not None, provider
+        if needs_prices and self.prices is None and self._capped:
+            raise ApievalError(_no_price(spec, provider.model, role))
         # A trial job can take a day, so a documented model at its maker's own address is spared one.
-        self._bound_unverified = not (self.tier == "batch" and provider.tokens_verified and not settings.base_url)
+        self._bound_unverified = not (self.tier == "batch" and provider.tokens_verified and not spec.access.base_url)
         self._replies_without_usage = 0
         # The server has gone far past the output limit, so nothing bounds its replies.
         self.ignores_limit = False
@@ -96,24 +106,36 @@ class Tariff:
 
     def bill(self, request: RequestRecord, outcome: Reply | Failure, tier: Tier) -> Bill:
         """Only the provider's own word that it did no work makes an attempt free."""
-        reply, usage = outcome if isinstance(outcome, Reply) else None, outcome.usage
+        if isinstance(outcome, Rejected):
+            return outcome.bill
+        reply = outcome if isinstance(outcome, Reply) else None
+        usage = outcome.usage
         if reply and reply.surcharge:
-            self._surcharge = max(self._surcharge or 0, reply.surcharge, self._provider.surcharge)
+            self._raise_surcharge(reply.surcharge)
         factor = (reply and reply.surcharge) or self._surcharge or self._provider.surcharge
         listed = self._listed_cost(usage, tier, _minute()) * factor if self.prices and usage else None
         # A charge of nothing, for work that has a price, is a gateway's placeholder.
         if reply and reply.charge_usd is not None and (reply.charge_usd or not listed):
-            return Bill(reply.charge_usd, usage, charged=True)
+            # A gateway's figure may be in another currency, or from a price list that lags.
+            is_doubtful = not self._provider.charges_in_usd and listed and listed > reply.charge_usd
+            if not is_doubtful:
+                return Bill(reply.charge_usd, usage, charged=True)
         if usage and _is_credible(usage, request, reply):
-            return Bill(listed, usage)
+            return Bill(listed, usage, surcharge=reply.surcharge if reply else None)
         if isinstance(outcome, Failure) and not (usage or outcome.uncertain):
             return Bill()
         self._replies_without_usage += bool(reply and not usage)
         return Bill(max(request["worst_usd"], listed or 0) if self.prices else None, usage, unknown=True)
 
+    def _raise_surcharge(self, shown: float) -> None:
+        self._surcharge = max(self._surcharge or 0, shown, self._provider.surcharge)
+
     def learn(self, line: SpendLine) -> None:
         """Raises any bound that a settled attempt has disproved."""
-        counts, charge = line.get("usage"), line["usd"] if line.get("charged") else None
+        if "surcharge" in line:
+            self._raise_surcharge(line["surcharge"])
+        counts = line.get("usage")
+        charge = line["usd"] if line.get("charged") else None
         if not (counts or charge):
             return
         before = (self._input_factor, self._output_factor, self._charge_factor)
@@ -126,6 +148,16 @@ class Tariff:
             # The margin is for the rounding of a small charge.
             self._charge_factor = _covering(self._charge_factor, charge / 1.01, self.prices.cost(usage))
         self._bound_unverified = before != (self._input_factor, self._output_factor, self._charge_factor)
+
+
+def _no_price(spec: RunSpec, model: str, role: str) -> str:
+    cap = f"the default cap of {usd(spec.cap or 0)}" if spec.has_default_cap else "--max-cost"
+    price = f'price = "IN,OUT" for the {role} in apieval.toml' if role else "--price IN,OUT"
+    lift = " To run with no cap, add --yes." if spec.has_default_cap else ""
+    return (
+        f"No price is known for {model}, so {cap} cannot be kept. "
+        f"Check the model's name, or give USD per million tokens as {price}.{lift}"
+    )
 
 
 def _minute() -> int:

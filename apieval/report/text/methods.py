@@ -96,12 +96,12 @@ def _phrases(run: Summarised, row_name: str) -> list[str]:
         "apieval's standard parser": STRICT not in markers,
         "a score of 0 for questions that failed": FAILED in caveats_of(run),
     }
-    redone = [f"a second try with {redo['max_output_tokens']:,} tokens if truncated" for redo in record.get("redo", ())]
+    if limit := record.get("second_limit"):
+        more[f"a second try with {limit:,} tokens if truncated"] = True
     return [
         *filter(None, phrases.values()),
         *(phrase for phrase, applies in more.items() if applies),
         *(public_text(words, record) for words in markers),
-        *redone,
     ]
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
+from apieval.client.checks import OVERRIDE, Count
 from apieval.client.client import ModelClient
+from apieval.client.model import frame_sizes, words_of
 from apieval.client.money.budget import CapReached
-from apieval.client.server_check import OVERRIDE
 from apieval.core.call import Call
 from apieval.errors import MediaError
 from apieval.run.ask.pending import PendingQuestion
@@ -22,28 +23,33 @@ async def ask_first(
     on_answer: Callable[[PendingQuestion], None],
     on_failure: Callable[[PendingQuestion, Failure | MediaError], None],
 ) -> None:
-    """A short question, and then the longest. Neither answer is kept until both have passed."""
+    """A short question, or else a check with fewer frames, and then the longest. No answer counts until both pass."""
     if not client.model.provider.self_hosted or client.model.trusted:
         return
     for row, _ in run.rows():
-        if (usage := row["usage"]) and not row.get("warnings"):
-            client.check.learn(row["prompt"], row["media"], usage["input_tokens"], row["reply"])
+        usage, media = row["usage"], row["media"]
+        if usage and media and not row.get("warnings"):
+            text = row["prompt"] + words_of(media)
+            client.check.learn(Count(frame_sizes(media), usage["input_tokens"], text), row["reply"])
+    first = _short_and_longest(calls, client)
     answered: list[PendingQuestion] = []
     try:
-        for pending in _short_and_longest(calls, client):
+        for pending in first:
             try:
                 # These come before anything is sent, so the question's own turn will meet them again.
                 with suppress(MemoryError, OSError, CapReached):
                     await read_videos(pending)
                     call = pending.next_call()
                     assert call
+                    if len(first) == 1:
+                        await _count_fewer_frames(call, client)
                     pending.steps.append(await client.ask(call, pending.count_attempt))
                     answered.append(pending)
             except MediaError as error:
                 on_failure(pending, error)
             except Failure as failure:
                 on_failure(pending, failure)
-                if is_over_a_limit(failure) and len(calls) > 1 and not client.settings.failed_as_wrong:
+                if is_over_a_limit(failure) and len(calls) > 1 and not client.spec.marking.failed_as_wrong:
                     client.signal.stop("failing", f"The server cannot take {pending.question.id}: {failure} {OVERRIDE}")
     finally:
         for pending in answered:
@@ -53,6 +59,15 @@ async def ask_first(
                     client.forget(step)
             elif not pending.next_call():
                 on_answer(pending)
+
+
+async def _count_fewer_frames(call: Call, client: ModelClient) -> None:
+    try:
+        await client.count_fewer_frames(call)
+    except Failure:
+        # The question's own request will meet any other trouble.
+        if client.check.found_a_fault:
+            raise
 
 
 def _short_and_longest(calls: Mapping[PendingQuestion, Call], client: ModelClient) -> list[PendingQuestion]:

@@ -6,37 +6,14 @@ from typing import cast
 
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
+from apieval.core.identity import settings_of_call
 from apieval.core.question import Question, question_fields
-from apieval.core.rows import Judgement, Row, outcome_key, usage_record
-from apieval.files import now
+from apieval.core.rows import JUDGE, SHOWN_IN_ROW, Judgement, Row, StepRecord, outcome_key, usage_record, with_steps
+from apieval.files import Json, now
 from apieval.run.ask.strategy import Strategy, by_model, verdict_of
 
-# It opens what is said of the judge, and not of the model under test.
-JUDGE = "The judge: "
-_BLANK: Row = dict.fromkeys(  # type: ignore[assignment]
-    [
-        "id",
-        "task",
-        "repeat",
-        "key",
-        "status",
-        "reply",
-        "prediction",
-        "gold",
-        "correct",
-        "rule",
-        "error",
-        "settings",
-        "media",
-        "model",
-        "usage",
-        "tier",
-        "cost_usd",
-        "latency_s",
-        "stop_reason",
-        "thoughts",
-    ]
-)
+# In the order in which a person would read them.
+_FIRST_FIELDS = ("id", "task", "repeat", "key", "status", "reply", "prediction", "gold", "correct", "rule", "error")
 
 
 @dataclass(eq=False, slots=True)
@@ -48,9 +25,12 @@ class PendingQuestion:
     attempts: int = 0
 
     def next_call(self) -> Call | None:
-        call = self.strategy(self.question, self.steps)
+        call = self.strategy.next(self.question, self.steps)
+        return call and self.in_this_repeat(call)
+
+    def in_this_repeat(self, call: Call) -> Call:
         # Repeats that gave one reply share its verdict.
-        return call._replace(repeat=self.repeat) if call and call.purpose != "verdict" else call
+        return call._replace(repeat=self.repeat) if call.model == "main" else call
 
     def follow(self, recall: Callable[[Call], Step | None]) -> Call | None:
         """Takes every step that is stored, and returns the first call that is not."""
@@ -69,73 +49,102 @@ class PendingQuestion:
         """Those of the ledger rows that it has led to, or can lead to."""
         answers, verdicts = by_model(self.steps)
         call = self.next_call()
-        if not verdicts and not (call and call.purpose == "verdict"):
-            return [*(step.key for step in answers), *([model.key(call)] if call else [])]
-        keys = [*(step.key for step in verdicts), *([model.key(call)] if call else [])]
-        return [outcome_key(answers[-1].key, key) for key in keys]
+        coming = [model.key(call)] if call else []
+        if not verdicts and not (call and call.model == "judge"):
+            return [*(step.key for step in answers), *coming]
+        return [outcome_key(answers[-1].key, key) for key in (*(step.key for step in verdicts), *coming)]
 
     def final_row(self, model: Model) -> Row:
         answers, verdicts = by_model(self.steps)
-        row = self._answered(model, answers[-1])
+        row = self._row(model, answers[-1].call, answers[-1])
         if verdicts:
-            call, _, entry, reply, _ = verdicts[-1]
-            row["judge"] = _judgement(model, call) | {"reply": reply.text, "cost_usd": entry["cost_usd"]}
-            row["judge"]["usage"] = usage_record(reply.usage) if reply.usage else None
-            row["judge"]["verdict"] = verdict = verdict_of(self.question, answers[-1], verdicts[-1])
+            reply = verdicts[-1].reply
+            verdict = verdict_of(self.question, answers[-1], verdicts[-1])
+            row["judge"] = _judgement(model, verdicts[-1].call, _record(verdicts[-1]), verdict)
             if verdict is None:
                 why = "cannot be read" if reply.outcome == "answered" else f"was {reply.outcome}"
                 row |= {"status": "failed", "error": f"the judge's verdict {why}"}
-        return about(self.question, row)
+        return self._whole(row)
 
     def failed_row(self, model: Model, error: str) -> Row:
         call = self.next_call()
         assert call
-        if call.purpose == "verdict":
-            row = self._answered(model, by_model(self.steps)[0][-1]) | {"judge": _judgement(model, call)}
+        if call.model == "judge":
+            answer = by_model(self.steps)[0][-1]
+            row = self._row(model, answer.call, answer)
+            row["judge"] = _judgement(model, call, None, None)
         else:
-            row = self._row(model, call, model.key(call))
-        return about(self.question, row | {"status": "failed", "error": error})
+            row = self._row(model, call, None)
+        return self._whole(row | {"status": "failed", "error": error})
 
-    def _answered(self, model: Model, step: Step) -> Row:
-        call, key, entry, reply, cached = step
-        row = self._row(model, call, key)
+    def _row(self, model: Model, call: Call, answer: Step | None) -> Json:
+        """With the model's last call, and what came of it, in the row's own fields."""
+        settings = settings_of_call(model.settings, call) | model.sent
+        row: Json = dict.fromkeys([*_FIRST_FIELDS, *SHOWN_IN_ROW])
         row |= {
-            "status": reply.outcome,
-            "reply": reply.text,
-            "thoughts": reply.thoughts,
-            "stop_reason": reply.stop_reason,
-            "media": entry["media"],
-            "model": reply.model,
-            "usage": usage_record(reply.usage) if reply.usage else None,
-            "tier": entry["tier"],
-            "cost_usd": entry["cost_usd"],
-            "cached": cached,
-            "latency_s": entry["latency_s"],
+            "repeat": self.repeat,
+            "key": answer.key if answer else model.key(call),
+            "settings": settings | {"max_output_tokens": call.max_output_tokens},
+            "prompt": call.text,
+            "cached": answer is not None and answer.cached,
+            "attempts": self.attempts,
         }
+        if answer:
+            row |= {name: value for name, value in _record(answer).items() if name in SHOWN_IN_ROW}
         return row
 
-    def _row(self, model: Model, call: Call, key: str) -> Row:
-        row = _BLANK | {"repeat": self.repeat, "key": key, "cached": False, "attempts": self.attempts}
-        row |= {"settings": model.settings | model.sent | {"max_output_tokens": call.max_output_tokens}}
-        row["prompt"] = call.text
-        for step in self.steps:
-            whose = JUDGE * (step.call.purpose == "verdict")
-            for kind, text in step.entry.get("warnings", {}).items():
-                row.setdefault("warnings", {})[whose + kind] = whose + text
-            if step.call.purpose == "description" and step.reply.outcome == "answered":
-                row |= {"description": step.reply.text.strip(), "description_key": step.key}
-                row["description_usage"] = usage_record(step.reply.usage) if step.reply.usage else None
-                row["description_cost_usd"] = step.entry["cost_usd"]
-        return row
+    def _whole(self, row: Json) -> Row:
+        steps = list(map(_record, self.steps))
+        answers, verdicts = by_model(self.steps)
+        warnings = {kind: text for step in answers for kind, text in step.entry["warnings"].items()}
+        # A verdict that was not used has no part in the score.
+        if verdicts and row["judge"]["verdict"]:
+            warnings |= {JUDGE + kind: JUDGE + text for kind, text in verdicts[-1].entry["warnings"].items()}
+        if warnings:
+            row["warnings"] = warnings
+        for step in steps:
+            if step["role"] == "description" and step["status"] == "answered":
+                row["description"] = (step["reply"] or "").strip()
+                row |= {f"description_{name}": dict(step)[name] for name in ("key", "usage", "cost_usd")}
+        return about(self.question, with_steps(row, steps))
 
 
-def _judgement(model: Model, call: Call) -> Judgement:
-    asked = {"model": model.asked(call).config.model, "key": model.key(call), "prompt": call.text}
-    return cast(Judgement, asked | dict.fromkeys(["reply", "verdict", "usage", "cost_usd"]))
+def _record(step: Step) -> StepRecord:
+    call, key, entry, reply, _ = step
+    return {
+        "role": call.purpose,
+        "key": key,
+        "max_output_tokens": call.max_output_tokens,
+        "status": reply.outcome,
+        "reply": reply.text,
+        "thoughts": reply.thoughts,
+        "stop_reason": reply.stop_reason,
+        "model": reply.model,
+        "usage": usage_record(reply.usage) if reply.usage else None,
+        "media": entry["media"],
+        "tier": entry["tier"],
+        "cost_usd": entry["cost_usd"],
+        "latency_s": entry["latency_s"],
+        "warnings": entry["warnings"] or None,
+        "weights": entry.get("weights"),
+        "received": entry.get("received"),
+    }
+
+
+def _judgement(model: Model, call: Call, step: StepRecord | None, verdict: Json | None) -> Judgement:
+    return {
+        "model": model.asked(call).config.model,
+        "key": model.key(call),
+        "prompt": call.text,
+        "reply": step["reply"] if step else None,
+        "verdict": verdict,
+        "usage": step["usage"] if step else None,
+        "cost_usd": step["cost_usd"] if step else None,
+    }
 
 
 def is_about(row: Row, question: Question) -> bool:
-    return question_fields(question).items() <= {"tags": {}, "marking": {}, **row}.items()
+    return question_fields(question).items() <= row.items()
 
 
 def about(question: Question, row: Row) -> Row:

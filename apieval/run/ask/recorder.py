@@ -3,7 +3,7 @@
 from typing import cast
 
 from apieval.answers.kinds.kind import Mark
-from apieval.answers.marking import mark, with_mark
+from apieval.answers.marking import asks_exact, mark, with_mark
 from apieval.core.observer import Observer, Progress
 from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.scoring.marked_run import MarkedRun
@@ -11,17 +11,9 @@ from apieval.scoring.score import distinct_warnings
 from apieval.storage.jsonlog import JsonLog
 
 _ONLY_IN_THE_LEDGER = {
-    "settings",
-    "segments",
-    "thoughts",
-    "stop_reason",
-    "latency_s",
-    "cached",
-    "attempts",
-    "time",
-    "tier",
+    *("settings", "segments", "thoughts", "stop_reason", "latency_s", "cached", "attempts", "time", "tier"),
+    *("prediction", "correct", "rule", "error", "description", "description_usage"),
 }
-_ONLY_IN_THE_LEDGER |= {"prediction", "correct", "rule", "error", "description", "description_usage"}
 
 
 class Recorder:
@@ -37,7 +29,7 @@ class Recorder:
         self.progress.free = self.progress.done
 
     def record(self, row: Row) -> None:
-        marked = mark(row)
+        marked = mark(row, self.run.parser, asks_exact(self.run.record))
         self._ledger.append(with_mark(row, marked))
         # A question can come back to an outdated key, which would hide its new row from whoever reads the ledger.
         if (again := (row["id"], key_of(row))) in self._outdated:
@@ -57,7 +49,8 @@ class Recorder:
         progress.points += marked.value
         progress.failed += row["status"] == "failed"
         for kind, message in row.get("warnings", {}).items():
-            self._warn(kind, message)
+            # It stays in the row alone, so that it goes when a later row takes that one's place.
+            self._say(kind, message)
         if self.run.config.constrain and row["status"] == "answered" and marked.prediction is None:
             self._warn("constraint", f"The reply to {row['id']} is not well-formed. The server may ignore --constrain.")
         self._models.update(filter(None, [row["model"]]))
@@ -66,6 +59,10 @@ class Recorder:
 
     def _warn(self, kind: str, message: str) -> None:
         if kind not in self._said:
+            self.run.record["warnings"] = distinct_warnings([*self.run.record["warnings"], message])
+        self._say(kind, message)
+
+    def _say(self, kind: str, message: str) -> None:
+        if kind not in self._said:
             self._said.add(kind)
             self._observer.warn(message)
-            self.run.record["warnings"] = distinct_warnings([*self.run.record["warnings"], message])

@@ -9,14 +9,15 @@ from pathlib import Path
 import anyio
 
 from apieval.client.batch.queue import BatchQueue, Waiting
+from apieval.client.checks import JUDGES_OVERRIDE, OVERRIDE
 from apieval.client.client import ModelClient
 from apieval.client.money.budget import CapReached
-from apieval.client.server_check import JUDGES_OVERRIDE, OVERRIDE
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
+from apieval.core.rows import JUDGE
 from apieval.errors import MediaError, in_words
 from apieval.run.ask.first_questions import ask_first
-from apieval.run.ask.pending import JUDGE, PendingQuestion
+from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.recorder import Recorder
 from apieval.run.ask.stopping import StopRules
 from apieval.storage.batch_log import BatchLog
@@ -69,7 +70,7 @@ class Runner:
         try:
             await self._read_videos(pending)
             while call := pending.next_call():
-                client = self._clients[-1 if call.purpose == "verdict" else 0]
+                client = self._clients[-1 if call.model == "judge" else 0]
                 pending.steps.append(await client.ask(call, pending.count_attempt))
         except (Failure, MediaError) as error:
             self._record_failure(pending, error)
@@ -123,7 +124,7 @@ class Runner:
             pending.steps += [outcome] if outcome else []
             if not (call := pending.next_call()):
                 return self._record_answer(pending)
-            if call.purpose == "verdict":
+            if call.model == "judge":
                 return to_judge.append(pending)
             return queue.waiting.appendleft(Waiting(call, pending.count_attempt, partial(advance, pending)))
 
@@ -156,11 +157,24 @@ class Runner:
         names = ", ".join(segment.name for segment in pending.question.segments)
         message = str(error) if names in str(error) else f"{names}: {error}"
         failure = error if isinstance(error, Failure) else Failure(FailureKind.BAD_REQUEST, message)
-        if (call := pending.next_call()) and call.purpose == "verdict":
+        if (call := pending.next_call()) and call.model == "judge":
             failure = replace(failure, message=JUDGE + failure.message.replace(OVERRIDE, JUDGES_OVERRIDE))
+        elif call and call.max_output_tokens > self._client.model.config.max_output_tokens:
+            failure = _with_no_more_room(failure, self._client.model.config.max_output_tokens)
         if not self._rules.ends_the_run(failure):
             self._ended.add(pending)
             self._recorder.record(pending.failed_row(self._client.model, failure.message))
             # A video that breaks says nothing of the server, or of the other videos.
             if isinstance(error, Failure):
                 self._rules.after_failure(failure)
+
+
+def _with_no_more_room(failure: Failure, first_limit: int) -> Failure:
+    """A model may refuse the second output limit, which is no reason to stop asking the other questions."""
+    if failure.status not in (400, 422) or failure.kind is FailureKind.QUOTA:
+        return failure
+    message = (
+        f"apieval's default output limit cut the reply, and a higher one was refused: {failure.message} "
+        f"To count such a reply as wrong, give --max-output-tokens {first_limit}."
+    )
+    return replace(failure, kind=FailureKind.BAD_REQUEST, message=message)

@@ -8,6 +8,7 @@ import anyio
 
 from apieval.client.client import ModelClient
 from apieval.client.money.budget import Budget
+from apieval.client.money.tariff import Rejected
 from apieval.client.pace.stop import StopSignal
 from apieval.core.observer import Progress
 from apieval.run.ask.against import Against
@@ -40,13 +41,13 @@ class StopRules:
         return failure.kind in (FailureKind.BAD_CONFIG, FailureKind.QUOTA)
 
     def after_failure(self, failure: Failure) -> None:
-        self._exhausted += failure.kind is not FailureKind.BAD_REQUEST
+        self._exhausted += failure.kind is not FailureKind.BAD_REQUEST or isinstance(failure, Rejected)
         self._first_failures[alike := re.sub(r"\S*\d\S*", "", failure.message)] += 1
         others_wait = self._progress.done < self._progress.total
         if others_wait and not self._progress.scored and self._first_failures[alike] >= ALIKE_AT_FIRST:
             self._signal.stop("failing", f"The first {ALIKE_AT_FIRST} questions all failed alike: {failure}")
         elif others_wait and self._exhausted >= EXHAUSTED_IN_A_ROW:
-            self._signal.stop("failing", f"{self._exhausted} questions in a row used up their attempts: {failure}")
+            self._signal.stop("failing", f"{self._exhausted} questions in a row got no answer: {failure}")
 
     def after_answer(self) -> None:
         self._exhausted, done = 0, self._progress.done

@@ -1,44 +1,123 @@
 """Which call a question makes next. A strategy is a pure function of the question and its steps so far."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import cast
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 from apieval.answers.judging import judge_prompt, read_verdict
+from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.benchmarks import prompts
 from apieval.client.model import Model
-from apieval.core.call import Call, Step
+from apieval.core.call import Call, Step, one_turn
 from apieval.core.config import RunConfig
 from apieval.core.question import Question, question_fields
-from apieval.core.rows import Row
+from apieval.core.rows import CacheEntry, Row
 from apieval.files import Json
+from apieval_providers.contract import Reply
 
-# None ends the question.
-Strategy = Callable[[Question, Sequence[Step]], Call | None]
-# The templates that a strategy needs besides the benchmark's own.
-TEMPLATES = {
-    "describe-first": {
-        "describe": (
-            "List what happens in this video, in order. "
-            "Write one numbered line for each clip or event, with fewer than ten words on a line."
-        ),
-        "described": "{prompt}\n\nYour notes on the video:\n{description}\n\n{last_line}",
-    }
-}
+# In place of a reply that has not come: one of about 100 tokens, and one that the output limit cut.
+_USUAL = Reply("answered", "w" * 500, None, None)
+_CUT = Reply("truncated", "", None, None)
+_NO_ENTRY = CacheEntry(media={}, cost_usd=None, latency_s=None, tier="standard", warnings={})
 
 
-def strategy_for(model: Model, output_limits: Sequence[int]) -> Strategy:
-    """`output_limits` are the run's own, then each that `--redo truncated` has added."""
-    answering = partial(_with_more_room, partial(_STRATEGIES[model.config.strategy], model.config), output_limits)
-    if not model.judge:
-        return answering
-    return partial(_then_judged, answering, model.judge.config.max_output_tokens, model.judges_unparsed)
+class Foreseen(NamedTuple):
+    call: Call
+    # The input tokens that earlier replies, which have not come yet, may add to it.
+    unknown_tokens: int = 0
+    likely: bool = True
+
+
+class Strategy(ABC):
+    @abstractmethod
+    def next(self, question: Question, steps: Sequence[Step]) -> Call | None:
+        """None ends the question."""
+
+    def most(self, question: Question, steps: Sequence[Step] = ()) -> Iterator[Foreseen]:
+        """The calls that may follow at worst. A strategy whose calls depend on what a reply says must override this."""
+        unknown_tokens = 0
+        while call := self.next(question, steps):
+            yield Foreseen(call, unknown_tokens)
+            if again := self.next(question, [*steps, Step(call, "", _NO_ENTRY, _CUT, cached=False)]):
+                yield Foreseen(again, unknown_tokens, likely=False)
+            steps = [*steps, Step(call, "", _NO_ENTRY, _USUAL, cached=False)]
+            unknown_tokens += (again or call).max_output_tokens
+
+
+@dataclass(frozen=True)
+class _Direct(Strategy):
+    config: RunConfig
+
+    def next(self, question: Question, steps: Sequence[Step]) -> Call | None:
+        return None if steps else _asking(self.config, question)
+
+
+@dataclass(frozen=True)
+class _DescribeFirst(Strategy):
+    config: RunConfig
+
+    def next(self, question: Question, steps: Sequence[Step]) -> Call | None:
+        config = self.config
+        templates = config.prompts | config.custom_prompts
+        if not steps:
+            text = prompts.fill(templates["describe"], {"clips": str(len(question.segments))})
+            return Call(question.id, one_turn(text, question.segments), config.max_output_tokens, purpose="description")
+        description = steps[-1].reply
+        if description.outcome != "answered" or steps[-1].call.purpose != "description":
+            return None
+        call = _asking(config, question)
+        values = {"prompt": call.text, "description": description.text.strip(), "last_line": call.text.splitlines()[-1]}
+        return call._replace(turns=one_turn(prompts.fill(templates["described"], values), question.segments))
+
+
+@dataclass(frozen=True)
+class _WithMoreRoom(Strategy):
+    """A reply that our own default limit cut says nothing of the model."""
+
+    inner: Strategy
+    second_limit: int
+
+    def next(self, question: Question, steps: Sequence[Step]) -> Call | None:
+        if steps and steps[-1].reply.outcome == "truncated" and steps[-1].call.max_output_tokens < self.second_limit:
+            return steps[-1].call._replace(max_output_tokens=self.second_limit)
+        return self.inner.next(question, steps)
+
+
+@dataclass(frozen=True)
+class _Judged(Strategy):
+    inner: Strategy
+    output_limit: int
+    unparsed: bool
+    parser: Parser
+
+    def next(self, question: Question, steps: Sequence[Step]) -> Call | None:
+        answers, verdicts = by_model(steps)
+        if call := self.inner.next(question, answers):
+            return call
+        # An unreadable verdict fails the question for now. A later start finds it stored, and asks once more.
+        if verdicts and not (verdicts[-1].cached and verdict_of(question, answers[-1], verdicts[-1]) is None):
+            return None
+        if not (prompt := judge_prompt(_as_row(question, answers[-1]), unparsed=self.unparsed, parser=self.parser)):
+            return None
+        tries = len(verdicts)
+        return Call(question.id, one_turn(prompt), self.output_limit, repeat=tries, purpose="verdict", model="judge")
+
+
+def strategy_for(model: Model) -> Strategy:
+    config = model.config
+    strategy: Strategy = _DescribeFirst(config) if looks_first(config.strategy) else _Direct(config)
+    if model.second_limit:
+        strategy = _WithMoreRoom(strategy, model.second_limit)
+    if model.judge:
+        strategy = _Judged(strategy, model.judge.config.max_output_tokens, model.judges_unparsed, model.parser)
+    return strategy
 
 
 def by_model(steps: Sequence[Step]) -> tuple[Sequence[Step], Sequence[Step]]:
     """The steps of the model under test, and the judge's."""
-    count = sum(step.call.purpose != "verdict" for step in steps)
+    count = sum(step.call.model == "main" for step in steps)
     return steps[:count], steps[count:]
 
 
@@ -48,64 +127,16 @@ def verdict_of(question: Question, answer: Step, judged: Step) -> Json | None:
     return read_verdict(judged.reply.text, _as_row(question, answer)) if finished else None
 
 
-def next_verdict(prompt: str, output_limit: int, question: Question, steps: Sequence[Step]) -> Call | None:
-    """An unreadable verdict fails the question for now. A later start finds it stored, and asks once more."""
-    answers, verdicts = by_model(steps)
-    if verdicts and not (verdicts[-1].cached and verdict_of(question, answers[-1], verdicts[-1]) is None):
-        return None
-    tries = verdicts[-1].call.repeat + 1 if verdicts else 0
-    return Call(question.id, prompt, (), output_limit, repeat=tries, purpose="verdict")
-
-
 def looks_first(strategy: str) -> bool:
     """Whether it needs the video for a step of its own."""
     return strategy != "direct"
 
 
-def _direct(config: RunConfig, question: Question, steps: Sequence[Step]) -> Call | None:
-    if steps:
-        return None
+def _asking(config: RunConfig, question: Question) -> Call:
     text = prompts.render(prompts.template_for(question, config.prompts, config.custom_prompts), question)
     form = KINDS[question.kind].constraint(question) if config.constrain else None
-    return Call(question.id, text, question.segments, config.max_output_tokens, form)
-
-
-def _describe_first(config: RunConfig, question: Question, steps: Sequence[Step]) -> Call | None:
-    templates = config.prompts | config.custom_prompts
-    if not steps:
-        text = prompts.fill(templates["describe"], {"clips": str(len(question.segments))})
-        return Call(question.id, text, question.segments, config.max_output_tokens, purpose="description")
-    description = steps[-1].reply
-    if description.outcome != "answered" or steps[-1].call.purpose != "description":
-        return None
-    call = _direct(config, question, [])
-    assert call
-    values = {"prompt": call.text, "description": description.text.strip(), "last_line": call.text.splitlines()[-1]}
-    return call._replace(text=prompts.fill(templates["described"], values))
-
-
-def _with_more_room(
-    strategy: Strategy, limits: Sequence[int], question: Question, steps: Sequence[Step]
-) -> Call | None:
-    if steps and steps[-1].reply.outcome == "truncated":
-        cut = steps[-1].call
-        if higher := [limit for limit in limits if limit > cut.max_output_tokens]:
-            return cut._replace(max_output_tokens=higher[0])
-    return strategy(question, steps)
-
-
-def _then_judged(
-    strategy: Strategy, output_limit: int, unparsed: bool, question: Question, steps: Sequence[Step]
-) -> Call | None:
-    answers, _ = by_model(steps)
-    if call := strategy(question, answers):
-        return call
-    prompt = judge_prompt(_as_row(question, answers[-1]), unparsed=unparsed)
-    return next_verdict(prompt, output_limit, question, steps) if prompt else None
+    return Call(question.id, one_turn(text, question.segments), config.max_output_tokens, form)
 
 
 def _as_row(question: Question, answer: Step) -> Row:
     return cast(Row, {**question_fields(question), "status": answer.reply.outcome, "reply": answer.reply.text})
-
-
-_STRATEGIES = {"direct": _direct, "describe-first": _describe_first}

@@ -2,30 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import cast
 
-from apieval.client.model import Model, coarse, frame_sizes
+from apieval.client.model import Model, coarse, frame_sizes, words_of
 from apieval.client.money.budget import Budget
 from apieval.client.money.tariff import Tariff
 from apieval.client.showing import options_for
-from apieval.core.call import Call, Step
+from apieval.core.call import Call
 from apieval.core.observer import Forecast
-from apieval.core.rows import CacheEntry, MediaRecord, Row
+from apieval.core.rows import Row
 from apieval.errors import ApievalError
 from apieval.media.plan.layout import Layout, lay_out
 from apieval.media.plan.subtitles import nominal_text
 from apieval.media.store.saving import KeyframeSaving
 from apieval.media.store.videos import Videos, is_unread
 from apieval.run.ask.pending import PendingQuestion
+from apieval.run.ask.strategy import Foreseen
 from apieval.scoring.marked_run import MarkedRun
-from apieval_providers.contract import Reply, Tier, Usage
+from apieval_providers.contract import Tier, Tokens, Usage
 
 ENOUGH_REPLIES = 3
 # In tokens, with thinking.
 _LIKELY_VERDICT = 200
-# In place of a reply that a later prompt holds: about 100 tokens.
-_STAND_IN = Reply("answered", "w" * 500, None, None)
 
 
 def forecast(
@@ -43,9 +40,19 @@ def forecast(
     scale, output = measured or (1, model.likely_output)
     likely: Counter[tuple[Tariff, Usage]] = Counter()
     bounds: Counter[tuple[Tariff, Usage]] = Counter()
-    frames, capped, seen, saving = 0, 0, set(), KeyframeSaving(model.media, videos.store)
-    for call, unknown_tokens in (remaining for one in pending for remaining in _remaining_calls(one)):
-        if call.purpose == "verdict":
+    # The bounds of the requests that are sure to be sent.
+    firsts: set[tuple[Tariff, Usage]] = set()
+    frames = capped = 0
+    tokens: Tokens | None = None
+    seen: set[str] = set()
+    saving = KeyframeSaving(model.media, videos.store)
+    for call, unknown_tokens, is_likely in (foreseen for one in pending for foreseen in _remaining_calls(one)):
+        if not is_likely:
+            # A second try has the input of the call before it.
+            if tokens:
+                bounds[tariffs[0], model.bound(tokens.most + unknown_tokens, call)] += 1
+            continue
+        if call.model == "judge":
             asked, tariff = model.asked(call), tariffs[-1]
             tokens = asked.tokens(call.text, False, [], 0)
             usage = Usage(coarse(tokens.likely), min(_LIKELY_VERDICT, asked.likely_output, call.max_output_tokens))
@@ -59,9 +66,12 @@ def forecast(
             saving.add(clips, layout)
             usage = Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))
         else:
+            tokens = None
             continue
         likely[tariff, usage] += 1
-        bounds[tariff, asked.bound(tokens.most + unknown_tokens, call)] += 1
+        bound = asked.bound(tokens.most + unknown_tokens, call)
+        bounds[tariff, bound] += 1
+        firsts.add((tariff, bound))
 
     def likely_usd(tier: Tier) -> float:
         return sum(t.prices.cost(u, t.tier if t.role else tier) * n for (t, u), n in likely.items() if t.prices)
@@ -81,7 +91,7 @@ def forecast(
         from_real_usage=measured is not None,
         likely_usd=tiers.get(tariff.tier),
         worst_usd=sum(worst[bound] * count for bound, count in bounds.items()) if priced else None,
-        worst_request_usd=max(worst.values(), default=0.0),
+        worst_request_usd=max((worst[bound] for bound in firsts), default=0.0),
         tiers_usd=tiers,
         spent_usd=None if budget.own.unpriced else budget.own.committed,
         cap_usd=budget.cap,
@@ -95,13 +105,9 @@ def forecast(
     )
 
 
-def _remaining_calls(pending: PendingQuestion) -> Iterator[tuple[Call, int]]:
-    """Each with the input tokens that earlier replies, which have not come yet, may add to it."""
-    pending, unknown_tokens = replace(pending, steps=list(pending.steps)), 0
-    while call := pending.next_call():
-        yield call, unknown_tokens
-        pending.steps.append(Step(call, "", cast(CacheEntry, {}), _STAND_IN, cached=False))
-        unknown_tokens += call.max_output_tokens
+def _remaining_calls(pending: PendingQuestion) -> Iterator[Foreseen]:
+    for foreseen in pending.strategy.most(pending.question, pending.steps):
+        yield foreseen._replace(call=pending.in_this_repeat(foreseen.call))
 
 
 def _measured(sample: Sequence[Row], model: Model) -> tuple[float, float] | None:
@@ -110,15 +116,11 @@ def _measured(sample: Sequence[Row], model: Model) -> tuple[float, float] | None
     if len(used) < ENOUGH_REPLIES:
         return None
     expected = sum(
-        model.tokens(text + _words(media), False, frame_sizes(media), media.get("seconds", 0)).likely or 1
+        model.tokens(text + words_of(media), False, frame_sizes(media), media.get("seconds", 0)).likely or 1
         for _, media, text in used
     )
     real = [usage for usage, _, _ in used]
     return sum(u["input_tokens"] for u in real) / expected, sum(u["output_tokens"] for u in real) / len(real)
-
-
-def _words(media: MediaRecord) -> str:
-    return media.get("subtitles", "") + media.get("time_note", "")
 
 
 def _checked_layout(call: Call, model: Model, videos: Videos) -> Layout:

@@ -1,19 +1,18 @@
 """What is left to do: which questions the ledger or the cache has answered."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from apieval.answers.marking import mark, with_mark
 from apieval.client.model import Model
-from apieval.client.server_check import SPOILED
-from apieval.core.call import Call, Step
 from apieval.core.question import Question
 from apieval.core.rows import Row, key_of
 from apieval.run.ask.pending import PendingQuestion, about, is_about
 from apieval.run.ask.strategy import strategy_for
-from apieval.run.ledger_replies import LedgerReplies
+from apieval.run.ledger_replies import LedgerReplies, Stores
+
+_WITHDRAWN = "its stored answer was spoiled or came from other weights, and it has not been asked again yet"
 
 
 @dataclass
@@ -28,7 +27,7 @@ class Plan:
     pending: list[PendingQuestion] = field(default_factory=list)
     # The id and outcome key of ledger rows that answer a request which is no longer the question's.
     outdated: list[tuple[str, str]] = field(default_factory=list)
-    # Failed rows that take back answers which a server spoiled, in case the run stops before it asks again.
+    # Failed rows that take back stale answers, in case the run stops before it asks again.
     withdrawn: list[Row] = field(default_factory=list)
 
     def drop(self, ids: Collection[str]) -> None:
@@ -48,36 +47,35 @@ def make_plan(
     repeats: int,
     rows: Sequence[Row],
     model: Model,
-    output_limits: Sequence[int],
-    recall: Callable[[Call], Step | None],
+    stores: Stores,
 ) -> Plan:
-    plan, strategy = Plan(questions), strategy_for(model, output_limits)
+    plan, strategy = Plan(questions), strategy_for(model)
     history: dict[tuple[str, int], list[Row]] = defaultdict(list)
     for row in rows:
         history[row["id"], row["repeat"]].append(row)
 
-    def recall_from(ledger: LedgerReplies, call: Call) -> Step | None:
-        return ledger.recall(call) or recall(call)
-
     failed_before: list[PendingQuestion] = []
     for question in questions.values():
         for repeat in range(repeats):
-            pending, earlier = PendingQuestion(question, repeat, strategy), history.get((question.id, repeat), [])
-            call = pending.follow(partial(recall_from, ledger := LedgerReplies(earlier, model, output_limits)))
-            last, keys = (earlier[-1], pending.outcome_keys(model)) if earlier else (None, [])
-            # A spoiled row is withdrawn, not listed as outdated: asking again may well lead to the same key.
-            if last and call and ledger.met_spoiled:
-                failed = pending.failed_row(model, SPOILED)
+            pending = PendingQuestion(question, repeat, strategy)
+            earlier = history.get((question.id, repeat), [])
+            ledger = LedgerReplies(earlier, model, stores)
+            call = pending.follow(ledger.recall)
+            last = earlier[-1] if earlier else None
+            keys = pending.outcome_keys(model) if earlier else []
+            # A stale row is withdrawn, not listed as outdated: asking again may well lead to the same key.
+            if last and call and ledger.met_stale:
+                failed = pending.failed_row(model, _WITHDRAWN)
                 if last["status"] != "failed" or key_of(last) != key_of(failed):
                     plan.withdrawn.append(last := with_mark(failed, mark(failed)))
                 plan.superseded.append(last)
-            elif last and key_of(last) not in keys:
+            elif last and (key_of(last) not in keys or (call and last["status"] != "failed")):
                 plan.outdated.append((question.id, key_of(last)))
             elif last and call:
                 plan.superseded.append(last)
             if call:
                 (failed_before if earlier and earlier[-1]["status"] == "failed" else plan.pending).append(pending)
-            elif not last or ledger.met_spoiled or not _is_outcome(last, keys[-1], pending.reply):
+            elif not last or ledger.met_stale or not _is_outcome(last, keys[-1], pending.reply):
                 plan.free.append(pending.final_row(model))
             elif is_about(last, question):
                 plan.kept.append(last)
