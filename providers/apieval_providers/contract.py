@@ -224,6 +224,7 @@ class Failure(Exception):
     wait_s: float | None = None
     # Set when the provider billed the attempt and said how much.
     usage: Usage | None = None
+    charge_usd: float | None = None
     # A per-minute token quota that was hit. A request larger than it can never succeed.
     token_quota: int | None = None
     # An unreadable response, which a later release may be able to read.

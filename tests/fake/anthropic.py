@@ -67,7 +67,7 @@ def _usage(seen, counts):
 
 
 async def handle(state, request, path):
-    given = request.headers.get("authorization", "").removeprefix("Bearer ")
+    given = request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix("Bearer ")
     require(given == KEY, f"invalid key {given}", 401, type="authentication_error")
     require("anthropic-version" in request.headers, "anthropic-version: header is required")
     if state.flags.get("spans_workspaces"):

@@ -36,6 +36,8 @@ def parse(state, model, body):
     high = config.media_resolution == types.MediaResolution.MEDIA_RESOLUTION_HIGH
     for part in content["parts"]:
         blob = part.get("inlineData") or part.get("fileData")
+        if spelt := part.get("inline_data"):
+            blob = {"mimeType": spelt["mime_type"], "data": spelt["data"]}
         if blob and blob["mimeType"] == "image/jpeg":
             seen.pictures.append(picture(blob["data"]))
         elif blob:

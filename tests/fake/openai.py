@@ -38,6 +38,8 @@ def parse(body, model=None):
 def respond(seen, said):
     part = {"type": "refusal", "refusal": said.text} if said.refused else {"type": "output_text", "text": said.text}
     return {
+        "id": "resp_synthetic",
+        "created_at": 0,
         "object": "response",
         "status": "incomplete" if said.truncated else "completed",
         "incomplete_details": {"reason": "max_output_tokens"} if said.truncated else None,

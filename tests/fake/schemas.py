@@ -18,6 +18,8 @@ TYPES = {
     "local": ("openai.types.chat.completion_create_params", "CompletionCreateParams{}"),
 }
 GEMINI_FIELDS = ["contents", "generationConfig", "systemInstruction", "safetySettings", "serviceTier", "store"]
+# LiteLLM adds these.
+GEMINI_FIELDS += ["model", "tools"]
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from tests.fake import streams
 from tests.providers.conftest import ask, made
 from tests.providers.test_verdicts import got, synthetic
 
+LITELLM = {"x-litellm-call-id": "1", "content-type": "text/event-stream"}
 STREAMING = ["gemini", "openai", "anthropic", "chat"]
 
 
@@ -74,11 +75,25 @@ def test_litellm_is_never_asked_for_a_stream(on_fake, fake, name):
     assert fake.paths.count("GET /health/liveliness") == 1
 
 
-def test_litellm_without_its_health_page_is_known_by_its_headers(connected, httpx2_mock):
-    headers = {"x-litellm-call-id": "1", "content-type": "text/event-stream"}
-    route = httpx2_mock.post().respond(headers=headers, text="".join(streams.chat(synthetic("chat", "The man"))))
-    assert connected("chat", twice)[0].uncertain
+@pytest.mark.parametrize("name", ["chat", "anthropic"])
+def test_a_stream_that_litellm_has_translated_is_turned_down(connected, httpx2_mock, name):
+    events = (streams.chat if name == "chat" else streams.messages)(synthetic(name, "The man", cost=0.5))
+    route = httpx2_mock.post().respond(headers=LITELLM, text="".join(events))
+    first, _ = connected(name, twice, model="gpt-6-luna")
+    assert (first.uncertain, first.charge_usd) == (True, 0.5)
     assert [b'"stream"' in call.request.content for call in route.calls] == [True, False]
+
+
+def test_the_makers_own_route_through_litellm_streams_only_if_it_must(connected, httpx2_mock):
+    route, whole = httpx2_mock.post(), "".join(streams.messages(synthetic("anthropic", "B")))
+
+    async def each(provider):
+        for status in (200, 504, 200, 200):
+            route.respond(status, headers=LITELLM, text=whole)
+            assert (await ask(provider)).usage or status == 504
+
+    connected("anthropic", each, model="claude-haiku-5-5")
+    assert [b'"stream"' in call.request.content for call in route.calls] == [True, False, True, True]
 
 
 @pytest.mark.parametrize("name", STREAMING)

@@ -63,6 +63,12 @@ def test_the_model_names_a_colour(cli, tmp_path):
         assert ask(cli, "--base-url", url, *words).json["micro"] == 100
 
 
+def test_the_whole_demo_runs_without_a_false_stop(cli, tmp_path):
+    with seeing(tmp_path / "log", "quick", 8192) as url:
+        done = cli("run", "--provider", "local", "--base-url", url, "--benchmark", "demo", "--json", "--effort", "none")
+    assert (len(done.rows), done.json["stopped"], done.json["counts"]["failed"]) == (12, None, 0)
+
+
 def test_slots_that_share_a_small_context_are_never_overfilled(cli, tmp_path):
     questions = clips.write_questions(tmp_path / "data", 6, size=(320, 240))
     with seeing(tmp_path / "log", "quick", 512) as url:

@@ -180,7 +180,7 @@ class AnyChat(Chat):
         self._counts_unstreamed = True
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
-        """LiteLLM ends a stream that was cut behind it as if it were whole. Unstreamed, it reports the cut."""
+        """Knowing LiteLLM beforehand saves the stream that `_check_route` would turn down."""
         async with self._looking:
             if self._may_be_litellm:
                 self._streams &= not await servers.is_litellm(self.http, self.endpoint)
@@ -188,11 +188,8 @@ class AnyChat(Chat):
         return await super().send(body)
 
     def _check_route(self, raw: Json, response: Response, streamed: bool) -> None:
-        if is_from_litellm(response):
-            self._streams = self._on_trial = False
-            if streamed and "text/event-stream" in response.headers.get("content-type", ""):
-                raise verdict.outage("LiteLLM would hide a cut in this stream. The next attempt is not streamed.")
-        elif raw.get("choices") and not raw.get("usage"):
+        super()._check_route(raw, response, streamed)
+        if raw.get("choices") and not raw.get("usage") and not is_from_litellm(response):
             if streamed and self._streams and self._counts_unstreamed:
                 self._streams = False
                 self._on_trial = True

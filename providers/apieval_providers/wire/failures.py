@@ -30,7 +30,7 @@ _ABOUT_THE_SETUP = re.compile(
     r"|unexpected fields|extra inputs|thinking|reasoning|effort|temperature|media.?resolution|service.?tier"
     r"|max.?(output.?|completion.?)?tokens|response.?(format|schema)|--trust-request-mm-kwargs|not a valid model"
     r"|not a multimodal model|(image|video) input is not supported|location is not supported|\bstream"
-    r"|invalid model name",
+    r"|invalid model name|UnsupportedParamsError",
     re.IGNORECASE,
 )
 # The makers' and LiteLLM's. "You exceeded your current quota" is not among them: Gemini says so of a minute's quota.

@@ -17,7 +17,7 @@ import pybase64
 from pydantic_core import PydanticSerializationError, to_json
 
 from apieval_providers.base import Provider
-from apieval_providers.catalogue import prices
+from apieval_providers.catalogue import names, prices
 from apieval_providers.contract import (
     Failure,
     FailureKind,
@@ -61,6 +61,8 @@ class HttpProvider(Provider):
         refuse_reserved(options.extra_body)
         # False once the server has rejected streams, or shown that its streams cannot be trusted.
         self._streams = True
+        # A gateway has timed out on a request that was not streamed.
+        self._needs_streams = False
         # Requests whose stream held no answer, by their hash. A gateway may have left the text out.
         self._unstreamed: set[int] = set()
 
@@ -158,6 +160,8 @@ class HttpProvider(Provider):
             self._streams = False
             said = self.failure(response).message.removesuffix(failures.CHANGE_THE_SETTING)
             raise Failure(FailureKind.TRANSIENT, f"{said} {_NOT_STREAMED}")
+        if response.status in (504, 524) and not streamed and self._is_makers_own_api:
+            self._streams = self._needs_streams = True
         raw = self.accept(response)
         with suppress(Failure, *SHAPE_ERRORS):
             if streamed and (reply := self._read(raw)).outcome == "answered" and not reply.text.strip():
@@ -177,7 +181,18 @@ class HttpProvider(Provider):
         return body.removesuffix(fields) + b"}" if body.endswith(fields) else body
 
     def _check_route(self, raw: Json, response: Response, streamed: bool) -> None:
-        """Learn from a live success whether to go on streaming."""
+        """LiteLLM ends a cut stream that it translates as if it were whole, and leaves its charge out of others."""
+        if not failures.is_from_litellm(response):
+            return
+        self._streams &= self._needs_streams
+        if streamed and not self._is_makers_own_api and "event-stream" in response.headers.get("content-type", ""):
+            failure = verdict.outage(f"LiteLLM would hide a cut in this stream. {_NOT_STREAMED}")
+            failure.charge_usd = self._charge(raw)
+            raise failure
+
+    @property
+    def _is_makers_own_api(self) -> bool:
+        return self.name.replace("azure", "openai") == names.maker_of(self.model.rpartition("/")[2])
 
     def accept(self, response: Response) -> Json:
         """The raw JSON to store: a success, or a content filter's block, which is an outcome too."""
@@ -223,6 +238,7 @@ class HttpProvider(Provider):
             failure = named
         # No output at all beside a failure is more likely a placeholder than the bill.
         failure.usage = usage if usage and usage.output_tokens else None
+        failure.charge_usd = self._charge(raw) if failure.usage else None
         failure.response = raw if failure.kind is FailureKind.UNREADABLE else None
         raise failure
 
