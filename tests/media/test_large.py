@@ -15,7 +15,7 @@ from PIL import Image, ImageStat
 from apieval.media.decode import video, worker
 from apieval.media.store import frames as store
 from apieval_providers.hosted import gemini
-from apieval_providers.wire.large_bodies import in_pieces
+from apieval_providers.wire.http import in_pieces
 from tests import clips
 from tests.media.odd_files import clip_of
 

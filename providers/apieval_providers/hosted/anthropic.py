@@ -27,10 +27,11 @@ from apieval_providers.contract import (
 from apieval_providers.credentials import find_key
 from apieval_providers.hosted.anthropic_batches import AnthropicBatches
 from apieval_providers.json_values import dig
-from apieval_providers.wire import constraints, verdict
+from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import MessagesAssembly
 from apieval_providers.wire.http import checked_url
-from apieval_providers.wire.http_provider import HttpProvider, base64, given
+from apieval_providers.wire.http_provider import HttpProvider
+from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.usage import counted
 
 API_VERSION = "2026-10-21"
@@ -119,7 +120,7 @@ class Anthropic(HttpProvider):
         output = given(effort=self.sent.get("output_effort"))
         if request.answer_format:
             # Its schemas take no array length above one.
-            schema = constraints.json_schema(request.answer_format, with_length=False)
+            schema = json_schema(request.answer_format, with_length=False)
             output["format"] = {"type": "json_schema", "schema": schema}
         return given(
             model=self._asked_as,

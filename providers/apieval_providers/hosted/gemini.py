@@ -32,10 +32,11 @@ from apieval_providers.contract import (
 from apieval_providers.hosted.gemini_batches import GeminiBatches
 from apieval_providers.hosted.google_access import Access
 from apieval_providers.json_values import dig
-from apieval_providers.wire import constraints, verdict
+from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import GeminiAssembly
 from apieval_providers.wire.http import advised_wait, network_failures
-from apieval_providers.wire.http_provider import HttpProvider, base64, given
+from apieval_providers.wire.http_provider import HttpProvider
+from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.usage import counted
 
 if TYPE_CHECKING:
@@ -165,7 +166,7 @@ class Gemini(HttpProvider):
         )
         if request.answer_format:
             config["responseMimeType"] = "application/json"
-            config["responseJsonSchema"] = constraints.json_schema(request.answer_format)
+            config["responseJsonSchema"] = json_schema(request.answer_format)
         contents = [{"role": _ROLES[turn.role], "parts": self._content(turn)} for turn in request.turns]
         return given(
             systemInstruction={"parts": [{"text": request.system}]} if request.system else None,

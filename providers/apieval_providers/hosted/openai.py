@@ -27,10 +27,11 @@ from apieval_providers.contract import (
 )
 from apieval_providers.hosted.openai_batches import OpenAIBatches
 from apieval_providers.json_values import dig
-from apieval_providers.wire import constraints, verdict
+from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import ResponsesAssembly
 from apieval_providers.wire.http import as_response, checked_url, network_failure, network_failures
-from apieval_providers.wire.http_provider import HttpProvider, base64, given
+from apieval_providers.wire.http_provider import HttpProvider
+from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.usage import counted
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ class OpenAI(HttpProvider):
             service_tier={"standard": "default", "flex": "flex"}.get(self.options.tier),
         )
         if request.answer_format:
-            schema = constraints.json_schema(request.answer_format)
+            schema = json_schema(request.answer_format)
             body["text"] = {"format": {"type": "json_schema", "name": "answer", "strict": True, "schema": schema}}
         return body
 

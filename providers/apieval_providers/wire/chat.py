@@ -27,11 +27,12 @@ from apieval_providers.contract import (
     Video,
 )
 from apieval_providers.json_values import SHAPE_ERRORS, dig, parsed
-from apieval_providers.wire import constraints, servers, verdict
+from apieval_providers.wire import servers, verdict
 from apieval_providers.wire.assemblies import ChatAssembly, chat_text, with_limit_as_ending
 from apieval_providers.wire.extra_body import merged
 from apieval_providers.wire.failures import is_from_litellm
-from apieval_providers.wire.http_provider import HttpProvider, base64, given
+from apieval_providers.wire.http_provider import HttpProvider
+from apieval_providers.wire.bodies import base64, given, grammar, json_schema, regex
 from apieval_providers.wire.servers import Server
 from apieval_providers.wire.usage import counted
 
@@ -116,12 +117,12 @@ class Chat(HttpProvider):
             case "structured_outputs" if form.length is None:
                 return {"structured_outputs": {"choice": list(form.symbols)}}
             case "structured_outputs":
-                return {"structured_outputs": {"regex": constraints.regex(form)}}
+                return {"structured_outputs": {"regex": regex(form)}}
             case "regex":
-                return {"regex": constraints.regex(form)}
+                return {"regex": regex(form)}
             case "grammar":
-                return {"grammar": constraints.grammar(form)}
-        schema = {"name": "answer", "strict": True, "schema": constraints.json_schema(form)}
+                return {"grammar": grammar(form)}
+        schema = {"name": "answer", "strict": True, "schema": json_schema(form)}
         return {"response_format": {"type": "json_schema", "json_schema": schema}}
 
     async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:

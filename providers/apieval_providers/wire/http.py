@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 import httpx2
 
 from apieval_providers.contract import Failure, FailureKind, Headroom, Json, Response, Unsupported
-from apieval_providers.wire.large_bodies import in_pieces
 
 CONNECT_TIMEOUT_S = 15.0
 _POOL_SIZE, _MOST_REDIRECTS = 16, 5
+_PIECE_BYTES = 2**20
 _NO_PROXY = dict.fromkeys(["all://127.0.0.1", "all://localhost", "all://[::1]"])
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.UnsupportedProtocol)
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -25,6 +25,29 @@ _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _LONGEST_ADVICE_S, _LONGEST_WINDOW_S = 7 * 86_400, 600
 # macOS calls the idle time TCP_KEEPALIVE.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
+
+
+class _Pieces(httpx2.AsyncByteStream):
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        body, self._body = self._body, b""
+        for start in range(0, len(body), _PIECE_BYTES):
+            yield body[start : start + _PIECE_BYTES]
+
+
+def in_pieces(request: httpx2.Request) -> httpx2.Request:
+    """The same request, fit to be sent once.
+
+    asyncio makes two copies of whatever it is given to write. And a response, which refers to its request, is freed
+    only by the cycle collector, which may wait for hundreds of them.
+    """
+    if not isinstance(request.stream, httpx2.ByteStream) or len(body := request.read()) <= _PIECE_BYTES:
+        return request
+    return httpx2.Request(
+        request.method, request.url, headers=request.headers, stream=_Pieces(body), extensions=request.extensions
+    )
 
 
 class _HeldStream(httpx2.AsyncByteStream):

@@ -1,4 +1,4 @@
-"""What the providers that speak HTTP share: splicing media into JSON, streaming, and naming a failure."""
+"""What the providers that speak HTTP share: sending a body, streamed or not, and judging what comes back."""
 
 import io
 import json
@@ -36,6 +36,7 @@ from apieval_providers.contract import (
 )
 from apieval_providers.json_values import SHAPE_ERRORS, dig, parsed, storable
 from apieval_providers.wire import failures, streaming, verdict
+from apieval_providers.wire.bodies import JsonBodies
 from apieval_providers.wire.extra_body import merged, refuse_reserved
 from apieval_providers.wire.http import add_headers, as_response, network_failures, same_origin
 from apieval_providers.wire.pieces import Ambiguous
@@ -43,11 +44,9 @@ from apieval_providers.wire.usage import charge
 
 _ABOUT_STREAMS = re.compile(r"\bstream(ing|_options)?\b|include_usage", re.IGNORECASE)
 _NOT_STREAMED = "The next attempt is not streamed."
-# Random, so that no prompt holds it.
-_STAND_IN = os.urandom(18)
 
 
-class HttpProvider(Provider):
+class HttpProvider(JsonBodies):
     # The fields of a response that hold its content and its usage.
     _content_field: ClassVar[str]
     _usage_field: ClassVar[str] = "usage"
@@ -56,9 +55,6 @@ class HttpProvider(Provider):
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
-        # What a live request adds to its body, to be answered in a stream.
-        self._stream_fields: Json = {"stream": True}
-        refuse_reserved(options.extra_body)
         # False once the server has rejected streams, or shown that its streams cannot be trusted.
         self._streams = True
         # A gateway has timed out on a request that was not streamed.
@@ -89,65 +85,6 @@ class HttpProvider(Provider):
 
     def _is_own_host(self, url: httpx2.URL) -> bool:
         return same_origin(url, httpx2.URL(self.endpoint))
-
-    def body(self, request: Request) -> bytes:
-        """The media is spliced into the finished JSON, which would otherwise scan it and hold three copies."""
-        blobs: list[Sequence[bytes]] = []
-        turns = [Turn(role, [_hollowed(part, blobs) for part in parts]) for role, parts in request.turns]
-        fields = self._fields(replace(request, turns=turns))
-        if self.options.tier != "batch":
-            fields |= self._stream_fields
-        try:
-            text = to_json(fields)
-        except PydanticSerializationError:
-            text = to_json(storable(fields))
-        start, *rest = text.split(pybase64.b64encode(_STAND_IN))
-        body = io.BytesIO()
-        body.write(start)
-        for blob, following in zip(chain.from_iterable(blobs), rest, strict=True):
-            body.writelines((pybase64.b64encode(blob), following))
-        return body.getvalue()
-
-    def _fields(self, request: Request) -> Json:
-        return merged(self._body(request), self.options.extra_body)
-
-    def _messages(self, request: Request) -> list[Json]:
-        """The turns in the form that all APIs but Gemini's take. An earlier turn of one text is a plain string."""
-        *earlier, last = request.turns
-        contents = [turn.text if list(turn.parts) == [Text(turn.text)] else self._content(turn) for turn in earlier]
-        return [
-            {"role": turn.role, "content": content}
-            for turn, content in zip(request.turns, [*contents, self._content(last)], strict=True)
-        ]
-
-    def _content(self, turn: Turn) -> list[Json]:
-        content = []
-        for part in turn.parts:
-            match part:
-                case Text():
-                    content.append(self._text(part.text))
-                case Frames():
-                    content += self._frames(part)
-                case Video():
-                    content.append(self._video(part))
-                case _:
-                    assert_never(part)
-        return content
-
-    def _frames(self, frames: Frames) -> Iterator[Json]:
-        for index, jpeg in enumerate(frames.jpegs):
-            if frames.labels and frames.labels[index]:
-                yield self._text(frames.labels[index])
-            yield self._image(jpeg)
-
-    def _text(self, text: str) -> Json:
-        return {"type": "text", "text": text}
-
-    @abstractmethod
-    def _image(self, jpeg: bytes) -> Json: ...
-
-    def _video(self, video: Video) -> Json:
-        raise Unsupported(f"--provider {self.name} takes no video. Use --media frames.")
 
     async def send(self, body: bytes) -> tuple[Json, Response]:
         streamed = self._streams and not (self._unstreamed and hash(body) in self._unstreamed)
@@ -265,9 +202,6 @@ class HttpProvider(Provider):
         return failure
 
     @abstractmethod
-    def _body(self, request: Request) -> Json: ...
-
-    @abstractmethod
     async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:
         """Sends the request, and returns the response unread."""
 
@@ -313,20 +247,3 @@ def _rejects_streams(response: Response) -> bool:
     return error.get("param") == "stream" or bool(_ABOUT_STREAMS.search(failures.classify(response).message))
 
 
-def _hollowed(part: Part, blobs: list[Sequence[bytes]]) -> Part:
-    """`part` with stand-ins for its bytes, which are added to `blobs` unread: frames may still be on disk."""
-    if isinstance(part, Frames):
-        blobs.append(part.jpegs)
-        return replace(part, jpegs=[_STAND_IN] * len(part.jpegs))
-    if isinstance(part, Video) and not part.uri:
-        blobs.append([part.data])
-        return replace(part, data=_STAND_IN)
-    return part
-
-
-def base64(data: bytes) -> str:
-    return pybase64.b64encode_as_string(data)
-
-
-def given(**fields: Any) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,131 @@
+"""Writing a request as JSON: its turns and parts, its media, and its answer format in each server's notation."""
+
+import io
+import json
+import os
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, assert_never
+
+import pybase64
+from pydantic_core import PydanticSerializationError, to_json
+
+from apieval_providers.base import Provider
+from apieval_providers.contract import AnswerFormat, Frames, Json, ModelOptions, Part, Request, Text, Turn, Unsupported, Video
+from apieval_providers.json_values import storable
+from apieval_providers.wire.extra_body import merged, refuse_reserved
+
+# Random, so that no prompt holds it.
+_STAND_IN = os.urandom(18)
+
+
+class JsonBodies(Provider):
+    """A new kind of part needs a case in `_content`, a method that maps it, and `_hollowed` if it holds bytes."""
+
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        # What a live request adds to its body, to be answered in a stream.
+        self._stream_fields: Json = {"stream": True}
+        refuse_reserved(options.extra_body)
+
+    def body(self, request: Request) -> bytes:
+        """The media is spliced into the finished JSON, which would otherwise scan it and hold three copies."""
+        blobs: list[Sequence[bytes]] = []
+        turns = [Turn(role, [_hollowed(part, blobs) for part in parts]) for role, parts in request.turns]
+        fields = self._fields(replace(request, turns=turns))
+        if self.options.tier != "batch":
+            fields |= self._stream_fields
+        try:
+            text = to_json(fields)
+        except PydanticSerializationError:
+            text = to_json(storable(fields))
+        start, *rest = text.split(pybase64.b64encode(_STAND_IN))
+        body = io.BytesIO()
+        body.write(start)
+        for blob, following in zip(chain.from_iterable(blobs), rest, strict=True):
+            body.writelines((pybase64.b64encode(blob), following))
+        return body.getvalue()
+
+    def _fields(self, request: Request) -> Json:
+        return merged(self._body(request), self.options.extra_body)
+
+    def _messages(self, request: Request) -> list[Json]:
+        """The turns in the form that all APIs but Gemini's take. An earlier turn of one text is a plain string."""
+        *earlier, last = request.turns
+        contents = [turn.text if list(turn.parts) == [Text(turn.text)] else self._content(turn) for turn in earlier]
+        return [
+            {"role": turn.role, "content": content}
+            for turn, content in zip(request.turns, [*contents, self._content(last)], strict=True)
+        ]
+
+    def _content(self, turn: Turn) -> list[Json]:
+        content = []
+        for part in turn.parts:
+            match part:
+                case Text():
+                    content.append(self._text(part.text))
+                case Frames():
+                    content += self._frames(part)
+                case Video():
+                    content.append(self._video(part))
+                case _:
+                    assert_never(part)
+        return content
+
+    def _frames(self, frames: Frames) -> Iterator[Json]:
+        for index, jpeg in enumerate(frames.jpegs):
+            if frames.labels and frames.labels[index]:
+                yield self._text(frames.labels[index])
+            yield self._image(jpeg)
+
+    def _text(self, text: str) -> Json:
+        return {"type": "text", "text": text}
+
+    @abstractmethod
+    def _image(self, jpeg: bytes) -> Json: ...
+
+    def _video(self, video: Video) -> Json:
+        raise Unsupported(f"--provider {self.name} takes no video. Use --media frames.")
+
+    @abstractmethod
+    def _body(self, request: Request) -> Json: ...
+
+
+def _hollowed(part: Part, blobs: list[Sequence[bytes]]) -> Part:
+    """`part` with stand-ins for its bytes, which are added to `blobs` unread: frames may still be on disk."""
+    if isinstance(part, Frames):
+        blobs.append(part.jpegs)
+        return replace(part, jpegs=[_STAND_IN] * len(part.jpegs))
+    if isinstance(part, Video) and not part.uri:
+        blobs.append([part.data])
+        return replace(part, data=_STAND_IN)
+    return part
+
+
+def base64(data: bytes) -> str:
+    return pybase64.b64encode_as_string(data)
+
+
+def given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def json_schema(form: AnswerFormat, *, with_length: bool = True) -> Json:
+    answer: Json = {"type": "string", "enum": list(form.symbols)}
+    if form.length is not None:
+        answer = {"type": "array", "items": answer}
+        if with_length:
+            answer |= {"minItems": form.length, "maxItems": form.length}
+    return {"type": "object", "properties": {"answer": answer}, "required": ["answer"], "additionalProperties": False}
+
+
+def regex(form: AnswerFormat) -> str:
+    one = f"({'|'.join(form.symbols)})"
+    return one if form.length is None else r"\[" + ", ".join([one] * form.length) + r"\]"
+
+
+def grammar(form: AnswerFormat) -> str:
+    root = "one" if form.length is None else '"[" ' + ' ", " '.join(["one"] * form.length) + ' "]"'
+    return f"root ::= {root}\none ::= {' | '.join(map(json.dumps, form.symbols))}"
