@@ -5,7 +5,7 @@ import re
 import pytest
 
 from apieval_providers.contract import AnswerFormat
-from apieval_providers.wire import constraints
+from apieval_providers.wire import bodies
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 
 LOCAL = ["vllm", "sglang", "llama.cpp", "ollama", "plain"]
@@ -74,6 +74,6 @@ def test_a_server_that_ignores_the_constraint_is_warned_of(ask, fake):
 def test_a_list_has_exactly_its_length():
     form = AnswerFormat([str(number) for number in range(1, 11)], 2)
     replies = ["[1, 10]", "[10, 1]", "[1]", "[1, 2, 3]", "[1, 11]", "1, 2"]
-    assert [reply for reply in replies if re.fullmatch(constraints.regex(form), reply)] == replies[:2]
-    answer = constraints.json_schema(form)["properties"]["answer"]
+    assert [reply for reply in replies if re.fullmatch(bodies.regex(form), reply)] == replies[:2]
+    answer = bodies.json_schema(form)["properties"]["answer"]
     assert (answer["minItems"], answer["maxItems"]) == (2, 2)

@@ -13,10 +13,9 @@ from apieval.scoring.marked_run import is_labelled
 from apieval.scoring.score import score
 from apieval.storage.run_folder import LEDGER, RECORD, Run, marked
 from apieval.storage.summaries import Summarised, unsummarised_bytes
+from apieval_providers.json_values import SHAPE_ERRORS
 
 DEFAULT_FOLDER = Path("runs")
-# What reading a file raises when its JSON is sound and its fields are not.
-_SHAPE_ERRORS = (LookupError, TypeError, AttributeError, ValueError)
 _BYTES_WORTH_PROCESSES, _MOST_PROCESSES = 40e6, 8
 Reading = TypeVar("Reading", bound=Summarised)
 
@@ -99,7 +98,7 @@ def _opened(folder: Path, reading: type[Reading]) -> Reading | str:
         return run
     except (ApievalError, OSError) as error:
         return str(error)
-    except _SHAPE_ERRORS as error:
+    except SHAPE_ERRORS as error:
         return f"its {RECORD} or {LEDGER} is damaged ({type(error).__name__}: {error})."
 
 

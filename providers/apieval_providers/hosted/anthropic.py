@@ -29,9 +29,9 @@ from apieval_providers.hosted.anthropic_batches import AnthropicBatches
 from apieval_providers.json_values import dig
 from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import MessagesAssembly
+from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.http import checked_url
 from apieval_providers.wire.http_provider import HttpProvider
-from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.usage import counted
 
 API_VERSION = "2026-10-21"

@@ -34,9 +34,9 @@ from apieval_providers.hosted.google_access import Access
 from apieval_providers.json_values import dig
 from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import GeminiAssembly
+from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.http import advised_wait, network_failures
 from apieval_providers.wire.http_provider import HttpProvider
-from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.usage import counted
 
 if TYPE_CHECKING:

@@ -29,9 +29,9 @@ from apieval_providers.hosted.openai_batches import OpenAIBatches
 from apieval_providers.json_values import dig
 from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import ResponsesAssembly
+from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.http import as_response, checked_url, network_failure, network_failures
 from apieval_providers.wire.http_provider import HttpProvider
-from apieval_providers.wire.bodies import base64, given, json_schema
 from apieval_providers.wire.usage import counted
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Any
 from apieval_providers.contract import Failure, FailureKind, Json, Response
 from apieval_providers.json_values import dig, parsed
 from apieval_providers.wire import verdict
-from apieval_providers.wire.failures import error_in
 from apieval_providers.wire.bodies import given
+from apieval_providers.wire.failures import error_in
 
 # What the OpenAI-compatible API reckoned with: the default context, and the tokens of an image.
 OLD_CONTEXT, OLD_IMAGE_TOKENS = 4096, 768

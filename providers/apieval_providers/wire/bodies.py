@@ -13,7 +13,18 @@ import pybase64
 from pydantic_core import PydanticSerializationError, to_json
 
 from apieval_providers.base import Provider
-from apieval_providers.contract import AnswerFormat, Frames, Json, ModelOptions, Part, Request, Text, Turn, Unsupported, Video
+from apieval_providers.contract import (
+    AnswerFormat,
+    Frames,
+    Json,
+    ModelOptions,
+    Part,
+    Request,
+    Text,
+    Turn,
+    Unsupported,
+    Video,
+)
 from apieval_providers.json_values import storable
 from apieval_providers.wire.extra_body import merged, refuse_reserved
 

@@ -29,10 +29,10 @@ from apieval_providers.contract import (
 from apieval_providers.json_values import SHAPE_ERRORS, dig, parsed
 from apieval_providers.wire import servers, verdict
 from apieval_providers.wire.assemblies import ChatAssembly, chat_text, with_limit_as_ending
+from apieval_providers.wire.bodies import base64, given, grammar, json_schema, regex
 from apieval_providers.wire.extra_body import merged
 from apieval_providers.wire.failures import is_from_litellm
 from apieval_providers.wire.http_provider import HttpProvider
-from apieval_providers.wire.bodies import base64, given, grammar, json_schema, regex
 from apieval_providers.wire.servers import Server
 from apieval_providers.wire.usage import counted
 

@@ -1,43 +1,31 @@
 """What the providers that speak HTTP share: sending a body, streamed or not, and judging what comes back."""
 
-import io
 import json
-import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
-from typing import Any, ClassVar, assert_never
+from typing import Any, ClassVar
 
 import anyio
 import httpx2
-import pybase64
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import to_json
 
-from apieval_providers.base import Provider
 from apieval_providers.catalogue import names, prices
 from apieval_providers.contract import (
     Failure,
     FailureKind,
-    Frames,
     Json,
     ModelOptions,
-    Part,
     Reply,
-    Request,
     Response,
-    Text,
-    Turn,
     Unsupported,
     Usage,
-    Video,
 )
 from apieval_providers.json_values import SHAPE_ERRORS, dig, parsed, storable
 from apieval_providers.wire import failures, streaming, verdict
 from apieval_providers.wire.bodies import JsonBodies
-from apieval_providers.wire.extra_body import merged, refuse_reserved
 from apieval_providers.wire.http import add_headers, as_response, network_failures, same_origin
 from apieval_providers.wire.pieces import Ambiguous
 from apieval_providers.wire.usage import charge
@@ -245,5 +233,3 @@ def _rejects_streams(response: Response) -> bool:
         return False
     error = failures.error_object(response) or {}
     return error.get("param") == "stream" or bool(_ABOUT_STREAMS.search(failures.classify(response).message))
-
-
