@@ -93,6 +93,7 @@ class AnswerReader:
 
     def __init__(self, spec: Spec, typed: TypedCells) -> None:
         self._spec, self._typed = spec, typed
+        self._is_labelled = spec.split.labelled
         self.other_readings = OtherReadings(() if spec.answers else BY_PLACE)
 
     def completed(self, draft: Question, row: InputRow) -> Question:
@@ -100,7 +101,7 @@ class AnswerReader:
         text, options = self._text_and_options(row, name)
         if name and KINDS[name].lettered and not options.texts:
             raise RowError(f"`candidates` is missing or empty, and a {name} needs them")
-        if not self._spec.split.labelled:
+        if not self._is_labelled:
             if not options.texts:
                 raise RowError("`candidates` is missing or empty, and a question without an answer needs them")
             name, gold = "choice", None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -116,6 +116,7 @@ class RowFiles:
         return next(filter(None, (self._finder.file(folder, name) for folder in self._subtitle_folders)), None)
 
 
+@lru_cache(4096)
 def _as_name(written: str) -> str:
     if "://" in written and (url := _URL.match(written)):
         return f"{url[1]}://{url[2]}?v={url[3]}" if url[3] else f"{url[1]}://{url[2]}"

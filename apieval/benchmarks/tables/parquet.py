@@ -15,8 +15,9 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
 
     try:
         metadata = pyarrow.parquet.read_metadata(path)
-        with pyarrow.parquet.ParquetFile(path, metadata=metadata, read_dictionary=_repeated_texts(metadata)) as file:
-            return _rows(file, path)
+        repeated = _repeated_texts(metadata)
+        with pyarrow.parquet.ParquetFile(path, metadata=metadata, read_dictionary=repeated) as file:
+            return _rows(file, path, repeated)
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         reason = str(error).partition("\n")[0]
         raise ApievalError(f"Cannot read {path} as parquet ({reason}). Check the path, or save it again.") from None
@@ -34,16 +35,23 @@ def _repeated_texts(metadata: Any) -> list[str]:
     ]
 
 
-def _rows(file: Any, path: Path) -> list[dict[str, Any]]:
+def _rows(file: Any, path: Path, repeated: list[str]) -> list[dict[str, Any]]:
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-    cells = sum(group.column(index).num_values for group in groups for index in range(group.num_columns))
-    sizes = [group.total_byte_size for group in groups]
-    require_within_limits(path, rows=file.metadata.num_rows, cells=cells, size_bytes=sum(sizes))
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    cells = sum(chunk.num_values for chunk in chunks)
+    require_within_limits(
+        path, rows=file.metadata.num_rows, cells=cells, size_bytes=sum(group.total_byte_size for group in groups)
+    )
     names = file.schema_arrow.names
     if twice := [name for name in names if names.count(name) > 1]:
         raise ApievalError(f"{path}: two columns are named `{twice[0]}`. Rename one.")
-    # A value that every row repeats is stored once, so a batch may be this many times the size of its group.
-    batch_rows = min(4096, max(4, LARGEST_INPUT_BYTES // max([1, *sizes])))
+    # Any other text is expanded as it is read, and each row may repeat all that its column stores.
+    expanding = [
+        chunk.total_uncompressed_size
+        for chunk in chunks
+        if chunk.physical_type.endswith("BYTE_ARRAY") and chunk.path_in_schema not in repeated
+    ]
+    batch_rows = min(2**16, max(4, LARGEST_INPUT_BYTES // max([1, *expanding])))
     rows: list[dict[str, Any]] = []
     size_bytes = 0
     for group in range(len(groups)):
@@ -67,7 +75,9 @@ def _expanded_bytes(column: Any) -> int:
 
 def _values(column: Any) -> list[Any]:
     if hasattr(column, "dictionary"):
-        return _values(column.dictionary_decode())
+        # One object for each distinct value, however often it is repeated.
+        distinct = _values(column.dictionary)
+        return [None if index is None else distinct[index] for index in column.indices.to_pylist()]
     item = column.type
     while hasattr(item, "value_type"):
         item = item.value_type

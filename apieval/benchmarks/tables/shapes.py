@@ -77,6 +77,7 @@ class _Search:
     def holds_rows(self, value: Any, depth: int = _DEEPEST) -> bool:
         if not isinstance(value, dict | list) or not depth:
             return False
+        require_within_limits(self._path, rows=len(value))
         if isinstance(value, dict) and self._is_row(value):
             return True
         return any(self.holds_rows(item, depth - 1) for item in (value.values() if isinstance(value, dict) else value))
