@@ -3,12 +3,10 @@
 from dataclasses import replace
 
 from apieval.core.cells import RowError
-from apieval.core.question import Problem, Question, Segment
+from apieval.core.question import Question
 
 # Annotators round their times.
 _SLACK_S = 0.5
-# A copy of a video may be somewhat shorter than the annotators'. A time in another unit is many times too late.
-_FAR_TIMES, _FAR_S = 2, 10
 
 
 def spans_of(question: Question) -> list[list[float]]:
@@ -24,24 +22,6 @@ def from_interval_start(question: Question) -> Question:
         return question
     moved = [_moved(span, segment.start or 0.0, segment.end or float("inf")) for span in spans_of(question)]
     return replace(question, gold=moved if isinstance(question.gold[0], list) else moved[0])
-
-
-def past_the_video(question: Question, segment: Segment, video_s: float) -> Problem | None:
-    """For times that cannot be seconds of this video, such as a point's coordinates or the numbers of frames."""
-    far_s = _FAR_TIMES * video_s + _FAR_S
-    lasts = f"and {segment.name} lasts {video_s:.2f} s"
-    if segment.end and segment.end > far_s:
-        remedy = "Write `end` in seconds, or leave it empty to show the video to its end."
-        return Problem(
-            "Intervals outside their videos", remedy, f"{question.id}: it ends at {segment.end:g} s, {lasts}"
-        )
-    offset = segment.start or 0.0
-    spans = [(start + offset, end + offset) for start, end in spans_of(question)] if len(question.segments) == 1 else []
-    if spans and all(start >= video_s or end > far_s for start, end in spans):
-        example = f"{question.id}: `answer` is a span from {spans[0][0]:g} to {spans[0][1]:g} s, {lasts}"
-        remedy = "Write spans in seconds, not frames. If the answer is no span, such as a point, set `kind` to text."
-        return Problem("Spans outside their videos", remedy, example)
-    return None
 
 
 def _moved(span: list[float], start: float, end: float) -> list[float]:

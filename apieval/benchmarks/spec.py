@@ -171,7 +171,7 @@ class Spec:
     adapter: str | None = None
     # Templates, named by a task's `prompt`, a task, "*" or a kind, in that order. A single text stands for "*".
     prompts: Mapping[str, str] = field(default_factory=dict)
-    # Settings of `run` that shape a request, by their Python names, and `spacing`. A flag wins.
+    # Settings of `run` that shape a request, by their Python names. A flag wins.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     # The first is the headline.
     metrics: Sequence[Metric] = (MACRO, MICRO)

@@ -8,16 +8,16 @@ from typing import Any
 
 from apieval.answers.marking import KINDS
 from apieval.benchmarks.adapters import ADAPTERS
+from apieval.core import field_checks
 from apieval.core.cells import BROKEN_CHARACTER, TABLE_FIELDS
+from apieval.core.fields import MEDIA, SETTINGS
 from apieval.core.question import MACRO, MICRO, NO_PIN
 from apieval.errors import ApievalError
-from apieval.settings.fields import MediaSettings, Settings
 
 # A description may come from a stranger, so it has no say in where keys go, what is spent or what is written.
 _DEFAULTS = (
-    *MediaSettings.model_fields,
+    *(name for name, setting in SETTINGS.items() if setting.about.heading == MEDIA),
     *("effort", "max_output_tokens", "temperature", "constrain", "system", "examples", "strategy", "repeats"),
-    "spacing",
 )
 
 
@@ -25,13 +25,12 @@ def checked(spec: Any, path: Path) -> Any:
     """The `Spec`, with its defaults as settings take them."""
     if faults := list(_faults(spec)):
         raise ApievalError("\n".join(f"{path}: {fault}." for fault in faults[:10]))
-    given = {name: value for name, value in spec.defaults.items() if name != "spacing"}
     try:
-        typed = Settings(**given).model_dump(include=set(given))
+        typed = field_checks.checked(spec.defaults)
     except ApievalError as error:
         raise ApievalError(f"{path}: `defaults`: {error}") from None
     paths = {name: str(spec.home / value) for name, value in typed.items() if isinstance(value, Path)}
-    return replace(spec, defaults={**spec.defaults, **typed, **paths})
+    return replace(spec, defaults=typed | paths)
 
 
 def _faults(spec: Any) -> Iterator[str]:
@@ -51,8 +50,6 @@ def _faults(spec: Any) -> Iterator[str]:
         yield f"`columns.{name}` is not a field. The fields are {', '.join(TABLE_FIELDS)}"
     for name in spec.defaults.keys() - set(_DEFAULTS):
         yield f"`defaults.{name}` is not one of the settings that a benchmark can give: {', '.join(_DEFAULTS)}"
-    if spec.defaults.get("spacing") not in (None, "middles", "ends", "starts"):
-        yield "`defaults.spacing` must be middles, ends or starts"
     for name, template in spec.prompts.items():
         if not template.strip() or BROKEN_CHARACTER.search(template):
             yield f"`prompts.{name}` is empty, or holds a broken character"

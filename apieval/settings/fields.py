@@ -25,9 +25,6 @@ class Settings(Asking, Inputs, Access, Selection, Marking, Limits, Paths):
         """A copy with these values. None leaves a setting out."""
         return Settings(**self.given | values)
 
-    def model_dump(self, include: set[str]) -> Json:
-        return {name: self.given[name] for name in include}
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Settings) and self.given == other.given
 
@@ -49,9 +46,3 @@ def _benchmarks(given: Any) -> list[str]:
     words = [] if given is None else map(str, spellings.listed(given))
     names = (name for word in words for name in ([word] if os.path.exists(word) else word.split(",")))  # noqa: PTH110
     return list(dict.fromkeys(name.strip() for name in names))
-
-
-class MediaSettings:
-    """For the check of a description, until it reads `SETTINGS`."""
-
-    model_fields = tuple(name for name, one in SETTINGS.items() if one.about.heading == "Media" and name != "spacing")

@@ -176,19 +176,28 @@ def _problem(question: Question, segment: Segment, benchmark: Benchmark, videos:
         clip = videos.clip(segment)
     except MediaError as error:
         return Problem(UNDECODABLE, "Download or copy them again.", f"{segment.path}: {error}")
-    if clip.seconds > EPSILON_S:
+    if clip.seconds <= EPSILON_S:
+        fault = f"starts at {clip.start:g} s"
+    elif segment.end and not benchmark.pinned_revision and _is_far_past(segment.end, clip.info.seconds):
+        fault = f"ends at {segment.end:g} s"
+    else:
         return _span_problem(question, benchmark, videos)
-    example = f"{question.id}: it starts at {clip.start:g} s, and {segment.name} lasts {clip.info.seconds:.2f} s"
+    example = f"{question.id}: it {fault}, and {segment.name} lasts {clip.info.seconds:.2f} s"
     return Problem("Intervals outside their videos", "Check that the times are seconds and the file is whole.", example)
+
+
+def _is_far_past(time_s: float, length_s: float) -> bool:
+    """A copy of a video may be somewhat shorter than the annotators'. A time in another unit is many times too late."""
+    return time_s > 2 * length_s + 10
 
 
 def _span_problem(question: Question, benchmark: Benchmark, videos: Videos) -> Problem | None:
     """A published benchmark's answers stand as its authors gave them."""
     if benchmark.pinned_revision or not (spans := spans_of(question)) or not all(map(videos.opens, question.segments)):
         return None
-    start = max(start for start, _ in spans)
+    start, end = max(spans)
     seconds = sum(clip.seconds for clip in videos.clips(question.segments))
-    if start < seconds:
+    if start < seconds and not _is_far_past(end, seconds):
         return None
-    example = f"{question.id}: its answer starts {start:g} s into the {seconds:.2f} s that are shown"
+    example = f"{question.id}: its answer runs from {start:g} to {end:g} s, and {seconds:.2f} s are shown"
     return Problem("Spans outside their videos", "If the answers are not times in seconds, set `kind`.", example)
