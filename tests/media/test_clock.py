@@ -49,7 +49,7 @@ def test_a_span_outside_its_interval_is_a_bad_row(interval):
 
 def test_a_span_that_starts_after_the_video_is_refused(cli):
     said = cli("data", "check", questions(SPAN | {"answer": [120, 340], "kind": "span"}), expect=2).out
-    assert "starts 120 s into the 8.00 s" in said
+    assert "from 120 to 340 s, and 8.00 s are shown" in said
 
 
 def test_a_joined_video_states_its_true_times_where_they_are_asked_for(run, cli, fake):
