@@ -113,9 +113,15 @@ def test_charades_recalls_and_mean_iou(figures, model):
     )
 
 
-def test_strict_spans_give_the_figure_of_lmms_eval(figures):
+def test_strict_spans_give_the_figure_of_lmms_eval(figures, shared_data):
     score, expected = figures("charades_sta", "synthetic", "strict")
-    assert score["metrics"]["mIoU"]["value"] == near(expected["details"]["with_lmms_eval_parser"]["mIoU"])
+    # The reference read one reply's thoughts, whose span misses. lmms-eval removes them first, as we do.
+    folder = shared_data / "benchmarks/charades_sta"
+    [line] = [line for line in clips.read_lines(folder / "predictions/synthetic.jsonl") if "<think>" in line["reply"]]
+    times = (folder / "charades_sta_test.txt").read_text().splitlines()[line["id"]].partition("##")[0].split()[1:]
+    first, second, third, last = sorted([*map(float, times), *line["span"]])
+    gained = 100 * (third - second) / (last - first) / expected["answered"]
+    assert score["metrics"]["mIoU"]["value"] == near(expected["details"]["with_lmms_eval_parser"]["mIoU"] + gained)
 
 
 def test_tempcompass_by_its_authors_rules_and_their_judges_verdicts(shared_data):
