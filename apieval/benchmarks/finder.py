@@ -1,7 +1,7 @@
 """Finding a file or a folder of frames, also in a folder that was unpacked twice over, or in another letter case."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
@@ -19,7 +19,14 @@ def portable(name: str) -> str:
 
 
 class Finder:
-    def __init__(self) -> None:
+    def __init__(self, promised: Iterable[Path] = ()) -> None:
+        """It also finds the `promised` files, which a download is yet to bring."""
+        self._promised: dict[Path, set[str]] = {}
+        for path in promised:
+            for entry in (path, *path.parents[:-1]):
+                if entry.name in (names := self._promised.setdefault(entry.parent, set())):
+                    break
+                names.add(entry.name)
         self._listings: dict[Path, dict[str, list[str]]] = {}
         self._trees: dict[Path, dict[str, Path]] = {}
 
@@ -33,13 +40,21 @@ class Finder:
                 visited.add(real)
                 for found in (*names, *subfolders):
                     self._trees[root].setdefault(folded(found), Path(folder, found))
+            for parent in sorted(parent for parent in self._promised if parent.is_relative_to(root)):
+                for found in self._promised[parent]:
+                    self._trees[root].setdefault(folded(found), parent / found)
         return self._trees[root].get(folded(name))
 
     def file(self, folder: Path, name: str) -> Path | None:
-        # Unlike Path.exists, this is calm about a name that is too long or a folder that is closed to us.
-        if os.path.isfile(exact := folder / name) or os.path.isdir(exact):  # noqa: PTH112, PTH113
-            return exact
-        return self._search(folder, PurePosixPath(name).parts)
+        exact = folder / name
+        return exact if self._exists(exact) else self._search(folder, PurePosixPath(name).parts)
+
+    def is_folder(self, path: Path) -> bool:
+        # Unlike Path's methods, these are calm about a name that is too long or a folder that is closed to us.
+        return path in self._promised or os.path.isdir(path)  # noqa: PTH112
+
+    def _exists(self, path: Path) -> bool:
+        return os.path.isfile(path) or self.is_folder(path) or path.name in self._promised.get(path.parent, ())  # noqa: PTH113
 
     def videos_named(self, folder: Path, name: str) -> list[Path]:
         """The video files that have this name and then an ending."""
@@ -53,7 +68,7 @@ class Finder:
 
     def _search(self, place: Path, parts: Sequence[str], *, doubled: bool = False) -> Path | None:
         if not parts:
-            return place if place.is_file() or place.is_dir() else None
+            return place if self._exists(place) else None
         if (child := self._child(place, parts[0])) and (found := self._search(child, parts[1:])):
             return found
         if not doubled and (twin := self._child(place, place.name)):
@@ -66,7 +81,8 @@ class Finder:
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
             self._listings[folder] = {}
-            for entry in os.listdir(folder) if os.access(folder, os.R_OK) and folder.is_dir() else []:  # noqa: PTH208
+            there = os.listdir(folder) if os.access(folder, os.R_OK) and folder.is_dir() else []  # noqa: PTH208
+            for entry in dict.fromkeys([*there, *self._promised.get(folder, ())]):
                 self._listings[folder].setdefault(folded(entry), []).append(entry)
         return self._listings[folder]
 

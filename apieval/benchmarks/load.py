@@ -3,7 +3,7 @@
 import gc
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -52,7 +52,9 @@ def load(
     column: Sequence[str] = (),
     answers: str | None = None,
     split: str | None = None,
+    promised: Iterable[Path] = (),
 ) -> Benchmark:
+    """The `promised` files count as present."""
     for flag, folder in (("--data", data), ("--videos", videos)):
         if folder and not folder.is_dir():
             hint = " A question file goes after --benchmark." if folder.is_file() else ""
@@ -69,7 +71,7 @@ def load(
     if spec.published and spec.name in BUILT_IN and not spec.source and (data or videos):
         raise ApievalError(f"{spec.name} comes with its own questions and videos. Leave out --data and --videos.")
     spec = _as_flags_say(spec.of_split(split), column, answers)
-    return replace(_from_folder(spec, (data or usual_folder(spec)).absolute(), videos), split=split)
+    return replace(_from_folder(spec, (data or usual_folder(spec)).absolute(), videos, promised), split=split)
 
 
 def _as_flags_say(spec: Spec, column: Sequence[str], answers: Any) -> Spec:
@@ -133,7 +135,7 @@ def _rows(spec: Spec, path: Path) -> Rows:
     return rows_within(rows, path, wanted_of(spec), None if is_workbook else spec.sheet)
 
 
-def _from_folder(spec: Spec, folder: Path, videos: Path | None) -> Benchmark:
+def _from_folder(spec: Spec, folder: Path, videos: Path | None, promised: Iterable[Path]) -> Benchmark:
     if not (tables := find_tables(spec, folder)):
         name = spec.name if spec.published else spec.home / f"{spec.name}.toml"
         wanted = " or ".join([spec.annotations, *spec.other_annotations]).replace("{", "<").replace("}", ">")
@@ -143,7 +145,7 @@ def _from_folder(spec: Spec, folder: Path, videos: Path | None) -> Benchmark:
         )
     root = next(iter(tables.values())).root
     home = root if spec.published and not (spec.video_folder and (folder / spec.video_folder).is_dir()) else folder
-    reader = QuestionReader(spec, (videos or home / spec.video_folder).absolute(), home)
+    reader = QuestionReader(spec, (videos or home / spec.video_folder).absolute(), home, promised)
     for task in spec.table_tasks:
         try:
             if table := tables.get(task):

@@ -1,6 +1,6 @@
 """From a description and annotation rows to questions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,11 @@ _ROW_MARKING = ("tolerance", "unit", "judge_question")
 class QuestionReader:
     """Bad rows are gathered in `problems`, so that all are reported at once."""
 
-    def __init__(self, spec: Spec, videos: Path, data: Path | None = None) -> None:
+    def __init__(self, spec: Spec, videos: Path, data: Path | None = None, promised: Iterable[Path] = ()) -> None:
         self._spec = spec
         self._only_task = next(iter(spec.tasks)) if spec.published and len(spec.tasks) == 1 else spec.name
         self._adapted = adapter_named(spec.adapter).question
-        self.files = RowFiles(spec, videos, data or videos)
+        self.files = RowFiles(spec, videos, data or videos, promised)
         self.questions: dict[str, Question] = {}
         self.problems: list[Problem] = []
         self.warnings: list[str] = []

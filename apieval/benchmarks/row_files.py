@@ -1,7 +1,7 @@
 """The videos and the subtitle file that a row names. Nothing is read here."""
 
-import os
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -11,17 +11,19 @@ from apieval.benchmarks.spec import Spec, SubtitleSpec, TaskSpec
 from apieval.core.cells import InputRow, RowError, as_list, filled, folded, shown
 from apieval.core.question import Segment
 from apieval.core.subtitles import SubtitleFile
+from apieval.files import json_line, read_own, write_whole
 
 MOST_CLIPS = 64
+_SUBTITLE_LIST = ".cache/apieval/subtitles.json"
 # A password, and any query but YouTube's, are left out, since a video's name is stored and published.
 _URL = re.compile(r"(https?|s3|gs|hf)://(?:[^/@]*@)?([^?#]*)(?:\?(?:[^#]*&)?v=([\w-]+))?", re.IGNORECASE)
 _URL_REMEDY = " apieval downloads no URL: save each video there under the end of its URL's path, such as Art/3.mp4."
 
 
 class RowFiles:
-    def __init__(self, spec: Spec, videos: Path, data: Path) -> None:
+    def __init__(self, spec: Spec, videos: Path, data: Path, promised: Iterable[Path] = ()) -> None:
         self._spec, self._videos = spec, videos
-        self._finder = Finder()
+        self._finder = Finder(promised)
         self._find = self._finder.anywhere if spec.find_videos_by_name else self._finder.file
         self._video = cache(self._locate_video)
         self._url_of: dict[Path, str] = {}
@@ -29,6 +31,7 @@ class RowFiles:
         self._subtitles = spec.subtitles or SubtitleSpec()
         self._subtitle_path = cache(self._locate_subtitles)
         self._subtitle_folders = list(dict.fromkeys([videos, data]))
+        self._in_download = set((read_own(data / _SUBTITLE_LIST) or {}).get("names", ()))
         if folder := self._subtitles.folder:
             found = (self._finder.file(place, folder) for place in (data, videos.parent, videos))
             self._subtitle_folders = [path for path in found if path and self._finder.has_entries(path)][:1]
@@ -64,7 +67,7 @@ class RowFiles:
         for pattern in self._spec.other_video_names:
             path = path or self._find(self._videos, pattern.replace("{name}", name).replace("{stem}", stem))
         path = path or self._with_any_ending(name)
-        return path, path is not None and os.path.isdir(path)  # noqa: PTH112
+        return path, path is not None and self._finder.is_folder(path)
 
     def _with_any_ending(self, name: str) -> Path | None:
         fitting = self._finder.videos_named(self._videos, name)
@@ -80,7 +83,7 @@ class RowFiles:
         parts = [url[3]] if url[3] else [part for part in unquote(url[2]).split("/") if part.strip(".")]
         for name in ("/".join(parts[first:]) for first in range(len(parts))):
             path = self._finder.file(self._videos, name) or self._with_any_ending(name)
-            if path and path.is_file():
+            if path and not self._finder.is_folder(path):
                 if (other := self._url_of.setdefault(path, url[0])) != url[0]:
                     raise RowError(
                         f"`video` {url[0]} and {other} both end in the file {name}. Keep each video in the folders "
@@ -106,14 +109,25 @@ class RowFiles:
             return None
         name = portable(filled(spec.name, row))
         path = self._subtitle_path(name)
-        # Without the whole folder, a run would claim subtitles and show none.
-        if path is None and spec.optional and self._subtitle_folders:
+        # A file that was never fetched must not pass for a video that has no subtitles.
+        has_none = folded(Path(name).name) not in self._in_download if self._in_download else self._subtitle_folders
+        if path is None and spec.optional and has_none:
             return None
         shift, duration = (row.seconds(folded(column)) if column else None for column in (spec.shift, spec.duration))
         return SubtitleFile(f"{spec.folder}/{name}" if spec.folder else name, path, spec.rule, shift or 0.0, duration)
 
     def _locate_subtitles(self, name: str) -> Path | None:
         return next(filter(None, (self._finder.file(folder, name) for folder in self._subtitle_folders)), None)
+
+
+def note_subtitles(spec: Spec, data: Path, in_download: Iterable[Path]) -> None:
+    """Where some videos have none, a folder that is fetched in part must say which have."""
+    if spec.subtitles and spec.subtitles.optional:
+        folder = folded(Path(spec.subtitles.folder).name)
+        ending = Path(spec.subtitles.name).suffix.lower()
+        own = (path for path in in_download if folded(path.parent.name) == folder or path.suffix.lower() == ending)
+        if names := sorted({folded(path.name) for path in own}):
+            write_whole(data / _SUBTITLE_LIST, json_line({"names": names}))
 
 
 @lru_cache(4096)

@@ -1,5 +1,4 @@
 import asyncio
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -7,15 +6,17 @@ from typing import Annotated
 
 from cyclopts import App, Group, Parameter
 
-from apieval.benchmarks.names import did_you_mean
-from apieval.benchmarks.spec import BUILT_IN, built_in, described
 from apieval.benchmarks.task_names import tasks_named
 from apieval.cli.counter import WorkCounter
+from apieval.cli.flags import command_line, with_settings
 from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.score import AnswersFlag, ColumnFlag
 from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
+from apieval.core.fields import flag
 from apieval.core.question import NO_PIN, UNVERIFIED, describe
+from apieval.core.spec import Layer
 from apieval.errors import ApievalError
+from apieval.files import Json
 from apieval.report.text.table import Table
 
 data = App(
@@ -26,6 +27,8 @@ data = App(
 )
 
 
+# The settings that decide which videos a run needs.
+_CHOOSING = ("split", "task", "level", "limit", "seed", "shard")
 TaskFlag = Annotated[list[str] | None, Parameter(metavar="NAME", consume_multiple=True)]
 
 
@@ -33,42 +36,35 @@ def _chosen(patterns: list[str], aliases: Mapping[str, Sequence[str]]) -> set[st
     return tasks_named([name.strip() for word in patterns for name in word.split(",") if name.strip()], aliases)
 
 
-@data.command
+@data.command(name="fetch")
+@with_settings(_CHOOSING)
 def fetch(
     benchmark: str,
     /,
     *,
+    given: Json,
     data: Path | None = None,
-    task: TaskFlag = None,
     annotations_only: Annotated[bool, Parameter(show_default=False)] = False,
     source: str | None = None,
 ) -> int:
-    """Download a benchmark at its pinned revision. The same command resumes.
+    """Download the videos and subtitles that `run` needs with the same flags. The same command resumes.
 
     Args:
         benchmark: The name of a built-in one, or a TOML file with a source.
         data: Where to put it. Default: APIEVAL_DATA_DIR, or the user's data folder, where `run` looks.
-        task: Get only the videos of these tasks, where they come apart from the others.
         annotations_only: Get the questions of every split, and no videos. They are enough for `score --predictions`.
-        source: The address of a mirror, in place of huggingface.co or raw.githubusercontent.com.
+        source: The address of a mirror. Default: HF_ENDPOINT, or huggingface.co.
     """
-    from apieval.benchmarks.fetch.download import fetch as download
-    from apieval.benchmarks.load import fetch_folder
+    from apieval.run import fetching
+    from apieval.settings.resolve import resolve
 
-    if not ((spec := described(benchmark)) and spec.source):
-        names = [name for name in BUILT_IN if (found := built_in(name)) and found.source]
-        hint = "" if spec else did_you_mean(benchmark)
-        raise ApievalError(f"There is no download for {benchmark}.{hint} Choose from {', '.join(names)}.")
-    if task and annotations_only:
-        raise ApievalError("--task chooses videos, and --annotations-only gets none. Leave one out.")
-    aliases = {name: own.aliases for name, own in spec.of_split(None).tasks.items()}
-    tasks = _chosen(task, aliases) if task else set[str]() if annotations_only else None
-    folder = (data or fetch_folder(spec)).expanduser().absolute()
-    say(f"Fetching {benchmark} into {folder}")
-    left_to_do = download(spec, folder, source, say, tasks)
-    then = ["apieval", "data", "check", benchmark, *(["--data", str(data)] if data else [])]
-    then += ["--task", ",".join(task)] if task else []
-    show("\n".join(filter(None, [str(folder), left_to_do, "" if annotations_only else f"Then: {shlex.join(then)}"])))
+    if annotations_only and (choosing := given.keys() - {"split"}):
+        raise ApievalError(f"{flag(min(choosing))} chooses videos, and --annotations-only gets none. Leave one out.")
+    place = {"benchmark": benchmark} | ({"data": data} if data else {})
+    spec = resolve(Layer("flag", given | place))
+    fetched = fetching.fetch(spec, source, say, WorkCounter(), annotations_only=annotations_only)
+    then = [] if annotations_only else [f"Then: {command_line(place | given)} --provider NAME"]
+    show("\n".join([str(fetched.folder), *fetched.remarks, *then]))
     return OK
 
 

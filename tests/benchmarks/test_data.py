@@ -1,7 +1,5 @@
 import hashlib
-import io
 import json
-import zipfile
 from pathlib import Path
 
 import huggingface_hub
@@ -9,17 +7,9 @@ import pytest
 
 from apieval.benchmarks.spec import TaskSpec
 from tests import clips
-from tests.fake.hub import Hub
+from tests.fake.hub import Hub, zipped
 from tests.fake.server import running
 from tests.specs import TVBENCH, VECTOR
-
-
-def zipped(members):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 def annotations(*videos):
@@ -27,7 +17,7 @@ def annotations(*videos):
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
+def hub(hub, monkeypatch, tmp_path):
     clip = clips.make(Path("clip.mp4")).read_bytes()
     files = {
         "json/action_antonym.json": annotations("S001_rgb.avi"),
@@ -38,8 +28,8 @@ def hub(monkeypatch, tmp_path):
     }
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
-    with running(stand_in := Hub(TVBENCH.source.revision, files)) as stand_in.url:
-        yield stand_in
+    hub.__init__(TVBENCH.source.revision, files)
+    return hub
 
 
 def test_fetch_resumes_unpacks_and_run_finds_it(cli, run, hub):
@@ -86,13 +76,13 @@ def test_a_bad_archive_writes_nothing_outside(cli, hub, tmp_path, archive, said)
     assert not list(tmp_path.rglob("escaped.mp4"))
 
 
-def test_fetch_vector_checks_each_hash(cli, monkeypatch):
+def test_fetch_vector_checks_each_hash(cli, monkeypatch, hub):
     contents = {"task1/a.jsonl": b"first", "task2/b.jsonl": b"second"}
     tasks = {
         name[6]: TaskSpec(prompt=name[:5], sha256=hashlib.sha256(data).hexdigest()) for name, data in contents.items()
     }
     monkeypatch.setitem(vars(VECTOR), "tasks", tasks)
-    hub = Hub(
+    hub.__init__(
         VECTOR.source.revision, {f"kinetics-dataset/kinetics_jsonl/{name}": data for name, data in contents.items()}
     )
     second = list(hub.files)[1]
@@ -102,10 +92,10 @@ def test_fetch_vector_checks_each_hash(cli, monkeypatch):
         assert [path.name for path in Path("v").rglob("*.jsonl")] == ["a.jsonl"]
         hub.files[second] = b"second"
         assert "Kinetics-700" in cli("data", "fetch", "vector", "--source", url, "--data", "v").out
-    assert (Path("v/kinetics_jsonl/task2/b.jsonl").read_bytes(), len(hub.downloads)) == (b"second", 3)
+    assert (Path("v/kinetics_jsonl/task2/b.jsonl").read_bytes(), len(hub.sent)) == (b"second", 3)
 
 
-def test_the_real_vector_annotations_have_the_pinned_hashes(cli, shared_data):
+def test_the_real_vector_annotations_have_the_pinned_hashes(cli, shared_data, hub):
     files = (shared_data / "vector").rglob("task*/*.jsonl")
     served = {f"kinetics-dataset/kinetics_jsonl/{path.parent.name}/{path.name}": path.read_bytes() for path in files}
     with running(Hub(VECTOR.source.revision, served)) as url:
@@ -127,14 +117,3 @@ def test_fetch_leaves_corrected_annotations_alone(cli, hub):
     edited = clips.write_lines(Path("mine/json/action_count.json"), ["corrected"])
     assert "left alone" in cli("data", "fetch", "tvbench", "--source", hub.url, "--data", "mine", expect=2).err
     assert clips.read_lines(edited) == ["corrected"]
-
-
-def test_a_refusal_by_the_hubs_downloader_is_explained(cli, hub, monkeypatch):
-    def refuse(*_, **__):
-        raise RuntimeError("Data processing error: 403 Forbidden\nmore detail")
-
-    monkeypatch.setattr(huggingface_hub.HfApi, "snapshot_download", refuse)
-    said = cli("data", "fetch", "tvbench", "--source", hub.url, expect=2).err.splitlines()
-    assert "rate" in said[-2]
-    assert "403 Forbidden" in said[-1]
-    assert "HF_HUB_DISABLE_XET=1" in said[-1]

@@ -1,30 +1,15 @@
 """`data fetch` for the layouts that TVBench's does not have."""
 
-import io
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
 
 from apieval.benchmarks.spec import built_in
 from tests.benchmarks.samples import SAMPLES, P, content
-from tests.benchmarks.test_data import zipped
-from tests.fake.hub import Hub
-from tests.fake.server import running
+from tests.fake.hub import tarred, zipped
 
 NEWEST = "c" * 40
-
-
-def tarred(members, links=()):
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
-        for name, target in links:
-            (link := tarfile.TarInfo(name)).type, link.linkname = tarfile.SYMTYPE, target
-            archive.addfile(link)
-        for name, data in members.items():
-            (member := tarfile.TarInfo(name)).size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    return buffer.getvalue()
 
 
 # For each archive, the start of its members' paths.
@@ -43,17 +28,8 @@ ARCHIVES = {
 }
 
 
-@pytest.fixture(scope="module")
-def _hub():
-    with running(hub := Hub("", {})) as hub.url:
-        yield hub
-
-
 @pytest.fixture
-def serve(_hub, monkeypatch, tmp_path):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
-
+def serve(hub):
     def call(name):
         files = {path: content(path, value) for path, value in SAMPLES[name].files.items()}
         for archive, start in ARCHIVES[name].items():
@@ -62,15 +38,10 @@ def serve(_hub, monkeypatch, tmp_path):
             files[archive] = (tarred if archive.endswith(".tar") else zipped)(members)
         if whole := files.pop("videos.tar", None):
             files |= {"videos.tar.part.ab": whole[700:], "videos.tar.part.aa": whole[:700]}
-        _hub.__init__(built_in(name).source.revision.replace("unknown", NEWEST), files)
-        return _hub
+        hub.__init__(built_in(name).source.revision.replace("unknown", NEWEST), files)
+        return hub
 
     return call
-
-
-@pytest.fixture
-def fetch(cli, _hub):
-    return lambda name, *words, **options: cli("data", "fetch", name, "--source", _hub.url, *words, **options)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -90,15 +61,15 @@ def test_annotations_alone_then_one_task(serve, fetch):
     assert sorted(hub.downloads) == ["json/action_sequence.json", "json/moving_count.json"]
     assert "NTU" not in fetch("mvbench", "--task", "action_seq*").out
     assert sorted(hub.downloads[2:]) == ["video/data0613.zip", "video/star.zip"]
+    assert [path.name for path in Path("fetched").rglob("*.mp4")] == ["A.mp4"]
     assert "matches no task" in fetch("mvbench", "--task", "nothing", expect=2).err
 
 
-def test_deleted_archives_are_fetched_again_only_when_a_video_is_lost(serve, fetch):
+def test_an_archive_is_not_kept_and_is_fetched_again_only_when_a_video_is_lost(serve, fetch):
     hub = serve("longvideobench")
     fetch("longvideobench", "--data", "d")
-    for path in Path("d").glob("*.tar*"):
-        path.unlink()
-    hub.downloads.clear()
+    assert not [*Path("d").glob("*.tar*"), *Path("d").rglob("partial/*")]
+    hub.sent.clear()
     fetch("longvideobench", "--data", "d")
     assert hub.downloads == []
     Path("d/videos/y.mp4").unlink()
@@ -110,8 +81,10 @@ def test_deleted_archives_are_fetched_again_only_when_a_video_is_lost(serve, fet
 def test_tables_that_the_hub_lacks_come_from_the_authors(serve, fetch, cli):
     hub = serve("nextqa")
     table = hub.files.pop("dataset/nextqa/val.csv")
-    assert "--split validation has no annotations yet" in fetch("nextqa", "--annotations-only").out
-    hub.on_github["doc-doc/NExT-QA/6b92588/dataset/nextqa/val.csv"] = table
+    said = fetch("nextqa", "--annotations-only").out
+    assert "--split validation has no annotations yet" in said and "val.csv as " in said
+    # The hub's mirror has nothing of GitHub's.
+    hub.on_github["github/doc-doc/NExT-QA/6b92588/dataset/nextqa/val.csv"] = table
     fetch("nextqa", "--annotations-only")
     assert cli("data", "check", "nextqa", "--split", "val", "--json", expect=2).json["pinned"]
 
@@ -128,18 +101,20 @@ def test_an_unpinned_download_keeps_its_commit(serve, fetch, cli):
 def test_a_gate_and_a_full_disk_are_explained(serve, fetch, monkeypatch):
     hub = serve("mlvu")
     hub.gated = True
-    assert "Accept the dataset's terms at https://huggingface.co/datasets/MLVU/MVLU" in fetch("mlvu", expect=2).err
+    said = fetch("mlvu", expect=2).err
+    assert "Accept the dataset's terms at https://huggingface.co/datasets/MLVU/MVLU" in said
+    assert "This token may not read gated repositories." in said
     hub.gated, usage = False, shutil.disk_usage(".")._replace(free=100)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    assert "of free space, so nothing was fetched" in fetch("mlvu", expect=2).err
-    assert hub.downloads == []
+    assert "of free space" in fetch("mlvu", expect=2).err
+    assert hub.downloads == ["MLVU/json/3_ego.json"]
 
 
 @pytest.mark.parametrize(
     ("archive", "status", "said"),
     [
         (tarred({"../escaped.json": b"x"}), 2, "lies outside"),
-        (tarred({"out/escaped.json": b"x"}, [("out", "..")]), 0, ""),
+        (tarred({"out/escaped.json": b"x"}, [("out", "..")]), 2, "does not have subtitles/x_en.json"),
         (tarred({"subtitles/a.json": b"x" * 5000})[:2000], 2, "is damaged"),
     ],
     ids=["a path", "a link", "cut off"],

@@ -1,206 +1,327 @@
-"""Downloading a benchmark's data at its pinned revision."""
+"""Getting single files of a benchmark's download, or whole archives. A file appears once it has been checked."""
 
-import glob
 import hashlib
+import math
 import shutil
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
-from fnmatch import fnmatchcase
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import httpx2
-
-from apieval.benchmarks.fetch.archives import archives_among, in_the_way, is_unpacked, unpack
-from apieval.benchmarks.load import download_note, find_tables
-from apieval.benchmarks.spec import Source, Spec
-from apieval.core.question import NO_PIN
+from apieval.benchmarks.fetch import archives
+from apieval.benchmarks.fetch.archives import PIECE_BYTES, Damaged, Member, Read, Seekable
+from apieval.benchmarks.fetch.catalogue import NOTES, THREADS, Catalogue, damaged
+from apieval.benchmarks.fetch.hub import Listed, NoRanges
+from apieval.core.observer import Counting
 from apieval.errors import ApievalError
-from apieval.files import json_line, read_own, write_whole
+from apieval.files import Json, json_line, read_own, write_whole
+from apieval.storage.locks import Lock
 
-if TYPE_CHECKING:
-    from huggingface_hub import HfApi
-
-_GITHUB = "https://raw.githubusercontent.com"
-_WITHOUT_XET = "set HF_HUB_DISABLE_XET=1 and fetch again"
-_FETCHED_COMMIT = ".cache/apieval/commit.json"
-
-Say = Callable[[str], None]
-
-
-def fetch(spec: Spec, folder: Path, mirror: str | None, say: Say, tasks: Collection[str] | None = None) -> str:
-    """All annotations, and the videos of `tasks`, which None makes all. Returns what is left for the user to do."""
-    assert spec.source
-    say(f"Terms: {spec.terms or 'not known to apieval'}. Read them at {spec.source.page}")
-    videos = folder / spec.video_folder
-    if spec.source.host == "github":
-        _from_github(spec, spec.source, folder, mirror, say)
-        return spec.remedy(videos, "")
-    commit, on_hub = _from_hub(spec, spec.source, folder, mirror, say, tasks)
-    left = list(_lacking_annotations(spec, folder, mirror, say, commit, on_hub))
-    if spec.source.revision == NO_PIN:
-        left.append(f"No commit is pinned for {spec.name}. This is commit {commit}, and runs record it as unverified.")
-    own = [name for name, task in spec.tasks.items() if task.video_remedy and (tasks is None or name in tasks)]
-    return "\n".join([*left, *(f"{name}: {spec.remedy(videos, name)}" for name in own)])
+_TRIES = 3
 
 
 def size_in_words(size_bytes: float) -> str:
     return f"{size_bytes / 1e9:,.1f} GB" if size_bytes >= 1e8 else f"{max(0.1, size_bytes / 1e6):.1f} MB"
 
 
-def _from_hub(
-    spec: Spec, source: Source, folder: Path, mirror: str | None, say: Say, tasks: Collection[str] | None
-) -> tuple[str, Collection[str]]:
-    """Returns the commit, and the names of all its files."""
-    from huggingface_hub import HfApi, RepoFile
-
-    hub = HfApi(endpoint=mirror)
-    if source.gated:
-        say("The dataset is gated: accept its terms on that page and run `hf auth login`, unless you have.")
-    with _explained(source):
-        commit = _commit(hub, source, folder)
-        listed = hub.list_repo_tree(source.repository, repo_type="dataset", revision=commit, recursive=True)
-        sizes = {entry.path: entry.size for entry in listed if isinstance(entry, RepoFile)}
-    names = _needed(spec, source, sizes, tasks)
-    if tasks and names == _needed(spec, source, sizes, None):
-        say("These tasks share their files with the others, so everything is fetched.")
-    within = Path() if source.unpack_in_place else Path(spec.video_folder)
-    archives = archives_among(name for name in names if Path(name).is_relative_to(within))
-    packed = {name: parts for name, parts in archives.items() if not is_unpacked(folder, name, commit)}
-    spare = {part for name, parts in archives.items() if name not in packed for part in parts}
-    names = [name for name in names if name not in spare]
-    for path in (folder / name for name in names):
-        note = download_note(path, folder)
-        # The hub's library would replace a file that it did not download, or that was edited since.
-        if path.exists() and not (note.exists() and path.stat().st_mtime_ns <= note.stat().st_mtime_ns):
-            raise in_the_way(path)
-    to_download = sum(sizes[name] for name in names if not (folder / name).exists())
-    _require_room(folder, to_download, sum(sizes[part] for parts in packed.values() for part in parts), say)
-    if source.revision == NO_PIN:
-        write_whole(folder / _FETCHED_COMMIT, json_line({"commit": commit}))
-    if names:
-        say(f"If the hub limits your rate, the download waits in silence. If it stalls, {_WITHOUT_XET}.")
-        patterns = None if len(names) == len(sizes) else list(map(glob.escape, names))
-        with _explained(source):
-            hub.snapshot_download(
-                source.repository, repo_type="dataset", revision=commit, local_dir=folder, allow_patterns=patterns
-            )
-        # When it cannot reach the hub, the library returns whatever the folder holds.
-        if absent := [name for name in names if not (folder / name).exists()]:
-            raise ApievalError(f"The download stopped before {absent[0]}. The same command goes on from there.")
-    for name, parts in packed.items():
-        say(f"Unpacking {name}")
-        unpack(folder, name, parts, commit, in_place=source.unpack_in_place)
-    if packed:
-        say("You can delete the archives now. They are fetched again only if something from them goes missing.")
-    return commit, sizes
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
-def _commit(hub: "HfApi", source: Source, folder: Path) -> str:
-    """Without a pin, a download that is resumed keeps the commit that it began with."""
-    if source.revision != NO_PIN:
-        return source.revision
-    earlier = (read_own(folder / _FETCHED_COMMIT) or {}).get("commit")
-    return str(earlier or hub.dataset_info(source.repository, revision="main").sha)
+def in_the_way(path: Path) -> ApievalError:
+    return ApievalError(
+        f"{path} differs from the download's file, and was left alone. Delete or move it and fetch again, or give "
+        "another --data."
+    )
 
 
-def _splits(spec: Spec) -> list[Spec]:
-    return [spec.of_split(name) for name in spec.splits] or [spec]
+class Download:
+    """A path is a video, a subtitle file or a folder of frames. Several threads may get paths at once."""
 
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue, self.folder = catalogue, catalogue.folder
+        self.scratch = self.folder / NOTES / "partial"
 
-def _table_names(split: Spec) -> set[str]:
-    return {name for task in split.table_tasks for name in split.annotation_files(task)}
+    def lacking(self, path: Path) -> list[Member]:
+        return [member for member in self.catalogue.members_at(path) if not (self.folder / member.name).exists()]
 
+    def size_of(self, paths: Iterable[Path]) -> int:
+        """The room that those still lacking will take."""
+        return sum(member.size for path in paths for member in self.lacking(path))
 
-def _needed(spec: Spec, source: Source, names: Collection[str], tasks: Collection[str] | None) -> list[str]:
-    def matching(patterns: Iterable[str]) -> set[str]:
-        return {name for pattern in patterns for name in names if fnmatchcase(name, pattern)}
+    def note_of(self, path: Path) -> Json:
+        """What was fetched there. It outlasts the file, so that a cached answer needs no download."""
+        return read_own(self._note(path)) or {}
 
-    if tasks is not None and not tasks:
-        wanted = {name for split in _splits(spec) for name in _table_names(split)}
-        return [name for name in names if name in wanted]
-    theirs = matching(pattern for task in spec.tasks.values() for pattern in task.files)
-    ours = matching(p for name, task in spec.tasks.items() if tasks is None or name in tasks for p in task.files)
-    left_out = matching(source.unused) | theirs - ours
-    return [name for name in names if name not in left_out]
+    def amend_note(self, path: Path, **fields: object) -> None:
+        name = path.relative_to(self.folder).as_posix()
+        write_whole(self._note(path), json_line(self.note_of(path) | {"name": name} | fields))
 
+    def notes(self) -> Iterator[Json]:
+        return filter(None, map(read_own, (self.folder / NOTES / "files").glob("*.json")))
 
-def _require_room(folder: Path, download_bytes: int, unpack_bytes: int, say: Say) -> None:
-    if not download_bytes + unpack_bytes:
-        return
-    free_bytes = shutil.disk_usage(next(place for place in (folder, *folder.parents) if place.exists())).free
-    download = f"{size_in_words(download_bytes)} to download" if download_bytes else "nothing left to download"
-    unpacking = f", and about {size_in_words(unpack_bytes)} to unpack" if unpack_bytes else ""
-    say(f"Size: {download}{unpacking}. The disk has {size_in_words(free_bytes)} free.")
-    if download_bytes + unpack_bytes > free_bytes:
-        raise ApievalError(
-            f"{folder} lacks {size_in_words(download_bytes + unpack_bytes - free_bytes)} of free space, so nothing was "
-            "fetched. Make room, give a folder on another disk as --data, or fetch less with --task or "
-            "--annotations-only."
-        )
+    def is_untouched(self, path: Path) -> bool:
+        return path.exists() and self.note_of(path).get("state") == _state(path)
 
+    def differs(self, path: Path) -> bool:
+        """A file that came from elsewhere is judged by its size alone, since hashing them all would take long."""
+        present = [(self.folder / m.name, m.size) for m in self.catalogue.members_at(path)]
+        if any(file.exists() and file.stat().st_size != size for file, size in present):
+            return True
+        if not path.is_file() or self.is_untouched(path) or not (sha256 := self.note_of(path).get("sha256")):
+            return False
+        with path.open("rb") as file:
+            return bool(hashlib.file_digest(file, "sha256").hexdigest() != sha256)
 
-@contextmanager
-def _explained(source: Source) -> Iterator[None]:
-    from huggingface_hub.errors import GatedRepoError
+    def is_as_listed(self, name: str) -> bool:
+        listed = self.catalogue.listing[name]
+        with suppress(Damaged), (self.folder / name).open("rb") as file:
+            _checked(archives.pieces_of(file), self.catalogue.loose(name), listed)
+            return True
+        return False
 
-    try:
-        yield
-    # hf_xet, which the hub's library downloads with, reports every failure as a RuntimeError.
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, RuntimeError) as error:
-        statuses = {getattr(getattr(one, "response", None), "status_code", None) for one in (error, error.__cause__)}
-        if isinstance(error, GatedRepoError) or (source.gated and statuses & {401, 403}):
-            raise ApievalError(
-                f"{source.repository} is gated, and the hub refused the download. Accept the dataset's terms at "
-                f"{source.page}, run `hf auth login` or set HF_TOKEN, and fetch again."
-            ) from None
-        reason = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
-        advice = f" If it stops again, {_WITHOUT_XET}." if isinstance(error, RuntimeError) else ""
-        raise ApievalError(f"The download stopped ({reason}). The same command goes on from there.{advice}") from None
-
-
-def _lacking_annotations(
-    spec: Spec, folder: Path, mirror: str | None, say: Say, commit: str, on_hub: Collection[str]
-) -> Iterator[str]:
-    """Gets the tables that only the authors' repository has. Yields why a split other than the default has none."""
-    if not (source := spec.annotation_source):
-        return
-    for place, split in enumerate(_splits(spec)):
-        if _table_names(split).intersection(on_hub):
-            continue
-        at_hand = find_tables(split, folder)
-        for name in (split.annotation_files(task)[0] for task in split.table_tasks if task not in at_hand):
+    def get_all(self, paths: Collection[Path], counting: Counting) -> None:
+        lacking = {path: members for path in paths if (members := self.lacking(path))}
+        whole = self.better_whole(member for members in lacking.values() for member in members)
+        single = {path: members for path, members in lacking.items() if members[0].archive not in whole}
+        packed = [member.packed_size for members in single.values() for member in members]
+        parts = [self._to_download(archive) for archive in whole]
+        unpacked = self.size_of(single) + sum(map(self.catalogue.size_of, whole))
+        self.require_room(sum(packed) + sum(parts), unpacked + max([0, *packed, *parts]))
+        for archive in whole:
+            self.unpack(archive)
+        with ThreadPoolExecutor(THREADS) as threads:
             try:
-                content = _github_file(source, name, mirror, say)
-            except ApievalError as error:
-                if not place:
-                    raise
-                yield f"--split {next(iter(split.splits))} has no annotations yet. {error}"
-                break
-            write_whole(folder / name, content)
-            # As the hub's library notes a download, so that a run can tell whether the file has changed since.
-            note = f"{split.split.revision or commit}\n{hashlib.sha256(content).hexdigest()}\n{time.time()}\n"
-            write_whole(download_note(folder / name, folder), note.encode())
+                for done, job in enumerate(as_completed([threads.submit(self.get, path) for path in single]), 1):
+                    job.result()
+                    counting("Fetching files", done, len(single))
+            except BaseException:
+                self.catalogue.hub.close()
+                threads.shutdown(cancel_futures=True)
+                raise
+
+    def better_whole(self, members: Iterable[Member]) -> list[str]:
+        """Also a tar archive of which most is needed: its members have no checksums, and its parts have."""
+        needed: Counter[str] = Counter()
+        for member in members:
+            if member.way in ("whole", "tar"):
+                needed[member.archive] += member.size + 1
+        return [
+            archive
+            for archive, size in needed.items()
+            if any(member.way == "whole" for member in self.catalogue.members_of(archive))
+            or 2 * size > sum(member.size + 1 for member in self.catalogue.members_of(archive))
+        ]
+
+    def require_room_whole(self, whole: Sequence[str]) -> None:
+        """For the first of these, since the others may prove needless."""
+        sizes = [self._to_download(archive) for archive in whole]
+        if any(sizes):
+            self.catalogue.say(f"No single files can be read from {some_of(whole)}, so whole archives are fetched.")
+        self.require_room(sum(sizes), sizes[0] + self.catalogue.size_of(whole[0]))
+
+    def _to_download(self, archive: str) -> int:
+        parts = (part for part in self.catalogue.archives[archive] if not (self.folder / part).exists())
+        return sum(self.catalogue.listing[part].size for part in parts)
+
+    def require_room(self, download_bytes: int, room_bytes: int, advice: str = "") -> None:
+        if not download_bytes:
+            return
+        free = shutil.disk_usage(next(place for place in (self.folder, *self.folder.parents) if place.exists())).free
+        self.catalogue.say(f"Size: {size_in_words(download_bytes)} to download. {size_in_words(free)} of disk is free.")
+        if room_bytes > free:
+            raise ApievalError(
+                f"{self.folder} lacks {size_in_words(room_bytes - free)} of free space. Make room, give a folder on "
+                f"another disk as --data, or choose fewer questions with --limit or --task.{advice}"
+            )
+
+    def get(self, path: Path, *, for_now: bool = False) -> None:
+        """`for_now` says that it may be deleted after use, and that the disk has no room to spare."""
+        with self._alone(path) as staged:
+            if not (members := self.lacking(path)):
+                return
+            try:
+                if members[0].way == "whole":
+                    raise NoRanges
+                self._get(path, members, staged, for_now)
+            except NoRanges:
+                if for_now:
+                    raise needs_whole(members[0].archive) from None
+                self.require_room_whole([members[0].archive])
+                self.unpack(members[0].archive)
+
+    def get_loose(self, name: str) -> None:
+        with self._alone(target := self.folder / name) as staged:
+            if not target.exists():
+                self._fetch(self.catalogue.loose(name), staged)
+                _move(staged, target)
+
+    def unpack(self, archive: str) -> None:
+        """The whole-archive way. Parts that were not in the folder before are deleted afterwards."""
+        catalogue = self.catalogue
+        with self._alone(self.folder / archive) as staged:
+            known = catalogue.members_of(archive)
+            if known and all((self.folder / member.name).exists() for member in known):
+                return
+            places = {part: self._part(part) for part in catalogue.archives[archive]}
+            catalogue.say(f"Unpacking {archive}")
+            parts = [(partial(_read_file, place), catalogue.listing[part].size) for part, place in places.items()]
+            file = Seekable(partial(archives.joined, parts), catalogue.size_of(archive), PIECE_BYTES)
+            shutil.rmtree(staged, ignore_errors=True)
+            staged.mkdir()
+            try:
+                members = list(self._unpacked(archive, file, staged))
+                _merge(staged, self.folder)
+            except Damaged as error:
+                raise damaged(archive, error) from None
+            finally:
+                shutil.rmtree(staged)
+            catalogue.unpacked(archive, members)
+            for place in places.values():
+                if place.is_relative_to(self.scratch):
+                    place.unlink()
+
+    def _unpacked(self, archive: str, file: Seekable, staged: Path) -> Iterator[Member]:
+        """A file that is already there stays. It is compared with the download if a question needs it."""
+        in_place = self.catalogue.source.unpack_in_place
+        for member, pieces in archives.contents(archive, file, file.size, in_place=in_place):
+            yield member._replace(archive=archive)
+            target, new = self.folder / member.name, staged / member.name
+            if not (target.exists() or new.exists()):
+                new.parent.mkdir(parents=True, exist_ok=True)
+                sha256 = _checked(_saved(pieces, new), member)
+                self.amend_note(target, sha256=sha256, state=_state(new), for_now=False)
+
+    def _part(self, name: str) -> Path:
+        if not (self.folder / name).exists():
+            staged = self.scratch / f"{self._note(self.folder / name).stem}.part"
+            self._fetch(self.catalogue.loose(name), staged)
+            return staged
+        if not self.is_as_listed(name):
+            raise in_the_way(self.folder / name)
+        return self.folder / name
+
+    def _get(self, path: Path, members: Sequence[Member], staged: Path, for_now: bool) -> None:
+        if path in self.catalogue.members:
+            sha256 = self._fetch(members[0], staged, for_now)
+            self.amend_note(path, sha256=sha256, state=_state(staged), for_now=for_now)
+            return _move(staged, path)
+        # Half a folder of frames would pass for a shorter video.
+        staged.mkdir(exist_ok=True)
+        for member in members:
+            self._fetch(member, staged / Path(member.name).name, for_now)
+        if not path.exists():
+            self.amend_note(path, state=_state(staged), for_now=for_now)
+        _merge(staged, path)
+        return shutil.rmtree(staged, ignore_errors=True)
+
+    def _fetch(self, member: Member, staged: Path, thrifty: bool = False) -> str:
+        """Returns its SHA-256. It goes on from what an earlier try left, unless that would take room twice."""
+        read = self.catalogue.reader(member)
+        listed = self.catalogue.listing[member.name] if member.way == "loose" else None
+        packed = staged.with_name(f"{staged.name}.packed")
+        for _ in range(_TRIES):
+            try:
+                start = archives.data_offset(member, read)
+                stop = start + member.packed_size
+                if member.way != "deflated":
+                    return _checked(_resumed(read, start, stop, staged), member, listed)
+                staged.unlink(missing_ok=True)
+                pieces = read(start, stop) if thrifty else _resumed(read, start, stop, packed)
+                sha256 = _checked(_saved(archives.inflated(pieces), staged), member)
+                packed.unlink(missing_ok=True)
+                return sha256
+            except Damaged as error:
+                failure = damaged(member.name, error)
+                staged.unlink(missing_ok=True)
+                packed.unlink(missing_ok=True)
+        self.catalogue.forget()
+        raise failure
+
+    def _note(self, path: Path) -> Path:
+        return self.catalogue.note("files", path.relative_to(self.folder).as_posix())
+
+    @contextmanager
+    def _alone(self, path: Path) -> Iterator[Path]:
+        """Keeps other threads and processes from the same work, and gives a scratch path for it."""
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        staged = self.scratch / self._note(path).stem
+        with Lock(lock := staged.with_suffix(".lock")).holding(math.inf):
+            try:
+                yield staged
+            finally:
+                lock.unlink(missing_ok=True)
 
 
-def _from_github(spec: Spec, source: Source, folder: Path, mirror: str | None, say: Say) -> None:
-    hashes = {spec.annotation_files(name)[0]: t.sha256 for name, t in spec.tasks.items()}
-    for name, sha256 in hashes.items():
-        if (path := folder / name).exists():
-            if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
-                raise in_the_way(path)
-            continue
-        if hashlib.sha256(content := _github_file(source, name, mirror, say)).hexdigest() != sha256:
-            raise ApievalError(f"The download of {name} does not have the pinned commit's hash, so it was not saved.")
-        write_whole(path, content)
+def needs_whole(archive: str) -> ApievalError:
+    return ApievalError(
+        f"{archive} can only be fetched whole, so --max-disk cannot hold. Leave it out, or choose other tasks."
+    )
 
 
-def _github_file(source: Source, name: str, mirror: str | None, say: Say) -> bytes:
-    root = f"{(mirror or _GITHUB).rstrip('/')}/{source.repository}/{source.revision}/{source.path}".rstrip("/")
-    say(f"Fetching {name} from {source.repository}")
-    try:
-        return httpx2.get(f"{root}/{name}", follow_redirects=True, timeout=60).raise_for_status().content
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        reason = str(error).partition("\n")[0]
-        raise ApievalError(f"Could not fetch {name} ({reason}). The same command goes on from there.") from None
+def _state(path: Path) -> list[int]:
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    states = [file.stat() for file in files]
+    return [sum(state.st_size for state in states), max((state.st_mtime_ns for state in states), default=0)]
+
+
+def _move(staged: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if staged.stat().st_dev != target.parent.stat().st_dev:
+        # The videos' folder is a link to another disk.
+        staged = Path(shutil.move(staged, target.with_name(f".{staged.name}.tmp")))
+    staged.replace(target)
+
+
+def _merge(staged: Path, target: Path) -> None:
+    """A new folder appears whole, and nothing is replaced."""
+    if not target.exists():
+        _move(staged, target)
+    elif staged.is_dir():
+        for child in list(staged.iterdir()):
+            _merge(child, target / child.name)
+
+
+def _read_file(path: Path, start: int, stop: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        file.seek(start)
+        while piece := file.read(min(PIECE_BYTES, stop - file.tell())):
+            yield piece
+
+
+def _saved(pieces: Iterable[bytes], path: Path) -> Iterator[bytes]:
+    with path.open("ab") as file:
+        for piece in pieces:
+            file.write(piece)
+            yield piece
+
+
+def _resumed(read: Read, start: int, stop: int, path: Path) -> Iterator[bytes]:
+    there = path.stat().st_size if path.exists() else 0
+    if there:
+        yield from _read_file(path, 0, there)
+    yield from _saved(read(start + there, stop), path)
+
+
+def _checked(pieces: Iterable[bytes], member: Member, listed: Listed | None = None) -> str:
+    """Returns their SHA-256."""
+    sha256, crc, size = hashlib.sha256(), 0, 0
+    blob = hashlib.sha1(b"blob %d\0" % member.size, usedforsecurity=False)
+    for piece in pieces:
+        if (size := size + len(piece)) > member.size:
+            break
+        sha256.update(piece)
+        if member.crc is not None:
+            crc = zlib.crc32(piece, crc)
+        if listed and listed.blob_id:
+            blob.update(piece)
+    if size != member.size:
+        raise Damaged("it has another size than is listed")
+    if member.crc not in (None, crc):
+        raise Damaged("its checksum is wrong")
+    if listed and (listed.sha256 not in ("", sha256.hexdigest()) or listed.blob_id not in ("", blob.hexdigest())):
+        raise Damaged("it has another hash than the hub lists")
+    return sha256.hexdigest()
