@@ -172,6 +172,16 @@ def test_rows_follow_who_chose_a_setting(grid):
     assert columns(grid())["m, 8 frames"] == ["two"]
 
 
+def test_another_tools_limits_split_a_row_only_on_one_benchmark(grid):
+    for name, benchmark, limit in (("a", "one", 16), ("b", "two", 50)):
+        make_run(
+            f"runs/{name}", benchmark=benchmark, max_output_tokens=limit, temperature=limit / 100, replies_from="x"
+        )
+    assert columns(grid()) == {"m": ["one", "two"]}
+    make_run("runs/c", benchmark="two", max_output_tokens=50, temperature=1.0, replies_from="x")
+    assert len(rows := grid()) == 2 and any("temperature" in name for name in rows)
+
+
 def test_a_setting_that_the_user_changed_between_benchmarks_is_shown(grid):
     make_run("runs/a", benchmark="one", effort="low"), make_run("runs/b", benchmark="two", effort="high")
     assert columns(grid()) == {"effort low": ["one"], "effort high": ["two"]}

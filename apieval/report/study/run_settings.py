@@ -31,6 +31,8 @@ ANSWERED_AS = "answered_as"
 _DECIDED_BY = {"max_frames": ("max_frames", "frames"), "sampling": ("frames", "fps", "fps_rule")}
 # A benchmark may switch these on, so it is worth saying that a user switched one off.
 _SWITCHES = ("timestamps", "subtitles")
+# Another tool takes these from its own description of each benchmark.
+_OF_A_TOOLS_TASK = ("max_output_tokens", "temperature")
 _PLAIN = vars(RunConfig())
 # What a server may add to a model's name or leave off it: a publisher, a date, a revision or a file's ending.
 _AROUND_A_NAME = re.compile(r".*/|@.*|-(\d{4}-\d\d-\d\d|\d{8}|\d{3,4})$|:latest$|\.gguf$")
@@ -72,11 +74,13 @@ class Value(NamedTuple):
     identity: str
     by_benchmark: bool
     by_user: bool
+    # The model and the benchmark. One such pair has only one default.
+    subject: tuple[str, ...] = ()
 
     def agrees(self, other: "Value") -> bool:
         """Whether the same flags could have given both."""
         by_default = (self.by_benchmark or other.by_benchmark) and not (self.by_user or other.by_user)
-        return self.identity == other.identity or by_default
+        return self.identity == other.identity or (by_default and self.subject != other.subject)
 
 
 UNSET = Value("", "None", False, False)
@@ -88,6 +92,8 @@ def values_of(run: Summarised) -> dict[str, Value]:
     origins = {RENAMED.get(name, name): origin for name, origin in run.record["origins"].items()}
     # Unless they are asked for, only questions about times switch labels on.
     origins = {name: "benchmark" for name in ("timestamps", "span_timestamps") if stored.get(name)} | origins
+    if stored["replies_from"]:
+        origins |= dict.fromkeys(_OF_A_TOOLS_TASK, "benchmark")
     values = {}
     for name, value in stored.items():
         if name in (*OF_THE_BENCHMARK, "fps"):
@@ -103,7 +109,7 @@ def values_of(run: Summarised) -> dict[str, Value]:
             identity = UNSET.identity
         else:
             words, identity = _words(name, value), repr(value)
-        values[name] = Value(words, identity, by_benchmark, by_user)
+        values[name] = Value(words, identity, by_benchmark, by_user, (stored["model"], stored["benchmark"]))
     return values
 
 

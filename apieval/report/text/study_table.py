@@ -29,13 +29,13 @@ def _table(study: Study, first_heading: str, bold: str) -> Table:
         error = (cell.score.high - cell.score.low) / 2
         return Figure(f"{cell.score.value:.1f}", f"{error:.1f}", cell.best and len(study.rows) > 1, cell.marks)
 
-    columns = _columns(study)
+    columns = {column: cells for column, cells in _columns(study).items() if cells}
     sentences = ["Scores are percentages, ± half the width of the 95% interval."]
     if len(study.rows) > 1:
         sentences.append(
             f"{bold} marks the best of a column and all that a paired test cannot tell from it (p ≥ 0.05)."
         )
-    if study.total and len(study.benchmarks) > 1:
+    if study.total in columns and len(study.benchmarks) > 1:
         sentences.append("The average weighs each benchmark equally.")
     if any(len(cells) < len(study.rows) for cells in columns.values()):
         sentences.append("A dash means not measured.")
