@@ -57,7 +57,7 @@ class BenchmarkRecord(TypedDict):
     official_counts: bool
     notes: list[str]
     # The first is the headline.
-    metrics: NotRequired[list[MetricRecord]]
+    metrics: list[MetricRecord]
     # False if the right answers are withheld, so that the run has no score.
     labelled: NotRequired[bool]
 
@@ -84,7 +84,6 @@ class RunRecord(SpecRecord, total=False):
     max_cost: float | None
     # The output limit with which a truncated reply is asked once more.
     second_limit: int | None
-    redo: list[Json]
     failed_as_wrong: bool
     replay: str | None
     like: str | None

@@ -25,7 +25,6 @@ from apieval.run.workspace import Workspace
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
 from apieval.scoring.sequential import Verdict
-from apieval.settings.fields import Settings
 from apieval.storage import run_folder
 from apieval.storage.summaries import Summarised
 
@@ -46,7 +45,7 @@ class Sitting:
         selection = space.spec.selection
         self._against = None
         if selection.against:
-            self._against = Against(Settings(**vars(selection)), self._marked, work.questions.values(), space.out)
+            self._against = Against(selection, self._marked, work.questions.values(), space.out)
         self._price()
 
     def estimate(self) -> Forecast:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from apieval.answers.kinds.kind import JudgedKind, Mark, Parser
 from apieval.answers.marking import KINDS, asks_exact, mark
 from apieval.core.config import RunConfig
-from apieval.core.question import MACRO, MICRO, Metric
+from apieval.core.question import Metric
 from apieval.core.records import RunRecord
 from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.errors import ApievalError
@@ -25,8 +25,8 @@ class Marked(NamedTuple):
 
 def metrics_of(record: RunRecord) -> list[Metric]:
     """The first is the headline."""
-    recorded = record["benchmark"].get("metrics", [])
-    return [Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"]) for m in recorded] or [MACRO, MICRO]
+    recorded = record["benchmark"]["metrics"]
+    return [Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"]) for m in recorded]
 
 
 def is_labelled(record: RunRecord) -> bool:

@@ -10,7 +10,7 @@ from apieval.answers.kinds.kind import Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
 from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED, Metric
-from apieval.core.rows import OUTCOMES
+from apieval.core.rows import OUTCOMES, Row
 from apieval.scoring import metrics
 from apieval.scoring.marked_run import EXACT, MarkedRun
 from apieval.scoring.metrics import Answer
@@ -198,7 +198,7 @@ def estimate(run: MarkedRun) -> Estimate | None:
 
 def _group_sizes(run: MarkedRun, metric: Metric) -> Counter[str]:
     """How many questions of the run's tasks, asked or not, fall in each group that the metric averages."""
-    recorded = {found["name"]: found["counts"] for found in run.record["benchmark"].get("metrics", [])}
+    recorded = {found["name"]: found["counts"] for found in run.record["benchmark"]["metrics"]}
     by_task = recorded.get(metric.name) or {task: {task: size} for task, size in run.record["full_counts"].items()}
     return sum((Counter(by_task.get(task)) for task in run.tasks), Counter[str]())
 
@@ -233,6 +233,10 @@ def distinct_warnings(messages: list[str]) -> list[str]:
     return list(first.values())
 
 
+def _had_limit(row: Row, limit: int) -> bool:
+    return any(step.get("max_output_tokens") == limit and step["role"] != "verdict" for step in row["steps"])
+
+
 def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     record, benchmark = run.record, run.record["benchmark"]
     selected, full = sum(record["selected_counts"].values()), sum(record["full_counts"].values())
@@ -254,9 +258,9 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
         notes.append(f"Probed with {run.config.probe}. This is not a benchmark result.")
     if run.failed_as_wrong and counts["failed"]:
         notes.append(f"{counts['failed']} failed questions, which the model never answered, are counted as wrong.")
-    if limits := [str(redo["max_output_tokens"]) for redo in record.get("redo", ())]:
+    if (second := record.get("second_limit")) and any(_had_limit(row, second) for row, _ in run.rows()):
         first = run.config.max_output_tokens
-        notes.append(f"Questions truncated at {first} output tokens were asked again with {', then '.join(limits)}.")
+        notes.append(f"Questions truncated at {first} output tokens were asked again with {second}.")
     if run.config.subtitles:
         notes.append("The model was shown subtitles.")
     if benchmark["pinned_revision"] == NO_PIN:

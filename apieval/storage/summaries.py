@@ -92,7 +92,7 @@ def _key_of(run: Run) -> str:
         while chunk := file.read(2**18):
             size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
     record = dict(run.record)
-    facts = [record.get(name) for name in _RECORD_FIELDS], run.record["benchmark"].get("metrics")
+    facts = [record.get(name) for name in _RECORD_FIELDS], run.record["benchmark"]["metrics"]
     return f"{size}-{checksum:08x}-{digest([facts, _code_checksum()])}"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from apieval.answers.kinds.kind import Mark
 from apieval.benchmarks.load import load
-from apieval.core.question import Question, Segment
+from apieval.core.question import MACRO, MICRO, Question, Segment
 from apieval.run.ask import stopping
 from apieval.run.plan.selection import fair_order
 from apieval.scoring import statistics
@@ -57,13 +57,14 @@ class World:
     def marked(self, order, right):
         record = {
             "benchmark": {"name": "", "annotations_sha256": "", "official_counts": True, "notes": []}
+            | {"metrics": [vars(mean) | {"counts": {}} for mean in (MACRO, MICRO)]}
             | dict.fromkeys(["revision", "pinned_revision"]),
             "settings": {"benchmark": "", "provider": "", "model": ""},
             "order": [[question.id, question.task, place] for place, question in enumerate(order)],
             "repeats": 1,
         }
         record |= dict.fromkeys(["selected_counts", "full_counts"], self.counts)
-        marked = MarkedRun(record | {"outdated": [], "redo": [], "warnings": []}, [])
+        marked = MarkedRun(record | {"outdated": [], "warnings": []}, [])
         for question in order:
             if question.id in right:
                 add(marked, question, right[question.id])

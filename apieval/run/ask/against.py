@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+from apieval.core.fields import Selection
 from apieval.core.question import Question, question_fields
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
@@ -14,17 +15,18 @@ from apieval.scoring.compare import content_of, require_same_marking
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.sequential import Verdict, decide, looks
 from apieval.scoring.statistics import Point
-from apieval.settings.fields import Settings
 from apieval.storage import run_folder
 
 MARGIN = 3.0
 
 
 class Against:
-    def __init__(self, settings: Settings, run: MarkedRun, questions: Collection[Question], out: Path) -> None:
+    def __init__(self, selection: Selection, run: MarkedRun, questions: Collection[Question], out: Path) -> None:
         """`questions` are those of `run`, in the order of asking."""
-        assert settings.against
-        other, margin = run_folder.Run(path := settings.against), MARGIN if settings.margin is None else settings.margin
+        assert selection.against
+        path = selection.against
+        other = run_folder.Run(path)
+        margin = MARGIN if selection.margin is None else selection.margin
         if other.path.resolve() == out.resolve():
             raise ApievalError(f"--against {path} is this very run. Change a setting, or give another --out.")
         baseline = run_folder.marked(other)
