@@ -95,6 +95,9 @@ def _with_earlier(read: ImportedReplies, out: Path, observer: Observer) -> Repli
         raise ApievalError(
             f"{out} holds the replies of {config.model} on {benchmark}. Give another --out, or that name as --model."
         )
+    # Where the replies stay the same, the folder only learns its variant.
+    if config.variant != read.settings.get("variant") and (changed or config.variant):
+        raise ApievalError(f"{out} holds replies to another variant of {config.benchmark}. Give another --out.")
     if changed:
         observer.warn(f"These predictions take the place of {plural(changed, 'answer')} that {out} had.")
     return earlier | read.replies

@@ -128,6 +128,13 @@ def test_a_damaged_file_is_named(files, said):
         read_replies(list(map(Path, files)), questions(2), None)
 
 
+def test_egoschemas_submission_gives_positions(shared_data):
+    data = shared_data / "benchmarks/egoschema"
+    Path("a.json").write_text((data / "subset_answers.json").read_text())
+    imported = read_replies([Path("a.json")], "egoschema", data)
+    assert all(imported.replies[question.id].text == question.gold for question in imported.benchmark.questions)
+
+
 def test_a_reply_that_a_spreadsheet_changed_is_restored_or_refused():
     Path("own.csv").write_text(
         "id,video,question,answer\nn1,a.mp4,How far?,1\nn2,a.mp4,How far?,2\ns,a.mp4,When?,1-2\n"
@@ -191,7 +198,9 @@ def test_a_log_keeps_its_model_variant_and_settings(logged):
 def test_a_saved_log_keeps_its_variant(cli, shared_data):
     logs = shared_data / "lmms_eval_logs"
     [log] = logs.glob("logs/plain/*val_v.jsonl")
-    cli("score", "--predictions", log, "--data", logs / "annotations/longvideobench", "--out", "saved")
+    flags = ["--data", logs / "annotations/longvideobench", "--out", "saved"]
+    cli("score", "--predictions", log, *flags)
+    assert "another variant" in cli("score", "--predictions", str(log).replace("val_v", "val_i"), *flags, expect=2).err
     assert json.loads(Path("saved/run.json").read_text())["settings"]["variant"] == "val_v"
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from apieval.answers.reading.foreign.languages import with_latin_letters
+from apieval.answers.reading.languages import with_latin_letters
 from apieval_providers.wire.thoughts import split_thoughts
 
 # Raise this whenever some reply would be read differently.

@@ -6,7 +6,7 @@ from functools import cache
 from string import punctuation
 from typing import NamedTuple
 
-from apieval.answers.reading.foreign.languages import Language, also_english, languages
+from apieval.answers.reading.languages import Language, also_english, languages
 from apieval.answers.reading.text import HIDDEN, lowered
 
 SYMBOLS = {

@@ -65,4 +65,4 @@ def with_latin_letters(text: str) -> str:
 
 @cache
 def _tables() -> dict[str, Any]:
-    return tomllib.loads((Path(__file__).parents[2] / "languages.toml").read_text(encoding="utf-8"))
+    return tomllib.loads((Path(__file__).parents[1] / "languages.toml").read_text(encoding="utf-8"))
