@@ -36,6 +36,7 @@ _LOOKS_LIKE_OPTIONS = re.compile(r"options|choices|[a-h]|a\d|(option|opt|choice|
 # A column of one of these names that is given to another field is not also itself: `answer=start,end` cuts no video.
 _ONLY_IF_FREE = ("start", "end", *_ONLY_IF_LISTED)
 _STARTS, _ENDS = re.compile(r"start|begin|from|onset|^t?[0s]$"), re.compile(r"end|stop|\bto\b|offset|^(t1|t?e)$")
+_NAMES_SPANS = re.compile(r"time|span|window|moment|interval")
 _FRAME_COUNTS = ("num_frames", "n_frames", "frame_count", "total_frames")
 # A smaller count may be that of sampled frames.
 _FEWEST_FRAMES = 300
@@ -97,9 +98,10 @@ class Columns:
         self._mapped = {ours: self._names(theirs) for ours, theirs in spec.columns.items()}
         self._sources = {ours: list(map(folded, names)) for ours, names in self._mapped.items()}
         self._hidden = [name for name in TABLE_FIELDS if name not in self._mapped and self._is_something_else(name)]
-        numbers = [key for field in ("answer", *NUMBER_FIELDS) for key in self._sources.get(field, [field])]
-        self.typed = TypedCells(rows, (cell for key in numbers for cell in self._cells(key)))
+        self.typed = TypedCells(rows, {field: self._cells_of(field) for field in ("answer", *NUMBER_FIELDS)})
         self._answer_is_a_span = self._has_ends_of_a_span()
+        is_timed = self._answer_is_a_span or any(map(_NAMES_SPANS.search, self._sources.get("answer", ())))
+        self._lists_are_spans = is_timed and not (spec.kind or any(task.kind for task in spec.tasks.values()))
         self._spans_count_frames = self._has_spans_in_frames()
         # A task or a kind is worth a breakdown under its own column's name, too.
         used = {key for ours, keys in self._sources.items() if ours not in ("task", "kind") for key in keys}
@@ -111,7 +113,8 @@ class Columns:
         self._tags = {folded(name): name for name in (found if spec.tags is None else spec.tags)}
         self._tags |= {folded(name): name for name in spec.grouping_tags()}
         self._fields = dict.fromkeys([*(texts if spec.fields is None else map(folded, spec.fields)), *self._tags])
-        self._spellings: dict[tuple[str, str], str] = {}
+        # Of the values of a tag or of `task` that differ only in letter case or spacing, the first stands for all.
+        self._spellings = {("task", loosely(task)): task for task in spec.tasks}
 
     def _names(self, theirs: str | Sequence[str]) -> list[str]:
         if isinstance(theirs, str) and folded(theirs) in self._header:
@@ -122,6 +125,9 @@ class Columns:
         """The cells of a column."""
         names = [name for name, its_key in self._written if its_key == key]
         return [row[name] for name in names for _, row in self._rows if isinstance(row, dict) and name in row]
+
+    def _cells_of(self, field: str) -> list[Any]:
+        return [cell for key in self._sources.get(field, [field]) for cell in self._cells(key)]
 
     def _repeats(self, key: str) -> bool:
         texts = list(filter(None, map(_as_field, self._cells(key))))
@@ -142,7 +148,7 @@ class Columns:
             return True
         firsts, seconds = map(self._cells, keys)
         pairs = [_pair([first, second]) for first, second in zip(firsts, seconds, strict=False)]
-        kinds = {_as_field(cell).lower() for cell in self._cells(self._sources.get("kind", ["kind"])[0])}
+        kinds = {_as_field(cell).lower() for cell in self._cells_of("kind")}
         if kinds := (kinds | {self._spec.kind or ""}) - {""}:
             return kinds == {"span"} and any(pairs)
         could_be = pairs and len(firsts) == len(seconds) and all(pair and pair[0] < pair[1] for pair in pairs)
@@ -159,7 +165,7 @@ class Columns:
         count = next((key for key in _FRAME_COUNTS if key in self._header), None)
         if not (count and "fps" in self._header):
             return False
-        answers = self._cells(self._sources.get("answer", ["answer"])[0])
+        answers = self._cells_of("answer")
         videos = map(_pair, map(list, zip(self._cells(count), self._cells("fps"), strict=False)))
         late = 0
         for span, video in zip(map(_pair, answers), videos, strict=False):
@@ -215,6 +221,11 @@ class Columns:
             else:
                 cells[field] = cell
         self.typed.restore(row)
+        if type(task := cells.get("task")) is str and task not in self._spec.tasks:
+            cells["task"] = self._spellings.setdefault(("task", loosely(task)), task)
+        # The column's name says what [2, 9] is, even if the question speaks of a place.
+        if self._lists_are_spans and "candidates" not in cells and isinstance(as_list(cells.get("answer")), list):
+            cells.setdefault("kind", "span")
         if self._spans_count_frames and (span := _pair(cells.get("answer"))):
             cells["answer"] = [round(frame / row.positive_number("fps"), 3) for frame in span]
         return row, tags, fields

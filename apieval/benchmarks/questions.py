@@ -1,6 +1,6 @@
 """From a description and annotation rows to questions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from apieval.benchmarks.spec import EVERY_TASK, Spec, TaskSpec
 from apieval.benchmarks.tables.options import BY_PLACE, Options, OtherReadings, options_within
 from apieval.benchmarks.tables.spreadsheets import TypedCells
 from apieval.benchmarks.tables.table import Rows
-from apieval.core.cells import InputRow, RowError, as_list, filled, folded, shown
+from apieval.core.cells import InputRow, RowError, as_list, filled, shown
 from apieval.core.question import LETTERS, Problem, Question
 
 _ANY_TASK = TaskSpec()
@@ -50,7 +50,7 @@ class QuestionReader:
             except RowError as error:
                 self.problems.append(bad_row(source, place, columns.explained(error)))
         if task is None and not spec.published:
-            self.warnings += [*columns.warnings(), *_tasks_alike(list(self.questions.values()), source)]
+            self.warnings += columns.warnings()
         if (styles := answers.other_readings.styles) and not self.problems:
             doubt = f"The answers could be the options' texts, or {' or '.join(BY_PLACE[style] for style in styles)}."
             remedy = f"Say which with --answers text, or --answers {' or '.join(styles)}."
@@ -182,15 +182,3 @@ def _kind_without_options(answer: Any, options: Options, text: str) -> str:
     if options.are_left_blank and isinstance(answer, str) and answer.strip().isalpha() and len(answer.strip()) == 1:
         return "text"
     return kind_for(answer, [], text)
-
-
-def _tasks_alike(questions: Sequence[Question], source: Path | str) -> list[str]:
-    spellings: dict[str, set[str]] = {}
-    for task in {question.task for question in questions}:
-        spellings.setdefault(folded(task), set()).add(task)
-    return sorted(
-        f"{source}: {' and '.join(sorted(names))} count as separate tasks, since their letter case or the encoding of "
-        "their accents differs. If they are one, spell them alike."
-        for names in spellings.values()
-        if len(names) > 1
-    )

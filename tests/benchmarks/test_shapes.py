@@ -110,6 +110,16 @@ def test_a_column_within_an_object():
     assert question.video == "a.mp4"
 
 
+def test_a_column_of_timestamps_holds_spans_whatever_the_sentence_says():
+    content = {v: {"sentences": ["Where is the point? Give its coordinates."], "timestamps": [[1, 5]]} for v in "ab"}
+    assert loaded(content, "question=sentences", "answer=timestamps").questions[0].kind == "span"
+
+
+def test_ids_within_each_video_are_joined_with_its_key():
+    content = {v: {"metadata": {"split": "valid"}, "mc": [asked("?", id=0), asked("!", id=1)]} for v in "ab"}
+    assert [question.id for question in loaded(content, "id=video,id").questions] == ["a_0", "a_1", "b_0", "b_1"]
+
+
 @pytest.mark.parametrize(("span", "seconds"), [([300, 600], [10, 20]), ([30, 60], [30, 60])])
 def test_spans_that_can_only_be_frames_become_seconds(span, seconds):
     content = {v: {"fps": 30, "num_frames": 3000, "question": ["?"], "answer": [span]} for v in "ab"}
@@ -122,6 +132,7 @@ def test_spans_that_can_only_be_frames_become_seconds(span, seconds):
         ("Question: Which? \nChoices: \nA. x \nB. y", "y", ("Which?", ["x", "y"], "B")),
         ("Which?\n(A) x\n(B) y\nBe brief.", "(A) x", ("Which?\nBe brief.", ["x", "y"], "A")),
         ("Order?\n(a) up\n(b) down\n(A) ab\n(B) ba", "ba", ("Order?\n(a) up\n(b) down", ["ab", "ba"], "B")),
+        ("How many appear?\nA. x\nB. y", 2, ("How many appear?\nA. x\nB. y", [], 2)),
         ("How do these differ?\nA. x\nB. y", "in size", ("How do these differ?\nA. x\nB. y", [], "in size")),
     ],
 )

@@ -175,6 +175,9 @@ def test_the_decimal_sign_is_decided_once_for_a_file():
     assert golds(["2,5", "0,125", "1,250", "12,375 m"], delimiter=";") == [2.5, 0.125, 1.25, "12.375 m"]
     assert golds(["2.5", "1,250", "1.200"], delimiter=";") == golds(["2.5", "1,250", "1.200"]) == [2.5, 1250, 1.2]
     assert golds(["1,250"]) == [1250]
+    rows = [["a.mp4", "?", "2.5", "0,5"], ["a.mp4", "?", "1.125", "1,250"]]
+    path = save("q.csv", ["video", "question", "answer", "start"], rows, delimiter=";")
+    assert [(q.gold, q.segments[0].start) for q in loaded(path, (), None).questions] == [(2.5, 0.5), (1.125, 1.25)]
     for answers, delimiter in ((["2,5", "1.200"], ";"), (["1,250"], ";"), (["2,5", "1,250"], ",")):
         with pytest.raises(ApievalError, match="could have decimals or thousands"):
             golds(answers, delimiter=delimiter)
@@ -336,7 +339,7 @@ def test_parquet_lists_and_narrow_floats():
     table = pyarrow.table({"video": video, "question": ["?"], "answer": span, "start": np.array([0.1], np.float32)})
     pyarrow.parquet.write_table(table, "q.parquet")
     question = loaded("q.parquet", (), None).questions[0]
-    assert (question.kind, question.gold, question.segments[0].start) == ("span", [24.3, 30.4], 0.1)
+    assert (question.kind, question.gold, question.segments[0].start) == ("span", [24.2, 30.3], 0.1)
 
 
 def with_parts(parts):
@@ -403,6 +406,6 @@ def test_only_short_columns_that_group_rows_are_tags():
     assert benchmark.questions[1].tags == {"Half": "1"}
 
 
-def test_tasks_that_look_alike_are_pointed_out():
-    path = save("q.csv", [*PLAIN, "task"], [["a.mp4", "?", None, "x", task] for task in ("café", "cafe\u0301")])
-    assert "count as separate tasks" in loaded(path, (), None).warnings[0]
+def test_tasks_that_differ_only_in_spelling_are_one():
+    path = save("q.csv", [*PLAIN, "task"], [["a.mp4", "?", None, "x", task] for task in ("café", "Cafe\u0301 ")])
+    assert loaded(path, (), None).counts == {"café": 2}

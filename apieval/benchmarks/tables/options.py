@@ -44,9 +44,9 @@ class Options:
                 self._places, self.texts = list(places), list(texts)
 
     def fit(self, answer: Any) -> bool:
-        """Whether an answer names options, in any style."""
+        """Whether an answer names options, by their texts or letters."""
         texts = [str(item).strip() for item in (answer if isinstance(answer, list) else [answer])]
-        return all(self.has(text) or any(self.by_place(text, s) is not None for s in BY_PLACE) for text in texts)
+        return all(self.has(text) or self.by_place(text, "letter") is not None for text in texts)
 
     def has(self, answer: Any) -> bool:
         """Whether a cell is one option's text, even if it looks like a list."""

@@ -1,7 +1,7 @@
 """Cells that a spreadsheet or a locale changed: each is read as it was typed, or refused with the cause."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from apieval.benchmarks.tables.table import DateCell, Rows, SheetRows
@@ -19,6 +19,7 @@ _MONTH = (
 )
 # How a CSV file keeps a typed 1-2 or 10-15: 02-Jan, Oct-15, 01. Feb or Okt 15.
 _MADE_A_DATE = re.compile(rf"\d\d?(?:-|\. ){_MONTH}\.?(?:-\d\d)?|{_MONTH}\.?-\d\d|(?:okt|dez|mrz) \d\d", re.IGNORECASE)
+_LONGEST_CHANGED = len("2026-01-02 00:00:00")
 # A typed 25:30, which Excel takes for hours.
 _MADE_HOURS = re.compile(r"(2[4-9]|[3-9]\d|[1-9]\d\d):(\d\d):00")
 # A number with its unit, or a span.
@@ -30,11 +31,12 @@ _DECIMALS = re.compile(r"(?<![\d.,])(?:\d+([.,])\d+|\d{1,3}(?:\.\d{3})+(,)\d+|\d
 class TypedCells:
     """For one table. Its unmistakable numbers, such as 2,5, say what 1,250 means."""
 
-    def __init__(self, rows: Rows, numbers: Iterable[Any] = ()) -> None:
+    def __init__(self, rows: Rows, numbers: Mapping[str, Iterable[Any]]) -> None:
+        """`numbers` has the cells of each field that may hold numbers."""
         self._separator = rows.separator if isinstance(rows, SheetRows) else None
-        texts = {cell.strip() for cell in numbers if type(cell) is str and len(cell) < 40}
-        clear = (_GROUP_OR_DECIMALS.sub("", text) for text in texts if _NUMERIC.fullmatch(text))
-        self._signs = {"".join(signs) for text in clear for signs in _DECIMALS.findall(text)}
+        signs = {field: _decimal_signs(cells) for field, cells in numbers.items()}
+        # A column that is text keeps its points when a spreadsheet gives the others commas.
+        self._signs = {field: own or set().union(*signs.values()) for field, own in signs.items()}
 
     def restore(self, row: InputRow) -> None:
         """All but the answer."""
@@ -46,14 +48,15 @@ class TypedCells:
                         f"`{name}` is {hours[0]}, which is how a spreadsheet saves a typed {hours[1]}:{hours[2]}. "
                         "Write it in seconds"
                     )
-                if "," in cell and self._has_decimal_commas:
+                if "," in cell and self._has_decimal_commas(name):
                     cells[name] = self._with_points(cell, name)
         if self._separator is not None:
             _refuse_an_error(cells.get("question"), "question")
             if isinstance(options := cells.get("candidates"), list):
                 for option in options:
-                    _refuse_an_error(option, "candidates")
-                    self._refuse_a_date(option, "candidates", "Format the cells as text, and type it again")
+                    if isinstance(option, str) and len(option) <= _LONGEST_CHANGED:
+                        _refuse_an_error(option, "candidates")
+                        self._refuse_a_date(option, "candidates", "Format the cells as text, and type it again")
 
     def answer(self, cell: Any, kind: str | None) -> Any:
         """Of a row without options."""
@@ -67,17 +70,16 @@ class TypedCells:
             cell = self._with_points(cell, "answer")
         return cell if self._separator is None else _TRUTHS.get(cell.strip(), cell)
 
-    @property
-    def _has_decimal_commas(self) -> bool:
-        return self._signs == {","} and self._separator in (";", "\t")
+    def _has_decimal_commas(self, field: str) -> bool:
+        return self._signs[field] == {","} and self._separator in (";", "\t")
 
     def _with_points(self, cell: str, name: str) -> str:
         if not (found := _GROUP_OR_DECIMALS.search(cell)) or not _NUMERIC.fullmatch(cell.strip()):
             return cell
-        if found[1] == "," and self._has_decimal_commas:
+        if found[1] == "," and self._has_decimal_commas(name):
             return cell.replace(",", ".")
         # Spreadsheets separate cells by semicolons where the comma is the decimal sign.
-        if "," in self._signs or (self._separator == ";" and not self._signs):
+        if "," in self._signs[name] or (self._separator == ";" and not self._signs[name]):
             whole, _, rest = found[0].partition(found[1])
             raise RowError(
                 f"`{name}` {shown(cell)} could have decimals or thousands, since this file may use a decimal comma. "
@@ -90,6 +92,12 @@ class TypedCells:
             raise RowError(
                 f"`{name}` holds the date {cell}. A spreadsheet makes a date of a typed 1-2 or 3/4. {remedy}"
             )
+
+
+def _decimal_signs(cells: Iterable[Any]) -> set[str]:
+    texts = {cell.strip() for cell in cells if type(cell) is str and len(cell) < 40}
+    clear = (_GROUP_OR_DECIMALS.sub("", text) for text in texts if _NUMERIC.fullmatch(text))
+    return {"".join(signs) for text in clear for signs in _DECIMALS.findall(text)}
 
 
 def _refuse_an_error(cell: Any, name: str) -> None:
