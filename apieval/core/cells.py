@@ -28,6 +28,7 @@ SPREADSHEET_ERRORS = (
     *("#NV", "#BEZUG!", "#WERT!", "#ZAHL!", "#NOM?", "#VALEUR!", "#NOMBRE!", "#¿NOMBRE?", "#¡VALOR!", "#¡REF!"),
 )
 BROKEN_CHARACTER = re.compile("[\0\ud800-\udfff]")
+_LONGEST_S = 10**9
 LONGEST_TEXT = 100_000
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # A decimal comma, unless it could set off thousands.
@@ -94,7 +95,11 @@ class InputRow:
         return float(text)
 
     def seconds(self, name: str) -> float | None:
-        return _seconds(self.text(name), name) if name in self.fields else None
+        if (cell := self.fields.get(name)) is None:
+            return None
+        if type(cell) in (int, float) and 0 <= cell < _LONGEST_S:
+            return round(float(cell), 6)
+        return _seconds(self.text(name), name)
 
     def interval(self) -> tuple[float | None, float | None]:
         start, end = self.seconds("start"), self.seconds("end")

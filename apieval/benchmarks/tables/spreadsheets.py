@@ -42,7 +42,7 @@ class TypedCells:
         """All but the answer."""
         cells = row.fields
         for name in NUMBER_FIELDS:
-            if type(cell := cells.get(name)) is str:
+            if type(cell := cells.get(name)) is str and (":" in cell or "," in cell):
                 if hours := _MADE_HOURS.fullmatch(cell.strip()):
                     raise RowError(
                         f"`{name}` is {hours[0]}, which is how a spreadsheet saves a typed {hours[1]}:{hours[2]}. "
