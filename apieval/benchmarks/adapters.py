@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from apieval.answers.kinds.choice import letter_of
-from apieval.benchmarks.tables.rows import Rows, read_table
+from apieval.benchmarks.tables.rows import read_table
+from apieval.benchmarks.tables.table import Rows
 from apieval.core.cells import InputRow, RowError, as_text, as_whole_number
 from apieval.core.question import LETTERS, Question
 from apieval.errors import ApievalError

@@ -20,8 +20,9 @@ from apieval.benchmarks.finder import Finder
 from apieval.benchmarks.names import not_found
 from apieval.benchmarks.questions import QuestionReader
 from apieval.benchmarks.spec import BUILT_IN, EVERY_TASK, Spec, described
-from apieval.benchmarks.tables.rows import Rows, read_table
+from apieval.benchmarks.tables.rows import read_table
 from apieval.benchmarks.tables.shapes import rows_within
+from apieval.benchmarks.tables.table import Rows
 from apieval.core.identity import annotations_hash
 from apieval.core.question import UNVERIFIED, Benchmark, Metric, Problem, Question
 from apieval.core.rows import Row

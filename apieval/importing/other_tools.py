@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from apieval.benchmarks.tables.rows import Rows
+from apieval.benchmarks.tables.table import Rows
 from apieval.core.cells import (
     SPREADSHEET_ERRORS,
     InputRow,

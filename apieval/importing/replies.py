@@ -226,7 +226,7 @@ class _Gathered:
 def _typed_cells(file: _File) -> TypedCells | None:
     if not isinstance(file.table, SheetRows):
         return None
-    return TypedCells(file.table, (InputRow(row).fields.get(file.reply_column) for _, row in file.table))
+    return TypedCells(file.table, {"answer": [InputRow(row).fields.get(file.reply_column) for _, row in file.table]})
 
 
 def _as_typed(reply: str, kind: str, typed: TypedCells) -> str:

@@ -14,8 +14,6 @@ from apieval.core.cells import folded
 from apieval.errors import ApievalError
 from apieval.files import json_records, read_text
 
-__all__ = ["FORMATS", "Rows", "read_table"]
-
 FORMATS = "CSV, TSV, XLSX, parquet, JSON or JSON Lines"
 _GRIDS = (".csv", ".tsv")
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".arrow", ".feather", ".pkl", ".zip", ".gz", ".docx", ".pdf")
