@@ -9,6 +9,10 @@ class ReplayMiss(ApievalError):
     """A replay met a request that its cassette does not hold."""
 
 
+class DownloadFailed(ApievalError):
+    """A video could not be fetched in mid-run, which says nothing of the video."""
+
+
 class MediaError(Exception):
     """One video cannot be shown. Only its own questions fail."""
 

@@ -37,6 +37,8 @@ class Source:
     path: str = ""
     # The size of the download, where it is known.
     gigabytes: float | None = None
+    # How many videos it holds, where that is known.
+    videos: int | None = None
     # Only a part was measured, and the whole is larger.
     larger: bool = False
     # The hub gives it only to users who have accepted its terms.

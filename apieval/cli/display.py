@@ -95,6 +95,13 @@ class Display(Observer):
             raise ApievalError("Nothing was sent. Set a cap with --max-cost, or add --yes.")
         return True
 
+    def agrees_to_fetch(self, offer: str) -> bool:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            return False
+        say(offer)
+        print("Download it as the run goes? [y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
     def start(self, progress: Progress) -> None:
         self._progress, self._started = progress, time.monotonic()
         if sys.stderr.isatty():
@@ -159,7 +166,7 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
     lines = [f"{plural(forecast.questions, 'question')}: {standing}."]
     if forecast.unhashed:
         lines.append(
-            f"The videos of {plural(forecast.unhashed, 'question')} are new here, and are hashed as the run goes. "
+            f"The videos of {plural(forecast.unhashed, 'question')} are new here, and are read as the run goes. "
             "Answers that the cache has for them are not counted yet."
         )
     if not forecast.requests:

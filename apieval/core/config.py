@@ -34,6 +34,8 @@ class RunConfig(Asking):
     examples: list[list[str]] | None = None
     # The tool that got the replies, if apieval did not.
     replies_from: str | None = None
+    # Questions that ask for times get labels, and the others do not.
+    span_timestamps: bool = False
     # That tool's name for the way in which it asked, such as w_subtitle.
     variant: str | None = None
 
@@ -48,7 +50,7 @@ class RunConfig(Asking):
 
     def differences(self, other: "RunConfig") -> dict[str, str]:
         """For each setting that differs, words that say how `other` has it."""
-        flags = {name: flag(setting) for setting, name in RENAMED.items()}
+        flags = {name: flag(setting) for setting, name in RENAMED.items()} | {"span_timestamps": "--timestamps"}
         return {
             name: f"{flags.get(name, flag(name))} is {value}, not {getattr(other, name)}"
             if name not in ("prompts", "custom_prompts", "system", "examples")
@@ -56,3 +58,8 @@ class RunConfig(Asking):
             for name, value in vars(self).items()
             if value != getattr(other, name)
         }
+
+
+def is_blind(asking: Asking) -> bool:
+    """Whether nothing that is sent depends on a video. Subtitles do, since they go with its frames."""
+    return asking.probe == "text-only" and not asking.subtitles

@@ -399,6 +399,21 @@ class Paths:
         value="DIR",
         kept="never",
     )
+    fetch: bool = setting(
+        False,
+        QUESTIONS,
+        "Download each video when its question's turn comes.",
+        rivals=("videos", "replay"),
+        flag="common",
+    )
+    max_disk: float | None = setting(
+        None,
+        QUESTIONS,
+        "With --fetch: the most that the videos it downloads may take. It deletes those that it has finished with.",
+        value="GB",
+        needs="fetch",
+        gt=0,
+    )
     cache_dir: Path | None = setting(
         None, STORAGE, "Default: APIEVAL_CACHE_DIR, or the user's cache folder.", value="DIR"
     )

@@ -104,6 +104,10 @@ class Observer:
         """Whether the user agrees to spend more than the default cap."""
         return False
 
+    def agrees_to_fetch(self, offer: str) -> bool:
+        """Whether the user wants the missing data downloaded."""
+        return False
+
     def start(self, progress: Progress) -> None:
         """`progress` is kept up to date until `finish`."""
 

@@ -29,5 +29,7 @@ class Context:
     # Of a study: the engine that its runs share, and what they record of it.
     engine: SharedEngine | None = None
     sweep: Sweep | None = None
+    # This dry run only prepares a real one, so it refuses what that would.
+    rehearses: bool = False
     # A dry run gives each the request of the question with that id.
     previews: Mapping[str, Callable[[Preview], None]] = field(default_factory=dict)

@@ -21,7 +21,9 @@ def with_clock(question: Question, config: RunConfig) -> Question:
     """Says in its segments whether the model must be told when things happen."""
     asks_for_times = KINDS[question.kind].needs_times
     if config.media == "frames":
-        timed = False
+        # With labels on all frames, this matters only where several clips are joined.
+        is_labelled = config.span_timestamps or (config.timestamps and len(question.segments) > 1)
+        timed = asks_for_times and is_labelled
     else:
         # Among frames, such cues would have been timed by their place.
         subtitles = question.segments[0].subtitles
@@ -31,8 +33,8 @@ def with_clock(question: Question, config: RunConfig) -> Question:
 
 def corrected(question: Question, model: Model, videos: Videos) -> Question:
     question = with_clock(question, model.config)
-    # A video that has gone keeps the marks that the ledger has for it.
-    if not all(segment.path for segment in question.segments):
+    # A video that is not there keeps the marks that the ledger has for it.
+    if not all(segment.path for segment in question.segments) or any(map(videos.is_assumed, question.segments)):
         return question
     marks = list(_marks(question, model, videos))
     if not marks:

@@ -9,6 +9,7 @@ from apieval.client.pace.stop import Stop
 from apieval.core.observer import Forecast
 from apieval.core.spec import RunSpec
 from apieval.run.context import Context
+from apieval.run.fetching import NotFetched
 from apieval.run.planning import plan_work, read_on_demand
 from apieval.run.preview import preview_planned
 from apieval.run.sitting import Sitting
@@ -37,8 +38,17 @@ class Result:
 
 
 async def evaluate(spec: RunSpec, context: Context) -> Result:
+    try:
+        return await _evaluate(spec, context)
+    except NotFetched as lacking:
+        if not context.observer.agrees_to_fetch(lacking.offer):
+            raise
+    return await _evaluate(spec.with_limits(fetch=True), context)
+
+
+async def _evaluate(spec: RunSpec, context: Context) -> Result:
     async with open_workspace(spec, context) as space:
-        work = await plan_work(space, context.observer)
+        work = await plan_work(space, context)
         sitting = Sitting(space, work, context)
         estimate = sitting.estimate()
         if spec.limits.dry_run:

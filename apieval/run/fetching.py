@@ -1,15 +1,15 @@
 """Which files of a benchmark's download the chosen questions need, and `data fetch`, which gets them all."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from apieval.benchmarks.fetch import annotations
 from apieval.benchmarks.fetch.catalogue import Catalogue
-from apieval.benchmarks.fetch.download import Download, in_the_way, some_of
+from apieval.benchmarks.fetch.download import Download, in_the_way, needs_whole, size_in_words, some_of
 from apieval.benchmarks.fetch.hub import Hub, Say
-from apieval.benchmarks.load import fetch_folder, find_tables, load
+from apieval.benchmarks.load import fetch_folder, find_tables, load, usual_folder
 from apieval.benchmarks.names import did_you_mean
 from apieval.benchmarks.row_files import note_subtitles
 from apieval.benchmarks.spec import BUILT_IN, Spec, built_in, described
@@ -26,6 +26,38 @@ class Fetched(NamedTuple):
     folder: Path
     # What the user must know, or get elsewhere.
     remarks: list[str]
+
+
+class NotFetched(ApievalError):
+    """A run lacks data that --fetch would get."""
+
+    def __init__(self, problem: str, offer: str) -> None:
+        super().__init__(f"{problem}\n{offer} Add --fetch to download it as the run goes.")
+        self.offer = offer
+
+
+def offer_of(spec: RunSpec, benchmark: Benchmark | None, questions: Iterable[Question] = ()) -> str | None:
+    """The terms and the size of what these questions lack, without asking the hub. None if --fetch would not help."""
+    description = described(spec.inputs.benchmark)
+    source = description and description.source
+    if not (description and source) or source.host != "huggingface":
+        return None
+    if spec.paths.fetch or spec.paths.replay or spec.inputs.videos:
+        return None
+    count, total = spec.selection.limit, source.videos
+    if benchmark:
+        files = files_of(questions, description, subtitles=spec.asking.subtitles)
+        if all(file.path for file in files):
+            return None
+        count = len({file.name for file in files if isinstance(file, Segment) and not file.path})
+        total = total or len({segment.name for question in benchmark.questions for segment in question.segments})
+    elif find_tables(description.of_split(spec.asking.split), folder_of(description, spec)):
+        return None
+    size = "a size that the hub will tell"
+    if source.gigabytes:
+        share = min(1, count / total) if count is not None and total else 1
+        size = f"{'about' if benchmark else 'up to about'} {size_in_words(source.gigabytes * 1e9 * share)}"
+    return f"{terms_of(description)}\nThis run needs a download of {size}."
 
 
 def fetch(spec: RunSpec, mirror: str | None, say: Say, counting: Counting, *, annotations_only: bool) -> Fetched:
@@ -62,6 +94,13 @@ def downloadable(benchmark: str) -> Spec:
     names = [name for name in BUILT_IN if (found := built_in(name)) and found.source]
     hint = "" if description else did_you_mean(benchmark)
     raise ApievalError(f"There is no download for {benchmark}.{hint} Choose from {', '.join(names)}.")
+
+
+def folder_of(description: Spec, spec: RunSpec) -> Path:
+    """Where a run looks for the data, whether or not it is there."""
+    with suppress(ApievalError):
+        return own_folder(description, spec.inputs.data or usual_folder(description))
+    return fetch_folder(description).absolute()
 
 
 def own_folder(description: Spec, given: Path) -> Path:
@@ -125,6 +164,8 @@ def located(spec: RunSpec, download: Download, *, subtitles: bool, may_unpack: b
     whole = catalogue.learn(tasks, thoroughly=lacks_any(benchmark))
     benchmark = loaded()
     while whole and may_unpack and lacks_any(benchmark):
+        if spec.paths.max_disk:
+            raise needs_whole(whole[0])
         download.require_room_whole(whole)
         download.unpack(whole.pop(0))
         benchmark = loaded()

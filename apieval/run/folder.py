@@ -61,6 +61,10 @@ def continued(out: Path, earlier: RunRecord | None, spec: RunSpec, config: RunCo
     # Which templates are in use depends on the questions, so only those that both use must agree.
     recorded = replace(recorded, prompts=config.prompts | recorded.prompts)
     config = replace(config, prompts=recorded.prompts | config.prompts)
+    if not spec.chose("timestamps"):
+        # The file may have gained or lost a question that asks for times.
+        recorded = replace(recorded, span_timestamps=recorded.span_timestamps or config.span_timestamps)
+        config = replace(config, span_timestamps=recorded.span_timestamps)
     if differences := recorded.differences(config):
         raise ApievalError(
             f"{out} holds a run with other settings: there {'; '.join(differences.values())}. "

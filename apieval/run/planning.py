@@ -1,18 +1,24 @@
 """What a command has to do in a folder: the questions that it selects, and those that the folder had before."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
+from apieval.core.config import is_blind
 from apieval.core.observer import Observer
 from apieval.core.question import Question
-from apieval.errors import ApievalError
+from apieval.errors import ApievalError, MediaError
 from apieval.run.ask.pending import PendingQuestion
+from apieval.run.context import Context
 from apieval.run.corrections import corrected
+from apieval.run.plan.forecast import checked_layout
 from apieval.run.plan.preflight import Checks, leave_out_or_refuse, read_videos
 from apieval.run.plan.remaining import Plan, make_plan
 from apieval.run.plan.selection import select, selected_before
 from apieval.run.workspace import Workspace
 from apieval.storage.batch_log import BatchLog
+from apieval.text import plural
+from apieval_providers.contract import Unsupported
 
 
 @dataclass(frozen=True)
@@ -31,20 +37,28 @@ class Work:
         return [one for one in self.plan.pending if one.question.id in ids and one.repeat < self.repeats]
 
 
-async def plan_work(space: Workspace, observer: Observer) -> Work:
+async def plan_work(space: Workspace, context: Context) -> Work:
     spec, benchmark, model, replies = space.spec, space.benchmark, space.model, space.replies
     repeats = max(spec.selection.repeats, space.earlier["repeats"] if space.earlier else 1)
 
     jobs_are_out = bool(BatchLog(space.out).unfinished())
     # A batch job and a cassette hold every question's key, so they need all hashes first.
     needs_all_keys = bool(spec.paths.record or spec.limits.tier == "batch" or jobs_are_out)
-    checks = Checks(benchmark, model, space.videos, space.rows, replies.videos if replies else None, observer)
+    only_estimates = spec.limits.dry_run and (spec.paths.fetch or not context.rehearses)
+    stored_hashes = replies.videos if replies else None
+    checks = Checks(benchmark, model, space.videos, space.rows, stored_hashes, context.observer, space.supply)
     before = selected_before(benchmark, spec, space.earlier["order"]) if space.earlier else {}
     if spec.resumes and space.earlier:
         chosen = before
     else:
         chosen = select(benchmark, spec, lambda question: _is_usable(question, space, checks))
+    if space.supply and model.config.subtitles:
+        space.supply.get_subtitles(_joined(chosen, before).values())
+    if space.supply and needs_all_keys and not (spec.limits.dry_run or is_blind(model.config)):
+        space.supply.get_at_once(chosen.values())
     identified, problems = await checks.identified(_joined(chosen, before), at_once=needs_all_keys)
+    if only_estimates and not replies:
+        identified, problems = checks.with_missing_assumed(identified, problems, spec)
     identified = {place: corrected(question, model, space.videos) for place, question in identified.items()}
     plan = make_plan(identified, repeats, space.rows, model, space)
     leave_out_or_refuse(plan, problems, {question.id for question in chosen.values()}, spec, checks)
@@ -57,12 +71,50 @@ async def plan_work(space: Workspace, observer: Observer) -> Work:
             "No selected question has its video. Check --data and --videos, or try `apieval data check`."
         )
     _ask_in_order(plan, questions.values(), strictly=spec.selection.may_stop_early and bool(plan.kept or plan.free))
-    return Work(plan, questions, spec.selection.repeats, jobs_are_out)
+    work = Work(plan, questions, spec.selection.repeats, jobs_are_out)
+    if not (replies or is_blind(model.config)):
+        _tell_of_absent_videos(work, space, context.observer)
+    return work
 
 
-async def read_on_demand(space: Workspace, pending: PendingQuestion) -> None:
-    await read_videos(pending, space.benchmark, space.model, space.videos)
-    pending.question = corrected(pending.question, space.model, space.videos)
+@asynccontextmanager
+async def read_on_demand(space: Workspace, pending: PendingQuestion) -> AsyncIterator[None]:
+    """In the block, the question's videos are on disk and it has their hashes."""
+    supply, videos, call = space.supply, space.videos, pending.next_call()
+    if not (call and call.segments) or is_blind(space.model.config):
+        yield
+        return
+    async with supply.holding(pending.question) if supply else nullcontext():
+        was_assumed = any(map(videos.is_assumed, pending.question.segments))
+        await read_videos(pending, space.benchmark, space.model, videos)
+        pending.question = corrected(pending.question, space.model, videos)
+        if supply:
+            supply.remember(pending.question.segments, videos)
+        if was_assumed:
+            _check_layout(pending, space)
+        yield
+
+
+def _check_layout(pending: PendingQuestion, space: Workspace) -> None:
+    """The estimate could not, since it did not know the video."""
+    try:
+        if call := pending.next_call():
+            checked_layout(call, space.model, space.videos)
+    except (ApievalError, Unsupported) as error:
+        raise MediaError(str(error)) from None
+
+
+def _tell_of_absent_videos(work: Work, space: Workspace, observer: Observer) -> None:
+    to_show = [one.question for one in work.pending if (call := one.next_call()) and call.segments]
+    if space.supply:
+        space.supply.announce(to_show)
+    if assumed := {s.name for question in to_show for s in question.segments if space.videos.is_assumed(s)}:
+        typical = space.videos.typical
+        observer.note(
+            f"For {plural(len(assumed), 'video')} not yet on disk, the estimate assumes {typical.size[0]}×"
+            f"{typical.size[1]} pixels and {typical.seconds:.0f} s, or the length of the question's interval. "
+            "Its worst case is then no bound, though the cap is."
+        )
 
 
 def _is_usable(question: Question, space: Workspace, checks: Checks) -> bool:

@@ -19,8 +19,8 @@ from apieval.core.subtitles import SubtitleFile
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, is_own, read_own, write_whole
 from apieval.media.store.videos import Videos
+from apieval.run.ask.first_questions import ReadVideos
 from apieval.run.ask.pending import PendingQuestion
-from apieval.run.ask.runner import ReadVideos
 from apieval.run.ask.strategy import strategy_for
 from apieval.run.corrections import with_clock
 from apieval.run.locate import Folders, locate_videos, recorded_questions
@@ -71,12 +71,12 @@ async def preview_planned(
     pending = PendingQuestion(questions[question_id], 0, strategy)
     sharing = sum(question.segments == pending.question.segments for question in questions.values())
     try:
-        await read_videos(pending)
+        async with read_videos(pending):
+            call = pending.next_call()
+            assert call
+            return await preview_call(call, model, videos, reused=sharing > 1 or call.purpose == "description")
     except MediaError as error:
         raise ApievalError(str(error)) from None
-    call = pending.next_call()
-    assert call
-    return await preview_call(call, model, videos, reused=sharing > 1 or call.purpose == "description")
 
 
 async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool = False) -> Preview:
@@ -111,7 +111,7 @@ async def preview_row(
     folders = Folders(*moved)
     async with Videos.open(run_folder.cache_of(record), store_gb=Paths.frame_store_gb) as videos:
         paths = locate_videos(record, row["segments"], folders, videos.index)
-        segments = tuple(_found(segment, paths) for segment in row["segments"])
+        segments = tuple(_found(segment, paths, videos) for segment in row["segments"])
         call = _recorded_call(row, model, segments, _subtitle_file(row, record, folders))
         if model.key(call) != row["key"]:
             raise ApievalError(
@@ -154,8 +154,10 @@ def _recorded_call(row: Row, model: Model, segments: tuple[Segment, ...], subtit
     )
 
 
-def _found(segment: SegmentRecord, paths: dict[str, Path]) -> Segment:
+def _found(segment: SegmentRecord, paths: dict[str, Path], videos: Videos) -> Segment:
     name, sha256 = segment["name"], segment["sha256"]
+    if not sha256:
+        return videos.assume(Segment(name, None, segment["start"], segment["end"], rate=segment.get("rate")), "")
     if sha256 not in paths:
         raise ApievalError(
             f"{name} was not found, or is not the file that the run used. Give its folder as --data or --videos."

@@ -99,7 +99,7 @@ class Study:
         return replace(spec, name=member.name or spec.name, named_cap=self._named_cap if shared else spec.named_cap)
 
     async def _dry_run(self, spec: RunSpec, label: str) -> Result:
-        quiet = replace(self._context, observer=_Quiet(self._context.observer))
+        quiet = replace(self._context, observer=_Quiet(self._context.observer), rehearses=not self.is_dry)
         try:
             result = await evaluate(spec.with_limits(dry_run=True), quiet)
         except ApievalError as error:

@@ -19,8 +19,10 @@ from apieval.media.store.videos import Videos
 from apieval.run import folder
 from apieval.run.connect import open_judge, open_model
 from apieval.run.context import Context
+from apieval.run.fetching import NotFetched, offer_of
 from apieval.run.plan.preflight import check_annotations
 from apieval.run.replay import Replay, ReplyStore
+from apieval.run.supply import Supply, open_supply
 from apieval.settings.fitting import check_marking
 from apieval.settings.resolve import in_folder
 from apieval.storage import run_folder
@@ -45,6 +47,8 @@ class Workspace:
     shared: Path
     held: AsyncExitStack
     locked: bool
+    # With --fetch, where the videos that are not there come from.
+    supply: Supply | None = None
     ledger: JsonLog[Row] = field(init=False)
     rows: list[Row] = field(init=False)
     _caches: dict[Path, ResponseCache] = field(init=False, default_factory=dict)
@@ -89,9 +93,10 @@ async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Works
     replies = context.replies or (Replay(spec.paths.replay) if spec.paths.replay else None)
     if spec.paths.out:
         folder.check_kind(spec.paths.out, spec, replies)
-    benchmark = context.benchmark or benchmark_of(spec)
-    check_annotations(benchmark, spec, observer)
     async with AsyncExitStack() as held:
+        supply = held.enter_context(open_supply(spec, observer)) if spec.paths.fetch and not replies else None
+        benchmark = supply.benchmark if supply else context.benchmark or benchmark_of(spec)
+        check_annotations(benchmark, spec, observer)
         if replies:
             model = replies.model(spec, benchmark)
         else:
@@ -118,12 +123,17 @@ async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Works
         shared = scratch if paths.no_cache or paths.replay else cache_folder(paths.cache_dir)
         opening = Videos.open(shared, spec.limits.decode_timeout, paths.frame_dir, paths.frame_store_gb)
         videos = await held.enter_async_context(opening)
-        yield Workspace(spec, benchmark, model, replies, out, earlier, videos, shared, held, locked)
+        yield Workspace(spec, benchmark, model, replies, out, earlier, videos, shared, held, locked, supply)
 
 
 def benchmark_of(spec: RunSpec) -> Benchmark:
     inputs = spec.inputs
-    return load(inputs.benchmark, inputs.data, inputs.videos, inputs.column, inputs.answers, spec.asking.split)
+    try:
+        return load(inputs.benchmark, inputs.data, inputs.videos, inputs.column, inputs.answers, spec.asking.split)
+    except ApievalError as error:
+        if offer := offer_of(spec, None):
+            raise NotFetched(str(error), offer) from None
+        raise
 
 
 def _default_folder(spec: RunSpec, model: Model, root: Path, scratch: Path) -> Path:

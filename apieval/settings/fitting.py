@@ -80,7 +80,7 @@ def fitted(spec: RunSpec, benchmark: Benchmark, provider: Provider) -> RunConfig
         "frames": frames,
         "max_frames": None if frames else spec.asking.max_frames or min(DEFAULT_MAX_FRAMES, most or DEFAULT_MAX_FRAMES),
         "resolution": provider.resolution,
-        "timestamps": _labels_times(spec, benchmark, provider.media),
+        **_time_labels(spec, benchmark, provider.media),
     }
     config = RunConfig(**as_given(spec, benchmark) | by_provider)
     if refusals := [*_refusals(spec, config, provider), *_unfit_for_the_questions(spec, config, benchmark)]:
@@ -91,13 +91,15 @@ def fitted(spec: RunSpec, benchmark: Benchmark, provider: Provider) -> RunConfig
     return config
 
 
-def _labels_times(spec: RunSpec, benchmark: Benchmark, media: str) -> bool:
-    """Native video has its own clock, so it needs no labels."""
+def _time_labels(spec: RunSpec, benchmark: Benchmark, media: str) -> dict[str, bool]:
+    """By default only questions that ask for times get labels. A video has its own clock, so it gets none."""
     origin = spec.origins.get("timestamps")
-    if origin not in (None, "benchmark"):
-        return spec.asking.timestamps
-    needed = any(KINDS[kind].needs_times for kind in {question.kind for question in benchmark.questions})
-    return media == "frames" and (spec.asking.timestamps if origin else needed)
+    if media != "frames":
+        return {"timestamps": spec.asking.timestamps and origin != "benchmark"}
+    needs = {KINDS[kind].needs_times for kind in {question.kind for question in benchmark.questions}}
+    if spec.asking.timestamps or (origin is None and needs == {True}):
+        return {"timestamps": True}
+    return {"timestamps": False, "span_timestamps": True in needs and not spec.chose("timestamps")}
 
 
 def _custom_prompts(spec: RunSpec, benchmark: Benchmark) -> dict[str, str]:

@@ -132,3 +132,21 @@ def test_a_benchmark_shows_the_frames_that_its_authors_show(name, clip, numbers)
     defaults = built_in(name).defaults
     options = MediaOptions(fps=None, frames=defaults["frames"], spacing=defaults["spacing"])
     assert [round(moment.time * 10) for moment in nominal_moments([clip], options)] == list(numbers)
+
+
+@pytest.mark.parametrize("flags", [[], ["--out", "run"]])
+def test_a_new_span_question_changes_no_other(run, cli, fake, flags):
+    run("--frames", 2, *flags, benchmark=questions(CHOICE))
+    done = run("--frames", 2, *flags, benchmark=questions(CHOICE, SPAN))
+    assert [seen.texts[:-1] for seen in fake.served] == [[], ["2.00 s", "6.00 s"]]
+    assert {row["id"]: row["settings"]["timestamps"] for row in done.rows} == {"choice": False, "span": True}
+    assert not cli("show", done.folder, "span", "--save", "saved").err
+    run("--frames", 2, "--out", "alone", benchmark=questions(SPAN))
+    assert len(fake.served) == 2
+
+
+def test_labels_can_be_turned_off_for_a_span_question(run, fake):
+    folders = [
+        run("--frames", 2, *flag, benchmark=questions(CHOICE, SPAN)).folder for flag in ([], ["--no-timestamps"])
+    ]
+    assert folders[0] != folders[1] and [len(seen.texts) for seen in fake.served[2:]] == [1]

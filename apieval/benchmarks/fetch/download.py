@@ -18,7 +18,7 @@ from apieval.benchmarks.fetch.hub import Listed, NoRanges
 from apieval.core.observer import Counting
 from apieval.errors import ApievalError
 from apieval.files import Json, json_line, read_own, write_whole
-from apieval.storage.locks import Lock
+from apieval.storage.locks import Held, Lock
 
 _TRIES = 3
 
@@ -60,8 +60,28 @@ class Download:
         name = path.relative_to(self.folder).as_posix()
         write_whole(self._note(path), json_line(self.note_of(path) | {"name": name} | fields))
 
-    def notes(self) -> Iterator[Json]:
-        return filter(None, map(read_own, (self.folder / NOTES / "files").glob("*.json")))
+    def drop_partial_files(self) -> None:
+        """What a killed run left would take room that nothing counts."""
+        for lock in {path.with_name(f"{path.name.partition('.')[0]}.lock") for path in self.scratch.glob("*")}:
+            with suppress(Held), Lock(lock).holding():
+                for path in self.scratch.glob(f"{lock.stem}*"):
+                    if path != lock and path.suffix != ".part":
+                        _remove(path)
+                lock.unlink()
+
+    def delete(self, path: Path) -> None:
+        """Only what was fetched for now, and has not been changed since."""
+        if self.is_untouched(path) and self.note_of(path).get("for_now"):
+            # A folder of frames goes at one stroke too.
+            _remove(path.replace(path.with_name(f".{self._note(path).stem}.tmp")) if path.is_dir() else path)
+
+    def fetched_for_now(self) -> Iterator[tuple[Path, int]]:
+        """With the size of each."""
+        for note in filter(None, map(read_own, (self.folder / NOTES / "files").glob("*.json"))):
+            path = self.folder / note["name"]
+            is_inside = ".." not in Path(note["name"]).parts and path.is_relative_to(self.folder)
+            if note.get("for_now") and is_inside and self.is_untouched(path):
+                yield path, note["state"][0]
 
     def is_untouched(self, path: Path) -> bool:
         return path.exists() and self.note_of(path).get("state") == _state(path)
@@ -266,6 +286,13 @@ def _state(path: Path) -> list[int]:
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     states = [file.stat() for file in files]
     return [sum(state.st_size for state in states), max((state.st_mtime_ns for state in states), default=0)]
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
 
 
 def _move(staged: Path, target: Path) -> None:

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 
 import anyio
 
-Cause = Literal["cap", "setup", "quota", "stalled", "failing", "disk", "interrupted", "precision", "verdict", "batch"]
+Cause = Literal[
+    "cap", "setup", "quota", "stalled", "failing", "disk", "interrupted", "precision", "verdict", "batch", "download"
+]
 
 
 class Stop(NamedTuple):

@@ -41,13 +41,17 @@ def _are_close(times: Sequence[float], clips: Sequence[Clip], options: MediaOpti
 
 
 def even_times(clips: Sequence[Clip], options: MediaOptions) -> list[float] | None:
-    """Even steps hide where several clips meet. None unless they are near enough to the true times."""
+    """Even steps hide where several clips meet. None unless they are near enough to the true times.
+
+    Frames from end to end would show each meeting as a step of one frame, and VECTOR's questions are about those.
+    """
     if len(clips) == 1:
         return None
     layout = lay_out(clips, options)
     count = sum(layout.counts)
     times = [(index + 0.5) * layout.seconds / count for index in range(count)]
-    return times if _are_close(times, clips, options) else None
+    hides_meetings = options.spacing == "ends" and not clips[0].timed
+    return times if hides_meetings or _are_close(times, clips, options) else None
 
 
 def label_times(moments: Sequence[Moment], clips: Sequence[Clip], options: MediaOptions) -> list[float]:

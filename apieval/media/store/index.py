@@ -102,12 +102,20 @@ class VideoIndex:
             self._remember(note, vars(info))
         return info
 
+    def known(self, sha256: str) -> VideoInfo | None:
+        return _from_note(self._info_note(sha256))
+
+    def keep(self, sha256: str, info: VideoInfo) -> None:
+        self._remember(self._info_note(sha256), vars(info))
+
+    def _info_note(self, sha256: str) -> Path:
+        return self._folder / f"{sha256}-{MEDIA_VERSION}.{_INFO_VERSION}.json"
+
     async def _info(self, sha256: str, path: Path, pool: DecoderPool) -> VideoInfo:
-        note = self._folder / f"{sha256}-{MEDIA_VERSION}.{_INFO_VERSION}.json"
-        if known := _from_note(note):
+        if known := self.known(sha256):
             return known
         info: VideoInfo = await pool.run("inspect", path, sha256)
-        self._remember(note, vars(info))
+        self.keep(sha256, info)
         return info
 
 

@@ -1,7 +1,7 @@
 """The questions that a local server gets first, since their replies show whether every frame arrives."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, suppress
 
 from apieval.client.checks import OVERRIDE, Count
 from apieval.client.client import ModelClient
@@ -14,12 +14,15 @@ from apieval.scoring.marked_run import MarkedRun
 from apieval_providers.contract import Failure
 from apieval_providers.local.server import is_over_a_limit
 
+# In its block, a question's videos are on disk and hashed.
+ReadVideos = Callable[[PendingQuestion], AbstractAsyncContextManager[object]]
+
 
 async def ask_first(
     calls: Mapping[PendingQuestion, Call],
     client: ModelClient,
     run: MarkedRun,
-    read_videos: Callable[[PendingQuestion], Awaitable[None]],
+    read_videos: ReadVideos,
     on_answer: Callable[[PendingQuestion], None],
     on_failure: Callable[[PendingQuestion, Failure | MediaError], None],
 ) -> None:
@@ -38,12 +41,12 @@ async def ask_first(
             try:
                 # These come before anything is sent, so the question's own turn will meet them again.
                 with suppress(MemoryError, OSError, CapReached):
-                    await read_videos(pending)
-                    call = pending.next_call()
-                    assert call
-                    if len(first) == 1:
-                        await _count_fewer_frames(call, client)
-                    pending.steps.append(await client.ask(call, pending.count_attempt))
+                    async with read_videos(pending):
+                        call = pending.next_call()
+                        assert call
+                        if len(first) == 1:
+                            await _count_fewer_frames(call, client)
+                        pending.steps.append(await client.ask(call, pending.count_attempt))
                     answered.append(pending)
             except MediaError as error:
                 on_failure(pending, error)

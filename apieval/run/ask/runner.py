@@ -1,7 +1,8 @@
 """Taking each question through its calls, live or in batch jobs."""
 
 import shlex
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,8 @@ from apieval.client.money.budget import CapReached
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
 from apieval.core.rows import JUDGE
-from apieval.errors import MediaError, in_words
-from apieval.run.ask.first_questions import ask_first
+from apieval.errors import DownloadFailed, MediaError, in_words
+from apieval.run.ask.first_questions import ReadVideos, ask_first
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.recorder import Recorder
 from apieval.run.ask.stopping import StopRules
@@ -25,11 +26,6 @@ from apieval_providers.contract import Failure, FailureKind
 
 # Questions are started this many times the concurrency ahead, so that their media waits on disk.
 LOOK_AHEAD, LEAST_AHEAD = 2, 16
-ReadVideos = Callable[[PendingQuestion], Awaitable[None]]
-
-
-async def _already_read(_: PendingQuestion) -> None:
-    pass
 
 
 class Runner:
@@ -39,7 +35,7 @@ class Runner:
         recorder: Recorder,
         rules: StopRules,
         observer: Observer,
-        read_videos: ReadVideos = _already_read,
+        read_videos: ReadVideos = nullcontext,
     ) -> None:
         """The first of `clients` asks the model under test, and the last asks its judge."""
         self._clients, self._client = clients, clients[0]
@@ -68,10 +64,10 @@ class Runner:
     async def _run_question(self, pending: PendingQuestion) -> None:
         """One question, from its first call to its ledger row."""
         try:
-            await self._read_videos(pending)
-            while call := pending.next_call():
-                client = self._clients[-1 if call.model == "judge" else 0]
-                pending.steps.append(await client.ask(call, pending.count_attempt))
+            async with self._read_videos(pending):
+                while call := pending.next_call():
+                    client = self._clients[-1 if call.model == "judge" else 0]
+                    pending.steps.append(await client.ask(call, pending.count_attempt))
         except (Failure, MediaError) as error:
             self._record_failure(pending, error)
         except MemoryError as error:
@@ -89,6 +85,8 @@ class Runner:
                 await self._run_question(pending)
             except CapReached as reached:
                 self._rules.at_cap(client.budget, reached.needed_usd)
+            except DownloadFailed as error:
+                client.signal.stop("download", str(error))
             except OSError as error:
                 client.signal.disk_failed(error)
             finally:
@@ -100,6 +98,8 @@ class Runner:
             try:
                 run, read = self._recorder.run, self._read_videos
                 await ask_first(first_calls, client, run, read, self._record_answer, self._record_failure)
+            except DownloadFailed as error:
+                client.signal.stop("download", str(error))
             except OSError as error:
                 client.signal.disk_failed(error)
             async with anyio.create_task_group() as tasks:

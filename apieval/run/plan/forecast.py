@@ -58,7 +58,7 @@ def forecast(
             usage = Usage(coarse(tokens.likely), min(_LIKELY_VERDICT, asked.likely_output, call.max_output_tokens))
         elif (key := model.key(call)) not in seen:
             seen.add(key)
-            asked, tariff, layout = model, tariffs[0], _checked_layout(call, model, videos)
+            asked, tariff, layout = model, tariffs[0], checked_layout(call, model, videos)
             clips = videos.clips(call.segments)
             cues = nominal_text(call.subtitles, clips, options_for(model, clips))
             tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, layout.seconds)
@@ -123,7 +123,7 @@ def _measured(sample: Sequence[Row], model: Model) -> tuple[float, float] | None
     return sum(u["input_tokens"] for u in real) / expected, sum(u["output_tokens"] for u in real) / len(real)
 
 
-def _checked_layout(call: Call, model: Model, videos: Videos) -> Layout:
+def checked_layout(call: Call, model: Model, videos: Videos) -> Layout:
     clips, options, provider = len(call.segments), model.media, model.provider
     if (options.frames or options.max_frames) < clips:
         raise ApievalError(f"{call.question_id} joins {clips} clips, and each needs a frame. Allow at least {clips}.")
@@ -135,5 +135,6 @@ def _checked_layout(call: Call, model: Model, videos: Videos) -> Layout:
             f"{call.question_id} would have {layout.rate:g} frames a second, and this video input keeps "
             f"{options.max_rate:g}. {provider.limits.video_rate_remedy}"
         )
-    provider.check(layout.sizes)
+    if not any(map(videos.is_assumed, call.segments)):
+        provider.check(layout.sizes)
     return layout

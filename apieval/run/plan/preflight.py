@@ -1,24 +1,27 @@
 """Before anything is sent: choosing the questions, identifying their videos, and checking that those open."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from apieval.benchmarks.spans import spans_of
 from apieval.client.model import Model
+from apieval.core.config import is_blind
 from apieval.core.observer import Counting, Observer
-from apieval.core.question import Benchmark, Problem, Question, Segment, raise_problems
+from apieval.core.question import Benchmark, Problem, Question, Segment, describe, raise_problems
 from apieval.core.rows import Row
 from apieval.core.spec import RunSpec
-from apieval.errors import MediaError
+from apieval.errors import ApievalError, MediaError
 from apieval.media.plan.corrections import corrections
 from apieval.media.plan.layout import EPSILON_S
 from apieval.media.store.index import VideoIndex
 from apieval.media.store.videos import Videos, is_unread
 from apieval.run.ask.pending import PendingQuestion
+from apieval.run.fetching import NotFetched, offer_of
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.selection import select
 from apieval.run.plan.subtitles import with_subtitles
+from apieval.run.supply import Supply
 
 # By question id.
 Problems = dict[str, list[Problem]]
@@ -31,12 +34,23 @@ _SKIP_ADVICE = "To run the other questions as a partial result, add --skip-missi
 def check_annotations(benchmark: Benchmark, spec: RunSpec, observer: Observer) -> None:
     for warning in filter(None, [*benchmark.warnings, None if benchmark.problems else benchmark.count_warning()]):
         observer.warn(warning)
-    starts_engine = spec.access.serve and not spec.paths.replay
+    starts_engine = spec.access.serve and not (spec.paths.replay or spec.limits.dry_run or is_blind(spec.asking))
     if benchmark.problems or (starts_engine and not spec.selection.skip_missing):
         # No run can start, or an engine would take minutes to: tell now of all that is known to be missing.
         chosen = select(benchmark, spec, lambda _: True).values() if benchmark.questions else []
         lacking = [missing(q, s, benchmark) for q in chosen for s in q.segments if s.path is None]
-        raise_problems([*benchmark.problems, *lacking], "" if benchmark.problems else _SKIP_ADVICE)
+        if benchmark.problems:
+            raise_problems([*benchmark.problems, *lacking])
+        _refuse(lacking, chosen, spec, benchmark)
+
+
+def _refuse(problems: Sequence[Problem], questions: Iterable[Question], spec: RunSpec, benchmark: Benchmark) -> None:
+    try:
+        raise_problems(problems, _SKIP_ADVICE)
+    except ApievalError as error:
+        if offer := offer_of(spec, benchmark, questions):
+            raise NotFetched(str(error), offer) from None
+        raise
 
 
 class Checks:
@@ -50,10 +64,12 @@ class Checks:
         rows: Sequence[Row],
         stored_hashes: Mapping[str, str] | None,
         observer: Observer,
+        supply: Supply | None = None,
     ) -> None:
         """`stored_hashes` are those of a run on stored replies, which opens no video."""
         self.benchmark, self.observer = benchmark, observer
         self._model, self._videos, self._rows = model, videos, rows
+        self._supply = supply
         self._opens_videos = stored_hashes is None
         self._earlier = {(s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
         self._own = {(row["id"], s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
@@ -68,15 +84,22 @@ class Checks:
         if self._model.config.replies_from:
             return chosen, {}
         videos, counting = self._videos, self.observer.counting
-        may_wait = self._opens_videos and not at_once
+        blind = is_blind(self._model.config)
+        may_wait = self._opens_videos and not (at_once or blind)
         later = _to_read_later(chosen.values(), self._rows, videos.index) if may_wait else []
-        stand_ins = await videos.read_headers(later, counting)
+        absent = self._supply.absent(chosen.values()) if self._supply else []
+        stand_ins = dict.fromkeys(absent, "") | await videos.read_headers(later, counting)
+        stand_ins |= self._supply.recognise(absent, videos) if self._supply else {}
         hashed = with_hashes(chosen.values(), videos.index, self._hashes, counting, stand_ins)
+        if absent or (blind and self._opens_videos):
+            hashed = [self._with_absent_assumed(question, stand_ins, blind) for question in hashed]
         questions = dict(zip(chosen, hashed, strict=True))
         if not self._opens_videos:
             return questions, {}
         # Also the videos of answered questions: an earlier release may have scored a damaged one.
         problems = await check_videos(hashed, self.benchmark, videos, counting)
+        if blind:
+            problems = {name: found for name, found in problems.items() if not _only_missing(found)}
         for place, question in questions.items():
             if _only_missing(problems.get(question.id, [])):
                 segments = tuple(self._corrected(s, question) for s in question.segments)
@@ -85,8 +108,43 @@ class Checks:
             questions = with_subtitles(questions, self._earlier, problems)
         return questions, problems
 
+    def with_missing_assumed(
+        self, questions: dict[int, Question], problems: Problems, spec: RunSpec
+    ) -> tuple[dict[int, Question], Problems]:
+        """For an estimate, which needs no video. It warns of what a run would refuse."""
+        lacking = {name: found for name, found in problems.items() if _only_missing(found)}
+
+        def assumed(segment: Segment) -> Segment:
+            return segment if segment.path else self._videos.assume(segment, segment.sha256 or None)
+
+        questions = {
+            place: replace(question, segments=tuple(map(assumed, question.segments)))
+            for place, question in questions.items()
+        }
+        answered = {row["id"] for row in self._rows if row["status"] != "failed"}
+        if new := [q for q in questions.values() if q.id in lacking and q.id not in answered]:
+            offer = offer_of(spec, self.benchmark, new)
+            words = describe([problem for question in new for problem in lacking[question.id]])
+            self.observer.warn(f"{offer} A run with --fetch gets it." if offer else f"A run would stop here.\n{words}")
+        return questions, {name: found for name, found in problems.items() if name not in lacking}
+
+    def _with_absent_assumed(self, question: Question, stand_ins: Mapping[Path, str], blind: bool) -> Question:
+        """A question that has a row keeps that row's hash, so that the row still counts."""
+
+        def assumed(segment: Segment) -> Segment:
+            own = self._own.get((question.id, segment.name, segment.start, segment.end))
+            is_unknown = segment.path is not None and stand_ins.get(segment.path) == ""
+            if not blind:
+                return self._videos.assume(segment, own["sha256"] if own else None) if is_unknown else segment
+            # An answer that was bought without the video is not bought again once that has come.
+            if is_unknown or segment.path is None or (own and not own["sha256"]):
+                return self._videos.assume(segment, own["sha256"] if own else segment.sha256)
+            return segment
+
+        return replace(question, segments=tuple(map(assumed, question.segments)))
+
     def _corrected(self, segment: Segment, question: Question) -> Segment:
-        if segment.path:
+        if segment.path and not self._videos.is_assumed(segment):
             return _corrected(segment, len(question.segments) == 1, self._model, self._videos)
         interval = segment.name, segment.start, segment.end
         known = self._own.get((question.id, *interval)) or self._earlier.get(interval)
@@ -100,7 +158,8 @@ def leave_out_or_refuse(plan: Plan, problems: Problems, wanted: Collection[str],
     problems = {name: found for name, found in problems.items() if name in to_ask or not _only_missing(found)}
     if not spec.selection.skip_missing:
         own = [problem for name, found in problems.items() if name in wanted for problem in found]
-        raise_problems(own, _SKIP_ADVICE)
+        stuck = problems.keys() & wanted
+        _refuse(own, (question for question in plan.questions.values() if question.id in stuck), spec, checks.benchmark)
         return
     plan.drop(problems)
     lacking = {question.id for question in checks.benchmark.questions if not checks.at_hand(question)}
@@ -119,7 +178,7 @@ def _to_read_later(questions: Collection[Question], rows: Sequence[Row], index: 
 async def read_videos(pending: PendingQuestion, benchmark: Benchmark, model: Model, videos: Videos) -> None:
     """Gives a question the hashes that planning left for later. Raises `MediaError` for what a header did not show."""
     question = pending.question
-    if not any(map(is_unread, question.segments)):
+    if not any(is_unread(segment) or videos.is_assumed(segment) for segment in question.segments):
         return
     segments = tuple([await videos.read(segment) for segment in question.segments])
     pending.question = replace(question, segments=segments)
@@ -181,7 +240,7 @@ def _problem(question: Question, segment: Segment, benchmark: Benchmark, videos:
     elif segment.end and not benchmark.pinned_revision and _is_far_past(segment.end, clip.info.seconds):
         fault = f"ends at {segment.end:g} s"
     else:
-        return _span_problem(question, benchmark, videos)
+        return None if any(map(videos.is_assumed, question.segments)) else _span_problem(question, benchmark, videos)
     example = f"{question.id}: it {fault}, and {segment.name} lasts {clip.info.seconds:.2f} s"
     return Problem("Intervals outside their videos", "Check that the times are seconds and the file is whole.", example)
 
