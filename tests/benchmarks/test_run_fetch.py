@@ -11,6 +11,7 @@ from apieval.cli.display import Display
 from tests import clips
 from tests.benchmarks.remote import in_zips, on_disk, publish
 from tests.conftest import PRICE, wait_until
+from tests.fake.core import Said
 from tests.fake.hub import zipped
 
 FETCH = ["--fetch", "--frames", 2]
@@ -73,6 +74,7 @@ def test_a_run_that_stops_early_fetches_no_further(run, bench):
 
 
 def test_the_cap_holds_and_a_resume_goes_on(run, cli, fake, bench):
+    fake.model = lambda _: Said("A", output_tokens=50)
     done = run(
         *FETCH, "--limit", 8, "--max-cost", 0.001, "--max-output-tokens", 50, *PRICE, benchmark=bench, expect=None
     )

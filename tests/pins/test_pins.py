@@ -39,7 +39,9 @@ def test_keys_bodies_and_folders_stay(case, proxied, monkeypatch):
         monkeypatch.setitem(vars(built_in(name)), "defaults", defaults)
     # A local model that does not think is now sent a temperature of 0 by default.
     monkeypatch.setattr("apieval.settings.resolve.GREEDY", None)
-    now, then = cases.observe(case, proxied), RECORDED[case]
+    # Beside a question about a span, the others no longer get time labels unasked.
+    is_mixed = cases.KINDS in case and not case.startswith("gemini")
+    now, then = cases.observe(f"{case} --timestamps" if is_mixed else case, proxied), RECORDED[case]
     for start, marks in TIMED.items():
         if case.startswith(start):
             now = without_times(now, marks)

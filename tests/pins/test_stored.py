@@ -73,7 +73,9 @@ def test_the_same_command_resumes(cli, proxied, name):
 @pytest.mark.parametrize("name", ["judged", "described", "graded", "study"])
 def test_the_cache_answers_a_new_run(proxied, name):
     shutil.rmtree("runs")
-    cases.perform(f"{stored.COMMANDS[name]} --out runs/{name}", proxied)
+    # Beside a question about a span, the others no longer get time labels unasked.
+    labels = "--timestamps" if cases.KINDS in stored.COMMANDS[name] else ""
+    cases.perform(f"{stored.COMMANDS[name]} {labels} --out runs/{name}", proxied)
     for folder, then in SCORES.items():
         if Path(folder).is_relative_to(f"runs/{name}"):
             assert apieval.score(apieval.load_run(folder)).to_json()["macro"] == then["macro"]
