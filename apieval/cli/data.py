@@ -55,7 +55,7 @@ def fetch(
         annotations_only: Get the questions of every split, and no videos. They are enough for `score --predictions`.
         source: The address of a mirror. Default: HF_ENDPOINT, or huggingface.co.
     """
-    from apieval.run import fetching
+    from apieval.run.plan import fetching
     from apieval.settings.resolve import resolve
 
     if annotations_only and (choosing := given.keys() - {"split"}):

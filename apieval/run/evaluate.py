@@ -9,7 +9,7 @@ from apieval.client.pace.stop import Stop
 from apieval.core.observer import Forecast
 from apieval.core.spec import RunSpec
 from apieval.run.context import Context
-from apieval.run.fetching import NotFetched
+from apieval.run.plan.fetching import NotFetched
 from apieval.run.planning import plan_work, read_on_demand
 from apieval.run.preview import preview_planned
 from apieval.run.sitting import Sitting

@@ -19,10 +19,10 @@ from apieval.media.store.videos import Videos
 from apieval.run import folder
 from apieval.run.connect import open_judge, open_model
 from apieval.run.context import Context
-from apieval.run.fetching import NotFetched, offer_of
+from apieval.run.plan.fetching import NotFetched, offer_of
 from apieval.run.plan.preflight import check_annotations
+from apieval.run.plan.supply import Supply, open_supply
 from apieval.run.replay import Replay, ReplyStore
-from apieval.run.supply import Supply, open_supply
 from apieval.settings.fitting import check_marking
 from apieval.settings.resolve import in_folder
 from apieval.storage import run_folder

@@ -17,11 +17,11 @@ from apieval.media.plan.layout import EPSILON_S
 from apieval.media.store.index import VideoIndex
 from apieval.media.store.videos import Videos, is_unread
 from apieval.run.ask.pending import PendingQuestion
-from apieval.run.fetching import NotFetched, offer_of
+from apieval.run.plan.fetching import NotFetched, offer_of
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.selection import select
 from apieval.run.plan.subtitles import with_subtitles
-from apieval.run.supply import Supply
+from apieval.run.plan.supply import Supply
 
 # By question id.
 Problems = dict[str, list[Problem]]

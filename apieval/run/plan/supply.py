@@ -18,7 +18,7 @@ from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError, DownloadFailed
 from apieval.media.store.index import VideoIndex
 from apieval.media.store.videos import Videos
-from apieval.run.fetching import downloadable, folder_of, located, open_download, terms_of
+from apieval.run.plan.fetching import downloadable, folder_of, located, open_download, terms_of
 from apieval.storage.locks import Lock
 
 _DOWNLOADS_AT_ONCE = 4
