@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 from apieval.cli.main import main
-from tests import clips
+from tests import clips, shortcuts
 from tests.fake.core import KEY, PRICE_IN, PRICE_OUT
 from tests.fake.server import Fake, running
 from tests.processes import IMPATIENCE, Command
@@ -24,6 +25,16 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
 PRICE = ["--price", f"{PRICE_IN},{PRICE_OUT}"]
 KEYS = ("GEMINI_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENROUTER_API_KEY")
+
+
+def pytest_sessionstart():
+    # The threshold that the command sets for itself.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    # What has been imported stays for good, so the garbage collector need not look at it again.
+    gc.freeze()
 
 
 def needed(variable, what):
@@ -69,6 +80,12 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for module, name, value in IMPATIENCE:
         monkeypatch.setattr(module, name, value)
+
+
+@pytest.fixture(autouse=True)
+def quick(request, monkeypatch):
+    if request.path.parent.name != "real" and not request.node.get_closest_marker("no_shortcuts"):
+        shortcuts.take(monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from apieval.benchmarks import prompts
 from apieval.benchmarks.load import load
 from apieval.run.ask.pending import question_fields
 from tests import clips
+from tests.seeds import long
 from tests.specs import VECTOR, VECTOR_FILES
 
 SIZES = [(64, 48), (96, 48), (48, 64), (80, 80)]
@@ -142,7 +143,7 @@ def sample(shared_data, tmp_path_factory):
         ("sample", "gemini", None, []),
         ("sample", "gemini", None, ["--media", "video"]),
         ("synthetic", "openai", None, []),
-        ("synthetic", "anthropic", None, []),
+        long("synthetic", "anthropic", None, []),
         ("synthetic", "local", "vllm", ["--media", "video"]),
         ("synthetic", "local", "sglang", ["--media", "video"]),
     ],

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.no_shortcuts
 DEMO = "run --benchmark demo --provider gemini"
 
 

@@ -1,5 +1,6 @@
 """The docs' examples, run in order for each page, with every provider pointed at the fake server."""
 
+import itertools
 import re
 import shlex
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import apieval
 from apieval.cli.main import _spelt_out, build_app
 from apieval.core.fields import SETTINGS
 from apieval.settings.fields import Settings
@@ -18,6 +20,8 @@ from tests.conftest import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their examples need servers or runs that only a reader has, so their flags are checked and no more.
 ONLY_CHECKED = ("local-servers.md", "speed.md")
+# tests/report/test_paper.py runs its examples, and checks what they make.
+TUTORIAL = "paper.md"
 NEEDS_THE_WORLD = re.compile(r"data fetch|--benchmark vector|-m long|^export ")
 
 
@@ -25,11 +29,32 @@ def blocks(page):
     return re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-RUNNABLE = [p for p in PAGES if p.name not in ONLY_CHECKED and any(kind == "sh" for kind, _, _ in blocks(p))]
+RUNNABLE = [
+    p for p in PAGES if p.name not in (*ONLY_CHECKED, TUTORIAL) and any(kind == "sh" for kind, _, _ in blocks(p))
+]
 
 
 def commands(text):
     return [line.strip().removeprefix("exec ") for line in text.replace("\\\n", " ").splitlines()]
+
+
+def check_example(words, cli, fake):
+    """It must succeed, write the files that it names, and keep to its cap."""
+    billed, arrived = fake.bill, len(fake.arrived)
+    outcome = cli(*words)
+    values = dict(itertools.pairwise(words))
+    if "--json" in words:
+        assert outcome.json
+    if "--dry-run" in words:
+        assert len(fake.arrived) == arrived
+        return
+    for path in (Path(values[flag]) for flag in ("--out", "--record", "--save", "--budget") if flag in values):
+        assert any(path.iterdir()) if path.is_dir() else path.stat().st_size
+    assert fake.bill - billed <= float(values.get("--max-cost", "inf"))
+    if words[0] == "run":
+        for folder in re.findall(r"^Run: (.*)", outcome.out + outcome.err, re.MULTILINE):
+            counts = apieval.score(apieval.load_run(folder)).counts
+            assert counts["answered"] and not counts["failed"]
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
@@ -47,7 +72,7 @@ def test_examples_run(page, cli, fake, tiny_tvbench, monkeypatch):
         elif language == "sh":
             for program, *words in (shlex.split(line) for line in commands(text) if not NEEDS_THE_WORLD.search(line)):
                 if program == "apieval":
-                    cli(*words)
+                    check_example(words, cli, fake)
                 else:
                     subprocess.run([sys.executable, "-m", program, *words], check=True)
 

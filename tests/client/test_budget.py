@@ -14,6 +14,7 @@ from apieval_providers.contract import Usage
 from tests import clips
 from tests.conftest import PRICE
 from tests.fake.core import Said
+from tests.seeds import long
 
 LIMIT = ["--max-output-tokens", 200]
 
@@ -22,7 +23,7 @@ def worst_request(run, benchmark, provider="anthropic"):
     return run(*PRICE, *LIMIT, "--dry-run", provider=provider, benchmark=benchmark).json["worst_request_usd"]
 
 
-@pytest.mark.parametrize("provider", ["anthropic", "gemini", "openai"])
+@pytest.mark.parametrize("provider", ["anthropic", long("gemini"), long("openai")])
 def test_a_capped_run_uses_its_cap_and_says_how_to_go_on(run, cli, fake, many_questions, provider):
     fake.model = lambda seen: Said("A", 1, 150)
     cap = 50 * worst_request(run, many_questions, provider)

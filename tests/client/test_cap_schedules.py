@@ -14,6 +14,7 @@ from apieval.settings.resolve import resolve
 from apieval_providers.hosted import gemini
 from tests.conftest import wait_until
 from tests.fake.core import BILLED_FAULTS, FREE_FAULTS, LIES, PRICE_IN, PRICE_OUT, Said
+from tests.seeds import seeds
 
 LIMIT = 200
 WAYS = [
@@ -51,7 +52,8 @@ def set_up(fake, dice, provider, disproof):
     fake.model = model
 
 
-@pytest.mark.parametrize("seed", [*range(110), *(pytest.param(n, marks=pytest.mark.long) for n in range(110, 550))])
+# The quick seeds cross every way with every disproof.
+@pytest.mark.parametrize("seed", seeds(len(WAYS) * len(DISPROOFS), 550))
 def test_the_bill_passes_the_cap_only_by_a_reply_that_disproves_a_bound(
     fake, many_questions, tmp_path, monkeypatch, seed
 ):

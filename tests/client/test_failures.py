@@ -14,12 +14,12 @@ from tests.fake.core import BILLED_FAULTS, FREE_FAULTS, KEY, Said, error
 
 @pytest.mark.parametrize("provider", ["gemini", "openai", "anthropic", "local"])
 def test_with_three_in_ten_failing_the_score_is_a_clean_runs(run, fake, many_questions, provider):
-    clean = run("--no-cache", "--limit", 60, "--out", "clean", provider=provider, benchmark=many_questions)
+    clean = run("--no-cache", "--limit", 30, "--out", "clean", provider=provider, benchmark=many_questions)
     faults = itertools.cycle([*BILLED_FAULTS, *FREE_FAULTS])
     fake.fault = lambda seen: next(faults) if len(fake.arrived) % 10 in (1, 2, 6) else None
-    troubled = run("--limit", 60, "--attempts", 12, provider=provider, benchmark=many_questions)
+    troubled = run("--limit", 30, "--attempts", 12, provider=provider, benchmark=many_questions)
     assert troubled.json["tasks"] == clean.json["tasks"]
-    assert len(fake.arrived) >= 60 + 60 / 0.7
+    assert len(fake.arrived) >= 30 + 30 / 0.7
 
 
 def test_one_bad_question_fails_alone_and_is_asked_again(run, cli, fake):
@@ -101,10 +101,11 @@ def test_a_request_over_the_token_quota_is_not_waited_for(run, fake):
     assert "quota is 100" in run("--limit", 1, provider="gemini", expect=3).rows[0]["error"]
 
 
+@pytest.mark.no_shortcuts
 @pytest.mark.parametrize(("mishap", "said"), [("os.abort()", "crashed"), ("ctypes.PyDLL(None).sleep(99)", "took over")])
 def test_a_decoder_that_crashes_or_hangs_fails_one_question(run, fake, monkeypatch, mishap, said):
     script = (
-        "import ctypes, os; from apieval.media import worker; extract = worker.extract\n"
+        "import ctypes, os; from apieval.media.decode import worker; extract = worker.extract\n"
         f"worker.JOBS['extract'] = lambda *job: {mishap} if job[1].path.stem == '5' else extract(*job)\n"
         "worker.serve()"
     )

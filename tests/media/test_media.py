@@ -255,6 +255,7 @@ def test_a_damaged_store_entry_is_made_again(run, fake, tmp_path):
     assert run("--frame-dir", "frames", "--effort", "low").json["micro"] == 66.67
 
 
+@pytest.mark.no_shortcuts
 def test_a_second_model_decodes_nothing(run, monkeypatch):
     run()
     monkeypatch.delattr("apieval.media.store.pool._start")

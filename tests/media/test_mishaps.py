@@ -20,6 +20,8 @@ from apieval.media.store.preparer import Preparer
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, InProcess, clip_of, shown, thumbnail
 
+pytestmark = pytest.mark.no_shortcuts
+
 
 @pytest.fixture
 def clip(tmp_path):
@@ -115,7 +117,7 @@ def test_a_decoder_that_cannot_start_says_why(tmp_path, clip, monkeypatch):
 
 
 def test_a_decoder_without_memory_names_the_flag(monkeypatch):
-    script = "from apieval.media import worker; worker.JOBS['extract'] = bytes; worker.serve()"
+    script = "from apieval.media.decode import worker; worker.JOBS['extract'] = bytes; worker.serve()"
     monkeypatch.setattr(pool, "WORKER", [sys.executable, "-c", script])
 
     async def decode_too_much():

@@ -4,6 +4,7 @@ import pytest
 
 from tests import clips
 from tests.conftest import PRICE
+from tests.seeds import long
 
 BLIND = "A"
 
@@ -45,13 +46,15 @@ def reads_only_text(seen):
     return letter(seen, seen.text.split("?")[0].partition("Is it ")[2])
 
 
-@pytest.mark.parametrize("provider", ["anthropic", "gemini"])
 @pytest.mark.parametrize(
-    ("model", "drops", "same_if_reversed"),
+    ("provider", "model", "drops", "same_if_reversed"),
     [
-        (reads_order, [100, 100, 100, 100, 0], 0),
-        (looks_at_one_frame, [100, 0, 0, 0, 0], 100),
-        (reads_only_text, [0, 0, 0, 0, 0], 100),
+        ("gemini", reads_order, [100, 100, 100, 100, 0], 0),
+        ("anthropic", reads_order, [100, 100, 100, 100, 0], 0),
+        ("anthropic", looks_at_one_frame, [100, 0, 0, 0, 0], 100),
+        long("gemini", looks_at_one_frame, [100, 0, 0, 0, 0], 100),
+        long("anthropic", reads_only_text, [0, 0, 0, 0, 0], 100),
+        long("gemini", reads_only_text, [0, 0, 0, 0, 0], 100),
     ],
 )
 def test_probes_tell_models_apart(cli, aimed, fake, benchmark, provider, model, drops, same_if_reversed):

@@ -17,13 +17,15 @@ from apieval.storage.jsonlog import JsonLog
 from tests import clips
 from tests.conftest import PRICE, wait_until
 from tests.fake.core import Said, error
+from tests.seeds import long
 
 
-def test_twenty_kills_repeat_only_what_was_in_flight(run, spawn, aimed, fake, many_questions):
+@pytest.mark.parametrize("kills", [6, long(20)])
+def test_kills_repeat_only_what_was_in_flight(run, spawn, aimed, fake, many_questions, kills):
     dice, ledger = random.Random(0), Path("killed/ledger.jsonl")
     fake.latency = lambda seen: dice.uniform(0.01, 0.06)
     flags = [*PRICE, "--concurrency", 2, "--repeats", 2, "--out", "killed"]
-    for _ in range(20):
+    for _ in range(kills):
         before, written = len(fake.arrived), ledger.read_bytes() if ledger.exists() else b""
         process = spawn("run", *aimed("anthropic", many_questions), *flags)
         if dice.random() < 0.8:
@@ -36,7 +38,7 @@ def test_twenty_kills_repeat_only_what_was_in_flight(run, spawn, aimed, fake, ma
     assert (result.json["macro"], result.json["complete"], len(result.rows)) == (66.67, True, 240)
     spend = clips.read_lines(result.folder / "spend.jsonl")
     in_flight_at_a_kill = sum(count == 1 for count in Counter(line["id"] for line in spend).values())
-    assert 0 < len(fake.served) - 240 <= in_flight_at_a_kill <= 20 * 2
+    assert 0 < len(fake.served) - 240 <= in_flight_at_a_kill <= kills * 2
     assert fake.bill <= result.json["cost_usd"]
 
 

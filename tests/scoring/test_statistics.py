@@ -15,10 +15,13 @@ from apieval.scoring.compare import compare
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import estimate, score
 from apieval.scoring.statistics import Point
+from tests.seeds import long
 from tests.specs import TVBENCH_COUNTS
 
 SIZES = [pytest.param(8, id="an eighth of TVBench"), pytest.param(1, id="TVBench", marks=pytest.mark.long)]
 TRIALS = 1000
+# The share of TVBench, the trials, and the points by which coverage may miss 95%: about three standard errors.
+COVERAGE = [(8, 250, 4), long(8, TRIALS, 2), long(1, TRIALS, 2)]
 
 
 def made_up_questions(shrink):
@@ -92,10 +95,10 @@ def share(name, hits):
     return 100 * fmean(hits)
 
 
-@pytest.mark.parametrize("shrink", SIZES)
-def test_intervals_cover_the_true_score(shrink):
+@pytest.mark.parametrize(("shrink", "trials", "slack"), COVERAGE)
+def test_intervals_cover_the_true_score(shrink, trials, slack):
     questions, hits, naive = made_up_questions(shrink), {"macro": [], "micro": [], "tasks": []}, []
-    for seed in range(TRIALS):
+    for seed in range(trials):
         world = World(questions, seed)
         right, truth = world.answers(), world.means(world.truth)
         result = score(world.marked(questions, right))
@@ -104,14 +107,14 @@ def test_intervals_cover_the_true_score(shrink):
         hits["tasks"] += [task.low <= 100 * world.truth[name] <= task.high for name, task in result.tasks.items()]
         apart = statistics.accuracy([Point(q.task, q.id, right[q.id]) for q in questions], world.counts)
         naive.append(apart.low <= truth["micro"] <= apart.high)
-    assert [name for name, found in hits.items() if not 93 <= share(name, found) <= 97] == []
+    assert [name for name, found in hits.items() if abs(share(name, found) - 95) > slack] == []
     assert share("without clusters", naive) < 90
 
 
-@pytest.mark.parametrize("shrink", SIZES)
-def test_a_capped_runs_estimate_covers_its_full_score(shrink):
+@pytest.mark.parametrize(("shrink", "trials", "slack"), COVERAGE)
+def test_a_capped_runs_estimate_covers_its_full_score(shrink, trials, slack):
     questions, hits = made_up_questions(shrink), {"macro": [], "micro": []}
-    for seed in range(TRIALS):
+    for seed in range(trials):
         world, order = World(questions, seed), fair_order(questions, seed)
         right, stop = world.answers(), round(len(order) * world.dice.uniform(0.15 + 0.03 * shrink, 0.9))
         # Of the requests in flight at the end, only the right answers were quick enough.
@@ -119,7 +122,7 @@ def test_a_capped_runs_estimate_covers_its_full_score(shrink):
         found = estimate(world.marked(order, {question.id: right[question.id] for question in asked}))
         for mean, full in world.full_score(right).items():
             hits[mean].append(getattr(found, mean).low <= full <= getattr(found, mean).high)
-    assert [name for name, found in hits.items() if not 93 <= share(name, found) <= 97] == []
+    assert [name for name, found in hits.items() if abs(share(name, found) - 95) > slack] == []
 
 
 @pytest.mark.long

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
@@ -162,6 +162,7 @@ def _view(**filters: object) -> str:
     return "#questions?" + urlencode({name: text.inert(str(value)) for name, value in filters.items()}, quote_via=quote)
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(ASSETS),
