@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, complain, say, show, show_json, show_table
 from apieval.report.standing import marks_of
+from apieval.report.study.privacy import public_value
 from apieval.report.text.tables import biased_ratio_table, comparison_table
 from apieval.scoring import compare as pairing
 from apieval.scoring.gate import Gate, check_allowed, gate
@@ -36,6 +37,8 @@ def compare(
         check_allowed(fail_if_worse)
     runs = marks_of(a), marks_of(b)
     comparison = pairing.compare(*runs)
+    if "extra_body" in comparison.settings:
+        comparison.settings["extra_body"] = public_value(comparison.settings["extra_body"])
     verdict = None if fail_if_worse is None else gate(*runs, comparison, fail_if_worse)
     for warning in comparison.warnings:
         complain(warning, "Warning")

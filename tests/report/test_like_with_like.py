@@ -214,6 +214,7 @@ def test_no_secret_path_or_address_is_published(cli):
     cli("report", "runs", "--no-frames")
     for out in ("t.tex", "t.md", "t.csv", "report.html"):
         assert not re.search("hunter2|inner", Path(out).read_text())
+    assert "hunter2" not in cli("compare", "runs/a", make_run("c", "/home/hunter2/ckpt"), "--json").out
     assert public_value({"max_tokens": 5, "auth": {"a": ["x"]}, "tier": "fast"}) == {
         "max_tokens": 5, "auth": {"a": ["[secret]"]}, "tier": "fast",
     }  # fmt: skip
