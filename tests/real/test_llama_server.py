@@ -64,8 +64,9 @@ def test_the_model_names_a_colour(cli, tmp_path):
 
 
 def test_the_whole_demo_runs_without_a_false_stop(cli, tmp_path):
+    # With its encoder cut to one layer, the model may write until the limit.
     with seeing(tmp_path / "log", "quick", 8192) as url:
-        done = cli("run", "--provider", "local", "--base-url", url, "--benchmark", "demo", "--json", "--effort", "none")
+        done = ask(cli, "--base-url", url, "--benchmark", "demo", "--max-output-tokens", 8)
     assert (len(done.rows), done.json["stopped"], done.json["counts"]["failed"]) == (12, None, 0)
 
 
