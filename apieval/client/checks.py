@@ -58,8 +58,9 @@ class Count(NamedTuple):
 
     @property
     def size(self) -> Size | None:
-        """Only frames of one size can be compared."""
-        return self.sizes[0] if len(set(self.sizes)) == 1 else None
+        """None if it cannot be compared: its frames differ in size, or the count cannot be true."""
+        covers_its_text = self.tokens >= _bytes(self.text) / 8
+        return self.sizes[0] if len(set(self.sizes)) == 1 and covers_its_text else None
 
     def __str__(self) -> str:
         return f"A request with {plural(self.frames, 'frame')} was counted as {self.tokens:,} input tokens"
@@ -75,6 +76,8 @@ class ServerCheck:
         # By their text, the requests with no frames. Only `doctor` sends the same text with and without.
         self._bare: dict[str, Count] = {}
         self._answers_arrive = False
+        # The model that first answered, which is all that is known of an alias.
+        self.served: str | None = None
         self.found_a_fault = False
         self.loss: Loss | None = None
 
@@ -92,6 +95,10 @@ class ServerCheck:
         count = Count.of(entry["fields"]["prompt"], media, reply)
         faults = dict(_faults(model, count, reply))
         entry["warnings"] = dict(_doubts(model, entry, reply))
+        if self.served and reply.model != self.served and is_other_model(self.served, reply.model):
+            faults.setdefault("other model", f"{self.served} answered at first, and now {reply.model} has.")
+        if not faults:
+            self.served = self.served or reply.model
         # A model may now and then stop without an answer, but not from the start.
         if local.ONLY_REASONING in reply.warnings and is_empty(reply) and not self._answers_arrive:
             faults["thoughts"] = f"{local.ONLY_REASONING} {local.PARSER_REMEDY}"

@@ -45,7 +45,9 @@ MEDIA_BYTES_IN_FLIGHT = 320_000_000
 PREFIX_WORTH_WAITING_FOR = 1024
 # Smaller bodies are made faster than a thread can be handed the work.
 _SMALL_BODY_BYTES = 4_000_000
-_STORE_TRIES, _CLAIM_POLL_S = 3, 0.1
+_STORE_TRIES = 3
+_CLAIM_POLL_S = 0.1
+NO_MEMORY = "There is not enough memory for its media. Lower --max-pixels, --max-frames or --concurrency."
 
 
 class ModelClient:

@@ -17,7 +17,7 @@ from tests.fake.core import Dropped, Said, error
 PROVIDERS = ["gemini", "openai", "anthropic"]
 # Models whose token formula is known, so that no request goes alone first.
 MODELS = {"gemini": "gemini-3.5-flash-lite", "openai": "gpt-6-astra", "anthropic": "claude-haiku-5-5"}
-BATCH = ["--tier", "batch", "--out", "run", "--max-output-tokens", 100, *PRICE]
+BATCH = ["--tier", "batch", "--out", "run", "--max-output-tokens", 100, *PRICE, "--yes"]
 
 
 def times_served(fake):
@@ -163,7 +163,7 @@ def test_status_and_cancel(run, cli, spawn, aimed, fake, provider):
     assert (result.json["counts"]["answered"], len(fake.jobs), fake.files) == (6, 1, {})
     assert result.json["cost_usd"] == pytest.approx(fake.bill)
     fake.polls_to_finish = 1
-    assert_nothing_is_left(fake, run(*BATCH, provider=provider))
+    assert_nothing_is_left(fake, run(*BATCH, "--max-cost", 1, provider=provider))
     assert (len(fake.served), cli("status", "run", "--json").json["state"]) == (12, "finished")
 
 

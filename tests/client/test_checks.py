@@ -92,6 +92,13 @@ def test_another_models_answers_fail_are_paid_for_and_are_not_kept(run, fake):
     assert (run("--model", "gpt-6-luna", "--out", "other").json["macro"], len(fake.served)) == (66.67, 18)
 
 
+def test_an_alias_may_be_any_model_but_not_two(run, fake):
+    fake.model = lambda seen: Said("A", model="gpt-4o-mini" if fake.served else "gpt-6-luna")
+    flags = [*PRICE, "--model", "gpt-future", "--limit", 2]
+    for _ in range(2):
+        assert "gpt-6-luna answered at first" in run(*flags, expect=3).err
+
+
 def test_a_gateway_that_drops_the_frames_stops_the_run_at_its_first_reply(run, fake):
     fake.server, fake.flags = "openrouter", {"keeps_pictures": 0}
     flags = [*PRICE, "--max-cost", 1]

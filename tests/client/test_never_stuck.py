@@ -92,7 +92,7 @@ def test_an_uploaded_video_holds_no_memory_while_the_model_thinks(run, fake, mon
     monkeypatch.setattr(gemini, "INLINE_BYTES", 10)
     monkeypatch.setattr(client, "MEDIA_BYTES_IN_FLIGHT", 10)
     fake.latency = lambda seen: 0.5
-    run("--limit", 2, provider="gemini")
+    run("--limit", 2, "--yes", provider="gemini")
     assert fake.most_in_flight == 2
 
 

@@ -49,8 +49,9 @@ def test_a_server_that_ignores_the_output_limit_stays_under_the_cap(run, fake, m
     fake.flags, fake.latency = {"ignores_limit": 8000}, lambda seen: 0.01
     flags = ["--price", "0,100", "--max-output-tokens", 1000, "--concurrency", 32, "--max-cost", 4]
     result = run(*flags, provider="local", benchmark=many_questions, expect=3)
-    assert (len(fake.served), fake.most_in_flight, result.json["cost_usd"]) == (4, 1, pytest.approx(3.2))
-    run(*flags[:-1], 5, provider="local", benchmark=many_questions, expect=3)
+    assert (len(fake.served), fake.most_in_flight, result.json["cost_usd"]) == (4, 1, pytest.approx(3.2 + 100e-6))
+    assert len(fake.checks) == 1
+    run(*flags[:-1], 5.001, provider="local", benchmark=many_questions, expect=3)
     assert (len(fake.served), fake.most_in_flight) == (6, 1)
 
 

@@ -76,12 +76,12 @@ def test_an_upgrade_does_not_break_a_replay(recorded, cli, monkeypatch):
     assert cli(*replay).json["macro"] == 66.67
 
 
-def test_two_steps_and_a_redo_are_replayed(run, recorded, cli, fake):
+def test_two_steps_under_a_raised_limit_are_replayed(run, recorded, cli, fake):
     answer = fake.model
     fake.model = lambda seen: Said(answer(seen), thinking_tokens=150 * ("Question 3" in seen.text))
     steps = ["--strategy", "describe-first", "--out", "run"]
     run(*steps, "--max-output-tokens", 100, provider="anthropic")
-    live, replay = recorded(*steps, "--redo", "truncated", "--max-output-tokens", 400)
+    live, replay = recorded(*steps, "--max-output-tokens", 400)
     assert (cli(*replay).json["counts"], live.json["counts"]["truncated"]) == (live.json["counts"], 0)
 
 

@@ -256,20 +256,7 @@ def test_truncation_and_refusal_are_the_models_outcomes(run, fake, provider):
     assert wanted.items() <= result.json["counts"].items()
     assert (result.json["micro"], result.json["complete"]) == (25, True)
     assert result.json["cost_usd"] == pytest.approx(fake.bill)
-    assert "--redo truncated" in result.err
-
-
-def test_redo_asks_only_the_truncated_questions(run, cli, fake):
-    fake.model = lambda seen: Said("A", 1, 500 if seen.codes[0].clip < 3 else 0)
-    first = run("--max-output-tokens", 100)
-    assert "--redo truncated" in run("--max-output-tokens", 900, "--out", first.folder, expect=2).err
-    redone = run("--max-output-tokens", 900, "--redo", "truncated")
-    assert redone.folder == first.folder
-    assert [seen.limit for seen in fake.served[12:]] == [900] * 3
-    assert redone.json["counts"]["truncated"] == 0
-    assert "truncated at 100 output tokens were asked again with 900" in cli("score", first.folder).out
-    assert run("--max-output-tokens", 100).json["counts"]["truncated"] == 0
-    assert len(fake.served) == 15
+    assert "To ask only those again" in result.err
 
 
 def test_describe_first_shares_caches_and_records_the_description(run, fake, tmp_path):

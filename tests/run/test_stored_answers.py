@@ -132,6 +132,19 @@ def test_answers_belong_to_the_weights_that_the_server_reports(run, fake, words)
     assert score_of("/ckpt/step-100", lambda seen: "A") == (25, 24)
 
 
+def test_a_server_that_restarts_with_other_weights_stops_the_run(run, fake):
+    def restart(seen):
+        if len(fake.arrived) == 2:
+            fake.flags["weights"] = "new"
+            return "dropped"
+        return None
+
+    fake.server, fake.flags, fake.fault = "vllm", {"weights": "old"}, restart
+    assert "other weights" in run("--limit", 2, provider="local", expect=2).err
+    run("--limit", 2, provider="local")
+    assert len(fake.arrived) == 4
+
+
 def test_verdicts_belong_to_the_judges_weights(run, fake, tmp_path):
     clips.make(tmp_path / "0.mp4")
     table = clips.write_lines(tmp_path / "q.jsonl", [{"video": "0.mp4", "question": "On what?", "answer": "sofa"}])

@@ -12,14 +12,14 @@ from typing import BinaryIO, NamedTuple
 import anyio
 
 from apieval.client.batch.jobs import BatchJobs
-from apieval.client.client import ModelClient
+from apieval.client.client import NO_MEMORY, ModelClient
 from apieval.client.money.budget import CapReached
 from apieval.client.money.tariff import Bill
 from apieval.client.pace.retries import WORTH_RETRYING
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
 from apieval.core.rows import RequestRecord, usage_record
-from apieval.errors import MediaError, in_words
+from apieval.errors import MediaError
 from apieval.media.store.frames import Gone
 from apieval.storage.batch_log import LOST, Job
 from apieval.text import plural
@@ -142,8 +142,8 @@ class BatchQueue:
                     one.on_outcome(error)
                 except OSError as error:
                     self._client.signal.disk_failed(error)
-                except MemoryError as error:
-                    one.on_outcome(MediaError(in_words(error)))
+                except MemoryError:
+                    one.on_outcome(MediaError(NO_MEMORY))
                 finally:
                     if (key := self._client.model.key(one.call)) not in self._out:
                         self._client.claims.release(key)

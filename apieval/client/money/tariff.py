@@ -114,12 +114,12 @@ class Tariff:
             self._raise_surcharge(reply.surcharge)
         factor = (reply and reply.surcharge) or self._surcharge or self._provider.surcharge
         listed = self._listed_cost(usage, tier, _minute()) * factor if self.prices and usage else None
+        charge = outcome.charge_usd
         # A charge of nothing, for work that has a price, is a gateway's placeholder.
-        if reply and reply.charge_usd is not None and (reply.charge_usd or not listed):
-            # A gateway's figure may be in another currency, or from a price list that lags.
-            is_doubtful = not self._provider.charges_in_usd and listed and listed > reply.charge_usd
-            if not is_doubtful:
-                return Bill(reply.charge_usd, usage, charged=True)
+        is_real = charge or (charge == 0 and reply and not listed)
+        # A gateway's figure may also be in another currency, or from a price list that lags.
+        if is_real and (self._provider.charges_in_usd or (charge or 0) >= (listed or 0)):
+            return Bill(charge, usage, charged=True)
         if usage and _is_credible(usage, request, reply):
             return Bill(listed, usage, surcharge=reply.surcharge if reply else None)
         if isinstance(outcome, Failure) and not (usage or outcome.uncertain):

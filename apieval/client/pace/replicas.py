@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, nullcontext
 
 import anyio
 
-from apieval.client.model import Model, frame_sizes
+from apieval.client.model import Model, frame_sizes, words_of
 from apieval.client.pace.pacing import ByteGate
 from apieval.core.call import Call
 from apieval.core.rows import RequestRecord
@@ -63,13 +63,12 @@ class Replicas:
     def _most_tokens(self, request: RequestRecord, context: int) -> int:
         """Until a reply has shown what frames of its size take, a request goes alone."""
         frames = sum(self._frame_tokens.get(size, context) for size in frame_sizes(request["media"]))
-        text = self._model.tokens(
-            request["fields"]["prompt"] + request["media"].get("subtitles", ""), False, [], 0
-        ).most
+        text = self._model.tokens(request["fields"]["prompt"] + words_of(request["media"]), False, [], 0).most
         return min(context, math.ceil(frames) + text + request["fields"]["max_output_tokens"])
 
     async def _choose(self, video: tuple[str, ...]) -> _Replica:
         if len(self._all) == 1:
+            await self._require_same_weights(self._all[0])
             return self._all[0]
         working = [replica for replica in self._all if replica.failed_at is None]
         for replica in list(self._all):
@@ -82,6 +81,20 @@ class Replicas:
             home.videos += 1
             self._homes |= {video: home} if video else {}
         return home
+
+    async def _require_same_weights(self, only: _Replica) -> None:
+        """A local server that has failed may have been started again."""
+        if only.failed_at is None or not only.provider.weights:
+            return
+        assert self._model.http
+        try:
+            now = await only.provider.discover(only.provider.options, self._model.http)
+        except Unsupported as error:
+            raise Failure(FailureKind.TRANSIENT, str(error)) from None
+        if now.report.get("weights") != only.provider.options.report.get("weights"):
+            message = "The server was started again with other weights. Repeat the command to ask those everything."
+            raise Failure(FailureKind.BAD_CONFIG, message)
+        only.failed_at = None
 
     async def _try_again(self, replica: _Replica) -> None:
         """It may have been started again with other weights."""

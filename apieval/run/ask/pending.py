@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import cast
 
+from apieval.client.checks import is_empty
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.identity import settings_of_call
@@ -97,8 +98,8 @@ class PendingQuestion:
         steps = list(map(_record, self.steps))
         answers, verdicts = by_model(self.steps)
         warnings = {kind: text for step in answers for kind, text in step.entry["warnings"].items()}
-        # A verdict that was not used has no part in the score.
-        if verdicts and row["judge"]["verdict"]:
+        # An empty verdict fails the question, so the warning that it counts as wrong would be false.
+        if verdicts and not is_empty(verdicts[-1].reply):
             warnings |= {JUDGE + kind: JUDGE + text for kind, text in verdicts[-1].entry["warnings"].items()}
         if warnings:
             row["warnings"] = warnings

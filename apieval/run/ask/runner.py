@@ -11,12 +11,12 @@ import anyio
 
 from apieval.client.batch.queue import BatchQueue, Waiting
 from apieval.client.checks import JUDGES_OVERRIDE, OVERRIDE
-from apieval.client.client import ModelClient
+from apieval.client.client import NO_MEMORY, ModelClient
 from apieval.client.money.budget import CapReached
 from apieval.core.call import Call, Step
 from apieval.core.observer import Observer
 from apieval.core.rows import JUDGE
-from apieval.errors import DownloadFailed, MediaError, in_words
+from apieval.errors import DownloadFailed, MediaError
 from apieval.run.ask.first_questions import ReadVideos, ask_first
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.recorder import Recorder
@@ -46,6 +46,8 @@ class Runner:
     async def run(self, questions: Sequence[PendingQuestion], out: Path) -> None:
         client = self._client
         client.progress.spent_usd = client.budget.own.known if client.tariff.prices else None
+        if not client.tariff.role:
+            client.check.served = next((row["model"] for row, _ in self._recorder.run.rows() if row["model"]), None)
         self._observer.start(client.progress)
         try:
             with client.budget.writing(), client.signal.work():
@@ -70,8 +72,8 @@ class Runner:
                     pending.steps.append(await client.ask(call, pending.count_attempt))
         except (Failure, MediaError) as error:
             self._record_failure(pending, error)
-        except MemoryError as error:
-            self._record_failure(pending, MediaError(in_words(error)))
+        except MemoryError:
+            self._record_failure(pending, MediaError(NO_MEMORY))
         else:
             self._record_answer(pending)
 
