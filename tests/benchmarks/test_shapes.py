@@ -97,6 +97,11 @@ def test_a_video_without_questions_is_passed_over():
     assert len(loaded([{"video": "a", "qa": []}, {"video": "b", "qa": [asked("?")]}]).questions) == 1
 
 
+def test_a_second_level_of_keys_is_a_column_even_where_a_video_has_one():
+    content = {"a": {"order": [asked("?")], "speed": [asked("?")]}, "b": {"order": [asked("?")]}}
+    assert loaded(content, "task=key2").counts == {"order": 2, "speed": 1}
+
+
 def test_splits_are_never_merged():
     content = {"train": [asked("Seen?", video="a")], "test": [asked("Unseen?", video="b")]}
     with pytest.raises(ApievalError, match=r"several sets of questions: train, test\. Choose one with --split"):

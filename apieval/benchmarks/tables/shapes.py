@@ -126,13 +126,12 @@ class _Search:
                 "`sheet` in a benchmark's TOML file."
             )
         own = {name: cell for name, cell in at.value.items() if name not in holders and cell not in ([], {})}
-        # Those of a file's wrapper, such as `annotations`, say nothing of a row.
-        keys_tell = not own and not (len(holders) == 1 and isinstance(next(iter(holders.values())), list))
         inherited = _merged(at.inherited, {self._as_inherited(name): cell for name, cell in own.items()})
         for name, cell in holders.items():
             is_part = folded(name) == self._part
-            is_keyed = keys_tell and not is_part
-            if (isinstance(cell, list) and not keys_tell) or len(holders) == 1:
+            # Beside columns, a key such as `qa` or `task0` says nothing of a row.
+            is_keyed = not own and not is_part
+            if len(holders) == 1 or (own and isinstance(cell, list)):
                 self._lists_of_rows.add(name)
             keys = (*at.keys, name) if is_keyed else at.keys
             place = _step(at, f"key {name[:80]}")
@@ -207,7 +206,7 @@ def _with_keys(found: Sequence[_Found], may_fill: Collection[str]) -> Rows:
     """The keys become the columns `key`, `key2` and so on. They are also the video or the id, if nothing else is."""
     depth = max((len(one.keys) for one in found), default=0)
     varying = [level for level in range(depth) if len({one.keys[level : level + 1] for one in found}) > 1]
-    levels = varying or range(depth)[-1:]
+    levels = varying or range(depth)
     columns = set().union(*(_names_in(part) for one in found for part in (one.inherited, one.value)))
     is_id = "id" in may_fill and "id" not in columns and all(one.is_keyed for one in found)
     # Keys 0, 1, 2 only count the rows.
