@@ -1,12 +1,15 @@
-"""What to say of a --benchmark that names nothing."""
+"""What the words of --benchmark and --task name, and what to say if they name nothing."""
 
 import os
 import shlex
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from apieval.benchmarks.spec import installed
+from apieval.errors import ApievalError
 
 _QUESTION_FILES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".json", ".jsonl", ".toml")
 
@@ -31,3 +34,19 @@ def did_you_mean(benchmark: str) -> str:
         meant = [files[name] for name in get_close_matches(path.name.lower(), files, 1, 0.75)]
     names = [shlex.quote(str(file)) for file in meant if file != path]
     return f" Did you mean {' or '.join(names)}?" if names else ""
+
+
+def tasks_named(patterns: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> set[str]:
+    """`aliases` has every task. No pattern means all of them."""
+    chosen = set() if patterns else set(aliases)
+    for pattern in patterns:
+        wanted = pattern.casefold()
+        matched = {
+            task
+            for task, others in aliases.items()
+            if any(name == wanted or fnmatchcase(name, wanted) for name in (task.casefold(), *others))
+        }
+        if not matched:
+            raise ApievalError(f"--task {pattern} matches no task. The tasks are {', '.join(aliases)}.")
+        chosen |= matched
+    return chosen

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import App, Group, Parameter
 
-from apieval.benchmarks.task_names import tasks_named
+from apieval.benchmarks.names import tasks_named
 from apieval.cli.counter import WorkCounter
 from apieval.cli.flags import command_line, with_settings
 from apieval.cli.main import BAD_INPUT, OK

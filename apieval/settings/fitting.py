@@ -9,7 +9,7 @@ from apieval.answers.judging import is_free_text, may_be_judged, needs_judge, wa
 from apieval.answers.marking import KINDS, check_parser
 from apieval.benchmarks import prompts
 from apieval.benchmarks.examples import read_examples
-from apieval.benchmarks.task_names import tasks_named
+from apieval.benchmarks.names import tasks_named
 from apieval.client.showing import rates
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.observer import Observer
