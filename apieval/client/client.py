@@ -327,6 +327,9 @@ class ModelClient:
             raise
         bill = self.tariff.bill(request, reply, tier or reply.tier)
         entry |= {"cost_usd": None if bill.unknown else bill.usd, "tier": tier or reply.tier}
+        if request.get("is_check"):
+            # Its one token says nothing of how the server treats thoughts.
+            reply = Reply("truncated", "", reply.model, reply.usage)
         if fault := self.check.review(entry, reply):
             self._keep_evidence(request, entry, fault)
             raise Rejected(fault.kind, fault.message, bill=bill)

@@ -8,7 +8,11 @@ import pytest
 from starlette.responses import JSONResponse
 from tenacity import wait_exponential
 
+from apieval.client.money.tariff import Tariff
 from apieval.client.pace import retries
+from apieval.core.spec import RunSpec
+from apieval_providers.contract import Failure, FailureKind, ModelOptions
+from apieval_providers.registry import PROVIDERS
 from tests import clips
 from tests.conftest import PRICE
 from tests.fake import anthropic
@@ -119,3 +123,11 @@ def test_two_identical_runs_at_once_pay_once(spawn, aimed, fake, tier):
     both = [spawn("run", *aimed("anthropic"), "--tier", tier, "--out", out) for out in "ab"]
     assert ([process.wait() for process in both], len(fake.served)) == ([0, 0], 12)
     assert [len(clips.read_lines(Path(out, "ledger.jsonl"))) for out in "ab"] == [12, 12]
+
+
+@pytest.mark.parametrize(("charge", "counted"), [(0.5, 0.5), (0.0001, 0.01)])
+def test_a_gateways_charge_for_a_failed_attempt_counts_where_it_passes_the_worst_case(charge, counted):
+    provider = PROVIDERS["chat"](ModelOptions(model="any", base_url="http://127.0.0.1:1"))
+    tariff = Tariff(RunSpec().changed(price="1,4"), provider)
+    failure = Failure(FailureKind.TRANSIENT, "cut", uncertain=True, charge_usd=charge)
+    assert tariff.bill({"worst_usd": 0.01}, failure, "standard").usd == counted

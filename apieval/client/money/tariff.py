@@ -118,7 +118,8 @@ class Tariff:
         # A charge of nothing, for work that has a price, is a gateway's placeholder.
         is_real = charge or (charge == 0 and reply and not listed)
         # A gateway's figure may also be in another currency, or from a price list that lags.
-        if is_real and (self._provider.charges_in_usd or (charge or 0) >= (listed or 0)):
+        least = (listed or 0) if usage else request["worst_usd"]
+        if is_real and (self._provider.charges_in_usd or (charge or 0) >= least):
             return Bill(charge, usage, charged=True)
         if usage and _is_credible(usage, request, reply):
             return Bill(listed, usage, surcharge=reply.surcharge if reply else None)
