@@ -36,6 +36,7 @@ def parse(state, body):
     seen.system = "".join(part["text"] for part in system) if isinstance(system, list) else system
     seen.examples = examples
     seen.surcharge = 1.1 if body.get("inference_geo", state.flags.get("inference_geo")) == "us" else 1.0
+    seen.surcharge *= 2 if body.get("speed") == "fast" else 1
     if "format" in output:
         require("maxItems" not in json.dumps(output["format"]), "output_config.format: maxItems is not supported")
         seen.constraint = by_schema(output["format"]["schema"])
@@ -58,7 +59,7 @@ def _usage(seen, counts):
         "input_tokens": counts.input,
         "output_tokens": counts.output,
         "output_tokens_details": {"thinking_tokens": counts.thinking},
-        "inference_geo": "global" if seen.surcharge == 1 else "us",
+        "inference_geo": "global" if seen.surcharge in (1, 2) else "us",
     }
     # Anthropic has no total, and its cached tokens are outside the input. A lie about either needs a gateway's total.
     if counts.cached or counts.total != counts.input + counts.output:

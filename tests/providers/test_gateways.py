@@ -6,7 +6,9 @@ import pytest
 from starlette.responses import JSONResponse
 
 from apieval_providers.contract import FailureKind, Request, Unsupported, Usage, Video, asking
+from tests.conftest import PRICE
 from tests.fake import streams
+from tests.fake.core import KEY, Said
 from tests.providers.conftest import ask, made
 from tests.providers.test_verdicts import got, synthetic
 
@@ -221,3 +223,20 @@ def test_a_makers_finish_reason_keeps_its_meaning():
         assert got("chat", synthetic("chat", "B", reason=ending)).outcome == outcome
         body["choices"][0]["native_finish_reason"] = ending
         assert got("chat", body).outcome == outcome
+
+
+def test_a_dearer_tier_keeps_to_the_cap_through_a_resume(run, fake):
+    fake.model = lambda seen: Said("A", 1000)
+    words = [*PRICE, "--max-output-tokens", 1000, "--extra-body", '{"speed": "fast"}', "--max-cost", 0.05]
+    for _ in range(2):
+        done = run(*words, provider="anthropic", expect=3)
+    assert 0.03 < done.json["cost_usd"] == pytest.approx(fake.bill)
+    assert fake.bill <= 0.05
+
+
+def test_a_gateways_charge_keeps_to_the_cap(run, fake, monkeypatch):
+    monkeypatch.setenv("CHAT_API_KEY", KEY)
+    fake.server, fake.flags = "gateway", {"charge": 0.012}
+    done = run("--model", "gpt-6-luna", "--max-output-tokens", 16, "--max-cost", 0.1, provider="chat", expect=3)
+    assert 0 < done.json["cost_usd"] == pytest.approx(0.012 * len(fake.served))
+    assert done.json["cost_usd"] <= 0.1

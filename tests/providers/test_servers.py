@@ -197,7 +197,7 @@ def test_thinking_is_switched_and_thoughts_are_kept_apart(ask, fake, server):
 )
 def test_thoughts_left_in_the_text_are_taken_out(ask, fake, text, thoughts, reply):
     fake.model = lambda seen: text
-    result = ask("vllm", "--frames", 1, "--effort", "none")
+    result = ask("vllm", "--frames", 1, "--effort", "none", "--trust-server")
     assert (result.rows[0]["thoughts"], result.rows[0]["reply"]) == (thoughts, reply)
     assert ("thought although --effort is none" in result.err) == bool(thoughts)
 
