@@ -139,7 +139,10 @@ def check_run(release, fake, questions, provider, how, flags):
 
     [folder] = Path("runs").iterdir()
     assert (command("status", folder, "--offline")["state"] == "finished") == (how == "finished")
-    result = command(*words, "--max-cost", "1")
+    # The folder knows its settings and its price. Release 0.1.0 did not store a local server's address.
+    address = ["--base-url", fake.base_url(provider)] if provider == "local" else []
+    result = command("run", "--out", folder, *address, "--max-cost", "1", "--cache-dir", "cache")
+    assert command(*words)["tasks"] == result["tasks"]
     assert (result["macro"], result["complete"], list(Path("runs").iterdir())) == (66.67, True, [folder])
     assert command("score", folder)["tasks"] == result["tasks"]
     assert "66.67" in json.dumps(command("table", folder))

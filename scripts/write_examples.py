@@ -3,6 +3,7 @@
 Run it from the repository's root: python -m scripts.write_examples
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -48,22 +49,20 @@ def answers_every_kind(seen):
 
 
 def write_fixtures(fake, place, scratch):
-    """They use all that the format has added."""
-    place.mkdir()
-    table = clips.write_lines(place / "questions.jsonl", [row | {"video": "red_circle.mp4"} for row, _ in EVERY_KIND])
-    fake.model, fake.server = answers_every_kind, "plain"
-    (scratch / "judge.toml").write_text(
-        f'[models.judge]\nprovider = "local"\nbase_url = "{fake.base_url("local")}"\nrevision = "synthetic"\n'
-    )
-    settings = {"benchmark": table, "videos": BUNDLED / "demo/clips", "system": "Be brief.", "frames": 2}
-    settings |= {"judge": "judge", "config": scratch / "judge.toml", "revision": "synthetic", "price": "1,4"}
-    ask(fake, "local", **settings, cache_dir=scratch / "fixtures", out=place / "run", record=place / "cassette.jsonl")
-    shutil.copytree(scratch / "fixtures/responses", place / "cache/responses")
-    record = json.loads((place / "run/run.json").read_text())
-    # These name the machine that wrote them.
-    run_folder.write_record(place / "run", {name: value for name, value in record.items() if name != "source"})
-    for derived in [*place.rglob("*.lock"), place / "run/.summary"]:
-        derived.unlink()
+    """They use every kind of answer and a judge. A run stores paths relative to itself, so none names this machine."""
+    project = scratch / "project"
+    shutil.copytree(BUNDLED / "demo/clips", project / "clips")
+    fake.model = answers_every_kind
+    with contextlib.chdir(project):
+        rows = [row | {"video": "red_circle.mp4"} for row, _ in EVERY_KIND]
+        table = clips.write_lines(Path("questions.jsonl"), rows)
+        judge = f'provider = "local"\nbase_url = "{fake.base_url("local")}"\nrevision = "synthetic"\n'
+        Path("apieval.toml").write_text(f"[models.judge]\n{judge}")
+        settings = {"benchmark": table, "videos": "clips", "system": "Be brief.", "frames": 2}
+        settings |= {"judge": "judge", "revision": "synthetic", "price": "1,4"}
+        ask(fake, "local", **settings, cache_dir="cache", out="run", record=Path("cassette.jsonl"))
+    left_out = ("clips", "apieval.toml", "frames", "videos", "*.lock", ".summary")
+    shutil.copytree(project, place, ignore=shutil.ignore_patterns(*left_out))
 
 
 def main(scratch):

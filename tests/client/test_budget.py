@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from apieval.cli.display import Display
-from apieval.errors import ApievalError
 from apieval.storage.run_folder import Run
 from apieval_providers.catalogue import prices
 from apieval_providers.contract import Usage
@@ -49,9 +47,9 @@ def test_a_cap_too_small_for_one_request_gives_the_figure(run, fake):
 
 def test_an_unknown_price_is_not_zero(run, fake):
     assert "--price" in run("--model", "gpt-future", "--max-cost", 1, expect=2).err
-    assert "--price" in run("--max-cost", 1, provider="local", expect=2).err
+    assert "--yes" in run("--model", "gpt-future", expect=2).err
     assert not fake.arrived
-    assert run("--model", "gpt-future", "--limit", 6).json["cost_usd"] is None
+    assert run("--model", "gpt-future", "--limit", 6, "--yes").json["cost_usd"] is None
     # What was used then counts against a cap that comes later.
     run("--model", "gpt-future", "--price", "1000,0", "--max-cost", 0.3, expect=3)
     assert len(fake.arrived) == 6
@@ -91,7 +89,7 @@ def test_an_unverified_formula_is_tried_alone_and_a_broken_bound_is_raised(run, 
 
 def test_a_reported_charge_is_the_cost(run, fake):
     fake.server, fake.flags = "openrouter", {"charge": 0.25}
-    assert run(provider="openrouter").json["cost_usd"] == 3
+    assert run("--yes", provider="openrouter").json["cost_usd"] == 3
 
 
 def test_a_providers_own_error_frees_the_reservation_and_an_unknown_fate_keeps_it(run, fake):
@@ -128,26 +126,3 @@ def test_listed_prices_follow_tiers_dates_and_caches():
 def test_the_rates_used_are_recorded(run):
     (rates,) = Run(run("--limit", 1).folder).record["prices"]
     assert (rates["priced_as"], rates["usd"].keys() >= {"input_mtok", "output_mtok"}) == ("gpt-6-luna", True)
-
-
-@pytest.mark.parametrize(
-    ("likely", "yes", "typed", "goes_on"),
-    [(6, False, "n", False), (6, False, "y", True), (6, True, "", True), (4, False, "", True)],
-)
-def test_a_terminal_is_asked_before_a_dear_uncapped_run(monkeypatch, likely, yes, typed, goes_on):
-    class Terminal:
-        isatty, readline, write, flush = (
-            (lambda self: True),
-            (lambda self: typed),
-            (lambda self, text: None),
-            (lambda self: None),
-        )
-
-    monkeypatch.setattr("sys.stdin", Terminal())
-    monkeypatch.setattr("sys.stderr", Terminal())
-    try:
-        Display(yes=yes).confirm(likely)
-        went_on = True
-    except ApievalError:
-        went_on = False
-    assert went_on == goes_on

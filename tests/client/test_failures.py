@@ -76,8 +76,8 @@ def test_the_key_is_masked_in_failed_rows_and_replies(run, fake, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "fault", "status", "said"),
     [
-        (["--model", "gpt-nonesuch"], None, 2, "does not exist"),
-        (["--model", "gpt-future-sol", "--effort", "none"], None, 2, "Unsupported value"),
+        (["--model", "gpt-nonesuch", "--yes"], None, 2, "does not exist"),
+        (["--model", "gpt-future-sol", "--effort", "none", "--yes"], None, 2, "Unsupported value"),
         ([], lambda: error(429, type="insufficient_quota"), 3, "quota"),
         ([], lambda: error(429, headers={"retry-after": "86400"}), 3, "86400"),
     ],
@@ -147,4 +147,4 @@ def test_an_empty_reply_counts_only_if_a_model_gave_it(run, fake, choice, tokens
     fake.server = "openrouter"
     usage = {"prompt_tokens": 300, "completion_tokens": tokens}
     fake.fault = lambda seen: JSONResponse({"choices": [choice | {"message": {"content": ""}}], "usage": usage})
-    assert run("--limit", 1, "--attempts", 1, provider="openrouter", expect=None).rows[0]["status"] == status
+    assert run("--limit", 1, "--attempts", 2, provider="openrouter", expect=None).rows[0]["status"] == status

@@ -134,7 +134,7 @@ def test_the_cache_shows_its_size_and_is_pruned(run, cli, fake, tmp_path):
 def test_an_answer_counts_even_if_its_key_was_outdated_at_the_start(run, fake, cli):
     fake.model = lambda seen: Said("A", 1, 150)
     run("--limit", 1, "--max-output-tokens", 100, "--out", "run")
-    redo = ["--limit", 2, "--max-output-tokens", 200, "--redo", "truncated", "--out", "run"]
+    redo = ["--limit", 2, "--max-output-tokens", 200, "--out", "run"]
     fake.fault = lambda seen: error(400) if seen.limit == 200 else None
     run(*redo, expect=3)
     fake.fault = lambda seen: None

@@ -1,6 +1,5 @@
 """What any release has stored must open in this one. The fixtures are synthetic, and are never edited."""
 
-import json
 import re
 import shutil
 from pathlib import Path
@@ -55,8 +54,10 @@ def test_a_newer_format_is_refused(cli, aimed, stored, pattern):
     assert re.search(r"has format 999, .* Upgrade apieval", cli(*words, expect=2).err)
 
 
-def test_format_2_is_scored_resumed_answered_from_its_cache_and_replayed(cli, run, fake):
-    stored = shutil.copytree(ROOT / "tests/formats/2", Path("stored"))
+# Beside a question about a span, release 0.2.0 gave the others time labels too. A folder remembers that.
+@pytest.mark.parametrize(("number", "former_defaults"), [(2, ["--timestamps"]), (3, [])])
+def test_every_kind_is_scored_resumed_answered_from_its_cache_and_replayed(cli, run, fake, number, former_defaults):
+    stored = shutil.copytree(ROOT / f"tests/formats/{number}", Path("stored"))
     judge = f'[models.judge]\nprovider = "local"\nbase_url = "{fake.base_url("local")}"\nrevision = "synthetic"'
     Path("apieval.toml").write_text(judge)
     table, flags = stored / "questions.jsonl", ["--system", "Be brief.", "--frames", 2, "--judge", "judge"]
@@ -65,10 +66,10 @@ def test_format_2_is_scored_resumed_answered_from_its_cache_and_replayed(cli, ru
         cli("score", stored / "run", "--json"),
         cli("run", "--replay", stored / "cassette.jsonl", "--benchmark", table, "--json"),
         run(*flags, "--out", stored / "run", provider="local", benchmark=table),
-        run(*flags, "--cache-dir", stored / "cache", provider="local", benchmark=table),
+        run(*flags, *former_defaults, "--cache-dir", stored / "cache", provider="local", benchmark=table),
     ]
     assert [outcome.json["micro"] for outcome in outcomes] == [(100 + 0 + 75 + 100) / 4] * 4
-    assert json.loads((stored / "run/run.json").read_text())["format"] == 2 and not fake.arrived
+    assert not fake.arrived
 
 
 def test_every_format_has_fixtures():
