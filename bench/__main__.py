@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import Rig
-from bench.rows import cpu, memory, pace, scale, studies, video, waits
+from bench.rows import cpu, fetching, memory, pace, scale, studies, video, waits
 from bench.tools import Tools
 from bench.workloads import Workloads
 
@@ -34,6 +34,7 @@ ROWS = {
     "panning": video.panning,
     "avi": video.avi_as_native_video,
     "upload": video.large_native_video,
+    "fetch": fetching.large_member,
 }
 
 
