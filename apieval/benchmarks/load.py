@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import os
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -103,6 +104,7 @@ def usual_folder(spec: Spec) -> Path:
     raise ApievalError(
         f"No {spec.name} data in ./{places[0]} or {places[1]}. Give its folder as --data, or get it:\n"
         f"  apieval data fetch {spec.name}\n"
+        "If you have its videos, add --annotations-only to that, and give their folder as --videos.\n"
         "For another benchmark or your own questions, give --benchmark."
     )
 
@@ -140,9 +142,10 @@ def _from_folder(spec: Spec, folder: Path, videos: Path | None, promised: Iterab
     if not (tables := find_tables(spec, folder)):
         name = spec.name if spec.published else spec.home / f"{spec.name}.toml"
         wanted = " or ".join([spec.annotations, *spec.other_annotations]).replace("{", "<").replace("}", ">")
+        fetch = shlex.join(["apieval", "data", "fetch", str(name), "--data", str(folder), "--annotations-only"])
         raise ApievalError(
             f"{folder} has no {wanted}. Give --data the benchmark's {spec.folder or 'own'} folder, or "
-            + (f"get it: apieval data fetch {name}" if spec.source else f"correct `annotations` in {name}.")
+            + (f"get the questions: {fetch}" if spec.source else f"correct `annotations` in {name}.")
         )
     root = next(iter(tables.values())).root
     home = root if spec.published and not (spec.video_folder and (folder / spec.video_folder).is_dir()) else folder

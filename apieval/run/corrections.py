@@ -17,6 +17,15 @@ from apieval.run.ask.strategy import strategy_for
 from apieval.storage.key_marks import ollama_marks
 
 
+def within_duration(question: Question, config: RunConfig) -> Question:
+    """LongVideoBench's loader spreads its frames over the duration that the row gives, however long the file is."""
+    first, *others = question.segments
+    duration = first.subtitle_file.duration if first.subtitle_file else None
+    if config.spacing != "starts" or not duration or others or (first.start, first.end) != (None, None):
+        return question
+    return replace(question, segments=(first._replace(end=duration),))
+
+
 def with_clock(question: Question, config: RunConfig) -> Question:
     """Says in its segments whether the model must be told when things happen."""
     asks_for_times = KINDS[question.kind].needs_times

@@ -10,7 +10,7 @@ from apieval.core.question import Question
 from apieval.errors import ApievalError, MediaError
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.context import Context
-from apieval.run.corrections import corrected
+from apieval.run.corrections import corrected, within_duration
 from apieval.run.plan.forecast import checked_layout
 from apieval.run.plan.preflight import Checks, leave_out_or_refuse, read_videos
 from apieval.run.plan.remaining import Plan, make_plan
@@ -52,11 +52,12 @@ async def plan_work(space: Workspace, context: Context) -> Work:
         chosen = before
     else:
         chosen = select(benchmark, spec, lambda question: _is_usable(question, space, checks))
+    everything = {place: within_duration(one, model.config) for place, one in _joined(chosen, before).items()}
     if space.supply and model.config.subtitles:
-        space.supply.get_subtitles(_joined(chosen, before).values())
+        space.supply.get_subtitles(everything.values())
     if space.supply and needs_all_keys and not (spec.limits.dry_run or is_blind(model.config)):
         space.supply.get_at_once(chosen.values())
-    identified, problems = await checks.identified(_joined(chosen, before), at_once=needs_all_keys)
+    identified, problems = await checks.identified(everything, at_once=needs_all_keys)
     if only_estimates and not replies:
         identified, problems = checks.with_missing_assumed(identified, problems, spec)
     identified = {place: corrected(question, model, space.videos) for place, question in identified.items()}

@@ -86,6 +86,13 @@ def test_videomme_without_its_subtitle_folder_is_refused(ask, cli, fake):
     assert "--subtitles will not work yet" in cli("data", "check", "videomme", "--data", "data").out
 
 
+def test_longvideobench_spreads_its_frames_over_the_rows_duration(run, fake):
+    files = SAMPLES["longvideobench"].files
+    write(files | {"lvb_val.json": [row | {"duration": 4.5} for row in files["lvb_val.json"]]})
+    run("--data", "data", benchmark="longvideobench")
+    assert [code.time for code in fake.served[0].codes] == [0, 1.1, 2.2, 3.3]
+
+
 def test_longvideobench_puts_shifted_cues_among_the_frames(ask, cli, fake):
     ask("longvideobench")
     parts = [part.get("text", "frame") for part in fake.served[0].body["input"][-1]["content"]]
