@@ -12,7 +12,7 @@ from apieval.cli.flags import command_line, with_settings
 from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.score import AnswersFlag, ColumnFlag
 from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
-from apieval.core.fields import flag
+from apieval.core.fields import QUESTIONS, SETTINGS, flag
 from apieval.core.question import NO_PIN, UNVERIFIED, describe
 from apieval.core.spec import Layer
 from apieval.errors import ApievalError
@@ -28,7 +28,12 @@ data = App(
 
 
 # The settings that decide which videos a run needs.
-_CHOOSING = ("split", "task", "level", "limit", "seed", "shard")
+_CHOOSING = [
+    name
+    for name, setting in SETTINGS.items()
+    if name == "split" or (setting.role == "selection" and setting.about.heading == QUESTIONS)
+    if name not in ("skip_missing", "repeats")
+]
 TaskFlag = Annotated[list[str] | None, Parameter(metavar="NAME", consume_multiple=True)]
 
 

@@ -23,7 +23,7 @@ from apieval.media.store.preparer import Preparer
 from apieval.media.store.videos import Videos
 from apieval.report.html import strips
 from apieval.report.html.pictures import make_pictures
-from apieval.run import evaluate
+from apieval.run import workspace
 from apieval.run.locate import Folders
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, InProcess, clip_of, shown
@@ -208,7 +208,7 @@ def test_a_run_and_its_strips(folder, tmp_path, run, fake, monkeypatch, provider
     ]
     loaded = load(str(questions))
     asked = [replace(q, segments=(segment,)) for q, segment in zip(loaded.questions, segments, strict=True)]
-    monkeypatch.setattr(evaluate, "load", lambda *_, **__: replace(loaded, questions=asked))
+    monkeypatch.setattr(workspace, "load", lambda *_, **__: replace(loaded, questions=asked))
     rows = sorted(run("--fps", 2, provider=provider, benchmark=questions).rows, key=lambda row: row["id"])
     expected = [[1.2, 1.6], [2.4, 3.4], [9]]
     assert sorted([code.time for code in seen.codes] for seen in fake.served) == expected
