@@ -25,6 +25,7 @@ from apieval.report.html import strips
 from apieval.report.html.pictures import make_pictures
 from apieval.run import workspace
 from apieval.run.locate import Folders
+from apieval.storage.run_folder import Run
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, InProcess, clip_of, shown
 
@@ -209,12 +210,13 @@ def test_a_run_and_its_strips(folder, tmp_path, run, fake, monkeypatch, provider
     loaded = load(str(questions))
     asked = [replace(q, segments=(segment,)) for q, segment in zip(loaded.questions, segments, strict=True)]
     monkeypatch.setattr(workspace, "load", lambda *_, **__: replace(loaded, questions=asked))
-    rows = sorted(run("--fps", 2, provider=provider, benchmark=questions).rows, key=lambda row: row["id"])
+    done = run("--fps", 2, provider=provider, benchmark=questions)
+    rows = sorted(done.rows, key=lambda row: row["id"])
     expected = [[1.2, 1.6], [2.4, 3.4], [9]]
     assert sorted([code.time for code in seen.codes] for seen in fake.served) == expected
     showings = [strips.Showing(row, RunConfig.from_json({"benchmark": "", **row["settings"]})) for row in rows]
     entry = SimpleNamespace(
-        record={"benchmark": {"name": ""}}, marked=SimpleNamespace(rows=lambda: zip(rows, rows, strict=True))
+        record=Run(done.folder).record, marked=SimpleNamespace(rows=lambda: zip(rows, rows, strict=True))
     )
     monkeypatch.setenv("APIEVAL_CACHE_DIR", str(tmp_path / "empty"))
     made = anyio.run(make_pictures, showings, [entry], Folders(tmp_path), 10**6, print)
