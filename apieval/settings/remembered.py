@@ -84,7 +84,7 @@ def _answer_settings(config: RunConfig, origins: Mapping[str, str]) -> Json:
         del values["server"]
     if config.fps_rule:
         del values["fps"]
-    return values | ({"seed": config.probe_seed} if config.probe else {})
+    return values | ({} if config.probe_seed is None else {"seed": config.probe_seed})
 
 
 def require_access(record: Mapping[str, Any], values: Json, out: Path) -> None:
