@@ -17,7 +17,7 @@ from apieval.benchmarks import leaderboard
 from apieval_providers.catalogue import families
 from tests import clips
 from tests.real.servers import installed, started, verdicts
-from tests.run.test_like import name_of
+from tests.settings.test_like import name_of
 
 pytestmark = pytest.mark.timeout(900)
 FRONT_END = Path(__file__).with_name("vllm_front_end")
