@@ -22,7 +22,7 @@ IMPATIENCE = [
     (uploads, "FIRST_POLL_S", 0.01),
 ]
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "apieval.cli.run", "openai.resources", "google.genai", "genai_prices"])
+_FORKS.set_forkserver_preload([__name__, "apieval.cli.ask", "openai.resources", "google.genai", "genai_prices"])
 
 
 def _command(words, prelude, environment, streams):

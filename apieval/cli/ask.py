@@ -6,12 +6,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from apieval.cli import study as printing
 from apieval.cli.display import Display, run_interruptibly
 from apieval.cli.flags import with_settings
 from apieval.cli.main import BAD_INPUT, OK, WORSE
-from apieval.cli.outcome import advise, exit_status, present
-from apieval.cli.request import sections_of, show_sections
+from apieval.cli.outcome import advise, exit_status, present, present_probes, present_scores
+from apieval.cli.show import sections_of, show_sections
 from apieval.cli.terminal import OUTPUT, JsonFlag, complain, say, show, show_json
 from apieval.core.fields import SETTINGS
 from apieval.core.spec import Layer
@@ -58,7 +57,7 @@ def run(
     if (show or save) and not (show and given.get("dry_run") and not study):
         raise ApievalError("--show ID and --save are for a --dry-run of one benchmark. For a run, use `apieval show`.")
     if study:
-        return printing.present_scores(study, run_interruptibly(study.run(), context), json)
+        return present_scores(study, run_interruptibly(study.run(), context), json)
     previews: list[Preview] = []
     context = replace(context, previews={show: previews.append} if show else {})
     result = run_interruptibly(evaluate(resolve(Layer("flag", given)), context), context)
@@ -94,7 +93,7 @@ def probe(
     """Run the plain setting and every probe under one cap, and show how far each task's score drops."""
     context = Context(Display())
     study = studies.of_probes(given, [name.strip().lower() for name in only.split(",")] if only else None, context)
-    return printing.present_probes(study, run_interruptibly(study.run(), context), json)
+    return present_probes(study, run_interruptibly(study.run(), context), json)
 
 
 @with_settings(["max_cost", "yes", "dry_run", "limit", "out", "cache_dir"])
@@ -106,7 +105,7 @@ def sweep(file: Path, /, *, given: Json, json: JsonFlag = False) -> int:
     """
     context = Context(Display())
     study = studies.of_sweep(file, given, context)
-    return printing.present_scores(study, run_interruptibly(study.run(), context), json)
+    return present_scores(study, run_interruptibly(study.run(), context), json)
 
 
 @with_settings()

@@ -1,23 +1,26 @@
+"""The commands about benchmarks' data: `benchmarks`, `data fetch` and `data check`."""
+
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Group, Parameter
 
-from apieval.benchmarks.names import tasks_named
-from apieval.cli.counter import WorkCounter
+from apieval.benchmarks.catalogue import Listed, listed
+from apieval.benchmarks.names import not_found, tasks_named
+from apieval.benchmarks.spec import described, installed
 from apieval.cli.flags import command_line, with_settings
 from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.score import AnswersFlag, ColumnFlag
-from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table
+from apieval.cli.terminal import JsonFlag, WorkCounter, complain, say, show, show_json, show_table
 from apieval.core.fields import QUESTIONS, SETTINGS, flag
 from apieval.core.question import NO_PIN, UNVERIFIED, describe
 from apieval.core.spec import Layer
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.report.text.table import Table
+from apieval.report.text.table import Table, to_terminal
 
 data = App(
     name="data",
@@ -35,6 +38,7 @@ _CHOOSING = [
     if name not in ("skip_missing", "repeats")
 ]
 TaskFlag = Annotated[list[str] | None, Parameter(metavar="NAME", consume_multiple=True)]
+_UNKNOWN, _UNCHECKED = "unknown", "no published replies"
 
 
 def _chosen(patterns: list[str], aliases: Mapping[str, Sequence[str]]) -> set[str]:
@@ -132,3 +136,79 @@ def check(
         rows = [[name, *(f"{count:,}" for count in asdict(task).values())] for name, task in tasks.items()]
         show_table(Table(["task", "questions", "ready", "videos present", "missing", "undecodable"], rows, notes=notes))
     return BAD_INPUT if problems else OK
+
+
+def benchmarks(name: str | None = None, /, *, json: JsonFlag = False) -> int:
+    """List the benchmarks, with their size, terms and headline, and whether their data is here.
+
+    Args:
+        name: Show this one's tasks, splits and default settings.
+    """
+    found = []
+    for one in [name] if name else installed():
+        try:
+            if (spec := described(one)) is None:
+                raise ApievalError(not_found(one))
+            found.append(listed(spec, one))
+        except ApievalError as error:
+            if name:
+                raise
+            complain(str(error), "Warning")
+    if json:
+        show_json({"benchmarks": list(map(asdict, found))})
+    else:
+        show("\n".join(_details(found[0]) if name else _overview(found)))
+    return OK
+
+
+def _count(questions: int | None) -> str:
+    return f"{questions:,}" if questions else _UNKNOWN
+
+
+def _size(one: Listed) -> str:
+    if not one.gigabytes:
+        return _UNKNOWN if one.source else "none"
+    return f"over {one.gigabytes:g} GB" if one.larger else f"{one.gigabytes:g} GB"
+
+
+def _terms(one: Listed) -> str:
+    terms = one.terms or _UNKNOWN
+    return f"{terms}; gated" if one.gated else terms
+
+
+def _overview(found: Sequence[Listed]) -> Iterator[str]:
+    rows = [[one.name, _count(one.questions), _size(one), one.headline, one.data] for one in found]
+    yield to_terminal(Table(["benchmark", "questions", "download", "headline", "data here"], rows, left=[0, 3, 4]))
+    yield ""
+    rows = [[one.name, _terms(one), one.checked_against or _UNCHECKED] for one in found]
+    yield to_terminal(Table(["benchmark", "terms", "scorer checked against"], rows, left=[0, 1, 2]))
+    yield "\nTasks and splits: apieval benchmarks NAME. Download: apieval data fetch NAME."
+
+
+def _splits(one: Listed) -> Iterator[str]:
+    for place, (name, split) in enumerate(one.splits.items()):
+        facts = [_count(split["questions"])]
+        if place == 0:
+            facts.append("the default")
+        if not split["labelled"]:
+            facts.append("no labels")
+        yield f"{name} ({', '.join(facts)})"
+
+
+def _details(one: Listed) -> Iterator[str]:
+    facts = {
+        "Questions": _count(one.questions),
+        "Splits": ", ".join(_splits(one)),
+        "Headline": one.headline,
+        "Scorer checked against": one.checked_against or _UNCHECKED,
+        "Default settings": ", ".join(f"{name} = {str(value).lower()}" for name, value in one.defaults.items()),
+        "Subtitles": "with --subtitles" if one.has_subtitles and not one.defaults.get("subtitles") else "",
+        "Terms": _terms(one),
+        "Download": one.source and f"{_size(one)}, from {one.source}",
+        "Pinned revision": one.revision,
+        "Data here": f"{one.data}, in {one.folder}" if one.folder else one.data,
+    }
+    yield f"{one.title} (--benchmark {one.name})"
+    yield from (f"  {name}: {value}" for name, value in facts.items() if value)
+    yield ""
+    yield to_terminal(Table(["task", "questions"], [[name, _count(count)] for name, count in one.tasks.items()]))

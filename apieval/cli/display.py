@@ -10,8 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from apieval.cli.counter import WorkCounter
-from apieval.cli.terminal import complain, say
+from apieval.cli.terminal import WorkCounter, complain, say
 from apieval.core.observer import Forecast, Observer, Progress
 from apieval.core.spec import DEFAULT_CAP_USD
 from apieval.errors import ApievalError

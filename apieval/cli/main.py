@@ -4,16 +4,18 @@ import errno
 import gc
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError, UnusedCliTokensError
 
-from apieval.cli.dotenv_file import read_dotenv
 from apieval.errors import ApievalError, first_of, in_words
+from apieval.files import read_text
 from apieval.version import __version__
 from apieval_providers.credentials import falling_back_on
 
@@ -50,9 +52,15 @@ COMMANDS = {
 # A command that is not here has a module of its own name.
 _MODULES = {
     **dict.fromkeys(["run", "probe", "sweep", "doctor"], "ask"),
-    **dict.fromkeys(["ls", "status"], "listing"),
+    **dict.fromkeys(["ls", "status", "cancel", "merge", "cache"], "upkeep"),
+    "compare": "score",
+    "benchmarks": "data",
+    "completion": "main",
     **dict.fromkeys(["table", "plot", "report", "submission"], "publish"),
 }
+DOTENV = Path(".env")
+LARGEST_BYTES = 2**20
+_ADDRESS = re.compile(r"(OPENAI|ANTHROPIC|GOOGLE|AZURE_OPENAI)_\w*(BASE_URL|ENDPOINT|USE_VERTEXAI|USE_ENTERPRISE)")
 
 
 def build_app() -> App:
@@ -148,3 +156,31 @@ def _unknown_flag(error: UnknownOptionError, command: str) -> str:
         return f"`apieval {command}` has no {typed}. Did you mean {close[0]}?"
     extra = " To add a field to each request, use --extra-body." if "--extra-body" in known else ""
     return f"`apieval {command}` has no {typed}.{extra}"
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> int:
+    """Print the script that completes apieval's commands and flags when you press Tab.
+
+    For bash, add this line to ~/.bashrc: source <(apieval completion bash)
+
+    Args:
+        shell: Your shell.
+    """
+    print(build_app().generate_completion(prog_name="apieval", shell=shell))
+    return OK
+
+
+def read_dotenv() -> dict[str, str]:
+    """The working folder's .env file. It is never put into the environment, where it could change an address."""
+    # Some people give a virtual environment this name.
+    if not DOTENV.is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    from apieval.cli.terminal import complain
+
+    found = dotenv_values(stream=io.StringIO(read_text(DOTENV, LARGEST_BYTES)), interpolate=False)
+    values = {name: value for name, value in found.items() if value}
+    if ignored := [name for name in values if _ADDRESS.fullmatch(name) and name not in os.environ]:
+        complain(f"{DOTENV} gives only keys and header values, so its {', '.join(ignored)} is not used.", "Warning")
+    return values

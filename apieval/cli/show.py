@@ -1,7 +1,11 @@
+"""One question in words, for `show` and for `run --dry-run --show`."""
+
 import asyncio
-from collections.abc import Iterator
+import json
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from cyclopts import Parameter
 
@@ -9,15 +13,68 @@ from apieval.answers.kinds.kind import Mark
 from apieval.answers.marking import KINDS, with_mark
 from apieval.cli import terminal
 from apieval.cli.main import OK
-from apieval.cli.request import media_in_words, pairs, plain, show_sections, turns
 from apieval.cli.terminal import JsonFlag
 from apieval.core.question import LETTERS, require_id
 from apieval.core.records import REPLIES_FROM
-from apieval.core.rows import Row
+from apieval.core.rows import MediaRecord, Row
 from apieval.errors import ApievalError
+from apieval.report.standing import marks_of
 from apieval.scoring.marked_run import Marked, MarkedRun
-from apieval.storage.run_folder import Run, marked
 from apieval.text import plural, usd
+
+if TYPE_CHECKING:
+    from apieval.run.preview import Preview
+
+Sections = Iterable[tuple[str, str | None]]
+_TIMES_SHOWN = 12
+
+
+def show_sections(sections: Sections, saved: Sequence[Path]) -> None:
+    for title, text in sections:
+        if text is not None:
+            terminal.show(f"\n{title}\n{textwrap.indent(text or '(empty)', '  ')}")
+    if saved:
+        names = [path.name for path in saved if path.suffix != ".jpg"]
+        frames = [plural(count, "frame")] if (count := len(saved) - len(names)) else []
+        terminal.show(f"\nSaved in {saved[0].parent}: {', '.join([*frames, *names])}")
+
+
+def turns(system: str | None, examples: Sequence[Sequence[str]]) -> Iterator[tuple[str, str | None]]:
+    yield "System prompt", system
+    for number, (prompt, reply) in enumerate(examples, 1):
+        yield f"Example {number}", f"{prompt}\n{reply}"
+
+
+def sections_of(preview: "Preview") -> Iterator[tuple[str, str | None]]:
+    yield "Settings", pairs(preview.settings)
+    yield "Video", media_in_words(cast(MediaRecord, preview.media))
+    yield from turns(preview.request.system, preview.request.examples)
+    subtitles = preview.media.get("subtitles") or ""
+    yield "Subtitles among the frames", None if subtitles in preview.request.text else subtitles
+    yield "Prompt", preview.request.text
+
+
+def plain(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def pairs(values: dict[str, Any]) -> str:
+    given = {name: value for name, value in values.items() if value is not False and value not in (None, {})}
+    given = {name: value for name, value in given.items() if name not in ("system", "examples")}
+    return "\n".join(f"{name}: {plain(value)}" for name, value in given.items())
+
+
+def media_in_words(media: MediaRecord) -> str:
+    if media["kind"] == "none":
+        return "The model is shown no video."
+    size = f"{media['width']}×{media['height']}"
+    if not (times := media["times"]):
+        return f"Native video of {media['seconds']:g} s and {size}, which the server samples at {media['fps']:g} fps."
+    unit = " s of their clips" if media.get("clips") else " s"
+    listed = ", ".join(f"{time:g}" for time in times[:_TIMES_SHOWN]) + unit + " and so on" * (len(times) > _TIMES_SHOWN)
+    return (
+        f"{plural(len(times), 'frame')} of {size}{', joined into a video' * (media['kind'] == 'video')}, at {listed}."
+    )
 
 
 def show(
@@ -47,7 +104,7 @@ def show(
             raise ApievalError(f"{flag} is for finding the video, so it needs --save.")
         if folder and not folder.is_dir():
             raise ApievalError(f"{flag} {folder} is not a folder. Check the path.")
-    marks = marked(Run(run))
+    marks = marks_of(run)
     row, mark = _chosen(marks, id, repeat)
     saved = _save(marks, row, save.expanduser(), data, videos) if save else []
     if json:

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
@@ -14,6 +15,7 @@ OUTPUT = Group("Output", sort_key=100)
 JsonFlag = Annotated[
     bool, Parameter(name="--json", group=OUTPUT, help="Make stdout one JSON object.", show_default=False)
 ]
+_QUIET_S, _TERMINAL_EVERY_S, _LOG_EVERY_S = 2.0, 0.1, 10.0
 
 
 def say(message: str) -> None:
@@ -44,3 +46,22 @@ def show_json(value: Any) -> None:
 
 def show_table(table: Table) -> None:
     print(to_terminal(table))
+
+
+class WorkCounter:
+    """Progress of long work on stderr. Work that ends within two seconds shows nothing."""
+
+    def __init__(self) -> None:
+        self._work: tuple[str, int] | None = None
+        self._due, self._shown = 0.0, False
+
+    def __call__(self, work: str, done: int, total: int) -> None:
+        now, terminal = time.monotonic(), sys.stderr.isatty()
+        if (work, total) != self._work:
+            self._work, self._due, self._shown = (work, total), now + _QUIET_S, False
+        if now >= self._due or (self._shown and done == total):
+            self._due, self._shown = now + (_TERMINAL_EVERY_S if terminal else _LOG_EVERY_S), True
+            end = "\r" if terminal and done < total else "\n"
+            print(f"{work}: {done:,} of {total:,}", end=end, file=sys.stderr, flush=True)
+        if done == total:
+            self._work = None

@@ -13,7 +13,8 @@ from apieval.report.study.rows import rows_of
 from apieval.scoring.marked_run import MarkedRun, metrics_of
 from apieval.scoring.score import Score
 from apieval.storage.batch_log import BatchLog
-from apieval.storage.run_folder import Run, is_being_written, journal_of, marked, score_with_cost
+from apieval.storage.merge import merge_shards
+from apieval.storage.run_folder import Run, is_being_written, journal_of, marked, score_of, score_with_cost
 from apieval.storage.summaries import Summarised
 
 RUNNING, WAITING, FINISHED, STOPPED = "running", "waiting for batch jobs", "finished", "stopped"
@@ -42,6 +43,11 @@ def scored(path: Path, parser: Parser | None, failed_as_wrong: bool, exact: bool
         run.record |= {"marking": run.record["marking"] | {"judge": "exact"}, "judge": None}
     marks = marked(run, parser, failed_as_wrong)
     return marks, score_with_cost(run, marks)
+
+
+def merged(shards: Sequence[Path], out: Path) -> tuple[Run, Score]:
+    whole = merge_shards([Run(path) for path in shards], out)
+    return whole, score_of(whole)
 
 
 def answers_cost(path: Path) -> float | None:
@@ -79,7 +85,7 @@ def status_of(path: Path, offline: bool, warn: Callable[[str], None]) -> Status:
 def _remote_states(run: Run, warn: Callable[[str], None]) -> dict[str, str]:
     import anyio
 
-    from apieval.client.batch.remote import states_of
+    from apieval.run.batch_jobs import states_of
 
     try:
         return anyio.run(states_of, run)

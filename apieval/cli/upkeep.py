@@ -1,19 +1,29 @@
-"""The commands that show where runs stand: `ls` and `status`."""
+"""The commands that look after runs: `ls`, `status`, `cancel`, `merge` and `cache`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from apieval.cli.main import OK
-from apieval.cli.terminal import JsonFlag, show, show_json, show_table, warn
+from apieval.api import load_run
+from apieval.cli.main import INCOMPLETE, OK
+from apieval.cli.terminal import JsonFlag, say, show, show_json, show_table, warn
+from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.report.standing import FINISHED, RUNNING, STOPPED, Status, listing, status_of
+from apieval.report.standing import FINISHED, RUNNING, STOPPED, Status, listing, merged, status_of
 from apieval.report.study.cells import CAVEATS, UNFINISHED
 from apieval.report.study.finding import DEFAULT_FOLDER, find_runs
 from apieval.report.text.table import Table
-from apieval.report.text.tables import estimate_line, headline_line
-from apieval.text import percent, spent, usd
+from apieval.report.text.tables import estimate_line, headline_line, score_table
+from apieval.run.cache_upkeep import measure, prune
+from apieval.text import percent, plural, spent, usd
+
+_WHAT = {
+    "responses": "responses (paid for)",
+    "frames": "prepared frames",
+    "videos": "hashes and facts of videos",
+    "summaries": "summaries of runs",
+}
 
 
 def ls(*runs: Path, json: JsonFlag = False) -> int:
@@ -105,3 +115,87 @@ def _show_status(found: Status) -> None:
         show(f"Job {job['remote'] or job['job']}: {job['items']:,} requests, {job['state']}")
     if found.jobs and found.state != RUNNING:
         show("The run's own command collects them; `apieval cancel` cancels them.")
+
+
+def cancel(
+    run: Path,
+    /,
+    *,
+    abandon: Annotated[bool, Parameter(show_default=False)] = False,
+    base_url: str | None = None,
+    key_env: str | None = None,
+    config: Path | None = None,
+) -> int:
+    """Cancel a run's batch jobs. What they have done so far is still billed, and can be collected.
+
+    Args:
+        run: The run's folder.
+        abandon: Give up jobs whose results cannot be had, without asking the provider. They count at their worst cost.
+        base_url: The run's address, if that is neither the provider's own nor on this machine.
+        key_env: The variable with the key, if the run named one.
+        config: The file that names the run's model, if that is not apieval.toml.
+    """
+    import asyncio
+
+    from apieval.run.batch_jobs import abandon_all, cancel_all
+
+    access = {"base_url": base_url, "key_env": key_env, "config": config}
+    given = {name: value for name, value in access.items() if value}
+    if abandon:
+        show(f"Gave up {plural(abandon_all(load_run(run)), 'job')}. The run's own command asks their questions again.")
+    elif count := asyncio.run(cancel_all(load_run(run), given)):
+        show(f"Cancelled {plural(count, 'job')}. To collect what they had done and send nothing new,")
+        show("run the run's own command with --max-cost 0.")
+    else:
+        show("This run has no batch job that is still running.")
+    return OK
+
+
+def merge(*shards: Path, out: Path, json: JsonFlag = False) -> int:
+    """Join the shards of a run into one run, and score it.
+
+    Args:
+        shards: The folder of every shard.
+        out: A new folder for the whole run.
+    """
+    if not shards:
+        raise ApievalError("Give the folder of every shard: apieval merge runs/*-shard-* --out whole")
+    whole, result = merged(shards, out)
+    if json:
+        show_json(result.to_json() | {"out": str(out)})
+    else:
+        show_table(score_table(result, whole.record))
+    if not result.finished:
+        say("Some shards are unfinished. Run their commands again, then merge again.")
+    return OK if result.finished else INCOMPLETE
+
+
+def cache(
+    action: Literal["show", "prune"] = "show",
+    /,
+    *,
+    responses: Annotated[bool, Parameter(show_default=False)] = False,
+    older_than: Annotated[float | None, Parameter(metavar="DAYS")] = None,
+    cache_dir: Path | None = None,
+    json: JsonFlag = False,
+) -> int:
+    """Show the cache's size, or prune it.
+
+    Args:
+        action: prune deletes what can be made again for free.
+        responses: Prune responses too. Runs keep their answers; a new run would pay for them again.
+        older_than: Prune only what is older than this.
+        cache_dir: Default: APIEVAL_CACHE_DIR, or the user's cache folder.
+    """
+    if action != "prune" and (responses or older_than is not None):
+        raise ApievalError("--responses and --older-than go with `apieval cache prune`.")
+    if action == "prune":
+        freed = prune(cache_dir, older_than or 0, responses=responses)
+        say(f"Freed {freed / 1e6:,.1f} MB.")
+    folder, sizes = measure(cache_dir)
+    if json:
+        show_json({"folder": str(folder), "parts": {part: size._asdict() for part, size in sizes.items()}})
+    else:
+        rows = [[_WHAT[part], f"{size.files:,}", f"{size.bytes / 1e6:,.1f}"] for part, size in sizes.items()]
+        show_table(Table([str(folder), "files", "MB"], rows))
+    return OK
