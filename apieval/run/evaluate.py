@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from apieval.client.pace.stop import Stop
+from apieval.core.config import RunConfig
 from apieval.core.observer import Forecast
 from apieval.core.spec import RunSpec
 from apieval.run.context import Context
@@ -35,6 +36,8 @@ class Result:
     # How it differs from the run that `against` names.
     against: Verdict | None = None
     runs: Sequence["Result"] = ()
+    # After a dry run, the effective settings.
+    config: RunConfig | None = None
 
 
 async def evaluate(spec: RunSpec, context: Context) -> Result:
@@ -55,7 +58,7 @@ async def _evaluate(spec: RunSpec, context: Context) -> Result:
             read = partial(read_on_demand, space)
             for question_id, show in context.previews.items():
                 show(await preview_planned(question_id, work.plan, read, space.model, space.videos))
-            return Result(None, None, estimate, estimate, out=space.out)
+            return Result(None, None, estimate, estimate, out=space.out, config=space.model.config)
         await sitting.ask()
         run, score = sitting.write_up()
         return Result(run, score, estimate, sitting.remaining(), context.signal.stopped, space.out, sitting.verdict())

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from apieval.core.config import RunConfig
 from apieval.core.fields import SETTINGS, flag
 from apieval.core.identity import variant_suffix
 from apieval.core.observer import Forecast, Observer
@@ -17,6 +18,7 @@ from apieval.local.shared_engine import SharedEngine, order_by_engine
 from apieval.run.context import Context
 from apieval.run.evaluate import Result, evaluate
 from apieval.run.record import place_of
+from apieval.settings.remembered import study_layer
 from apieval.settings.resolve import resolve, study_cap
 from apieval.storage import study_folder
 
@@ -45,6 +47,7 @@ class Study:
         """Its folder is `context.root`. `settings_sha256` lets a later command with more benchmarks find that."""
         self.root, self._context, self._settings_sha256 = context.root, context, settings_sha256
         study_folder.require_free(self.root)
+        members = self._with_what_it_keeps(members)
         specs = [self._resolved(member) for member in members]
         order = order_by_engine(specs)
         self._members = [members[index] for index in order]
@@ -93,6 +96,18 @@ class Study:
         left = [*(result.remaining for result in results), *(one.forecast for one in self.planned[len(results) :])]
         return Result(None, None, estimate, self._total(left), stops[-1] if stops else None, self.root, runs=results)
 
+    def _with_what_it_keeps(self, members: Sequence[Member]) -> list[Member]:
+        """A run that has not begun has no folder to remember its price and judge."""
+        stored = {label: record for label, _, record in study_folder.read(self.root)}
+        # Only a sweep's runs can differ in these, so any other that is new takes those of the first.
+        common = None if self._context.sweep else next(iter(stored.values()), None)
+        return [
+            member._replace(said=[study_layer(record), *member.said])
+            if (record := stored.get(member.label, common))
+            else member
+            for member in members
+        ]
+
     def _resolved(self, member: Member, shared: Json | None = None) -> RunSpec:
         try:
             spec = resolve(*member.said, Layer("flag", shared or {}), record=member.record)
@@ -132,7 +147,10 @@ class Study:
         ]
 
     def _remember(self) -> None:
-        runs = [(label, s.paths.out or self.root, _stored(s)) for label, s in zip(self.labels, self.specs, strict=True)]
+        runs = [
+            (label, spec.paths.out or self.root, _stored(spec, planned.config))
+            for label, spec, planned in zip(self.labels, self.specs, self.planned, strict=True)
+        ]
         study_folder.write(self.root, runs, self._settings_sha256)
 
     def _total(self, forecasts: Sequence[Forecast]) -> Forecast:
@@ -141,9 +159,11 @@ class Study:
         return Forecast.total(forecasts, spent, min(caps, default=None))
 
 
-def _stored(spec: RunSpec) -> Json:
+def _stored(spec: RunSpec, planned: RunConfig | None) -> Json:
     """Like run.json, for a run that may not have begun."""
-    return {**spec.changed(benchmark=place_of(spec)).to_json(), "settings": vars(spec.asking), "judge": None}
+    assert planned
+    settings = vars(spec.asking) | {"custom_prompts": planned.custom_prompts, "examples": planned.examples}
+    return {**spec.changed(benchmark=place_of(spec)).to_json(), "settings": settings, "judge": None}
 
 
 class _Quiet(Observer):

@@ -24,6 +24,7 @@ from apieval.storage.cassette import Cassette
 _OF_THE_MODEL = ("provider", "model", "base_url", "deployment", "revision")
 # These hold even where a named model first gave them and has since been changed.
 _HELD = ("max_cost", "budget")
+_BY_NAME = ("flag", "study", "folder")
 _MAY_MOVE = ("data", "videos", "cache_dir")
 
 
@@ -45,7 +46,7 @@ def folder_layers(record: Mapping[str, Any], *, resumes: bool) -> list[Layer]:
     if (address := stored.get("base_url")) and all(map(_is_loopback, spellings.listed(address))):
         values["base_url"] = address
     # Who chose it by name outranks a named model or a protocol. What was only a default gives way to those.
-    named = {name for name in values if origins.get(name) in ("flag", "study", "folder") or name in _HELD} - {
+    named = {name for name in values if origins.get(name) in _BY_NAME or name in _HELD} - {
         *_OF_THE_MODEL
     }
     first_from = {name: origins.get(name, DEFAULT) for name in values}
@@ -69,6 +70,13 @@ def named_access(record: Mapping[str, Any], command: Json) -> Layer:
 def _is_loopback(address: str) -> bool:
     # Anything but a plain address might be read in one way here and in another by the client.
     return bool(re.fullmatch(r"(https?://)?(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/[\w./-]*)?", address))
+
+
+def study_layer(record: Mapping[str, Any]) -> Layer:
+    """The price and the marking that a study was last given for one of its runs."""
+    stored, origins = record["limits"] | record["marking"], record["origins"]
+    names = [name for name in ("price", "judge", "judge_unparsed", "parser") if origins.get(name) in _BY_NAME]
+    return Layer("study", checked({name: stored[name] for name in names}), origins)
 
 
 def cassette_layer(tape: Cassette) -> Layer:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from apieval.core.records import RunRecord
 from apieval.errors import ApievalError
 from apieval.files import Json, read_own, require_format, write_whole
 from apieval.storage import run_folder
@@ -53,17 +54,18 @@ def limits_of(root: Path) -> Json | None:
 
 def write(root: Path, runs: Sequence[Listed], settings_sha256: str | None) -> None:
     """Every run in the folder comes under the cap, also one that ended before there was any."""
-    folders = {folder for _, folder, _ in runs}
+    given = {folder: record for _, folder, record in runs}
     first = runs[0][2]
-    cap = {name: first["limits"][name] for name in ("max_cost", "budget")}
-    origins = {name: first["origins"][name] for name in cap if name in first["origins"]}
-    listed = [*runs, *(run for run in read(root) if run[1] not in folders)]
+    listed = [*runs, *(run for run in read(root) if run[1] not in given)]
     for folder in _runs(root):
         with run_folder.sole_writer(folder):
             record = run_folder.Run(folder).record
-            record |= {"limits": record["limits"] | cap, "origins": record["origins"] | origins}
-            run_folder.write_record(folder, record | {"max_cost": cap["max_cost"]})
-    _gather(root, Path(cap["budget"]))
+            _hand_down(first, record, "max_cost")
+            _hand_down(first, record, "budget")
+            if folder in given:
+                _hand_down(given[folder], record, "price")
+            run_folder.write_record(folder, record | {"max_cost": first["limits"]["max_cost"]})
+    _gather(root, Path(first["limits"]["budget"]))
     entries = [
         {"label": label, "folder": folder.name, "record": run_folder.with_relative_paths(record, root)}
         for label, folder, record in listed
@@ -71,6 +73,11 @@ def write(root: Path, runs: Sequence[Listed], settings_sha256: str | None) -> No
     settings_sha256 = settings_sha256 or (read_own(root / LIST) or {}).get("settings_sha256")
     document = {"format": FORMAT, "settings_sha256": settings_sha256, "runs": entries}
     write_whole(root / LIST, json.dumps(document, indent=2).encode())
+
+
+def _hand_down(given: Json, record: RunRecord, limit: str) -> None:
+    if limit in given["origins"]:
+        record["limits"][limit], record["origins"][limit] = given["limits"][limit], given["origins"][limit]
 
 
 def committed(root: Path, budget: Path) -> float:

@@ -277,3 +277,15 @@ def test_repeats_are_not_copies_of_one_seeded_sample():
 def test_a_flag_that_does_not_exist_is_not_taken_for_another(cli):
     assert "--extra-body" in (said := cli("run", "--min-p", 0.8, expect=2).err) and "Did you mean" not in said
     assert "Did you mean --max-cost?" in cli("run", "--max-cots", 1, expect=2).err
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_study_keeps_the_price_judge_and_prompt_of_runs_that_have_not_begun(cli, aimed, fake, free_text, alone):
+    Path("prompt.txt").write_text("Mine. {question}")
+    shutil.copy(free_text, "more.jsonl")
+    line = ["run", *aimed("openai", f"{free_text},more.jsonl"), "--prompt", "prompt.txt", "--out", "study"]
+    cli(*line, "--price", "1,4", "--judge", "openai/gpt-6-luna", "--max-cost", 0, expect=3)
+    done = cli(*(["run", "--out", "study"] if alone else line), "--max-cost", 1, "--json").json["runs"]
+    assert [run["micro"] for run in done] == [100, 100]
+    assert sum(run["cost_usd"] for run in done) == pytest.approx(fake.bill)
+    assert all(record_of(run["out"])["settings"]["custom_prompts"] for run in done)
