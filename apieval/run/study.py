@@ -62,14 +62,9 @@ class Study:
     async def plan(self) -> Forecast:
         self.planned = [await self._dry_run(spec, label) for spec, label in zip(self.specs, self.labels, strict=True)]
         folders = self._kept_apart([result.out or self.root for result in self.planned])
-        listed = {folder: record for _, folder, record in study_folder.read(self.root)}
         for index, (member, out) in enumerate(zip(self._members, folders, strict=True)):
-            # A run that has not begun has no folder to remember its price and its judge.
-            is_waiting = out in listed and not out.exists()
-            if is_waiting:
-                member = member._replace(record=listed[out])
             self.specs[index] = self._resolved(member, self._shared | {"out": out})
-            if is_waiting or out != self.planned[index].out:
+            if out != self.planned[index].out:
                 self.planned[index] = await self._dry_run(self.specs[index], member.label)
         return self._total([result.forecast for result in self.planned])
 

@@ -46,9 +46,7 @@ def folder_layers(record: Mapping[str, Any], *, resumes: bool) -> list[Layer]:
     if (address := stored.get("base_url")) and all(map(_is_loopback, spellings.listed(address))):
         values["base_url"] = address
     # Who chose it by name outranks a named model or a protocol. What was only a default gives way to those.
-    named = {name for name in values if origins.get(name) in _BY_NAME or name in _HELD} - {
-        *_OF_THE_MODEL
-    }
+    named = {name for name in values if origins.get(name) in _BY_NAME or name in _HELD} - {*_OF_THE_MODEL}
     first_from = {name: origins.get(name, DEFAULT) for name in values}
     return [
         Layer("folder's default", {name: values[name] for name in values.keys() - named}, first_from),
