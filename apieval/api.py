@@ -49,6 +49,8 @@ class Question:
     frame_rate: float | None = None
     # An SRT or WebVTT file, which `Settings.subtitles` shows.
     subtitles: Place | None = None
+    # Pictures that are shown beside the video: paths, or the bytes of image files.
+    images: Place | bytes | Sequence[Place | bytes] = ()
     # Labels that the score is broken down by.
     tags: Mapping[str, str] = field(default_factory=dict, hash=False)
 

@@ -31,7 +31,7 @@ from apieval.errors import ApievalError
 REQUIRED = ("video", "question", "answer")
 _OPTIONAL = ("id", "task", "start", "end")
 # A published benchmark may use these names for something else, so there they count only if `columns` lists them.
-_ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate", "subtitles")
+_ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate", "subtitles", "images")
 _LOOKS_LIKE_OPTIONS = re.compile(r"options|choices|[a-h]|a\d|(option|opt|choice|candidate)[ _-]?[a-z\d]")
 # A column of one of these names that is given to another field is not also itself: `answer=start,end` cuts no video.
 _ONLY_IF_FREE = ("start", "end", *_ONLY_IF_LISTED)

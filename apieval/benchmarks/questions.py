@@ -77,6 +77,8 @@ class QuestionReader:
         draft = Question(question_id, task, "", "", (), None, segments, template, fields, (), tags, marking)
         question = self._adapted(draft, row) if self._adapted else answers.completed(draft, row)
         question = from_interval_start(question)
+        if "images" in row:
+            question = replace(question, images=self.files.images(row))
         if question.marking or KINDS[question.kind].needs_judge:
             return replace(question, marking=marking_for(question.kind, question.marking))
         return question

@@ -1,19 +1,21 @@
-"""The videos and the subtitle file that a row names. Nothing is read here."""
+"""The videos, the subtitle file and the pictures that a row names. Nothing is read here."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from apieval.benchmarks.finder import Finder, portable
 from apieval.benchmarks.spec import Spec, SubtitleSpec, TaskSpec
-from apieval.core.cells import InputRow, RowError, as_list, filled, folded, shown
-from apieval.core.question import Segment
+from apieval.core.cells import InputRow, RowError, as_list, as_text, filled, folded, is_empty, shown
+from apieval.core.question import Attachment, Segment
 from apieval.core.subtitles import SubtitleFile
 from apieval.files import json_line, read_own, write_whole
 
-MOST_CLIPS = 64
+MOST_CLIPS, MOST_IMAGES = 64, 32
 _SUBTITLE_LIST = ".cache/apieval/subtitles.json"
 # A password, and any query but YouTube's, are left out, since a video's name is stored and published.
 _URL = re.compile(r"(https?|s3|gs|hf)://(?:[^/@]*@)?([^?#]*)(?:\?(?:[^#]*&)?v=([\w-]+))?", re.IGNORECASE)
@@ -22,7 +24,7 @@ _URL_REMEDY = " apieval downloads no URL: save each video there under the end of
 
 class RowFiles:
     def __init__(self, spec: Spec, videos: Path, data: Path, promised: Iterable[Path] = ()) -> None:
-        self._spec, self._videos = spec, videos
+        self._spec, self._videos, self._data = spec, videos, data
         self._finder = Finder(promised)
         self._find = self._finder.anywhere if spec.find_videos_by_name else self._finder.file
         self._video = cache(self._locate_video)
@@ -58,6 +60,26 @@ class RowFiles:
             rate = self._rate(name, row, about) if is_folder else None
             segments.append(Segment(name, path, *interval, rate=rate, subtitle_file=subtitle_file))
         return tuple(segments)
+
+    def images(self, row: InputRow) -> tuple[Attachment, ...]:
+        cells = listed if isinstance(listed := as_list(row.get("images")), list) else [listed]
+        if len(cells) > MOST_IMAGES:
+            raise RowError(f"`images` may hold at most {MOST_IMAGES} pictures")
+        return tuple(filter(None, map(self._image, cells)))
+
+    def _image(self, cell: Any) -> Attachment | None:
+        """From a path, a file's bytes, or both as the `datasets` library saves them."""
+        if isinstance(cell, dict) and cell.keys() & {"bytes", "path"}:
+            cell = cell.get("bytes") or cell.get("path")
+        if is_empty(cell):
+            return None
+        # A row holds bytes as text, which then has a NUL, as no path has.
+        if isinstance(cell, str) and "\0" in cell:
+            cell = cell.encode(errors="surrogateescape")
+        if isinstance(cell, bytes):
+            return Attachment(f"image {hashlib.sha256(cell).hexdigest()[:16]}", cell)
+        name = portable(as_text(cell, "images"))
+        return Attachment(name, self._finder.file(self._videos, name) or self._finder.file(self._data, name))
 
     def _locate_video(self, name: str) -> tuple[Path | None, bool]:
         if url := _URL.match(name):

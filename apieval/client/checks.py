@@ -245,7 +245,7 @@ def _is_blind(model: Model, count: Count) -> bool:
     if count.tokens < text + min(any_frames, _fewest_at_full_size(model, count.sizes)):
         return True
     # Beside long subtitles, it takes a model whose frames are known to be far dearer.
-    return count.tokens < min(longest_text, text + model.provider.tokens(count.sizes, 0).least / 2)
+    return count.tokens < min(longest_text, text + model.provider.tokens(count.sizes).least / 2)
 
 
 def _shows(loss: Loss, count: Count) -> bool:
@@ -316,7 +316,7 @@ def _shrunk(model: Model, media: MediaRecord, count: Count) -> str | None:
     pixels_a_token = model.provider.family.pixels_a_token
     said = f"{plural(count.frames, 'frame')} of {media['width']}x{media['height']} took {count.tokens:,} input tokens"
     if not (pixels_a_token and media["kind"] == "video"):
-        needed = model.provider.tokens(count.sizes, 0).likely
+        needed = model.provider.tokens(count.sizes).likely
         far_fewer = f"{said}, where most models take about {needed:,}. The model sees them smaller than they were sent."
         return far_fewer if count.tokens < _FAR_FEWER * needed else None
     needed = sum(width * height for width, height in count.sizes) // pixels_a_token
@@ -334,11 +334,11 @@ def _fewest_of_native_video(model: Model, media: MediaRecord) -> float:
     """A server that samples a video itself may take a frame fewer than we count, but not a lower rate."""
     if media["kind"] != "video" or model.provider.limits.video != "source":
         return 0
-    return _LEAST_OF_FORMULA * model.provider.tokens(frame_sizes(media)[1:], 0).likely
+    return _LEAST_OF_FORMULA * model.provider.tokens(frame_sizes(media)[1:]).likely
 
 
 def _fewest_at_full_size(model: Model, sizes: Sequence[Size]) -> float:
-    return model.provider.tokens(sizes, 0).likely / 3
+    return model.provider.tokens(sizes).likely / 3
 
 
 def _frame_tokens(count: Count) -> float:

@@ -113,7 +113,8 @@ class Model:
 
     def tokens(self, text: str, constrained: bool, sizes: Sequence[Size], seconds: float) -> Tokens:
         """`text` is the prompt with any subtitles."""
-        media = self.provider.tokens(sizes, seconds * self.config.audio)
+        parts = [self.provider.tokens(sizes), self.provider.sound_tokens(seconds * self.config.audio)]
+        media = Tokens(*map(sum, zip(*parts, strict=True)))
         # No tokeniser makes more tokens than bytes.
         length, (standing, most_standing) = len(text.encode(errors="replace")), self._standing_texts
         most = math.ceil(media.most * _MARGIN) + length + most_standing + _SCHEMA_TOKENS * constrained

@@ -20,8 +20,8 @@ FIELDS = (
     *("video", "question", "candidates", "answer", "id", "task", "start", "end"),
     *("kind", "tolerance", "unit", "judge_question", "frame_rate"),
 )
-# A table can also name a file of subtitles.
-TABLE_FIELDS = (*FIELDS, "subtitles")
+# A table can also name a file of subtitles, and pictures.
+TABLE_FIELDS = (*FIELDS, "subtitles", "images")
 # What a spreadsheet saves in place of a cell that it took for a faulty formula, in English, German, French and Spanish.
 SPREADSHEET_ERRORS = (
     *("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"),

@@ -125,10 +125,10 @@ class Asking:
         gt=0,
         le=10_000,
     )
-    spacing: Literal["middles", "ends", "starts"] = setting(
+    spacing: Literal["middles", "ends", "starts", "last"] = setting(
         "middles",
         MEDIA,
-        "Take the middles or the starts of equal parts, or spread the frames from end to end.",
+        "Take the middle, the start or the last frame of equal parts, or spread the frames from end to end.",
         flag="none",
     )
     seek: Literal["exact", "keyframe"] = setting(
@@ -155,7 +155,9 @@ class Asking:
         "Show the subtitles that go with the sampled frames. Default: as the benchmark's authors do.",
         flag="negatable",
     )
-    audio: bool = setting(False, MEDIA, "Keep the sound of native video.")
+    audio: bool = setting(
+        False, MEDIA, "Send the video's sound too. Default: for an audio-visual benchmark.", flag="negatable"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -132,6 +132,7 @@ def annotations_hash(questions: Sequence["Question"]) -> str:
     return digest(
         [
             [q.id, q.text, list(q.options), q.gold, [[s.name, s.start, s.end] for s in q.segments]]
+            + [image.name for image in q.images]
             for q in sorted(questions, key=lambda question: question.id)
         ]
     )

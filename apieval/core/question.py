@@ -20,6 +20,18 @@ NO_PIN = "unknown"
 _EXAMPLES_A_GROUP = 5
 
 
+class Attachment(NamedTuple):
+    """A file that goes with a video."""
+
+    # Its identity in its benchmark.
+    name: str
+    # The file, or its content. None if it was not found.
+    source: Path | bytes | None
+    # Planning fills these in.
+    sha256: str = ""
+    size: tuple[int, int] = (0, 0)
+
+
 class Segment(NamedTuple):
     # The video's identity in its benchmark, the same on every machine.
     name: str
@@ -59,6 +71,8 @@ class Question:
     tags: Mapping[str, str] = field(default_factory=dict)
     # Options for its kind's marking, such as a tolerance. They change no request.
     marking: Mapping[str, Any] = field(default_factory=dict)
+    # Pictures that are shown beside the video.
+    images: tuple[Attachment, ...] = ()
 
     @property
     def video(self) -> str:
@@ -66,7 +80,7 @@ class Question:
 
 
 def question_fields(question: Question) -> QuestionFields:
-    return {
+    fields: QuestionFields = {
         "id": question.id,
         "task": question.task,
         "kind": question.kind,
@@ -79,6 +93,9 @@ def question_fields(question: Question) -> QuestionFields:
         "tags": dict(question.tags),
         "marking": dict(question.marking),
     }
+    if question.images:
+        fields["images"] = [{"name": image.name, "sha256": image.sha256} for image in question.images]
+    return fields
 
 
 def _segment_record(segment: Segment) -> SegmentRecord:

@@ -51,6 +51,11 @@ class SegmentRecord(TypedDict):
     subtitles_sha256: NotRequired[str]
 
 
+class AttachmentRecord(TypedDict):
+    name: str
+    sha256: str
+
+
 class CacheEntry(TypedDict):
     # What the key is the hash of, and the provider's raw response. An entry that a ledger row gives has neither.
     id: NotRequired[str]
@@ -130,6 +135,7 @@ class QuestionFields(TypedDict):
     segments: list[SegmentRecord]
     tags: NotRequired[dict[str, str]]
     marking: NotRequired[Json]
+    images: NotRequired[list[AttachmentRecord]]
 
 
 class Judgement(TypedDict):

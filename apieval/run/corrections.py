@@ -64,5 +64,5 @@ def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:
     if options.fps != model.config.fps:
         yield rate_mark(options.fps)
     if model.config.server == "ollama" and (call := strategy_for(model).next(question, [])):
-        frames = (model.provider.tokens([size], 0).likely for size in lay_out(clips, options).sizes)
+        frames = (model.provider.tokens([size]).likely for size in lay_out(clips, options).sizes)
         yield from ollama_marks(frames, call.text)

@@ -1,5 +1,6 @@
 """What the client needs of every provider: make a body, send it once, and read the response."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from io import IOBase
@@ -23,6 +24,10 @@ from apieval_providers.contract import (
     Upload,
 )
 from apieval_providers.credentials import Secrets, find_key, refuse_secrets
+
+# Encoders make 6 to 32 tokens of a second of sound, and some first pad it to whole chunks.
+_SOUND_TOKENS_A_SECOND, _MOST_SOUND_TOKENS_A_SECOND = 25, 50
+SOUND_CHUNK_S = 30
 
 
 class Provider(ABC):
@@ -87,6 +92,11 @@ class Provider(ABC):
         """The largest factor that could apply, until a reply shows its own."""
         return self.surcharge
 
+    @property
+    def may_drop_parts(self) -> bool:
+        """Whether a server or a gateway translates its requests, and so may leave out a part that it does not know."""
+        return False
+
     @classmethod
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
         """Fill in what only the server can say. A replay, which only reads responses, skips this."""
@@ -118,8 +128,16 @@ class Provider(ABC):
         """The model's outcome, or a `Failure` if the response holds none."""
 
     @abstractmethod
-    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+    def tokens(self, sizes: Sequence[Size]) -> Tokens:
         """Input tokens for frames of these sizes."""
+
+    def picture_tokens(self, sizes: Sequence[Size]) -> Tokens:
+        """Raises `Unsupported` if it takes no pictures beside the video."""
+        return self.tokens(sizes)
+
+    def sound_tokens(self, seconds: float) -> Tokens:
+        padded = math.ceil(seconds / SOUND_CHUNK_S) * SOUND_CHUNK_S
+        return Tokens(0, math.ceil(seconds * _SOUND_TOKENS_A_SECOND), padded * _MOST_SOUND_TOKENS_A_SECOND)
 
     def check(self, sizes: Sequence[Size]) -> None:  # noqa: B027
         """Raise `Unsupported` if the provider would reject or shrink frames of these sizes."""
@@ -152,6 +170,9 @@ class Provider(ABC):
             remedy = f"It takes {', '.join(allowed)}." if allowed else f"Leave {flag} out."
             raise Unsupported(f"{self.model} on {self.server or self.name} cannot honour {flag} {value}. {remedy}")
 
-    def _refuse_audio(self) -> None:
+    def _refuse_audio(self, who: str, remedy: str = "Choose a model that does") -> None:
         if self.options.audio:
-            raise Unsupported("--audio needs --provider gemini with --media video. Leave it out.")
+            raise Unsupported(
+                f"{who} takes no sound, and this run has sound (by --audio, or as its benchmark's default). "
+                f"{remedy}, or add --no-audio to ask without it."
+            )

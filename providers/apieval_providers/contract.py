@@ -59,6 +59,9 @@ class Limits:
     paired_frames: bool = False
     # It takes a video that is a list of one frame.
     one_frame_video: bool = True
+    # A picture beside the video is shrunk to this longest side and this area.
+    picture: tuple[int, int] = (2048, 2048 * 2048)
+    sound_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,24 @@ class Video:
     uri: str | None = None
 
 
-Medium = Frames | Video
+@dataclass(frozen=True)
+class Picture:
+    """One that stands beside the video, and is none of its frames."""
+
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class Sound:
+    data: bytes
+    format: Literal["wav", "mp3"] = "wav"
+
+    @property
+    def mime(self) -> str:
+        return "audio/wav" if self.format == "wav" else "audio/mpeg"
+
+
+Medium = Frames | Video | Picture | Sound
 Part = Text | Medium
 
 

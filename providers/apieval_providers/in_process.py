@@ -20,10 +20,12 @@ from apieval_providers.contract import (
     Frames,
     Json,
     ModelOptions,
+    Picture,
     Reply,
     Request,
     Response,
     Size,
+    Sound,
     Tokens,
     Unsupported,
     asking,
@@ -35,6 +37,7 @@ from apieval_providers.wire.http import checked_url
 from apieval_providers.wire.usage import counted
 
 GROUP = "apieval.providers"
+_ADD_TO_TAKES = 'If it passes on request.{0}, add "{0}" to its `takes`'
 
 
 class InProcess(Provider):
@@ -48,7 +51,6 @@ class InProcess(Provider):
         self._require("--media", options.media, ["frames"])
         for name in ("effort", "resolution", "deployment"):
             self._require(f"--{name}", getattr(options, name), ())
-        self._refuse_audio()
         if options.constrain or options.headers:
             setting = "--constrain" if options.constrain else "`headers`"
             raise Unsupported(f"The plug-in {self.name} cannot honour {setting}. Leave it out.")
@@ -64,13 +66,13 @@ class InProcess(Provider):
             said = self.secrets.out_of_message(described(error))
             raise Unsupported(f"--provider {self.name} could not start: {said}") from None
 
-    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+    def tokens(self, sizes: Sequence[Size]) -> Tokens:
         return tokens_of_any_model(sizes)
 
     def body(self, request: Request) -> Request:
         """With its frames read, as they may leave the store before it is sent."""
-        frames = [replace(part, jpegs=list(part.jpegs)) for part in request.media if isinstance(part, Frames)]
-        return replace(request, turns=asking(request.text, *frames, examples=request.examples))
+        media = [replace(part, jpegs=list(part.jpegs)) if isinstance(part, Frames) else part for part in request.media]
+        return replace(request, turns=asking(request.text, *media, examples=request.examples))
 
     async def send(self, body: Request) -> tuple[Json, Response]:
         request = await anyio.to_thread.run_sync(self._decoded, body)
@@ -108,6 +110,10 @@ class InProcess(Provider):
             frames=[Image.open(io.BytesIO(jpeg)).convert("RGB") for jpeg in media.jpegs],
             times=list(media.times or ((index + 0.5) / media.rate for index in range(count))),
             labels=list(media.labels or [""] * count),
+            audio=next((part.data for part in request.media if isinstance(part, Sound)), None),
+            images=[
+                Image.open(io.BytesIO(one.jpeg)).convert("RGB") for one in request.media if isinstance(one, Picture)
+            ],
             system=request.system,
             examples=request.examples,
             max_output_tokens=request.max_output_tokens,
@@ -124,6 +130,11 @@ class Plugin(InProcess):
 
     # Several, if packages clash over the name.
     _entries: ClassVar[list[EntryPoint]]
+
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__(options)
+        if options.audio and "audio" not in self._load().takes:
+            self._refuse_audio(f"The plug-in {self.name}", _ADD_TO_TAKES.format("audio"))
 
     @classmethod
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
@@ -146,6 +157,11 @@ class Plugin(InProcess):
                 return kind
             fault = "is not a subclass of apieval.Provider with an `ask` method"
         raise Unsupported(f"--provider {cls.name} {fault}. Mend or reinstall the package {packages}.")
+
+    def picture_tokens(self, sizes: Sequence[Size]) -> Tokens:
+        if "images" not in self._load().takes:
+            raise Unsupported(f"The plug-in {self.name} takes no pictures. {_ADD_TO_TAKES.format('images')}.")
+        return super().picture_tokens(sizes)
 
     def connect(self, http: httpx2.AsyncClient) -> None:
         variable = self._load().key_env

@@ -19,6 +19,10 @@ class Request:
     times: Sequence[float] = ()
     # The text to put before each frame, such as its time. It is empty where there is none.
     labels: Sequence[str] = ()
+    # With `audio`: the sound of what is shown, as the bytes of a mono WAV file at 16 kHz. None for a silent video.
+    audio: bytes | None = None
+    # The question's own pictures, which are none of the frames.
+    images: Sequence["Image"] = ()
     system: str | None = None
     # Earlier turns, in text alone: each is a prompt and its reply.
     examples: Sequence[tuple[str, str]] = ()
@@ -42,6 +46,8 @@ class Provider(ABC):
 
     # The environment variable that holds the key, if one is needed.
     key_env: ClassVar[str | None] = None
+    # Which of a request's "audio" and "images" it passes on. A run that needs one that is not listed is refused.
+    takes: ClassVar[Sequence[str]] = ()
 
     def __init__(self, *, model: str, base_url: str | None, key: str | None, extra_body: Mapping[str, Any]) -> None:
         """Called once, before a run's first request. An exception here ends the run."""

@@ -24,7 +24,7 @@ _MOST_DECIMALS = 9
 
 Size = tuple[int, int]
 Span = tuple[float, float]
-Spacing = Literal["middles", "ends", "starts"]
+Spacing = Literal["middles", "ends", "starts", "last"]
 Seek = Literal["exact", "keyframe"]
 Form = Literal["none", "frames", "list", "mp4", "source"]
 
@@ -223,6 +223,9 @@ def is_sent_as_source(clips: Sequence[Clip], options: MediaOptions) -> bool:
     """Whether the server gets a cut of the file itself, and not frames that we picked."""
     if options.form != "source" or len(clips) != 1 or options.probe in ("single-frame", "shuffle", "reverse"):
         return False
+    # A server samples from the start at its own rate, and would miss the last moment.
+    if options.spacing == "last":
+        return False
     return not clips[0].info.from_images and clips[0].seconds * (options.fps or 0) >= 1 - EPSILON_S
 
 
@@ -347,8 +350,10 @@ def choose(
         return [frames[min(index * step, len(frames) - 1)] for index in range(count)]
     if count == len(frames):
         return list(frames)
-    middles = (start + (index + 0.5) * (end - start) / count for index in range(count))
-    return [min(max(bisect_right(times, moment + EPSILON_S) - 1, frames[0]), frames[-1]) for moment in middles]
+    # How far into its part each frame is taken. The end itself belongs to the next part.
+    share, nudge = (1, -EPSILON_S) if spacing == "last" else (0.5, EPSILON_S)
+    moments = (start + (index + share) * (end - start) / count + nudge for index in range(count))
+    return [min(max(bisect_right(times, moment) - 1, frames[0]), frames[-1]) for moment in moments]
 
 
 def snapped(chosen: Sequence[int], times: Sequence[float], keyframe_times: Sequence[float], clip: Clip) -> list[int]:

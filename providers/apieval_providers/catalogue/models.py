@@ -83,6 +83,11 @@ class Claude(Abilities):
     largest: Sequence[int] = (2576, 4784)
 
 
+def hears(model: str) -> bool:
+    """False only for a hosted model that is known to take no sound."""
+    return not re.match(tables("models")["deaf"], model)
+
+
 def tokens_of_any_model(sizes: Sequence[Size]) -> Tokens:
     """Most models take a token for about 28 px squared, and some a fixed number."""
     patches = [math.ceil(width / 28) * math.ceil(height / 28) for width, height in sizes]

@@ -38,6 +38,8 @@ API_VERSION = "2026-10-21"
 # 32 MB a request, after base64.
 MEDIA_BYTES = 23_500_000
 MANY_IMAGES, LONGEST_SIDE_OF_MANY = 20, 2000
+# A token is 28 px squared, and a side is rounded up.
+_PIXELS_THAT_FIT_A_TOKEN = 700
 _OUTCOMES: dict[str, Outcome] = {
     "end_turn": "answered",
     "stop_sequence": "answered",
@@ -61,10 +63,12 @@ class Anthropic(HttpProvider):
         self.endpoint = checked_url(url).removesuffix("/v1")
         self._can = models.Claude.of(self.model)
         self.tokens_verified = self._can.verified
-        self.limits = Limits(images=self._can.images, media_bytes=MEDIA_BYTES)
+        side, tokens = self._can.largest
+        picture = min(side, LONGEST_SIDE_OF_MANY), tokens * _PIXELS_THAT_FIT_A_TOKEN
+        self.limits = Limits(images=self._can.images, media_bytes=MEDIA_BYTES, picture=picture)
         self._require("--media", options.media, ["frames"])
         self._require("--resolution", options.resolution, ())
-        self._refuse_audio()
+        self._refuse_audio(self.model)
         if not self._can.obeys_temperature:
             self._require("--temperature", options.temperature, ())
         self.sent = self._thinking(options.effort)
@@ -99,7 +103,7 @@ class Anthropic(HttpProvider):
             self._headers["anthropic-workspace-id"] = workspace
         self.batches = AnthropicBatches(self, self._headers)
 
-    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+    def tokens(self, sizes: Sequence[Size]) -> Tokens:
         likely = sum(map(_tokens, sizes))
         return Tokens(likely // 2, likely, likely * (1 if self.tokens_verified else 2) + 20 * len(sizes))
 
@@ -109,7 +113,7 @@ class Anthropic(HttpProvider):
             side = min(side, LONGEST_SIDE_OF_MANY)
         for width, height in set(sizes):
             if max(width, height) > side or _tokens((width, height)) > tokens:
-                fits = min(tokens * 700, side * side * min(width, height) // max(width, height))
+                fits = min(tokens * _PIXELS_THAT_FIT_A_TOKEN, side * side * min(width, height) // max(width, height))
                 raise Unsupported(f"{self.model} would shrink {width}x{height} frames. Add --max-pixels {fits}.")
 
     def _image(self, jpeg: bytes) -> Json:

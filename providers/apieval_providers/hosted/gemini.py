@@ -23,6 +23,7 @@ from apieval_providers.contract import (
     Request,
     Response,
     Size,
+    Sound,
     Tokens,
     Unsupported,
     Upload,
@@ -81,7 +82,6 @@ class Gemini(HttpProvider):
             size = INLINE_BYTES if self.vertex else FILE_BYTES
             self.limits = Limits(media_bytes=size, video="source", video_rate=24)
         else:
-            self._refuse_audio()
             self.limits = Limits(images=3600, media_bytes=INLINE_BYTES)
         self.sent = {"media_resolution": f"MEDIA_RESOLUTION_{self.resolution.upper()}"}
         if self.media == "video":
@@ -129,21 +129,31 @@ class Gemini(HttpProvider):
         self._access.connect(self._key)
         self.batches = GeminiBatches(self._files_api, self._get, self.secrets, self._asked_as)
 
-    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
-        video = self.media == "video"
+    def tokens(self, sizes: Sequence[Size]) -> Tokens:
+        return self._image_tokens(len(sizes), video=self.media == "video")
+
+    def picture_tokens(self, sizes: Sequence[Size]) -> Tokens:
+        return self._image_tokens(len(sizes), video=False)
+
+    def sound_tokens(self, seconds: float) -> Tokens:
+        tokens = math.ceil(seconds * AUDIO_TOKENS_A_SECOND)
+        return Tokens(0, tokens, tokens)
+
+    def _image_tokens(self, count: int, *, video: bool) -> Tokens:
         each = (self._can.video_frame if video else self._can.image)[RESOLUTIONS.index(self.resolution or "high")]
-        sound = math.ceil(audio_s * AUDIO_TOKENS_A_SECOND)
-        count = len(sizes)
         # The server may take a frame more than we count, and labels each with its time.
         most = (count + 2 * video) * (each + 20) * (1 if self.tokens_verified else 2) if count else 0
         least = count * each // 2 if video or not self._can.thinks_by_budget else count * 32
-        return Tokens(least, count * each + sound, most + sound)
+        return Tokens(least, count * each, most)
 
     def _text(self, text: str) -> Json:
         return {"text": text}
 
     def _image(self, jpeg: bytes) -> Json:
         return {"inlineData": {"mimeType": "image/jpeg", "data": base64(jpeg)}}
+
+    def _sound(self, sound: Sound) -> Json:
+        return {"inlineData": {"mimeType": f"audio/{sound.format}", "data": base64(sound.data)}}
 
     def _video(self, video: Video) -> Json:
         metadata: Json = {"fps": video.rate}

@@ -17,9 +17,11 @@ from apieval_providers.contract import (
     Limits,
     ModelOptions,
     Outcome,
+    Picture,
     Reply,
     Request,
     Size,
+    Sound,
     Tier,
     Tokens,
     Unsupported,
@@ -43,7 +45,7 @@ class OpenAI(HttpProvider):
     key_variables: Sequence[str] = ("OPENAI_API_KEY",)
     price_list = "openai"
     tiers: Sequence[Tier] = ("standard", "flex", "batch")
-    limits = Limits(images=1500, media_bytes=380_000_000)
+    limits = Limits(images=1500, media_bytes=380_000_000, sound_s=20 * 60)
     _content_field = "output"
     _retires_with_openai = True
 
@@ -58,7 +60,8 @@ class OpenAI(HttpProvider):
         self._require("--media", options.media, ["frames"])
         self._require("--resolution", self.resolution, dict.fromkeys(["low", "high", self._can.best_detail]))
         self._require("--effort", options.effort, self._can.efforts)
-        self._refuse_audio()
+        if not models.hears(self.model):
+            self._refuse_audio(self.model)
         self.sent = given(detail=self.resolution, reasoning_effort=options.effort)
         reasons = models.OpenAIReasoning.of(self.model)
         if reasons.when_asked and (options.effort != "none" if options.effort else reasons.by_default):
@@ -105,7 +108,7 @@ class OpenAI(HttpProvider):
             raise self.failure(as_response(response))
         return response
 
-    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+    def tokens(self, sizes: Sequence[Size]) -> Tokens:
         if self._can.tiles:
             base, per_tile = self._can.tiles
             tiles = 0 if self.resolution == "low" else sum(map(_tiles, sizes))
@@ -130,9 +133,14 @@ class OpenAI(HttpProvider):
         url = f"data:image/jpeg;base64,{base64(jpeg)}"
         return {"type": "input_image", "image_url": url, "detail": self.resolution}
 
+    def _sound(self, sound: Sound) -> Json:
+        return {"type": "input_audio", "audio_url": f"data:{sound.mime};base64,{base64(sound.data)}"}
+
     def _body(self, request: Request) -> Json:
         messages = self._messages(request)
-        images = [part for part in messages[-1]["content"] if part["type"] == "input_image"]
+        # The pictures come last, and belong to one question.
+        pictures = sum(isinstance(part, Picture) for part in request.turns[-1].parts)
+        images = [part for part in messages[-1]["content"] if part["type"] == "input_image"][: -pictures or None]
         if images and request.media_reused and self._can.cache_options:
             images[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
         body = given(

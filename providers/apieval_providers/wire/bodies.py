@@ -19,7 +19,9 @@ from apieval_providers.contract import (
     Json,
     ModelOptions,
     Part,
+    Picture,
     Request,
+    Sound,
     Text,
     Turn,
     Unsupported,
@@ -81,6 +83,10 @@ class JsonBodies(Provider):
                     content += self._frames(part)
                 case Video():
                     content.append(self._video(part))
+                case Picture():
+                    content.append(self._image(part.jpeg))
+                case Sound():
+                    content.append(self._sound(part))
                 case _:
                     assert_never(part)
         return content
@@ -100,6 +106,9 @@ class JsonBodies(Provider):
     def _video(self, video: Video) -> Json:
         raise Unsupported(f"--provider {self.name} takes no video. Use --media frames.")
 
+    def _sound(self, sound: Sound) -> Json:
+        raise Unsupported(f"--provider {self.name} takes no sound. Add --no-audio.")
+
     @abstractmethod
     def _body(self, request: Request) -> Json: ...
 
@@ -109,7 +118,7 @@ def _hollowed(part: Part, blobs: list[Sequence[bytes]]) -> Part:
     if isinstance(part, Frames):
         blobs.append(part.jpegs)
         return replace(part, jpegs=[_STAND_IN] * len(part.jpegs))
-    if isinstance(part, Video) and not part.uri:
+    if isinstance(part, Sound) or (isinstance(part, Video) and not part.uri):
         blobs.append([part.data])
         return replace(part, data=_STAND_IN)
     return part

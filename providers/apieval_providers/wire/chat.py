@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 import httpx2
 
-from apieval_providers.catalogue.models import tokens_of_any_model
+from apieval_providers.catalogue.models import hears, tokens_of_any_model
 from apieval_providers.contract import (
     AnswerFormat,
     Frames,
@@ -21,6 +21,7 @@ from apieval_providers.contract import (
     Request,
     Response,
     Size,
+    Sound,
     Tokens,
     Unsupported,
     Usage,
@@ -56,7 +57,10 @@ class Chat(HttpProvider):
         self.limits = Limits(video=dialect.video or "mp4")
         name = self.server or self.name
         self._require("--resolution", options.resolution, ())
-        self._refuse_audio()
+        if dialect.sound is None or options.report.get("hearing") is False:
+            self._refuse_audio(f"{model} on this server ({name})")
+        if not (self.self_hosted or hears(model.rpartition("/")[2])):
+            self._refuse_audio(model)
         if self.media == "video" and dialect.video is None:
             raise Unsupported(f"This server ({name}) {dialect.no_video}. Use --media frames.")
         if options.constrain and dialect.constraint is None:
@@ -80,7 +84,7 @@ class Chat(HttpProvider):
         level = None if self.effort in ("none", "on") else self.effort
         return given(chat_template_kwargs={"enable_thinking": self.effort != "none"}, reasoning_effort=level)
 
-    def tokens(self, sizes: Sequence[Size], audio_s: float) -> Tokens:
+    def tokens(self, sizes: Sequence[Size]) -> Tokens:
         return tokens_of_any_model(sizes)
 
     def _body(self, request: Request) -> Json:
@@ -92,9 +96,10 @@ class Chat(HttpProvider):
             max_tokens=request.max_output_tokens,
             temperature=self.options.temperature,
         )
-        if self.media == "video" and self._dialect.video == "list" and request.media:
+        frames = next((part for part in request.media if isinstance(part, Frames)), None)
+        if self.media == "video" and self._dialect.video == "list" and frames:
             # Without both, vLLM keeps the first 32 frames and takes them as 1 fps.
-            body["media_io_kwargs"] = {"video": {"num_frames": -1, "fps": request.media[0].rate}}
+            body["media_io_kwargs"] = {"video": {"num_frames": -1, "fps": frames.rate}}
         if request.answer_format:
             body |= self._constraint(request.answer_format)
         return merged(body, self._thinking)
@@ -104,6 +109,11 @@ class Chat(HttpProvider):
 
     def _video(self, video: Video) -> Json:
         return {"type": "video_url", "video_url": {"url": f"data:{video.mime};base64,{base64(video.data)}"}}
+
+    def _sound(self, sound: Sound) -> Json:
+        if self._dialect.sound == "audio_url":
+            return {"type": "audio_url", "audio_url": {"url": f"data:{sound.mime};base64,{base64(sound.data)}"}}
+        return {"type": "input_audio", "input_audio": {"data": base64(sound.data), "format": sound.format}}
 
     def _frames(self, frames: Frames) -> Iterator[Json]:
         if self.media == "video":
@@ -165,6 +175,7 @@ class Chat(HttpProvider):
             thinking=dig(counts, "completion_tokens_details", "reasoning_tokens") or dig(counts, "reasoning_tokens"),
             cache_read=dig(counts, "prompt_tokens_details", "cached_tokens"),
             cache_write=dig(counts, "prompt_tokens_details", "cache_write_tokens"),
+            audio=dig(counts, "prompt_tokens_details", "audio_tokens"),
         )
 
 

@@ -51,6 +51,10 @@ class HttpProvider(JsonBodies):
         self._unstreamed: set[int] = set()
 
     @property
+    def may_drop_parts(self) -> bool:
+        return not self._is_makers_own_api
+
+    @property
     def surcharge(self) -> float:
         return self._regional * self._tier_factor({})
 

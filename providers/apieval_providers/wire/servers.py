@@ -23,13 +23,15 @@ class Server:
     # False: its stream may simply close after the finish reason.
     says_done: bool = True
     may_be_proxy: bool = False
+    # The type of its part for sound.
+    sound: Literal["input_audio", "audio_url"] | None = "input_audio"
 
 
 SERVERS = {
     "vllm": Server("list", "both", "structured_outputs", 32),
-    "sglang": Server("mp4", "both", "regex", 32, checks_model_name=False),
+    "sglang": Server("mp4", "both", "regex", 32, checks_model_name=False, sound="audio_url"),
     "llama.cpp": Server(None, "switch", "grammar", 4, "samples a video again, at its own --video-fps", False),
-    "ollama": Server(concurrency=1),
+    "ollama": Server(concurrency=1, sound=None),
     "transformers": Server(None, "switch", None, 2, "drops a video or fails on it", says_done=False),
     "plain": Server(
         no_video="is not known to keep every frame of a video (name it with --server)",
@@ -85,10 +87,12 @@ async def describe(
         report["video"] = (info.get("mm_process_config") or {}).get("video")
         loaded = await get(f"{root}/model_info")
         report["model_type"], report["vision"] = loaded.get("model_type"), loaded.get("has_image_understanding")
+        report["hearing"] = loaded.get("has_audio_understanding")
         report["weights"] = [loaded.get("model_path"), loaded.get("weight_version")]
     elif kind == "llama.cpp":
         props = await get(f"{root}/props")
         report["version"], report["vision"] = props.get("build_info"), dig(props, "modalities", "vision")
+        report["hearing"] = dig(props, "modalities", "audio")
         report["shared_context"] = _count(dig(props, "default_generation_settings", "n_ctx"))
         # Replicas may keep one file in different folders.
         report["weights_folder"], _, file = str(props.get("model_path") or "").replace("\\", "/").rpartition("/")
