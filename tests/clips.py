@@ -1,4 +1,7 @@
-"""Clips whose pixels spell out which clip they are and what time it is, and benchmarks made of them."""
+"""Clips whose pixels spell out which clip they are and what time it is, and benchmarks made of them.
+
+With `sound="tone"` their sound spells it out too, in steps of half a second. `sound=True` gives silence.
+"""
 
 import io
 import json
@@ -7,11 +10,16 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import av
+import numpy as np
 from PIL import Image
 
 COLUMNS, ROWS = 8, 4
 # Neither is black, so that letterboxing can be told from the picture.
 DIM, BRIGHT = 110, 250
+
+# One pitch gives the clip and another the step, each modulo PITCHES: the lowest pitch and the gap, in Hz.
+SOUND_RATE, STEP_S, PITCHES = 8000, 0.5, 100
+CLIP_PITCH, STEP_PITCH = (300, 10), (1500, 20)
 
 
 class Code(NamedTuple):
@@ -34,6 +42,38 @@ def read(image):
     return Code(int(bits[:16], 2), int(bits[16:], 2) / 100)
 
 
+def tone(clip, seconds):
+    times = np.arange(round(SOUND_RATE * seconds)) / SOUND_RATE
+    numbers = {CLIP_PITCH: clip, STEP_PITCH: times // STEP_S}
+    waves = (np.sin(2 * np.pi * (low + gap * (n % PITCHES)) * times) for (low, gap), n in numbers.items())
+    return (0.4 * sum(waves)).astype("float32")
+
+
+class Heard(NamedTuple):
+    # For each half second, its clip and the time at which it starts there. None for silence.
+    codes: list
+    seconds: float
+
+
+def listen(data):
+    """To a sound file or a video."""
+    resampler = av.AudioResampler("flt", "mono", SOUND_RATE)
+    with av.open(io.BytesIO(data)) as container:
+        pieces = [piece for frame in [*container.decode(audio=0), None] for piece in resampler.resample(frame)]
+    samples = np.concatenate([piece.to_ndarray()[0] for piece in pieces])
+    step = round(SOUND_RATE * STEP_S)
+    steps = [samples[start : start + step] for start in range(0, len(samples) - step // 2, step)]
+    return Heard([_code_of(one) for one in steps], len(samples) / SOUND_RATE)
+
+
+def _code_of(samples):
+    if abs(samples).mean() < 0.05:
+        return None
+    loudness = abs(np.fft.rfft(samples, SOUND_RATE))
+    clip, step = (int(loudness[low::gap][:PITCHES].argmax()) for low, gap in (CLIP_PITCH, STEP_PITCH))
+    return Code(clip, step * STEP_S)
+
+
 def make(path, clip=1, seconds=2, rate=10, size=(64, 48), codec=None, options=None, sound=False, times=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     suffix = path.suffix.lower()
@@ -46,18 +86,30 @@ def make(path, clip=1, seconds=2, rate=10, size=(64, 48), codec=None, options=No
         stream = output.add_stream(codec, rate=rate, options=defaults | (options or {}))
         stream.width, stream.height = size
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", tick
-        voice = output.add_stream("aac", rate=8000, layout="mono") if sound else None
+        voice = output.add_stream("aac", rate=SOUND_RATE, layout="mono") if sound else None
         for time in times or [index / rate for index in range(round(seconds * rate))]:
             frame = av.VideoFrame.from_image(draw(clip, time, size))
             frame.pts, frame.time_base = round(time / tick), tick
             output.mux(stream.encode(frame.reformat(format="yuv420p", threads=1)))
         output.mux(stream.encode(None))
         if voice:
-            silence = av.AudioFrame("fltp", "mono", round(8000 * seconds))
-            silence.planes[0].update(bytes(silence.planes[0].buffer_size))
-            silence.sample_rate, silence.pts = 8000, 0
-            output.mux([*voice.encode(silence), *voice.encode(None)])
+            samples = tone(clip, seconds)
+            _write_sound(output, voice, samples if sound == "tone" else np.zeros_like(samples))
     return path
+
+
+def make_sound(path, clip=1, seconds=2):
+    """A WAV file of the tone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as output:
+        _write_sound(output, output.add_stream("pcm_s16le", rate=SOUND_RATE, layout="mono"), tone(clip, seconds))
+    return path
+
+
+def _write_sound(output, voice, samples):
+    frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
+    frame.sample_rate, frame.pts = SOUND_RATE, 0
+    output.mux([*voice.encode(frame), *voice.encode(None)])
 
 
 def make_folder(folder, clip=1, seconds=2, rate=10, size=(64, 48), suffix=".jpg"):

@@ -53,6 +53,8 @@ def parse(state, body):
             seen.texts.append(part["text"])
         elif part["type"] == "image_url":
             seen.pictures.append(picture(part["image_url"]["url"]))
+        elif part["type"] in ("input_audio", "audio_url"):
+            _hear(state, seen, part)
         elif kind != "transformers":
             require(kind in ("vllm", "sglang", "openrouter"), "unsupported content[].type")
             _load_video(state, seen, part["video_url"]["url"])
@@ -66,6 +68,15 @@ def parse(state, body):
     # Qwen's processor shrinks the frames of a video that would pass its budget.
     budget = state.flags.get("video_tokens", math.inf) / max(1, len(seen.pictures)) if seen.rate else math.inf
     return seen.count(lambda image: min(budget, tokens_of(state, image)))
+
+
+def _hear(state, seen, part):
+    """The flag `keeps_sound_s` makes it drop all later sound in silence."""
+    require((part["type"] == "audio_url") == (state.server == "sglang"), "unsupported content[].type")
+    data = part["audio_url"]["url"].partition(",")[2] if "audio_url" in part else part["input_audio"]["data"]
+    heard = clips.listen(decoded(data))
+    if seconds := min(heard.seconds, state.flags.get("keeps_sound_s", math.inf)):
+        seen.heard = clips.Heard(heard.codes[: round(seconds / clips.STEP_S)], seconds)
 
 
 def _load_video(state, seen, url):

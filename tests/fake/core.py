@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import math
+import re
 import time
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from tests.fake.streams import Broken, Stream
 KEY = "test-key-0123456789abcdef"
 # USD per million tokens. Tests give the same as --price.
 PRICE_IN, PRICE_OUT = 1.0, 4.0
+SOUND_TOKENS_A_SECOND = 25
+SOUND_CHECK = "Say in one word what you hear."
 
 
 class Rejected(Exception):
@@ -64,6 +67,10 @@ class Seen:
     system: str | None = None
     # The earlier turns, as pairs of a prompt and its reply. `texts` are those of the last turn.
     examples: list = field(default_factory=list)
+    # The pictures that are introduced as "Image 1:" and so on. `pictures` are then the video's alone.
+    images: list = field(default_factory=list)
+    # Of a sound part, or of a video's own track.
+    heard: clips.Heard | None = None
     at: float = field(default_factory=time.monotonic)
 
     @property
@@ -78,6 +85,9 @@ class Seen:
         require(all(self.texts[:-1]), "Text content blocks must be non-empty")
         texts = [self.system or "", *self.texts, *(text for example in self.examples for text in example)]
         self.input_tokens = math.ceil(sum(map(per_picture, self.pictures)) + sum(map(len, texts)) / 4)
+        self.input_tokens += math.ceil(self.heard.seconds * SOUND_TOKENS_A_SECOND) if self.heard else 0
+        if images := sum(bool(re.fullmatch(r"Image \d+:", text)) for text in self.texts):
+            self.pictures, self.images = self.pictures[:-images], self.pictures[-images:]
         return self
 
 
@@ -184,7 +194,7 @@ class State:
         self.server = "plain"
         self.flags = {}
         self.arrived, self.served, self.paths, self.headers = [], [], [], []
-        # The requests for one token with which a run checks a local server. They are billed, and meet no fault.
+        # The requests for hardly any tokens with which a run checks a server. They are billed, and meet no fault.
         self.checks = []
         self.bill = 0.0
         self.in_flight = self.most_in_flight = 0
@@ -229,7 +239,7 @@ class State:
 
     async def live(self, seen, respond, share=1.0, stream=None):
         """`stream` turns the response into events, if the request asked for them."""
-        if seen.limit == 1:
+        if seen.limit == 1 or (seen.limit == 16 and seen.text == SOUND_CHECK):
             return self._check(seen, respond, stream)
         self.arrived.append(seen)
         self.in_flight += 1

@@ -40,6 +40,8 @@ def parse(state, model, body):
             blob = {"mimeType": spelt["mime_type"], "data": spelt["data"]}
         if blob and blob["mimeType"] == "image/jpeg":
             seen.pictures.append(picture(blob["data"]))
+        elif blob and blob["mimeType"] in ("audio/wav", "audio/mp3"):
+            seen.heard = clips.listen(decoded(blob["data"]))
         elif blob:
             _watch(state, seen, blob, part.get("videoMetadata", {}))
     return seen.count(lambda _: (280 if high else 70) * (1 if seen.video else 4))
@@ -55,10 +57,9 @@ def _watch(state, seen, blob, metadata):
         file = state.files.get(blob["fileUri"].rpartition("/")[2])
         require(file, "You do not have permission to access the File or it may not exist.", 403)
         require(file["states"][0] == "ACTIVE", "The File is not in an ACTIVE state and usage is not allowed.")
-    seen.video, seen.rate = (
-        clips.watch(file["data"] if "fileUri" in blob else decoded(blob["data"])),
-        metadata.get("fps", 1),
-    )
+    data = file["data"] if "fileUri" in blob else decoded(blob["data"])
+    seen.video, seen.rate = clips.watch(data), metadata.get("fps", 1)
+    seen.heard = clips.listen(data) if seen.video.has_sound else None
     require(0 < seen.rate <= 24, "fps must be in (0, 24]")
     start, end = (metadata.get(name, "0s") for name in ("startOffset", "endOffset"))
     require(all(re.fullmatch(r"\d+(\.\d{1,9})?s", offset) for offset in (start, end)), "Invalid duration")

@@ -5,8 +5,9 @@ import uuid
 
 from starlette.responses import JSONResponse, Response
 
+from tests import clips
 from tests.fake import jobs, schemas, streams
-from tests.fake.core import KEY, Seen, by_schema, conversation, picture, require
+from tests.fake.core import KEY, Seen, by_schema, conversation, decoded, picture, require
 
 
 def parse(body, model=None):
@@ -27,6 +28,9 @@ def parse(body, model=None):
     for part in message["content"]:
         if part["type"] == "input_text":
             seen.texts.append(part["text"])
+            continue
+        if part["type"] == "input_audio":
+            seen.heard = clips.listen(decoded(part["audio_url"].partition(",")[2]))
             continue
         require(part["detail"] != "original" or not model.startswith("gpt-4"), "Invalid value", param="input[0].detail")
         seen.pictures.append(picture(part["image_url"]))

@@ -60,7 +60,8 @@ def check_local(body):
     """What a local server shares with OpenAI's Chat Completions. Its own fields and video parts are checked by hand."""
     known, _ = schema("local", bool(body.get("stream")))
     messages = [
-        message | {"content": [part for part in message["content"] if part.get("type") != "video_url"]}
+        message
+        | {"content": [part for part in message["content"] if part.get("type") not in ("video_url", "audio_url")]}
         if isinstance(message.get("content"), list)
         else message
         for message in body["messages"]
