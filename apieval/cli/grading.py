@@ -12,6 +12,7 @@ from apieval.core.spec import Layer
 from apieval.files import Json
 from apieval.importing.replies import read_replies
 from apieval.importing.store import Imported
+from apieval.report.standing import marks_of
 from apieval.run.context import Context
 from apieval.run.evaluate import Result, evaluate
 from apieval.settings.fields import checked_values
@@ -56,7 +57,7 @@ def _advise(result: Result, *, saved: bool) -> int:
         say(f"{plural(len(failed), 'question')} failed, such as {failed[0]['id']}: {failed[0]['error']}")
         say("The same command asks the judge again. If they fail for good, add --failed-as-wrong.")
     if stop is None:
-        return INCOMPLETE if failed else OK
+        return INCOMPLETE if failed or marks_of(result.run.path).unjudged() else OK
     complain(stop.message, "Error" if stop.cause == "setup" else "Stopped")
     if stop.cause != "setup":
         cost = "" if left.likely_usd is None else f", for about {usd(left.likely_usd)}"

@@ -27,6 +27,11 @@ from apieval_providers.function import Function
 Replies = Mapping[str, Reply | str]
 
 
+class _UnknownPrompts(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        return ""
+
+
 @dataclass(frozen=True)
 class _TheirModel(Model):
     """Its requests are unknown, so a reply is known by its own text."""
@@ -59,7 +64,7 @@ class Imported(ReplyStore):
 
     def model(self, spec: RunSpec, benchmark: Benchmark) -> Model:
         known = {"benchmark": benchmark.name, "split": benchmark.split, "model": self._read.model, "media": None}
-        blank = {"prompts": dict.fromkeys(benchmark.templates, ""), "replies_from": self._read.tool}
+        blank = {"prompts": _UnknownPrompts(), "replies_from": self._read.tool}
         config = RunConfig.from_json(known | blank | self._read.settings)
         return _TheirModel(Function(ModelOptions(model=config.model)), config, {}, replies=self._replies)
 

@@ -56,7 +56,7 @@ def test_a_drop_is_caught_early_and_the_plain_command_finishes(ask, fake, tier):
     assert (found["verdict"], found["questions"] < 220) == ("worse", True)
     assert found["low"] < -40 < found["high"] < 0
     assert (asked := len(fake.served)) < 220
-    assert ask("weak", *flags, "--fail-if-worse", expect=4).json["against"] == found
+    assert ask("weak", *flags, "--fail-if-worse", 0, expect=4).json["against"] == found
     ask("weak", *flags, "--fail-if-worse", 60)
     assert len(fake.served) == asked
     assert (ask("weak").json["complete"], len(fake.served)) == (True, COUNT)

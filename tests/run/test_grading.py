@@ -41,8 +41,8 @@ def right(cli, folder, question):
 
 
 def test_a_judge_grades_them_once(scored, fake):
-    assert scored().json["counts"]["unparsed"] == 1 and not fake.arrived
-    plain, judged = scored().json, scored("--judge", "grader", "--max-cost", 1).json
+    assert scored(expect=3).json["micro"] is None and not fake.arrived
+    plain, judged = scored("--judge", "exact").json, scored("--judge", "grader", "--max-cost", 1).json
     assert judged["micro"] - plain["micro"] == pytest.approx(100 / 6, abs=0.02)
     assert len(fake.arrived) == 2 and judged["cost_usd"] > 0
     assert f"The judge {JUDGE} marked 2 of the replies." in judged["notes"]
@@ -90,7 +90,7 @@ def test_an_interrupt_keeps_the_verdicts_in_flight(scored, fake, spawn, mixed):
     assert scored(*flags).json["micro"] is not None and len(fake.arrived) == 2
 
 
-@pytest.mark.parametrize("flags", [[], ["--judge", "grader"]], ids=["alone", "judged"])
+@pytest.mark.parametrize("flags", [["--judge", "exact"], ["--judge", "grader"]], ids=["exact", "judged"])
 def test_a_saved_run_is_an_ordinary_run(scored, cli, run, mixed, flags):
     saved = scored(*flags, "--out", "runs/theirs", "--model", "Their-7B").json
     again = cli("score", "runs/theirs", "--json").json
@@ -134,8 +134,8 @@ def test_it_never_mixes_with_a_run_that_apieval_asked(scored, run, mixed, fake):
     def contents(folder):
         return {path: path.read_bytes() for path in Path(folder).glob("*.json*")}
 
-    ours = run(benchmark=mixed).folder
-    scored("--out", "saved")
+    ours = run("--judge", "exact", benchmark=mixed).folder
+    scored("--judge", "exact", "--out", "saved")
     before, asked = contents(ours) | contents("saved"), len(fake.arrived)
     for flags in ([], ["--judge", "grader"]):
         assert "apieval asked itself" in scored("--out", ours, *flags, expect=2).err

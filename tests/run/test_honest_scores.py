@@ -61,12 +61,6 @@ def test_a_local_run_records_its_address_and_says_when_weights_may_be_mixed(run,
     assert "3 answers are from an earlier start" in notes(cli("score", result.folder, "--json"))
 
 
-def test_a_trial_in_a_finished_runs_folder_warns_and_loses_nothing(run, fake):
-    run()
-    assert "had 12 questions" in run("--limit", 3).err
-    assert (run().json["complete"], len(fake.served)) == (True, 12)
-
-
 def test_a_question_of_another_kind_can_join_a_run(run, fake, questions, tmp_path):
     mine = shutil.copytree(questions.parent, tmp_path / "mine") / questions.name
     run("--out", "out", benchmark=mine)

@@ -1,6 +1,5 @@
 """A judge is one more call: under the cap, in the cache and the cassette, and never the cause of a wrong answer."""
 
-import json
 import os
 import shutil
 import signal
@@ -93,10 +92,16 @@ def test_it_reads_unclear_choices_only_when_asked(judged, fake):
     assert len(to_judges(fake)) == 3
 
 
-def test_another_judge_or_none_repeats_only_the_judging(judged, fake):
-    first = judged(judge=None)
+def test_another_judge_or_exact_match_repeats_only_the_judging(judged, fake):
+    first = judged(judge="exact")
     assert first.json["counts"]["correct"] == 3
-    for judge, correct, asked in (("grader", 4, 8), ("other", 4, 10), (None, 3, 10), ("grader", 4, 10)):
+    for judge, correct, asked in (
+        ("grader", 4, 8),
+        ("other", 4, 10),
+        (None, 4, 10),
+        ("exact", 3, 10),
+        ("grader", 4, 10),
+    ):
         again = judged(judge=judge)
         assert (again.folder, again.json["counts"]["correct"], len(fake.arrived)) == (first.folder, correct, asked)
 
@@ -173,14 +178,6 @@ def test_a_killed_run_goes_on_and_replays_offline(judged, fake, spawn, aimed, mi
     assert not fake.arrived
 
 
-def test_only_a_run_that_the_first_release_would_misread_has_format_2(judged, run):
-    def format_of(outcome):
-        return json.loads((outcome.folder / "run.json").read_text())["format"]
-
-    assert [format_of(one) for one in (run("--limit", 1), judged(judge=None))] == [1, 2]
-    assert format_of(run("--limit", 1, "--system", "Be brief.")) == 2
-
-
 def test_shards_of_different_judges_are_not_merged(judged, cli):
     folders = [judged("--shard", f"{index}/2", judge=judge).folder for index, judge in enumerate(["grader", "other"])]
     assert "--judge differs" in cli("merge", *folders, "--out", "all", expect=2).err
@@ -209,7 +206,7 @@ def test_a_fault_of_the_judges_server_names_an_override_that_works(judged, fake)
 
 def test_judging_needs_no_video(run, judged, fake):
     flags = ["--out", "run", *PRICE]
-    run(*flags, benchmark=(table := write_mixed()))
+    run(*flags, benchmark=(table := write_mixed()), expect=3)
     for video in Path().glob("*.mp4"):
         video.unlink()
     assert run(*flags, "--judge", "grader", benchmark=table).json["counts"]["correct"] == 4

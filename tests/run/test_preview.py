@@ -35,7 +35,7 @@ def test_the_saved_body_is_the_one_that_was_sent(run, cli, fake, monkeypatch, pr
 
 def test_a_question_can_be_previewed_before_it_is_asked(run, cli, aimed, fake):
     path, flags = clips.write_questions(Path("data"), 1), ["--frames", 2, "--system", "Be brief."]
-    shown = cli("show", "q0", "--dry-run", *aimed("openai", path), *flags).out
+    shown = cli("run", "--show", "q0", "--dry-run", *aimed("openai", path), *flags).out
     assert all(words in shown for words in ("Be brief.", "2 frames of 64×48", "Answer with the letter."))
     preview = run(*flags, "--dry-run", "--show", "q0", "--save", "saved", benchmark=path).json["preview"]
     assert "q0" in run("--dry-run", "--show", "0", benchmark=path, expect=2).err
@@ -56,7 +56,7 @@ def finished(run, monkeypatch):
         segment = question.segments[0]._replace(subtitle_file=SubtitleFile("0.srt", Path("data/0.srt")))
         return replace(benchmark, questions=[replace(question, segments=(segment,))])
 
-    for module in ("evaluate", "locate"):
+    for module in ("workspace", "locate"):
         monkeypatch.setattr(f"apieval.run.{module}.load", subtitled)
     path = clips.write_questions(Path("data"), 1)
     Path("data/0.srt").write_text("1\n00:00:00,000 --> 00:00:02,000\nHello there\n")
