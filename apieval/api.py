@@ -51,8 +51,8 @@ class Question:
     subtitles: Place | None = None
     # Pictures that are shown beside the video: paths, or the bytes of image files.
     images: Place | bytes | Sequence[Place | bytes] = ()
-    # Labels that the score is broken down by.
-    tags: Mapping[str, str] = field(default_factory=dict, hash=False)
+    # Labels that the score is broken down by. A list gives a tag several values.
+    tags: Mapping[str, str | Sequence[str]] = field(default_factory=dict, hash=False)
 
 
 async def evaluate(

@@ -26,6 +26,7 @@ from apieval.core.cells import (
     loosely,
     plain,
 )
+from apieval.core.question import Tags
 from apieval.errors import ApievalError
 
 REQUIRED = ("video", "question", "answer")
@@ -199,16 +200,12 @@ class Columns:
                 f"{candidates}. If not, add a column `kind` that says what is asked."
             )
 
-    def row(self, value: Any) -> tuple[InputRow, dict[str, str], dict[str, str]]:
+    def row(self, value: Any) -> tuple[InputRow, Tags, dict[str, str]]:
         """The row under our names, its tags, and the values that a prompt may use."""
         row = InputRow(value)
         cells = row.fields
         fields = {key: _as_field(cells.get(key)) for key in self._fields}
-        tags = {
-            name: self._spellings.setdefault((key, loosely(text)), text)
-            for key, name in self._tags.items()
-            if (text := fields[key])
-        }
+        tags = {name: values for key, name in self._tags.items() if (values := self._tag(key, cells, fields[key]))}
         ours = [
             (field, self._joined(field, list(map(cells.get, keys))) if keys[1:] else cells.get(keys[0]))
             for field, keys in self._sources.items()
@@ -229,6 +226,15 @@ class Columns:
         if self._spans_count_frames and (span := _pair(cells.get("answer"))):
             cells["answer"] = [round(frame / row.positive_number("fps"), 3) for frame in span]
         return row, tags, fields
+
+    def _tag(self, key: str, cells: dict[str, Any], text: str) -> str | list[str]:
+        """A list of texts is several values."""
+        items = as_list(cells[key]) if text.startswith("[") else None
+        if not (isinstance(items, list) and all(isinstance(item, str) for item in items)):
+            return self._spellings.setdefault((key, loosely(text)), text)
+        texts = filter(None, map(_as_field, items))
+        values = list(dict.fromkeys(self._spellings.setdefault((key, loosely(one)), one) for one in texts))
+        return values[0] if len(values) == 1 else values
 
     def _joined(self, field: str, cells: list[Any]) -> Any:
         """Several columns as one cell. Options keep their places."""

@@ -18,6 +18,7 @@ from apieval.answers.reading.text import Reading
 from apieval.benchmarks.adapters import adapter_named
 from apieval.benchmarks.columns import expected_names, from_flags, wanted_of
 from apieval.benchmarks.finder import Finder
+from apieval.benchmarks.grouping import grouped, unfit_for_metrics
 from apieval.benchmarks.names import not_found
 from apieval.benchmarks.questions import QuestionReader
 from apieval.benchmarks.spec import BUILT_IN, EVERY_TASK, Spec, described
@@ -193,12 +194,12 @@ def _extras(question: Question) -> list[str]:
 
 
 def _applies(metric: Metric, questions: Sequence[Question]) -> bool:
-    groups = {metric.group_of(question.task, question.tags) for question in questions} - {None}
-    return bool(groups) and metric.weights.keys() <= groups
+    strata = {metric.stratum_of(question.task, question.tags) for question in questions} - {None}
+    return bool(strata) and metric.weights.keys() <= strata
 
 
 def _benchmark(spec: Spec, reader: QuestionReader, folder: Path, revision: str | None = None) -> Benchmark:
-    questions = list(reader.questions.values())
+    questions = grouped(list(reader.questions.values()), spec)
     return Benchmark(
         name=spec.name,
         questions=questions,
@@ -213,9 +214,10 @@ def _benchmark(spec: Spec, reader: QuestionReader, folder: Path, revision: str |
         defaults=spec.defaults,
         aliases={name: task.aliases for name, task in spec.tasks.items()},
         notes=[*spec.notes, *_notes_on(questions)] if not spec.published else spec.notes,
-        problems=reader.problems,
+        problems=reader.problems or list(unfit_for_metrics(questions, spec)),
         warnings=reader.warnings,
         labelled=spec.split.labelled,
+        official_total=spec.count,
     )
 
 

@@ -1,5 +1,6 @@
 """From a description and annotation rows to questions."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from apieval.benchmarks.tables.options import BY_PLACE, Options, OtherReadings, 
 from apieval.benchmarks.tables.spreadsheets import TypedCells
 from apieval.benchmarks.tables.table import Rows
 from apieval.core.cells import InputRow, RowError, as_list, filled, shown
-from apieval.core.question import LETTERS, Problem, Question
+from apieval.core.question import LETTERS, Problem, Question, Tags
 
 _ANY_TASK = TaskSpec()
 _ROW_MARKING = ("tolerance", "unit", "judge_question")
@@ -32,6 +33,7 @@ class QuestionReader:
         self._adapted = adapter_named(spec.adapter).question
         self.files = RowFiles(spec, videos, data or videos, promised)
         self.questions: dict[str, Question] = {}
+        self._seen = Counter[tuple[str | None, str]]()
         self.problems: list[Problem] = []
         self.warnings: list[str] = []
 
@@ -59,7 +61,7 @@ class QuestionReader:
     def _question(
         self,
         row: InputRow,
-        tags: dict[str, str],
+        tags: Tags,
         fields: dict[str, str],
         index: int,
         given_task: str | None,
@@ -68,8 +70,7 @@ class QuestionReader:
         spec = self._spec
         task = given_task or (row.text("task") if "task" in row else self._only_task)
         about = spec.tasks.get(task, _ANY_TASK)
-        own_id = "id" in row and not given_task
-        question_id = row.text("id") if own_id else filled(spec.id, row, task=task, index=str(index))
+        question_id = row.text("id") if "id" in row and not given_task else self._id(row, task, index, given_task)
         template = about.prompt or (task if task in spec.prompts else EVERY_TASK if EVERY_TASK in spec.prompts else "")
         segments = self.files.segments(row, task, about)
         tags = {**about.tags, **tags}
@@ -82,6 +83,14 @@ class QuestionReader:
         if question.marking or KINDS[question.kind].needs_judge:
             return replace(question, marking=marking_for(question.kind, question.marking))
         return question
+
+    def _id(self, row: InputRow, task: str, index: int, table: str | None) -> str:
+        counters = {"index": str(index)}
+        if "{place}" in self._spec.id:
+            video = table, row.text("video")
+            counters["place"] = str(self._seen[video])
+            self._seen[video] += 1
+        return filled(self._spec.id, row, task=task, **counters)
 
 
 def bad_row(source: Path | str, place: str, fault: str) -> Problem:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from apieval.benchmarks.typed import typed
-from apieval.core.question import MACRO, MICRO, NO_PIN, Metric
+from apieval.core.question import MACRO, MICRO, NO_PIN, TASK, VIDEO, Metric
 from apieval.core.records import BenchmarkRecord
 from apieval.core.subtitles import SubtitleRule
 from apieval.errors import ApievalError
@@ -129,6 +129,8 @@ class Spec:
     # The data's licence or terms of use, and the real replies whose published figures the scorer reproduces.
     terms: str = ""
     checked_against: str = ""
+    # What nobody has checked, such as the layout of a download.
+    unverified: str = ""
     # The table within the folder. With {task} or {prompt} in its name, each of `tasks` has its own.
     annotations: str = ""
     # Where other copies of the data have that table. The first that exists is read.
@@ -137,6 +139,8 @@ class Spec:
     splits: dict[str, SplitSpec] = field(default_factory=dict)
     # The sheet of an XLSX table, or the key of a JSON file, that holds the questions. Default: wherever they are.
     sheet: str | None = None
+    # The official number of questions, where that of each task is not known.
+    count: int | None = None
     # What is particular to each task.
     tasks: dict[str, TaskSpec] = field(default_factory=dict)
     # For each of our fields that the rows name otherwise, their column. Several columns give a list.
@@ -145,7 +149,8 @@ class Spec:
     answers: Literal["text", "letter", "index0", "index1"] | None = None
     # A row with fewer options is a bad row.
     fewest_options: int = 2
-    # Made from {task}, {index} and the row's columns. A row's own `id` wins, unless each task has its own table.
+    # Made from {task}, {index}, {place}, which counts a video's questions from 0, and the row's columns.
+    # A row's own `id` wins, unless each task has its own table.
     id: str = "{task}/{index}"
     # A video's path within `video_folder`, made from {task}, {video} and the row's columns.
     video_name: str = "{video}"
@@ -234,8 +239,8 @@ class Spec:
 
     def grouping_tags(self) -> list[str]:
         """The tags that the metrics need."""
-        names = [name for metric in self.metrics for name in (metric.mean_over, *metric.where)]
-        return [name for name in names if name and name != "task"]
+        names = [name for metric in self.metrics for name in (metric.mean_over, metric.group, *metric.where)]
+        return [name for name in names if name and name not in (TASK, VIDEO)]
 
 
 def installed() -> list[str]:

@@ -11,6 +11,7 @@ from apieval.benchmarks.adapters import ADAPTERS
 from apieval.core import field_checks
 from apieval.core.cells import BROKEN_CHARACTER, TABLE_FIELDS
 from apieval.core.fields import MEDIA, SETTINGS
+from apieval.core.groups import REDUCERS
 from apieval.core.question import MACRO, MICRO, NO_PIN
 from apieval.errors import ApievalError
 
@@ -68,5 +69,9 @@ def _faults(spec: Any) -> Iterator[str]:
     for metric in spec.metrics:
         if metric.name in (MACRO.name, MICRO.name) and metric not in (MACRO, MICRO):
             yield f"`metrics`: every score has its own {metric.name}, so give this one another name"
+        if metric.reduce not in REDUCERS:
+            yield f"`metrics`: the `reduce` of {metric.name} must be one of {', '.join(REDUCERS)}"
+        elif metric.reduce != MICRO.reduce and not metric.group:
+            yield f"`metrics`: {metric.name} has a `reduce`, so it needs a `group`: video, or a column's name"
         if not all(0 < weight < math.inf for weight in metric.weights.values()):
             yield f"`metrics`: the `weights` of {metric.name} must be above 0"

@@ -267,8 +267,20 @@ class Selection:
         clean=spellings.names,
     )
     level: Literal["1", "2"] | None = setting(None, QUESTIONS, "VECTOR's level.", clean=spellings.level)
+    where: list[str] = setting(
+        [],
+        QUESTIONS,
+        "Ask the questions that have this value of a tag. Repeat it for other values, or to require other tags too.",
+        value="TAG=VALUE",
+        rivals=("precision",),
+        clean=spellings.conditions,
+    )
     limit: int | None = setting(
-        None, QUESTIONS, "Ask a seeded sample of this many questions, spread over the tasks.", flag="common", gt=0
+        None,
+        QUESTIONS,
+        "Ask a seeded sample of this many questions, spread over the tasks. A group is kept whole.",
+        flag="common",
+        gt=0,
     )
     seed: int = setting(0, QUESTIONS, "Of the order, the sample and the probes. It is not sent to the model.")
     skip_missing: bool = setting(

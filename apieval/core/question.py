@@ -8,6 +8,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple, cast
 
+from apieval.core.groups import Membership, linked
 from apieval.core.records import BenchmarkRecord, MetricRecord
 from apieval.core.rows import QuestionFields, SegmentRecord
 from apieval.core.subtitles import SubtitleFile, Subtitles
@@ -18,6 +19,16 @@ UNVERIFIED = "unverified"
 # The pinned revision of a benchmark for which nobody knows the commit that published scores use.
 NO_PIN = "unknown"
 _EXAMPLES_A_GROUP = 5
+# These can stand where a tag's name does: the first anywhere, and the second as a metric's `group`.
+TASK, VIDEO = "task", "video"
+# A tag with several values is a list.
+Tags = Mapping[str, str | list[str]]
+
+
+def values_of(tag: str, task: str, tags: Tags) -> list[str]:
+    """A question's values of one tag."""
+    values = task if tag == TASK else tags.get(tag, [])
+    return [values] if isinstance(values, str) else values
 
 
 class Attachment(NamedTuple):
@@ -68,15 +79,33 @@ class Question:
     fields: Mapping[str, str] = field(default_factory=dict)
     # The actions that the question names: those whose positions are wanted, or that a sequence lies between.
     asked: Sequence[str] = ()
-    tags: Mapping[str, str] = field(default_factory=dict)
+    tags: Tags = field(default_factory=dict)
     # Options for its kind's marking, such as a tolerance. They change no request.
     marking: Mapping[str, Any] = field(default_factory=dict)
     # Pictures that are shown beside the video.
     images: tuple[Attachment, ...] = ()
+    # By the tag that a metric has as its `group`.
+    groups: Mapping[str, Membership] = field(default_factory=dict)
+    # Where groups link videos, the one that stands for them all.
+    linked_video: str = ""
 
     @property
     def video(self) -> str:
         return " + ".join(segment.name for segment in self.segments)
+
+    @property
+    def cluster(self) -> str:
+        """Questions of one cluster are asked together, share a shard, and count as dependent in an interval."""
+        return self.linked_video or self.video
+
+    @property
+    def group_names(self) -> list[tuple[str, str]]:
+        return [(tag, name) for tag, (name, _, _) in self.groups.items()]
+
+
+def in_groups(questions: Sequence[Question]) -> list[list[Question]]:
+    """The smallest sets that part no group. A question in no group stands alone."""
+    return linked(questions, lambda question: question.group_names)
 
 
 def question_fields(question: Question) -> QuestionFields:
@@ -93,6 +122,9 @@ def question_fields(question: Question) -> QuestionFields:
         "tags": dict(question.tags),
         "marking": dict(question.marking),
     }
+    if question.linked_video:
+        fields["groups"] = {tag: list(membership) for tag, membership in question.groups.items()}
+        fields["cluster"] = question.cluster
     if question.images:
         fields["images"] = [{"name": image.name, "sha256": image.sha256} for image in question.images]
     return fields
@@ -114,18 +146,22 @@ class Metric:
     name: str
     # A mark's value, or one of its extras.
     of: str = "value"
-    # None takes the mean over questions. "task" or a tag's name takes the mean of those groups' means.
+    # None takes the mean over questions. "task" or a tag's name takes the mean of those strata's means.
     mean_over: str | None = None
     # The tags, or the task, that a question must have to count.
     where: Mapping[str, str] = field(default_factory=dict)
-
-    # With `mean_over`, the groups that weigh other than 1.
+    # With `mean_over`, the strata that weigh other than 1.
     weights: Mapping[str, float] = field(default_factory=dict)
+    # "video" or a tag. Questions with one value of it count as one, which has the task and tags of the first.
+    group: str | None = None
+    # A name in `groups.REDUCERS`: how a group's values become one.
+    reduce: str = "mean"
 
-    def group_of(self, task: str, tags: Mapping[str, str]) -> str | None:
+    def stratum_of(self, task: str, tags: Tags) -> str | None:
         """None for a question that does not count."""
-        labels = {**tags, "task": task}
-        return labels.get(self.mean_over or "task") if self.where.items() <= labels.items() else None
+        if any(value not in values_of(tag, task, tags) for tag, value in self.where.items()):
+            return None
+        return next(iter(values_of(self.mean_over or TASK, task, tags)), None)
 
 
 MACRO, MICRO = Metric("macro", mean_over="task"), Metric("micro")
@@ -166,6 +202,8 @@ class Benchmark:
     split: str | None = None
     # If not, every question's `gold` is None.
     labelled: bool = True
+    # For a benchmark whose tasks have no official counts.
+    official_total: int | None = None
 
     @property
     def counts(self) -> dict[str, int]:
@@ -188,10 +226,14 @@ class Benchmark:
 
     def _metric_record(self, metric: Metric) -> MetricRecord:
         counts: dict[str, dict[str, int]] = {}
-        for (task, group), count in Counter((q.task, metric.group_of(q.task, q.tags)) for q in self.questions).items():
-            if group is not None:
-                counts.setdefault(task, {})[group] = count
-        return cast(MetricRecord, vars(metric) | {"counts": counts})
+        questions = self.questions
+        if tag := metric.group:
+            questions = [question for question in questions if tag in question.groups and not question.groups[tag][1]]
+        for (task, stratum), count in Counter((q.task, metric.stratum_of(q.task, q.tags)) for q in questions).items():
+            if stratum is not None:
+                counts.setdefault(task, {})[stratum] = count
+        fields = {name: value for name, value in vars(metric).items() if tag or name not in ("group", "reduce")}
+        return cast(MetricRecord, fields | {"counts": counts})
 
     def count_warning(self) -> str | None:
         """Says how the data differs from the official counts. Such data can never give a complete result."""
@@ -201,6 +243,8 @@ class Benchmark:
             for task, count in (self.official_counts or {}).items()
             if counts.get(task, 0) != count
         ]
+        if self.official_total not in (None, len(self.questions)):
+            differing.append(f"there are {len(self.questions)}, not {self.official_total}")
         if not differing:
             return None
         return f"These are not the official question counts, so no run is complete: {'; '.join(differing)}."

@@ -45,7 +45,9 @@ class MetricRecord(TypedDict):
     mean_over: str | None
     where: dict[str, str]
     weights: dict[str, float]
-    # For each task, how many of its questions fall in each group that the metric averages.
+    group: NotRequired[str]
+    reduce: NotRequired[str]
+    # For each task, how many of its questions, or of its groups, fall in each stratum that the metric averages.
     counts: dict[str, dict[str, int]]
 
 

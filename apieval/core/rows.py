@@ -133,7 +133,10 @@ class QuestionFields(TypedDict):
     gold: Any
     video: str
     segments: list[SegmentRecord]
-    tags: NotRequired[dict[str, str]]
+    tags: NotRequired[dict[str, str | list[str]]]
+    # Only where a metric scores groups. By tag: the group's name, the question's place in it, and its size.
+    groups: NotRequired[dict[str, list[Any]]]
+    cluster: NotRequired[str]
     marking: NotRequired[Json]
     images: NotRequired[list[AttachmentRecord]]
 

@@ -26,6 +26,13 @@ def names(value: Any) -> list[str]:
     return [name.strip() for item in listed(value) for name in str(item).split(",") if name.strip()]
 
 
+def conditions(value: Any) -> list[str]:
+    pairs = [[part.strip() for part in str(item).split("=", 1)] for item in listed(value)]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise ValueError("write TAG=VALUE, as in duration=long")
+    return sorted({"=".join(pair) for pair in pairs})
+
+
 def one_or_several(value: Any) -> Any:
     distinct = list(dict.fromkeys(map(str, listed(value))))
     return distinct if len(distinct) > 1 else next(iter(distinct), None)

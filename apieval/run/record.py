@@ -77,6 +77,9 @@ def with_earlier_questions(record: RunRecord, space: Workspace, work: Work) -> R
         )
     whole = record | _selected(work.plan.questions, earlier["repeats"], space.benchmark)
     whole |= {"selection": earlier["selection"], "seed": earlier["seed"]}
+    if (where := record["selection"]["where"]) and len(whole["order"]) > len(earlier["order"]):
+        # The folder's questions are then no fair sample any more.
+        whole["selection"] = whole["selection"] | {"where": earlier["selection"].get("where") or where}
     whole["failed_as_wrong"] = record["failed_as_wrong"] or earlier["failed_as_wrong"]
     return whole | {"origins": _origins(earlier, record, list(earlier["selection"]))}
 

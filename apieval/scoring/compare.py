@@ -172,16 +172,16 @@ def _paired(a: MarkedRun, b: MarkedRun, questions: list[str], metric: Metric) ->
     gains = _gains(a, b, questions, metric)
     answers = [
         [KINDS[row["kind"]].meaning(mark.prediction, row) for row, mark in (_first(a, question), _first(b, question))]
-        for question in gains.points
+        for question in gains.questions
     ]
     same = [first == second for first, second in answers if first is not None and second is not None]
     difference = metrics.difference([gains])
-    score_a, score_b = (metrics.mean_of([metrics.sample_of(run.answers(gains.points), metric)]) for run in (a, b))
+    score_a, score_b = (metrics.mean_of([metrics.sample_of(run.answers(gains.questions), metric)]) for run in (a, b))
     return Paired(
         **vars(difference),
         a=score_a.value,
         b=score_b.value,
-        questions=len(gains.points),
+        questions=len(gains.questions),
         same_answer=100 * sum(same) / len(same) if same else None,
     )
 

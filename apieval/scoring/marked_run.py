@@ -12,8 +12,7 @@ from apieval.core.records import RunRecord
 from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.errors import ApievalError
 from apieval.files import digest
-from apieval.scoring.metrics import Answer, sample_of
-from apieval.scoring.statistics import Point
+from apieval.scoring.metrics import Answer, Sample, sample_of
 
 STRICT, EXACT = "the strict parser", "exact match"
 
@@ -26,7 +25,10 @@ class Marked(NamedTuple):
 def metrics_of(record: RunRecord) -> list[Metric]:
     """The first is the headline."""
     recorded = record["benchmark"]["metrics"]
-    return [Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"]) for m in recorded]
+    return [
+        Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"], m.get("group"), m.get("reduce", "mean"))
+        for m in recorded
+    ]
 
 
 def is_labelled(record: RunRecord) -> bool:
@@ -114,17 +116,21 @@ class MarkedRun:
 
     def _answer(self, question: str) -> Answer:
         row, first = self.marked[question][0]
-        marks = [mark for _, mark in self.marked[question].values()]
+        marks = [self.marked[question][repeat].mark for repeat in sorted(self.marked[question])]
+        series = {name: [mark.extras.get(name, mark.value) for mark in marks] for name in first.extras}
+        values = [mark.value for mark in marks]
         self._answers[question] = Answer(
             id=question,
             task=row["task"],
-            video=row["video"],
+            video=row.get("cluster", row["video"]),
             tags=row.get("tags", {}),
-            value=sum(mark.value for mark in marks) / len(marks),
-            extras={name: sum(m.extras.get(name, m.value) for m in marks) / len(marks) for name in first.extras},
+            value=sum(values) / len(marks),
+            extras={name: sum(own) / len(marks) for name, own in series.items()},
             correct=sum(mark.correct for mark in marks),
             chance=KINDS[row["kind"]].chance(row),
             marking=self.marking_of(row),
+            groups={tag: (name, place, size) for tag, (name, place, size) in row.get("groups", {}).items()},
+            by_repeat={"value": values, **series} if "groups" in row else {},
         )
         return self._answers[question]
 
@@ -150,9 +156,9 @@ class MarkedRun:
                 "Use runs of a --split that has labels."
             )
 
-    def points(self, questions: Iterable[str], metric: Metric) -> dict[str, Point]:
+    def sample(self, questions: Iterable[str], metric: Metric) -> Sample:
         self.require_labels()
-        return sample_of(self.answers(questions), metric).points
+        return sample_of(self.answers(questions), metric)
 
 
 def _options_in_words(row: Row) -> list[str]:

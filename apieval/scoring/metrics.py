@@ -1,18 +1,19 @@
 """The one scorer: from finished questions to a metric's value, its breakdown and a paired difference."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from statistics import fmean
 from typing import NamedTuple
 
 from apieval.core.cells import folded
-from apieval.core.question import MICRO, Metric
+from apieval.core.groups import REDUCERS, Membership
+from apieval.core.question import MICRO, Metric, Tags, values_of
+from apieval.core.question import TASK as TASK
 from apieval.errors import ApievalError
 from apieval.scoring import statistics
 from apieval.scoring.statistics import Difference, Interval, Point
-
-TASK = "task"
 
 
 class Answer(NamedTuple):
@@ -20,8 +21,9 @@ class Answer(NamedTuple):
 
     id: str
     task: str
+    # Where groups link videos, one stands for them all.
     video: str
-    tags: Mapping[str, str]
+    tags: Tags
     value: float
     extras: Mapping[str, float]
     # How many of its repeats were correct.
@@ -29,24 +31,67 @@ class Answer(NamedTuple):
     chance: float | None
     # In words, all that could make another run mark the same reply differently. Empty for the default rules.
     marking: str
+    groups: Mapping[str, Membership] = {}
+    # Of a question in a group: "value" and each extra, in every repeat. Groups are scored repeat by repeat.
+    by_repeat: Mapping[str, Sequence[float]] = {}
+
+    def measured(self, name: str) -> float | None:
+        return self.value if name == "value" else self.extras.get(name)
 
 
 class Sample(NamedTuple):
     """What one metric counts of some answers, by question."""
 
     metric: Metric
+    # A group's point has the id of its first question, which `members` maps to the ids of all.
     points: dict[str, Point]
+    members: Mapping[str, Sequence[str]] = {}
+
+    def behind(self, point: str) -> Sequence[str]:
+        return self.members.get(point, [point])
+
+    @property
+    def questions(self) -> list[str]:
+        return [question for point in self.points for question in self.behind(point)]
 
 
 def sample_of(answers: Iterable[Answer], metric: Metric) -> Sample:
+    members = {}
+    if metric.group:
+        groups = list(_whole_groups(answers, metric.group))
+        members = {group[0].id: [answer.id for answer in group] for group in groups}
+        values = [(group[0], _reduced(group, metric)) for group in groups]
+    else:
+        values = [(answer, answer.measured(metric.of)) for answer in answers]
     by_task = metric.mean_over in (None, TASK) and not metric.where
     points = {}
+    for answer, value in values:
+        stratum = answer.task if by_task else metric.stratum_of(answer.task, answer.tags)
+        if stratum is not None and value is not None:
+            points[answer.id] = Point(stratum, answer.video, value)
+    return Sample(metric, points, members)
+
+
+def _whole_groups(answers: Iterable[Answer], tag: str) -> Iterator[list[Answer]]:
+    """A group that lacks an answer has no score."""
+    groups: dict[tuple[str, int], dict[int, Answer]] = defaultdict(dict)
     for answer in answers:
-        group = answer.task if by_task else metric.group_of(answer.task, answer.tags)
-        value = answer.value if metric.of == "value" else answer.extras.get(metric.of)
-        if group is not None and value is not None:
-            points[answer.id] = Point(group, answer.video, value)
-    return Sample(metric, points)
+        if tag in answer.groups:
+            name, place, size = answer.groups[tag]
+            groups[name, size][place] = answer
+    for (_, size), found in groups.items():
+        if len(found) == size:
+            yield [found[place] for place in sorted(found)]
+
+
+def _reduced(group: Sequence[Answer], metric: Metric) -> float | None:
+    series = []
+    for answer in group:
+        if (value := answer.measured(metric.of)) is None:
+            return None
+        series.append(answer.by_repeat.get(metric.of, [value]))
+    shape = str(group[0].tags.get("shape"))
+    return fmean(REDUCERS[metric.reduce](values, shape) for values in zip(*series, strict=False))
 
 
 def weights_of(metric: Metric, sizes: Mapping[str, int]) -> Mapping[str, float]:
@@ -94,14 +139,14 @@ def estimate(answers: Iterable[Answer], metric: Metric, sizes: Mapping[str, int]
 
 def chance(answers: Sequence[Answer], metric: Metric) -> float | None:
     """The chance of the choices alone is no baseline for a score that also covers open questions."""
-    if metric.of != "value":
+    if metric.of != "value" or (metric.group and metric.reduce != "all"):
         return None
     sample, guesses = sample_of(answers, metric), defaultdict(list)
-    for answer in answers:
-        if answer.id in sample.points:
-            if answer.chance is None:
-                return None
-            guesses[sample.points[answer.id].task].append(answer.chance)
+    chances = {answer.id: answer.chance for answer in answers if answer.chance is not None}
+    if not chances.keys() >= set(sample.questions):
+        return None
+    for name, point in sample.points.items():
+        guesses[point.task].append(prod(chances[question] for question in sample.behind(name)))
     weights = weights_of(metric, _sizes(sample))
     return 100 * fmean(map(fmean, guesses.values()), [weights[group] for group in guesses]) if guesses else None
 
@@ -113,7 +158,7 @@ def gains(before: Sample, after: Sample) -> Sample:
         for question, (group, video, value) in before.points.items()
         if question in after.points
     }
-    return Sample(before.metric, points)
+    return Sample(before.metric, points, before.members)
 
 
 def difference(gained: Sequence[Sample]) -> Difference:
@@ -126,17 +171,22 @@ def marked_differently(first: Mapping[str, str], second: Mapping[str, str]) -> s
 
 
 def breakdown(answers: Iterable[Answer], by: str) -> dict[str, list[Answer]]:
-    """By task, or by each value of a tag."""
+    """By task, or by each value of a tag. A question with several values counts in each."""
     parts = defaultdict(list)
     for answer in answers:
-        if (label := answer.task if by == TASK else answer.tags.get(by)) is not None:
+        for label in values_of(by, answer.task, answer.tags):
             parts[label].append(answer)
     return dict(parts)
 
 
-def of_a_part(headline: Metric) -> Metric:
-    """A breakdown shows what the headline measures, as a mean over the part's questions."""
-    return replace(MICRO, of=headline.of)
+def of_a_part(headline: Metric, answers: Iterable[Answer], by: str) -> Metric:
+    """A breakdown shows what the headline measures: over its groups, or over questions if `by` would part a group."""
+    by_question = replace(MICRO, of=headline.of)
+    if not (tag := headline.group):
+        return by_question
+    labels = {(a.groups[tag][0], frozenset(values_of(by, a.task, a.tags))) for a in answers if tag in a.groups}
+    keeps_groups = len(labels) == len({name for name, _ in labels})
+    return replace(by_question, group=tag, reduce=headline.reduce) if keeps_groups else by_question
 
 
 def spellings_of(by: str, tags: Iterable[str]) -> list[str]:

@@ -66,6 +66,13 @@ class TagScore(Interval):
 
 
 @dataclass(frozen=True)
+class GroupedTagScore(TagScore):
+    """Of whole groups, as the headline is."""
+
+    groups: int
+
+
+@dataclass(frozen=True)
 class Score:
     """`macro` and `micro` are None while a selected question lacks the model's outcome, and without labels."""
 
@@ -171,9 +178,13 @@ def _task_score(run: MarkedRun, task: str, answers: list[Answer]) -> TaskScore:
 def _by_tag(run: MarkedRun, answers: list[Answer]) -> dict[str, dict[str, TagScore]]:
     scores: dict[str, dict[str, TagScore]] = {}
     for tag in sorted({tag for answer in answers for tag in answer.tags}):
+        metric = metrics.of_a_part(run.metrics[0], answers, tag)
         for value, part in sorted(metrics.breakdown(answers, tag).items()):
-            if found := metrics.measure(part, metrics.of_a_part(run.metrics[0])):
-                scores.setdefault(tag, {})[value] = TagScore(**vars(found), total=len(part) * run.repeats)
+            if found := metrics.measure(part, metric):
+                own = TagScore(**vars(found), total=len(part) * run.repeats)
+                if metric.group:
+                    own = GroupedTagScore(**vars(own), groups=len(metrics.sample_of(part, metric).points))
+                scores.setdefault(tag, {})[value] = own
     return scores
 
 
@@ -186,18 +197,21 @@ def estimate(run: MarkedRun) -> Estimate | None:
     if run.unjudged():
         # The replies that need no judge are mostly the right ones.
         return None
+    if run.record["selection"].get("where"):
+        # The questions with one value of a tag are no sample of the rest.
+        return None
     # Another tool's replies were not sent in our order, so none of them came ahead of its turn.
     sample_of_task = run.finished if run.config.replies_from else run.finished_prefix
     sample = run.answers(question for task in run.tasks for question in sample_of_task(task))
     means = {metric.name: metric for metric in (run.metrics[0], MACRO, MICRO)}
-    found = {name: metrics.estimate(sample, metric, _group_sizes(run, metric)) for name, metric in means.items()}
+    found = {name: metrics.estimate(sample, metric, _stratum_sizes(run, metric)) for name, metric in means.items()}
     macro, micro = found["macro"], found["micro"]
     of = sum(run.record["full_counts"][task] for task in run.tasks)
     return Estimate(macro, micro, len(sample), of, found[run.metrics[0].name]) if macro and micro else None
 
 
-def _group_sizes(run: MarkedRun, metric: Metric) -> Counter[str]:
-    """How many questions of the run's tasks, asked or not, fall in each group that the metric averages."""
+def _stratum_sizes(run: MarkedRun, metric: Metric) -> Counter[str]:
+    """How many questions of the run's tasks, asked or not, fall in each stratum that the metric averages."""
     recorded = {found["name"]: found["counts"] for found in run.record["benchmark"]["metrics"]}
     by_task = recorded.get(metric.name) or {task: {task: size} for task, size in run.record["full_counts"].items()}
     return sum((Counter(by_task.get(task)) for task in run.tasks), Counter[str]())
@@ -251,7 +265,13 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     if not run.labelled:
         notes.append("No score: these questions have no public answers. `apieval submission` exports the replies.")
     if selected < full:
-        notes.append(f"Partial: {selected:,} of {full:,} questions were selected. This is not a benchmark result.")
+        by = "".join(f", where {condition}" for condition in record["selection"].get("where", []))
+        notes.append(f"Partial: {selected:,} of {full:,} questions were selected{by}. This is not a benchmark result.")
+    if (headline := run.metrics[0]).group:
+        notes.append(
+            f"The headline scores the questions of each {headline.group} together ({headline.reduce}). "
+            "The tasks, macro and micro count single questions."
+        )
     if not benchmark["official_counts"]:
         notes.append("The data has other question counts than the official ones. This is not a benchmark result.")
     if run.config.probe:

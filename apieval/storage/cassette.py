@@ -19,7 +19,7 @@ FORMAT = 3
 LARGEST_BYTES = 2**30
 _SIGNATURE = re.compile(rb'(\xef\xbb\xbf)?{"apieval": ?"[^"]*", ?"format":')
 # A judge counts here only as `exact`.
-_CHOSEN = {"task", "level", "limit", "seed", "repeats", "skip_missing", "shard", "parser", "judge"}
+_CHOSEN = {"task", "level", "where", "limit", "seed", "repeats", "skip_missing", "shard", "parser", "judge"}
 
 
 def require_writable(path: Path) -> None:

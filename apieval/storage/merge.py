@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from apieval.answers.marking import asks_exact
+from apieval.core.cells import loosely
 from apieval.core.config import RunConfig
 from apieval.core.rows import SpendLine
 from apieval.errors import ApievalError
@@ -70,14 +71,15 @@ def _keep_later_spending(out: Path, spend: list[SpendLine]) -> None:
 def _selection_of(run: Run) -> object:
     """What was selected, however it was typed. A shard may hold no question of a task, so its tasks do not tell."""
     selection = run.record["selection"]
-    return [selection["tasks"], *(selection[name] for name in ("level", "limit", "seed", "repeats"))]
+    where = set(map(loosely, selection.get("where", [])))
+    return [selection["tasks"], where, *(selection[name] for name in ("level", "limit", "seed", "repeats"))]
 
 
 def _shared_facts(run: Run) -> Json:
     """What shards have in common beyond their settings, each under the words for its mismatch."""
     return {
         "the annotations differ": run.record["benchmark"]["annotations_sha256"],
-        "--task, --level, --limit, --seed or --repeats differs": _selection_of(run),
+        "--task, --level, --where, --limit, --seed or --repeats differs": _selection_of(run),
         "the number of shards differs": _shard_of(run)[1],
         "--judge differs": run.record["judge"] and (run.record["judge"]["settings"], run.record["judge"]["unparsed"]),
         "--parser or --judge exact differs": (run.record["marking"]["parser"], asks_exact(run.record)),

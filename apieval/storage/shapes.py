@@ -72,7 +72,9 @@ class _Row(TypedDict):
     video: str
     segments: list[_Segment]
     reply: str | None
-    tags: NotRequired[dict[str, str]]
+    tags: NotRequired[dict[str, str | list[str]]]
+    groups: NotRequired[dict[str, tuple[str, int, int]]]
+    cluster: NotRequired[str]
     prompt: NotRequired[str | None]
     thoughts: NotRequired[str | None]
     error: NotRequired[str | None]

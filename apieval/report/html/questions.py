@@ -5,9 +5,9 @@ from itertools import zip_longest
 
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import Reading
-from apieval.core.question import LETTERS
+from apieval.core.question import LETTERS, values_of
 from apieval.core.rows import Row
-from apieval.files import Json
+from apieval.files import Json, digest
 from apieval.report.html.entries import Entry, outcome_of
 from apieval.report.html.explanations import is_any_of, option_of, place_of, reasons, written
 from apieval.report.html.patterns import Answered
@@ -37,7 +37,8 @@ def question_data(questions: Sequence[Answered]) -> tuple[list[Json], Texts]:
 
 def tags_of(question: Answered) -> list[tuple[str, str]]:
     """Tags change no hash, so runs on the same data may have recorded different ones."""
-    return list(dict.fromkeys(tag for _, (row, _) in question.answers for tag in row.get("tags", {}).items()))
+    recorded = [row.get("tags", {}) for _, (row, _) in question.answers]
+    return list(dict.fromkeys((tag, value) for tags in recorded for tag in tags for value in values_of(tag, "", tags)))
 
 
 def _question(question: Answered, texts: Texts) -> Json:
@@ -62,6 +63,8 @@ def _question(question: Answered, texts: Texts) -> Json:
         ]
     if judge_question := row.get("marking", {}).get("judge_question"):
         data["judgeQuestion"] = texts.add_essential(judge_question)
+    if groups := row.get("groups"):
+        data["groups"] = [[inert(tag), digest(name)[:12], place] for tag, (name, place, _) in groups.items()]
     if question.agreeing:
         data["agreeing"] = question.agreeing
     return data

@@ -61,11 +61,11 @@ class Cell:
     @cached_property
     def questions(self) -> tuple[frozenset[str], ...]:
         """Those that its score covers."""
-        return tuple(frozenset(sample.points) for sample in self.samples)
+        return tuple(frozenset(sample.questions) for sample in self.samples)
 
     @property
     def size(self) -> int:
-        return sum(len(sample.points) for sample in self.samples)
+        return sum(map(len, self.questions))
 
     @cached_property
     def chance(self) -> float | None:
@@ -116,7 +116,8 @@ def headline_cell(run: Summarised, headline: Metric) -> Cell:
 
 def part_cells(run: Summarised, spellings: Sequence[str], headline: Metric) -> dict[str, Cell]:
     """For each task, or for each value of a tag that has one of these spellings."""
-    metric = metrics.of_a_part(headline)
+    own = next((by for by in spellings if metrics.breakdown(run.answers, by)), metrics.TASK)
+    metric = metrics.of_a_part(headline, run.answers, own)
     parts = {label: part for by in spellings for label, part in metrics.breakdown(run.answers, by).items()}
     if list(spellings) != [metrics.TASK]:
         return {label: _cell(run, metric, part, caveats_of(run)) for label, part in parts.items()}

@@ -151,12 +151,16 @@ def _break_down(study: Study, by: str) -> list[Column]:
         labels = sorted({label for parts in cells.values() for label in parts}, key=natural_order)
         if spellings == [metrics.TASK]:
             labels = list(dict.fromkeys(task for run in own for task in run.record["full_counts"] if task in labels))
+        measures = (cell.samples[0].metric for parts in cells.values() for cell in parts.values())
+        metric = next(measures, benchmark.metric)
         for label in labels:
             name = f"{benchmark.name}: {label}" if len(study.benchmarks) > 1 else label
-            columns.append(Column(name, label, benchmark.title, metrics.of_a_part(benchmark.metric)))
+            columns.append(Column(name, label, benchmark.title, metric))
             for run, row in own.items():
                 if label in cells[run]:
                     row.cells[columns[-1]] = cells[run][label]
+        if benchmark.metric.group and not metric.group:
+            study.notes.append(f"The columns of {benchmark.title} count single questions, since {by} parts its groups.")
         if benchmark.metric.of != "value":
             study.notes.append(
                 f"Each score on {benchmark.title} is a mean of {benchmark.metric.of}, as its headline is."

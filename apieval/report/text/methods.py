@@ -70,6 +70,9 @@ def _metric(metric: Metric) -> str:
     mean = "weighted mean" if metric.weights else "mean"
     measure = "" if metric.of == "value" else f" {metric.of}"
     over = {None: "questions", "task": "tasks"}.get(metric.mean_over, f"values of {metric.mean_over}")
+    if metric.group:
+        groups = f"groups of questions by {metric.group}, each scored by the rule {metric.reduce}"
+        over = f"{over} of {groups}" if metric.mean_over else groups
     where = _listed([f"{tag} is {value}" for tag, value in metric.where.items()])
     return f"{mean}{measure} over {over}{f' where {where}' if where else ''}"
 

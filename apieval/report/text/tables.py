@@ -12,7 +12,7 @@ from apieval.core.records import RunRecord
 from apieval.report.text.table import Table, to_terminal
 from apieval.scoring.compare import BiasedRatio, Comparison, Paired, Share
 from apieval.scoring.marked_run import metrics_of
-from apieval.scoring.score import Estimate, Headline, Score, TaskScore
+from apieval.scoring.score import Estimate, GroupedTagScore, Headline, Score, TaskScore
 from apieval.scoring.statistics import SIGNIFICANCE, Interval
 from apieval.text import natural_order, p_value, percent, plural, span, spent
 
@@ -119,10 +119,15 @@ def tag_table(score: Score, record: RunRecord, tag: str) -> Table:
     measure = metrics_of(record)[0].of
     label = measure if measure != "value" else "score" if _has_partial_credit(score) else "accuracy"
     values = sorted(score.by_tag.get(tag, {}).items(), key=lambda item: natural_order(item[0]))
+    if any(isinstance(found, GroupedTagScore) for _, found in values):
+        label = metrics_of(record)[0].name
     rows = [[value, str(found.total), percent(found.value), span(found.low, found.high)] for value, found in values]
     numbers = _by_name(("low", "high"), [[percent(found.low), percent(found.high)] for _, found in values])
     notes = [*_summary_lines(score, record, False), *score.notes]
-    if values and (without := sum(t.total for t in score.tasks.values()) - sum(found.total for _, found in values)):
+    without = sum(task.total for task in score.tasks.values()) - sum(found.total for _, found in values)
+    if without < 0:
+        notes.insert(0, f"A question with several values of {tag} counts in each.")
+    elif values and without:
         notes.insert(0, f"Not shown: {plural(without, 'question')} with no {tag}.")
     return Table([tag, "total", label, "95% interval"], rows, notes=notes, numbers=numbers)
 

@@ -39,23 +39,29 @@ class Against:
         ours = {question.id: run.marking_of(cast(Row, question_fields(question))) for question in questions}
         require_same_marking([ours, theirs], ["this run", f"--against {path}"])
         self._run, self._margin, self._metric = run, margin, run.metrics[0]
-        self._before = baseline.points((question.id for question in questions), self._metric)
+        self._sample = baseline.sample((question.id for question in questions), self._metric)
+        self._before = self._sample.points
         if not self._before:
             raise ApievalError(f"--against needs {self._metric.name}, and no selected question counts for it.")
         if not self._metric.mean_over:
-            # The sample is uniform, so one group does, and small tasks need not all be seen.
+            # The sample is uniform, so one stratum does, and small tasks need not all be seen.
             self._before = {name: point._replace(task="") for name, point in self._before.items()}
         self._order = list(self._before)
         self._looks = list(looks([point.video for point in self._before.values()]))[::-1]
         self._gains: list[Point] = []
-        self._next = 0
+        self._next = self._questions = 0
         self._sure: Verdict | None = None
 
     def sure(self) -> Verdict | None:
         """The latest sure verdict. Quick replies are no fair sample, so a look waits for all before it."""
-        while self._looks and len(self._run.marked[name := self._order[self._next]]) == self._run.repeats:
+        while self._looks:
+            name = self._order[self._next]
+            questions = self._sample.behind(name)
+            if any(len(self._run.marked[question]) < self._run.repeats for question in questions):
+                break
             self._next += 1
-            if self._run.is_finished(name) and (after := self._run.points([name], self._metric).get(name)):
+            if after := self._run.sample(filter(self._run.is_finished, questions), self._metric).points.get(name):
+                self._questions += len(questions)
                 self._gains.append(self._before[name]._replace(value=after.value - self._before[name].value))
             if self._next == self._looks[-1]:
                 self._looks.pop()
@@ -70,7 +76,8 @@ class Against:
         if not self._gains:
             return Verdict(None, 0.0, -100.0, 100.0, 0)
         sizes = Counter(point.task for point in self._before.values())
-        return decide(self._gains, metrics.weights_of(self._metric, sizes), sizes, self._margin)
+        found = decide(self._gains, metrics.weights_of(self._metric, sizes), sizes, self._margin)
+        return replace(found, questions=self._questions)
 
 
 def _has_answered(run: MarkedRun, question: Question) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from apieval.answers.marking import mark, with_mark
 from apieval.client.model import Model
-from apieval.core.question import Question
+from apieval.core.question import Question, in_groups
 from apieval.core.rows import Row, key_of
 from apieval.run.ask.pending import PendingQuestion, about, is_about
 from apieval.run.ask.strategy import strategy_for
@@ -30,7 +30,10 @@ class Plan:
     # Failed rows that take back stale answers, in case the run stops before it asks again.
     withdrawn: list[Row] = field(default_factory=list)
 
-    def drop(self, ids: Collection[str]) -> None:
+    def drop(self, unusable: Collection[str]) -> None:
+        """These questions, and the rest of their groups."""
+        groups = in_groups(list(self.questions.values()))
+        ids = {question.id for group in groups if any(one.id in unusable for one in group) for question in group}
         self.questions = {place: question for place, question in self.questions.items() if question.id not in ids}
         for rows in (self.kept, self.free, self.superseded, self.withdrawn):
             rows[:] = [row for row in rows if row["id"] not in ids]

@@ -104,12 +104,25 @@ function answerOf(data, answer, stripOnShow) {
   );
 }
 
+function linkTo({ benchmark, id }) {
+  return Object.assign(element("a", "id", id), { href: addressOf({ benchmark, id }) });
+}
+
+// Beside each question stand the runs that got it right.
+function groupOf({ texts }, [tag, members]) {
+  const lines = members.map((member) => {
+    const right = member.answers.filter((answer) => answer.outcome === "correct");
+    const verdict = right.length ? element("span", "choosers", " ✓ ", ...right.map(runChip)) : " (no right answer)";
+    return element("li", "", linkTo(member), " ", texts[member.text], verdict);
+  });
+  const heading = element("p", "label", `The questions of this ${tag} are scored together`);
+  return element("div", "group footnote", heading, element("ol", "", ...lines));
+}
+
 function headOf(question) {
-  const link = element("a", "id", question.id);
-  link.href = addressOf({ benchmark: question.benchmark, id: question.id });
   const facts = [!byId("benchmark").parentNode.hidden && question.benchmark, !question.id.startsWith(`${question.task}/`) && question.task, ...question.tags];
   const flags = question.patterns.map((pattern) => PATTERNS[pattern] && element("span", "caveat", PATTERNS[pattern]));
-  return element("div", "meta", link, element("span", "quiet", [...new Set(facts)].filter(Boolean).join(" · ")), ...flags);
+  return element("div", "meta", linkTo(question), element("span", "quiet", [...new Set(facts)].filter(Boolean).join(" · ")), ...flags);
 }
 
 function cardOf(data, { question, answers, others }, pattern) {
@@ -135,6 +148,7 @@ function cardOf(data, { question, answers, others }, pattern) {
     "judgeQuestion" in question && element("p", "gold", "The judge answers from the caption: ", texts[question.judgeQuestion]),
     question.options && optionsOf(data, question),
     element("p", "gold", ...gold),
+    ...question.groups.map((group) => groupOf(data, group)),
     listed(ordered.slice(0, cut)),
     cut < ordered.length && fold("rest", `${ordered.length - cut} more answers${tally}`, () => listed(ordered.slice(cut))),
   );

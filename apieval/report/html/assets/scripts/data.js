@@ -22,5 +22,15 @@ async function loadData() {
   const keys = new Map([...names].map(([run, name]) => [run.split(" ")[0], name.dataset.key]));
   const answers = questions.flatMap((question) => question.answers);
   if (frames) answers.forEach((answer, place) => (answer.strip = frames.strips[frames.of[place]]));
+  // A question's `groups` become a tag and the group's questions, in their order.
+  const groups = new Map();
+  for (const question of questions) {
+    question.groups = (question.groups ?? []).map(([tag, name, place]) => {
+      const key = JSON.stringify([question.benchmark, tag, name]);
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key)[place] = question;
+      return [tag, groups.get(key)];
+    });
+  }
   return { texts, questions, frames, keys };
 }
