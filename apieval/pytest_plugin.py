@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
 import apieval
+
+if TYPE_CHECKING:
+    from apieval_providers.function import ModelFunction
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,7 +31,7 @@ def apieval_replay(
         settings: apieval.Settings | None = None,
         *,
         questions: Iterable[apieval.Question] | None = None,
-        model: Callable[[apieval.Request], str | Awaitable[str]] | None = None,
+        model: ModelFunction | None = None,
     ) -> apieval.Result:
         cassette = request.path.parent / "cassettes" / Path(f"{name.removesuffix('.jsonl')}.jsonl")
         recording = request.config.getoption("--apieval-record")

@@ -223,7 +223,8 @@ def _faults(model: Model, count: Count | None, reply: Reply) -> Iterator[tuple[s
     config, is_local = model.config, model.provider.self_hosted
     if mixed := mixed_thoughts(model, reply):
         yield "thoughts", mixed
-    if count and _is_blind(model, count):
+    # A function counts tokens as it likes, and no server stands between it and its frames.
+    if count and not model.is_function and _is_blind(model, count):
         remedy = "Serve a model that takes images, with its projector" if is_local else "Check what the gateway drops"
         yield "blind", f"{count}, hardly more than its text, so the model does not see. {remedy}. Try `apieval doctor`."
     if is_local and config.effort == "none" and has_thought(reply):
@@ -270,7 +271,7 @@ def _doubts(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tuple[str
         yield "other name", f"{config.model} was asked for, and the server answered as {reply.model}."
     if config.effort == "none" and has_thought(reply) and not model.provider.self_hosted:
         yield "thinking", "The model thought although --effort is none. The server may ignore that switch."
-    if usage is None or not (count := Count.of(fields["prompt"], media, reply)):
+    if usage is None or model.is_function or not (count := Count.of(fields["prompt"], media, reply)):
         return
     tokens = model.tokens(count.text, bool(fields["answer_format"]), count.sizes, media.get("seconds", 0))
     if count.frames and count.tokens < max(tokens.least, _fewest_of_native_video(model, media)):

@@ -47,6 +47,7 @@ PREFIX_WORTH_WAITING_FOR = 1024
 _SMALL_BODY_BYTES = 4_000_000
 _STORE_TRIES = 3
 _CLAIM_POLL_S = 0.1
+FRAMES_VANISH = "its frames keep vanishing from the store; is something else deleting them?"
 NO_MEMORY = "There is not enough memory for its media. Lower --max-pixels, --max-frames or --concurrency."
 
 
@@ -118,6 +119,9 @@ class ModelClient:
         if not self._users[call.shown]:
             await self.uploads.delete(call.shown)
 
+    def has_answered(self, question_id: str, repeat: int) -> None:
+        """Only the judge is left for this question. A client that asks in batches must not wait for it."""
+
     async def close(self) -> None:
         self._pacer.close()
         self.claims.release_all()
@@ -147,7 +151,7 @@ class ModelClient:
             finally:
                 self.claims.release(key)
                 self._outage.leave(key)
-        raise MediaError("its frames keep vanishing from the store; is something else deleting them?")
+        raise MediaError(FRAMES_VANISH)
 
     async def count_fewer_frames(self, call: Call) -> None:
         """Sends it with half of its frames and no room to answer, so that the check has a count to compare with."""

@@ -18,6 +18,7 @@ from apieval.files import Json, digest
 from apieval.media.plan.layout import MediaOptions, Size
 from apieval_providers.base import Provider
 from apieval_providers.contract import Medium, Part, Request, Text, Tokens, Turn, Usage, asking
+from apieval_providers.function import SEES_QUESTION, Function
 
 # Our guesses, until a run has replies of its own to go by.
 _LIKELY_OUTPUT = {"none": 20, "minimal": 100, "low": 400, "medium": 1200, "high": 3000, "xhigh": 6000, "max": 10_000}
@@ -52,6 +53,10 @@ class Model:
         return self.judge if self.judge and call.model == "judge" else self
 
     @property
+    def is_function(self) -> bool:
+        return isinstance(self.provider, Function)
+
+    @property
     def weights_unknown(self) -> bool:
         """Its answers can then serve no other run."""
         return bool(self.config.server) and not self.config.weights
@@ -73,6 +78,8 @@ class Model:
 
     def key_fields(self, call: Call) -> Json:
         fields = identity.key_fields(self.asked(call).settings, self.asked(call).sent, call)
+        if self.asked(call).sent.get(SEES_QUESTION):
+            fields["question"] = [call.question_id, call.task, [segment.name for segment in call.segments]]
         if not call.is_plain:
             fields["turns"] = [[turn.role, *map(_outline, turn.parts)] for turn in call.turns]
         return fields
@@ -151,6 +158,9 @@ class Model:
 
 def second_limit(provider: Provider) -> int | None:
     """For a provider that was left its default output limit. None if it has no room for a higher one."""
+    # A function is told no limit, so it would only cut its reply again.
+    if isinstance(provider, Function):
+        return None
     limit = min(max(4 * provider.max_output_tokens, _LEAST_SECOND_LIMIT), _MOST_SECOND_LIMIT)
     # A server counts the whole limit against its context.
     if isinstance(context := provider.options.report.get("context"), int):

@@ -28,6 +28,8 @@ class Call(NamedTuple):
     repeat: int = 0
     purpose: Role = "answer"
     model: Literal["main", "judge"] = "main"
+    # The question's. Only a model that is a function sees it.
+    task: str = ""
 
     @property
     def parts(self) -> list[Text | Footage]:

@@ -150,6 +150,7 @@ def _recorded_call(row: Row, model: Model, segments: tuple[Segment, ...], subtit
     return call._replace(
         turns=one_turn(row["prompt"], call.segments),
         repeat=row["repeat"],
+        task=row["task"],
         answer_format=None if describing else call.answer_format,
     )
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from apieval.answers.marking import asks_exact, mark, with_mark
 from apieval.client.client import ModelClient
+from apieval.client.function_client import FunctionClient
 from apieval.client.model import Model
 from apieval.client.money.budget import Budget
 from apieval.client.money.tariff import Tariff
@@ -77,9 +78,7 @@ class Sitting:
         if not self._has_work:
             return
         clients = [
-            ModelClient(
-                model, spec, tariff, self._budget, space.cache_of(model), space.videos, signal, recorder.progress
-            )
+            self._client(model, spec, tariff)
             for (model, spec), tariff in zip(self._asked(), self._tariffs, strict=True)
         ]
         runner = Runner(clients, recorder, rules, self._context.observer, partial(read_on_demand, space))
@@ -121,6 +120,11 @@ class Sitting:
         if space.model.judge and space.spec.judge:
             asked.append((space.model.judge, space.spec.judge))
         return asked or [(space.model, space.spec)]
+
+    def _client(self, model: Model, spec: RunSpec, tariff: Tariff) -> ModelClient:
+        space, signal, progress = self._space, self._context.signal, self._recorder.progress
+        kind = partial(FunctionClient, open_videos=space.open_videos) if model.is_function else ModelClient
+        return kind(model, spec, tariff, self._budget, space.cache_of(model), space.videos, signal, progress)
 
     def _price(self) -> None:
         space = self._space

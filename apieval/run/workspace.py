@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -25,10 +25,9 @@ from apieval.run.plan.supply import Supply, open_supply
 from apieval.run.replay import Replay, ReplyStore
 from apieval.settings.fitting import check_marking
 from apieval.settings.resolve import in_folder
-from apieval.storage import run_folder
+from apieval.storage import key_marks, run_folder
 from apieval.storage.cache import ResponseCache, cache_folder
 from apieval.storage.jsonlog import JsonLog
-from apieval_providers.function import Function
 
 
 @dataclass
@@ -59,11 +58,15 @@ class Workspace:
 
     def cache_of(self, model: Model) -> ResponseCache:
         # People reuse a function's name and revision, so its answers are shared only through a cache that they name.
-        unshared = model.provider.name == Function.name and not self.spec.paths.cache_dir
+        unshared = model.is_function and not self.spec.paths.cache_dir
         private = self.spec.paths.no_cache or model.weights_unknown or unshared
         if (place := self.out / "cache" if private else self.shared) not in self._caches:
             self._caches[place] = ResponseCache(place)
         return self._caches[place]
+
+    def open_videos(self) -> AbstractAsyncContextManager[Videos]:
+        """The same frame store with decoders of its own, for another thread."""
+        return _open_videos(self.spec, self.shared)
 
     def stored(self, call: Call) -> Step | None:
         if replies := self._replies_to(call):
@@ -115,15 +118,19 @@ async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Works
         model = replace(model, config=folder.continued(out, earlier, spec, model.config), parser=spec.marking.parser)
         if not replies:
             model = replace(model, second_limit=folder.second_limit_in(earlier, spec, model))
+            model = replace(model, sent=key_marks.sent_in(earlier, model.sent))
         if spec.judge and not (replies and replies.has_verdicts):
             judge = await held.enter_async_context(open_judge(spec.judge, benchmark, observer))
             model = replace(model, judge=judge, judges_unparsed=spec.marking.judge_unparsed)
         check_marking(spec, benchmark, observer, has_judge=bool(model.judge), spends=not replies)
         paths = spec.paths
         shared = scratch if paths.no_cache or paths.replay else cache_folder(paths.cache_dir)
-        opening = Videos.open(shared, spec.limits.decode_timeout, paths.frame_dir, paths.frame_store_gb)
-        videos = await held.enter_async_context(opening)
+        videos = await held.enter_async_context(_open_videos(spec, shared))
         yield Workspace(spec, benchmark, model, replies, out, earlier, videos, shared, held, locked, supply)
+
+
+def _open_videos(spec: RunSpec, cache: Path) -> AbstractAsyncContextManager[Videos]:
+    return Videos.open(cache, spec.limits.decode_timeout, spec.paths.frame_dir, spec.paths.frame_store_gb)
 
 
 def benchmark_of(spec: RunSpec) -> Benchmark:

@@ -251,6 +251,8 @@ class Failure(Exception):
     response: Json | None = None
     # The HTTP status, where the server gave an error.
     status: int | None = None
+    # Of the exception that a model's function raised.
+    traceback: str | None = None
 
     def __str__(self) -> str:
         return self.message

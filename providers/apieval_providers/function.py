@@ -4,55 +4,54 @@ import asyncio
 import contextvars
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterator
+import logging
+import traceback
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, ClassVar
 
 import anyio
 import httpx2
 
 from apieval_providers import public
-from apieval_providers.contract import Failure, FailureKind, Json, ModelOptions, Reply, Unsupported
+from apieval_providers.contract import Failure, FailureKind, Json, ModelOptions, Reply, Response, Unsupported
 from apieval_providers.in_process import InProcess, described
 from apieval_providers.json_values import storable
 from apieval_providers.wire.failures import MESSAGE_LIMIT
 
-ModelFunction = Callable[[public.Request], str | Awaitable[str]]
+Said = str | public.Reply
+ModelFunction = (
+    Callable[[public.Request], Said | Awaitable[Said]]
+    | Callable[[list[public.Request]], Sequence[Said] | Awaitable[Sequence[Said]]]
+)
+# In a stored reply: the function read the videos' paths, and no frames.
+OWN_LOADER = "own_loader"
+_OWN_LOADER_WARNING = "The function loaded the videos itself, so the run's settings of frames may not be what it used."
+# In `sent`: keys hold the question's id, task and videos' names, since the function sees them.
+SEES_QUESTION = "sees_question"
+_FIELDS = [item.name for item in fields(public.Request)]
+_log = logging.getLogger("apieval")
 
 
-class _Caller(public.Provider):
-    def __init__(self, model: str, function: ModelFunction, threads: Executor, timeout_s: float) -> None:
-        super().__init__(model=model, base_url=None, key=None, extra_body={})
-        self._function = function
-        self._threads = threads
-        self._timeout_s = timeout_s
+class _OnDemand(public.Request):
+    """It looks each field up when that is first read. Copies and pickles are plain requests."""
 
-    async def ask(self, request: public.Request) -> public.Reply:
-        request = replace(request, max_output_tokens=None, temperature=None)
-        result = await asyncio.wrap_future(self._threads.submit(contextvars.copy_context().run, self._call, request))
-        if inspect.isawaitable(result):
-            with self._as_failure(), anyio.fail_after(self._timeout_s):
-                result = await result
-        if not isinstance(result, str):
-            raise self._failure(f"returned a {type(result).__name__}, and must return the reply's text")
-        return public.Reply(text=str(result))
+    def __getattribute__(self, name: str) -> Any:
+        known = object.__getattribute__(self, "__dict__")
+        if name in _FIELDS and name not in known:
+            known[name] = known["_look_up"](name)
+        return object.__getattribute__(self, name)
 
-    def _call(self, request: public.Request) -> object:
-        with self._as_failure():
-            return self._function(request)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(public.Request, **{name: getattr(self, name) for name in _FIELDS}), ()
 
-    @contextmanager
-    def _as_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise self._failure(f"raised {described(error)}") from error
 
-    def _failure(self, what: str) -> Failure:
-        """A function is never retried, and costs nothing."""
-        return Failure(FailureKind.BAD_REQUEST, storable(f"{self.model} {what}")[:MESSAGE_LIMIT])
+def on_demand(look_up: Callable[[str], Any]) -> public.Request:
+    request = object.__new__(_OnDemand)
+    vars(request)["_look_up"] = look_up
+    return request
 
 
 class Function(InProcess):
@@ -65,7 +64,7 @@ class Function(InProcess):
     tokens_verified = True
     charges_in_usd = True
     concurrency = 1
-    _function: ClassVar[ModelFunction | None] = None
+    _function: ClassVar[Any] = None
     _threads: ClassVar[Executor]
     _identity: ClassVar[Json] = {}
 
@@ -73,8 +72,7 @@ class Function(InProcess):
         super().__init__(options)
         self.model = options.model or "function"
         self.sent = dict(self._identity)
-        # A thread cannot be stopped, so only what the function leaves to be awaited is timed.
-        self._patience_s = None
+        self._logged: set[type] = set()
 
     @classmethod
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
@@ -87,16 +85,61 @@ class Function(InProcess):
         """A class is freed only by the garbage collector, and the function may hold a model's weights."""
         cls._function = None
 
-    def _start(self) -> public.Provider:
-        return _Caller(self.model, self._call, self._threads, self.options.timeout_s)
+    async def send(self, body: Any) -> tuple[Json, Response]:
+        raise NotImplementedError("A function is asked through `answer`.")
 
-    @classmethod
-    def _call(cls, request: public.Request) -> str | Awaitable[str]:
-        assert cls._function
-        return cls._function(request)
+    async def answer(self, requests: list[public.Request], *, as_list: bool) -> list[Json | Failure]:
+        """One call of the function, and what came of it for each request."""
+        context = contextvars.copy_context()
+        try:
+            called = self._threads.submit(context.run, self._call, list(requests) if as_list else requests[0])
+            result = await asyncio.wrap_future(called)
+            # A thread cannot be stopped, so only what the function leaves to be awaited is timed.
+            if inspect.isawaitable(result):
+                with self._as_failure(), anyio.fail_after(self.options.timeout_s):
+                    result = await result
+        except Failure as failure:
+            return [replace(failure) for _ in requests]
+        if not as_list:
+            return [self._outcome(result)]
+        if isinstance(result, list | tuple) and len(result) == len(requests):
+            return list(map(self._outcome, result))
+        got = f"a list of {len(result)}" if isinstance(result, list | tuple) else f"a {type(result).__name__}"
+        return [self._failure(f"returned {got}, and must return a list of {len(requests)}") for _ in requests]
+
+    def _call(self, argument: Any) -> object:
+        function = type(self)._function
+        assert function
+        with self._as_failure():
+            return function(argument)
+
+    def _outcome(self, result: object) -> Json | Failure:
+        reply = public.Reply(text=str(result)) if isinstance(result, str) else result
+        if isinstance(reply, public.Reply) and isinstance(reply.text, str):
+            return self._raw(reply)
+        wrong = reply.text if isinstance(reply, public.Reply) else reply
+        return self._failure(f"returned a {type(wrong).__name__}, and must return the reply's text")
+
+    @contextmanager
+    def _as_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # As text, since an exception would keep its frames' tensors alive.
+            trace = storable(traceback.format_exc())
+            if type(error) not in self._logged:
+                self._logged.add(type(error))
+                _log.warning("%s failed.\n%s", self.model, trace.rstrip())
+            raise replace(self._failure(f"raised {described(error)}"), traceback=trace) from None
+
+    def _failure(self, what: str) -> Failure:
+        """A function is never retried, and costs nothing."""
+        return Failure(FailureKind.BAD_REQUEST, storable(f"{self.model} {what}")[:MESSAGE_LIMIT])
 
     def read(self, raw: Json) -> Reply:
-        return replace(super().read(raw), charge_usd=0.0)
+        reply = super().read(raw)
+        warnings = (*reply.warnings, _OWN_LOADER_WARNING) if raw.get(OWN_LOADER) else reply.warnings
+        return replace(reply, charge_usd=0.0, warnings=warnings)
 
 
 def provider_for(function: ModelFunction, threads: Executor, call: str | None) -> type[Function]:
@@ -108,7 +151,7 @@ def provider_for(function: ModelFunction, threads: Executor, call: str | None) -
 
     class Bound(Function):
         _function, _threads = function, threads
-        _identity: ClassVar[Json] = {"function": place} | ({"call": call} if call else {})
+        _identity: ClassVar[Json] = {"function": place, SEES_QUESTION: True} | ({"call": call} if call else {})
 
     return Bound
 

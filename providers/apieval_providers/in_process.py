@@ -2,7 +2,6 @@
 
 import inspect
 import io
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
@@ -47,24 +46,12 @@ class InProcess(Provider):
         super().__init__(options)
         self.model = options.model or ""
         self.endpoint = checked_url(options.base_url) if options.base_url else ""
-        self._patience_s: float | None = options.timeout_s
         self._require("--media", options.media, ["frames"])
         for name in ("effort", "resolution", "deployment"):
             self._require(f"--{name}", getattr(options, name), ())
         if options.constrain or options.headers:
             setting = "--constrain" if options.constrain else "`headers`"
             raise Unsupported(f"The plug-in {self.name} cannot honour {setting}. Leave it out.")
-
-    @abstractmethod
-    def _start(self) -> public.Provider: ...
-
-    def connect(self, http: httpx2.AsyncClient) -> None:
-        super().connect(http)
-        try:
-            self._asked = self._start()
-        except Exception as error:
-            said = self.secrets.out_of_message(described(error))
-            raise Unsupported(f"--provider {self.name} could not start: {said}") from None
 
     def tokens(self, sizes: Sequence[Size]) -> Tokens:
         return tokens_of_any_model(sizes)
@@ -74,23 +61,10 @@ class InProcess(Provider):
         media = [replace(part, jpegs=list(part.jpegs)) if isinstance(part, Frames) else part for part in request.media]
         return replace(request, turns=asking(request.text, *media, examples=request.examples))
 
-    async def send(self, body: Request) -> tuple[Json, Response]:
-        request = await anyio.to_thread.run_sync(self._decoded, body)
-        try:
-            with anyio.fail_after(self._patience_s):
-                reply = await self._asked.ask(request)
-        except Failure:
-            raise
-        except Exception as error:
-            passing = isinstance(error, ConnectionError | TimeoutError)
-            kind = FailureKind.TRANSIENT if passing else FailureKind.BAD_REQUEST
-            raise self._failure(kind, f"{self.name} raised {described(error)}") from None
-        if not (isinstance(reply, public.Reply) and isinstance(reply.text, str)):
-            fault = f"The plug-in {self.name} must return an apieval.Reply whose text is a string."
-            raise self._failure(FailureKind.BAD_CONFIG, fault)
+    def _raw(self, reply: public.Reply) -> Json:
         raw: Json = {"text": self.secrets.out_of_body(storable(reply.text)), "truncated": bool(reply.truncated)}
         counts = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
-        return raw | {name: count for name, count in counts.items() if isinstance(count, int)}, Response(200, {}, "")
+        return raw | {name: count for name, count in counts.items() if isinstance(count, int)}
 
     def read(self, raw: Json) -> Reply:
         if not isinstance(text := raw.get("text"), str):
@@ -100,7 +74,7 @@ class InProcess(Provider):
         # Code that returns has finished, so an empty text is its answer and no outage.
         return verdict.judged(reply) if text.strip() else reply
 
-    def _decoded(self, request: Request) -> public.Request:
+    def decoded(self, request: Request) -> public.Request:
         from PIL import Image
 
         media = next((part for part in request.media if isinstance(part, Frames)), Frames([], 1))
@@ -119,10 +93,6 @@ class InProcess(Provider):
             max_output_tokens=request.max_output_tokens,
             temperature=self.options.temperature,
         )
-
-    def _failure(self, kind: FailureKind, what: str) -> Failure:
-        # Nothing says how far a failed attempt got, so each may have been billed.
-        return Failure(kind, self.secrets.out_of_message(storable(what))[:MESSAGE_LIMIT], uncertain=True)
 
 
 class Plugin(InProcess):
@@ -168,11 +138,36 @@ class Plugin(InProcess):
         self.key_variables = [variable] if variable else []
         self.needs_key = bool(variable)
         super().connect(http)
+        try:
+            self._asked = self._load()(
+                model=self.model,
+                base_url=self.endpoint or None,
+                key=self._key or None,
+                extra_body=self.options.extra_body,
+            )
+        except Exception as error:
+            said = self.secrets.out_of_message(described(error))
+            raise Unsupported(f"--provider {self.name} could not start: {said}") from None
 
-    def _start(self) -> public.Provider:
-        return self._load()(
-            model=self.model, base_url=self.endpoint or None, key=self._key or None, extra_body=self.options.extra_body
-        )
+    async def send(self, body: Request) -> tuple[Json, Response]:
+        request = await anyio.to_thread.run_sync(self.decoded, body)
+        try:
+            with anyio.fail_after(self.options.timeout_s):
+                reply = await self._asked.ask(request)
+        except Failure:
+            raise
+        except Exception as error:
+            passing = isinstance(error, ConnectionError | TimeoutError)
+            kind = FailureKind.TRANSIENT if passing else FailureKind.BAD_REQUEST
+            raise self._failure(kind, f"{self.name} raised {described(error)}") from None
+        if not (isinstance(reply, public.Reply) and isinstance(reply.text, str)):
+            fault = f"The plug-in {self.name} must return an apieval.Reply whose text is a string."
+            raise self._failure(FailureKind.BAD_CONFIG, fault)
+        return self._raw(reply), Response(200, {}, "")
+
+    def _failure(self, kind: FailureKind, what: str) -> Failure:
+        # Nothing says how far a failed attempt got, so each may have been billed.
+        return Failure(kind, self.secrets.out_of_message(storable(what))[:MESSAGE_LIMIT], uncertain=True)
 
 
 def installed_plugins() -> dict[str, type[Plugin]]:

@@ -3,10 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+
+class Clip(NamedTuple):
+    """A video file or a folder of frames, and the part of it that a question is about, in seconds."""
+
+    path: Path
+    start: float
+    end: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +38,15 @@ class Request:
     # A provider must keep to these. A function gets None.
     max_output_tokens: int | None = None
     temperature: float | None = None
+    # Only a function gets these. Questions that make equal requests share a provider's answer.
+    id: str | None = None
+    task: str | None = None
+    videos: Sequence[Clip] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
-    """A provider's answer. Without both counts, it is taken to have cost the most that it could."""
+    """An answer. Without both counts, a provider's is taken to have cost the most that it could."""
 
     text: str
     input_tokens: int | None = None

@@ -31,7 +31,7 @@ class PendingQuestion:
 
     def in_this_repeat(self, call: Call) -> Call:
         # Repeats that gave one reply share its verdict.
-        return call._replace(repeat=self.repeat) if call.model == "main" else call
+        return call._replace(repeat=self.repeat, task=self.question.task) if call.model == "main" else call
 
     def follow(self, recall: Callable[[Call], Step | None]) -> Call | None:
         """Takes every step that is stored, and returns the first call that is not."""

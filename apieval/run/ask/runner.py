@@ -68,6 +68,8 @@ class Runner:
         try:
             async with self._read_videos(pending):
                 while call := pending.next_call():
+                    if call.model == "judge":
+                        self._client.has_answered(pending.question.id, pending.repeat)
                     client = self._clients[-1 if call.model == "judge" else 0]
                     pending.steps.append(await client.ask(call, pending.count_attempt))
         except (Failure, MediaError) as error:
