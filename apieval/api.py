@@ -60,7 +60,8 @@ async def evaluate(
 ) -> Result:
     """What `apieval run` does. `questions` take the place of `settings.benchmark`.
 
-    `model` takes the place of a provider: a plain or async function from a `Request` to the reply's text.
+    `model` takes the place of a provider: a plain or async function from a `Request` to a `Reply` or its text.
+    With `settings.batch_size`, it takes a list of requests and returns a list.
     A plain one is called on a worker thread, always the same one unless `settings.concurrency` is above 1.
 
     Bad settings, data or credentials raise `ApievalError`. A run that stops early, at its cap for example,

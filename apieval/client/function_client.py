@@ -85,7 +85,7 @@ class FunctionClient(ModelClient):
         """`open_videos` gives a store and decoders for another thread."""
         super().__init__(*arguments)
         self._open_videos = open_videos
-        self._size = 1
+        self._size = self.spec.limits.batch_size or 1
         self._batches_at_once = self.slots.most
         # By this, the runner starts questions ahead of their turn.
         self.slots = Slots(self._batches_at_once * self._size, 1)
@@ -181,7 +181,7 @@ class FunctionClient(ModelClient):
             seat.on_attempt()
         requests = [self._request(seat, seats) for seat in seats]
         started = anyio.current_time()
-        outcomes = await self._provider.answer(requests, as_list=False)
+        outcomes = await self._provider.answer(requests, as_list=bool(self.spec.limits.batch_size))
         latency_s = round(anyio.current_time() - started, 3)
         has_broken_video = any(seat.outcome for seat in seats)
         for seat, outcome in zip(seats, outcomes, strict=True):

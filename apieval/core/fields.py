@@ -388,6 +388,16 @@ class Limits:
     concurrency: int | None = setting(
         None, PACE, "Requests in flight. Default: rising to 32, or what suits a local server.", gt=0, le=4096
     )
+    batch_size: int | None = setting(
+        None,
+        PACE,
+        "A model that is a function gets a list of this many requests, and returns a list.",
+        rivals=("max_disk",),
+        kept="never",
+        flag="none",
+        gt=0,
+        le=4096,
+    )
     rpm: int | None = setting(
         None, PACE, "Requests a minute, at most. Default: found from the provider's replies.", gt=0
     )

@@ -200,6 +200,8 @@ class Row(QuestionFields, total=False):
     thoughts: str | None
     stop_reason: str | None
     error: str | None
+    # Of the exception that a model's function raised.
+    traceback: str
     prediction: Any
     correct: bool | None
     rule: str | None

@@ -19,6 +19,7 @@ from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval_providers.base import Provider
 from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request, asking
+from apieval_providers.function import Function
 
 TIMEOUT_S, SLOW_TIMEOUT_S = 600.0, 1800.0
 # Those that a strategy needs besides the benchmark's own.
@@ -118,6 +119,8 @@ def _refusals(spec: RunSpec, config: RunConfig, provider: Provider) -> Iterator[
     limits = provider.limits
     if not provider.server and (spec.asking.server or spec.inputs.revision):
         yield f"--server and --revision are for --provider local, not {provider.name}."
+    if spec.limits.batch_size and provider.name != Function.name:
+        yield f"`batch_size` is for a model that is a Python function, not {provider.name}. Leave it out."
     if spec.limits.tier not in provider.tiers:
         yield f"{provider.name} has no {spec.limits.tier} tier here. It has {', '.join(provider.tiers)}."
     if limits.images and (count := config.frames or config.max_frames or 0) > limits.images:

@@ -167,7 +167,8 @@ class Runner:
             failure = _with_no_more_room(failure, self._client.model.config.max_output_tokens)
         if not self._rules.ends_the_run(failure):
             self._ended.add(pending)
-            self._recorder.record(pending.failed_row(self._client.model, failure.message))
+            row = pending.failed_row(self._client.model, failure.message)
+            self._recorder.record(row | {"traceback": failure.traceback} if failure.traceback else row)
             # A video that breaks says nothing of the server, or of the other videos.
             if isinstance(error, Failure):
                 self._rules.after_failure(failure)

@@ -42,7 +42,7 @@ class Supply:
         self._turn = anyio.Lock()
         self._getting: dict[Path, anyio.Lock] = defaultdict(anyio.Lock)
         self._threads = anyio.CapacityLimiter(_DOWNLOADS_AT_ONCE)
-        most = spec.limits.concurrency or _USUAL_CONCURRENCY
+        most = (spec.limits.concurrency or _USUAL_CONCURRENCY) * (spec.limits.batch_size or 1)
         self._holders = anyio.CapacityLimiter(most + 1 if spec.selection.may_stop_early else float("inf"))
         self._first_done: anyio.Event | None = None
 
