@@ -7,12 +7,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from apieval.cli.display import Display, run_interruptibly
-from apieval.cli.flags import with_settings
+from apieval.cli.flags import GROUPS, with_settings
 from apieval.cli.main import BAD_INPUT, OK, WORSE
 from apieval.cli.outcome import advise, exit_status, present, present_probes, present_scores
 from apieval.cli.show import sections_of, show_sections
 from apieval.cli.terminal import OUTPUT, JsonFlag, complain, say, show, show_json
-from apieval.core.fields import SETTINGS
+from apieval.core.fields import PROMPT, SETTINGS, STOPPING
 from apieval.core.spec import Layer
 from apieval.errors import ApievalError
 from apieval.files import Json
@@ -28,14 +28,14 @@ from apieval.settings.resolve import resolve
 
 GateFlag = Annotated[
     float | None,
-    Parameter(group=OUTPUT, metavar="POINTS", help="With --against: exit with 4 if it is worse by over this much."),
+    Parameter(group=GROUPS[STOPPING], metavar="POINTS", help="With --against: exit with 4 if it is worse by more."),
 ]
 ShowFlag = Annotated[
     str | None,
-    Parameter(group=OUTPUT, metavar="ID", help="With --dry-run: show that question as the model would get it."),
+    Parameter(group=GROUPS[PROMPT], metavar="ID", help="With --dry-run: show that question as the model would get it."),
 ]
 SaveFlag = Annotated[
-    Path | None, Parameter(group=OUTPUT, metavar="DIR", help="With --show: write its frames and request there.")
+    Path | None, Parameter(group=GROUPS[PROMPT], metavar="DIR", help="With --show: write its frames and request there.")
 ]
 _NOT_FOR_PROBES = ("probe", "record", "replay", "shard", "precision", "against", "margin")
 
@@ -90,7 +90,10 @@ def probe(
     only: Annotated[str | None, Parameter(group=OUTPUT, help="Run just these probes, separated by commas.")] = None,
     json: JsonFlag = False,
 ) -> int:
-    """Run the plain setting and every probe under one cap, and show how far each task's score drops."""
+    """Run the plain setting and every probe under one cap, and show how far each task's score drops.
+
+    It takes the flags of `run`, but for those of a single run.
+    """
     context = Context(Display())
     study = studies.of_probes(given, [name.strip().lower() for name in only.split(",")] if only else None, context)
     return present_probes(study, run_interruptibly(study.run(), context), json)

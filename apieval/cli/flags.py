@@ -9,13 +9,13 @@ from typing import Annotated, Any, get_args, get_origin
 from cyclopts import Group, Parameter
 
 from apieval.core.field_checks import choices_of
-from apieval.core.fields import HEADINGS, SETTINGS, flag
+from apieval.core.fields import COMMON, HEADINGS, SETTINGS, flag
 from apieval.files import Json
 from apieval.settings.fields import checked_values
 
 Command = Callable[..., int]
-_COMMON = Group("Common", sort_key=0)
-_GROUPS = {heading: Group(heading, sort_key=place) for place, heading in enumerate(HEADINGS, 1)}
+_COMMON = Group(COMMON, sort_key=0)
+GROUPS = {heading: Group(heading, sort_key=place) for place, heading in enumerate(HEADINGS, 1)}
 
 
 def with_settings(names: Collection[str] = SETTINGS, several: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -62,7 +62,7 @@ def _parameter(name: str, several: bool) -> inspect.Parameter:
     repeats = several or any(get_origin(kind) is list for kind in (declared.type, *get_args(declared.type)))
     described = Parameter(
         help=_help(name),
-        group=_COMMON if about.flag == "common" else _GROUPS[about.heading],
+        group=_COMMON if about.flag == "common" else GROUPS[about.heading],
         metavar=None if is_switch else about.value or _value_name(name),
         show_default=False,
         allow_leading_hyphen=name == "engine_args",

@@ -6,14 +6,15 @@ import io
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError, UnusedCliTokensError
 
+from apieval.core.fields import COMMON, HEADINGS
 from apieval.errors import ApievalError, first_of, in_words
 from apieval.files import read_text
 from apieval.version import __version__
@@ -58,17 +59,21 @@ _MODULES = {
     "completion": "main",
     **dict.fromkeys(["table", "plot", "report", "submission"], "publish"),
 }
+_ALL_FLAGS = "`apieval run --help-all` lists every flag of a run."
 DOTENV = Path(".env")
 LARGEST_BYTES = 2**20
 _ADDRESS = re.compile(r"(OPENAI|ANTHROPIC|GOOGLE|AZURE_OPENAI)_\w*(BASE_URL|ENDPOINT|USE_VERTEXAI|USE_ENTERPRISE)")
 
 
-def build_app() -> App:
+def build_app(unlisted: Collection[str] = ()) -> App:
+    """`unlisted` are the headings of flags that --help leaves out."""
     app = App(
         name="apieval",
         help="Evaluate video-language models through their APIs, under a cost cap.",
         version=__version__,
         help_format="plaintext",
+        help_formatter=partial(_print_panel, unlisted) if unlisted else None,
+        help_epilogue=_ALL_FLAGS if unlisted else None,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
@@ -93,18 +98,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         # The file is read only if a key is missing, and then only once.
         with falling_back_on(cache(read_dotenv)):
-            return int(build_app()(_spelt_out(words), print_error=False, exit_on_error=False) or OK)
+            return int(build_app(_unlisted(words))(_spelt_out(words), print_error=False, exit_on_error=False) or OK)
     except (KeyboardInterrupt, CycloptsError, ApievalError, OSError, MemoryError, BaseExceptionGroup) as error:
         return _explain(error, words)
 
 
+def _unlisted(words: list[str]) -> tuple[str, ...]:
+    """Most people need few of a run's flags. `probe` and `doctor` take them too, and list only their own."""
+    command = next((word for word in words if word != "help"), None)
+    if "--help-all" in words or command not in ("run", "probe", "doctor"):
+        return ()
+    return HEADINGS if command == "run" else (*HEADINGS, COMMON)
+
+
+def _print_panel(unlisted: Collection[str], console: Any, options: Any, panel: Any) -> None:
+    from cyclopts.help import DefaultFormatter
+
+    if panel.title not in unlisted:
+        DefaultFormatter()(console, options, panel)
+
+
 def _spelt_out(words: list[str]) -> list[str]:
-    """The short forms that people type: `help run` and `--serve vllm`."""
+    """The short forms that people type: `help run` and `--serve vllm`. `_unlisted` has seen --help-all."""
     if words[:1] == ["help"]:
         words = [*words[1:], "--help"]
     spelt = []
     for word, following in zip(words, [*words[1:], "--"], strict=False):
-        spelt.append(word)
+        spelt.append("--help" if word == "--help-all" else word)
         if word == "--serve" and not following.startswith("-"):
             spelt.append("--server")
     return spelt

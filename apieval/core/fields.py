@@ -16,6 +16,8 @@ PROBES: tuple[str, ...] = get_args(Probe)
 Kept = Literal["always", "resume", "never"]
 MODEL, QUESTIONS, PROMPT, MONEY = "Model", "Questions", "Prompt and judge", "Money"
 STOPPING, MEDIA, SERVER, PACE, STORAGE = "Stopping early", "Media", "Local server", "Pace", "Storage"
+# The heading of the flags that most people need.
+COMMON = "Common"
 HEADINGS = (MODEL, QUESTIONS, PROMPT, MONEY, STOPPING, MEDIA, SERVER, PACE, STORAGE)
 _NUMBER = r"\$?(\d+\.?\d*|\.\d+)"
 _RATE = r"(?=[\d.]*[1-9])\d{1,4}(\.\d{1,3})?"
@@ -117,6 +119,7 @@ class Asking:
         rivals=("max_frames",),
         gt=0,
         le=10_000,
+        flag="common",
     )
     max_frames: int | None = setting(
         None,
@@ -197,7 +200,10 @@ class Inputs:
         None, PROMPT, "A table of worked examples, shown as earlier turns of the conversation.", kept="never"
     )
     like: str | None = setting(
-        None, MODEL, 'Take the model and settings of a published TVBench row, such as "Gemini 3.8 Flash".'
+        None,
+        MODEL,
+        'Take the model and settings of a published TVBench row, such as "Gemini 3.8 Flash".',
+        flag="common",
     )
     config: Path | None = setting(
         None, MODEL, "The file of named models. Default: apieval.toml in the working folder.", kept="never"
@@ -215,6 +221,7 @@ class Access:
         "The API's address. For local: http://127.0.0.1:8000/v1, and repeat it for each replica.",
         value="URL",
         clean=spellings.one_or_several,
+        flag="common",
     )
     key_env: str | None = setting(
         None,
@@ -265,6 +272,7 @@ class Selection:
         QUESTIONS,
         "Tasks by name or glob; for VECTOR also 1 to 5. Repeat it, or separate with commas.",
         clean=spellings.names,
+        flag="common",
     )
     level: Literal["1", "2"] | None = setting(None, QUESTIONS, "VECTOR's level.", clean=spellings.level)
     where: list[str] = setting(
@@ -340,6 +348,7 @@ class Marking:
         "The model that grades free-text answers: PROVIDER/MODEL, or a named model. `exact` asks for exact match.",
         value="MODEL",
         clean=spellings.judge,
+        flag="common",
     )
     judge_unparsed: bool = setting(
         False, PROMPT, "Also let the judge read replies in which no answer is found.", needs="judge", flag="negatable"
@@ -422,6 +431,7 @@ class Paths:
         "The run's folder. Alone, it resumes that run. Default: runs/<benchmark>-<model>-<hash of the settings>.",
         value="DIR",
         kept="never",
+        flag="common",
     )
     fetch: bool = setting(
         False,

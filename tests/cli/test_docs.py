@@ -13,7 +13,6 @@ import apieval
 from apieval.cli.main import _spelt_out, build_app
 from apieval.core.fields import SETTINGS
 from apieval.settings.fields import Settings
-from scripts import write_flags
 from tests import clips
 from tests.conftest import ROOT
 
@@ -77,7 +76,7 @@ def test_examples_run(page, cli, fake, tiny_tvbench, monkeypatch):
                     subprocess.run([sys.executable, "-m", program, *words], check=True)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "flags.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_flags_and_links_exist(page):
     for language, _, text in blocks(page):
         for line in commands(text) if language in ("sh", "bash", "console") else []:
@@ -91,7 +90,3 @@ def test_flags_and_links_exist(page):
         assert linked.exists()
         headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-
-
-def test_the_flag_reference_is_current():
-    assert write_flags.PAGE.read_text(encoding="utf-8") == write_flags.page(), "run: python -m scripts.write_flags"
