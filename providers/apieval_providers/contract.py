@@ -25,6 +25,7 @@ class ModelOptions:
     resolution: str | None = None
     audio: bool = False
     constrain: bool = False
+    strategy: str = "direct"
     extra_body: Json = field(default_factory=dict)
     tier: Tier = "standard"
     timeout_s: float = 600.0
@@ -34,6 +35,10 @@ class ModelOptions:
     deployment: str | None = None
     # What a local server said of itself.
     report: Json = field(default_factory=dict)
+
+    @property
+    def offers_tools(self) -> bool:
+        return self.strategy == "look-closer"
 
 
 class Unsupported(Exception):
@@ -106,8 +111,44 @@ class Sound:
         return "audio/wav" if self.format == "wav" else "audio/mpeg"
 
 
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    # A JSON schema.
+    parameters: Json
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    # Empty where the API gave none. So is the name of a call that the API could not read.
+    id: str
+    name: str
+    # Whatever the model wrote, which should be a JSON object.
+    arguments: str
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """The whole of a model's turn in which it called tools."""
+
+    calls: tuple[ToolCall, ...]
+    # A JSON list of the messages that repeat it to its own API, with its signed thoughts.
+    verbatim: str
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """The turn after a `ToolUse` has one for each call, and nothing else."""
+
+    call: ToolCall
+    text: str
+    # None makes it an error.
+    frames: Frames | None = None
+
+
 Medium = Frames | Video | Picture | Sound
-Part = Text | Medium
+Part = Text | Medium | ToolUse | ToolResult
 
 
 class Turn(NamedTuple):
@@ -136,6 +177,9 @@ class Request:
     # The run will show this same media again.
     media_reused: bool = False
     system: str | None = None
+    tools: Sequence[Tool] = ()
+    # The tools stay declared, as the earlier turns need, and the model may not call them.
+    must_answer: bool = False
 
     @property
     def text(self) -> str:
@@ -143,7 +187,7 @@ class Request:
 
     @property
     def media(self) -> list[Medium]:
-        return [part for turn in self.turns for part in turn.parts if not isinstance(part, Text)]
+        return [part for turn in self.turns for part in turn.parts if isinstance(part, Medium)]
 
     @property
     def examples(self) -> list[tuple[str, str]]:
@@ -186,6 +230,7 @@ class Reply:
     warnings: tuple[str, ...] = ()
     # The factor on the listed price that this response shows. None if it does not say.
     surcharge: float | None = None
+    tool_use: ToolUse | None = None
 
 
 class Tokens(NamedTuple):

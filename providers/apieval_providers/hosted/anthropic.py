@@ -21,6 +21,8 @@ from apieval_providers.contract import (
     Request,
     Size,
     Tokens,
+    ToolResult,
+    ToolUse,
     Unsupported,
     Usage,
 )
@@ -29,7 +31,7 @@ from apieval_providers.hosted.anthropic_batches import AnthropicBatches
 from apieval_providers.json_values import dig
 from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import MessagesAssembly
-from apieval_providers.wire.bodies import base64, given, json_schema
+from apieval_providers.wire.bodies import base64, given, json_schema, tool_use
 from apieval_providers.wire.http import checked_url
 from apieval_providers.wire.http_provider import HttpProvider
 from apieval_providers.wire.usage import counted
@@ -43,6 +45,7 @@ _PIXELS_THAT_FIT_A_TOKEN = 700
 _OUTCOMES: dict[str, Outcome] = {
     "end_turn": "answered",
     "stop_sequence": "answered",
+    "tool_use": "answered",
     "max_tokens": "truncated",
     "model_context_window_exceeded": "truncated",
     "refusal": "refused",
@@ -63,6 +66,7 @@ class Anthropic(HttpProvider):
         self.endpoint = checked_url(url).removesuffix("/v1")
         self._can = models.Claude.of(self.model)
         self.tokens_verified = self._can.verified
+        self.charges_cache_writes = options.offers_tools
         side, tokens = self._can.largest
         picture = min(side, LONGEST_SIDE_OF_MANY), tokens * _PIXELS_THAT_FIT_A_TOKEN
         self.limits = Limits(images=self._can.images, media_bytes=MEDIA_BYTES, picture=picture)
@@ -120,6 +124,18 @@ class Anthropic(HttpProvider):
         source = {"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)}
         return {"type": "image", "source": source, "transformations": {"oversized_image": "error"}}
 
+    def _results(self, results: Sequence[ToolResult]) -> list[Json]:
+        blocks = [
+            {
+                "type": "tool_result",
+                "tool_use_id": result.call.id,
+                "content": self._result_content(result),
+                "is_error": result.frames is None,
+            }
+            for result in results
+        ]
+        return [{"role": "user", "content": blocks}]
+
     def _body(self, request: Request) -> Json:
         output = given(effort=self.sent.get("output_effort"))
         if request.answer_format:
@@ -134,6 +150,7 @@ class Anthropic(HttpProvider):
             temperature=self.options.temperature,
             thinking=given(type=self.sent.get("thinking"), budget_tokens=self.sent.get("thinking_budget")) or None,
             output_config=output or None,
+            **_tool_fields(request),
         )
 
     async def _open(self, body: bytes, streamed: bool) -> httpx2.Response:
@@ -145,14 +162,17 @@ class Anthropic(HttpProvider):
     def _read(self, raw: Json) -> Reply:
         if (reason := raw["stop_reason"]) is None:
             raise verdict.outage("Claude did not finish (no stop_reason)")
-        if reason == "tool_use":
-            raise verdict.called_a_tool()
         if reason not in _OUTCOMES:
             raise verdict.unreadable(f"stop_reason {reason}")
         text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
         thoughts = "".join(block["thinking"] for block in raw["content"] if block["type"] == "thinking")
         surcharge = _surcharge(dig(raw, "usage", "inference_geo"))
-        return Reply(_OUTCOMES[reason], text, raw.get("model"), None, reason, thoughts, surcharge=surcharge)
+        use = _tool_use(raw["content"]) if reason == "tool_use" else None
+        if use and not use.calls and self.options.offers_tools:
+            raise verdict.unreadable("its tool call is missing")
+        return Reply(
+            _OUTCOMES[reason], text, raw.get("model"), None, reason, thoughts, surcharge=surcharge, tool_use=use
+        )
 
     def _usage(self, counts: Any) -> Usage | None:
         read, written = dig(counts, "cache_read_input_tokens"), dig(counts, "cache_creation_input_tokens")
@@ -170,6 +190,25 @@ class Anthropic(HttpProvider):
         if status in (400, 403, 404) and re.search(r"workspace.id", str(error), re.IGNORECASE):
             failure.kind = FailureKind.BAD_CONFIG
             failure.message += " Set ANTHROPIC_WORKSPACE_ID to the workspace that this key should use."
+
+
+def _tool_fields(request: Request) -> Json:
+    if not request.tools:
+        return {}
+    tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]
+    if request.must_answer:
+        # No turn follows that could read what this one would pay to write to the cache.
+        return {"tools": tools, "tool_choice": {"type": "none"}}
+    return {"tools": tools, "cache_control": {"type": "ephemeral"}}
+
+
+def _tool_use(content: list[Json]) -> ToolUse:
+    calls = [
+        (block.get("id", ""), block["name"], block.get("input")) for block in content if block["type"] == "tool_use"
+    ]
+    # The API writes blank texts that it would reject.
+    blocks = [given(**block) for block in content if block["type"] != "text" or block["text"].strip()]
+    return tool_use(calls, [{"role": "assistant", "content": blocks}])
 
 
 def _surcharge(region: object) -> float | None:

@@ -24,7 +24,11 @@ from apieval_providers.contract import (
     Response,
     Size,
     Sound,
+    Tier,
     Tokens,
+    ToolResult,
+    ToolUse,
+    Turn,
     Unsupported,
     Upload,
     Usage,
@@ -35,7 +39,7 @@ from apieval_providers.hosted.google_access import Access
 from apieval_providers.json_values import dig
 from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import GeminiAssembly
-from apieval_providers.wire.bodies import base64, given, json_schema
+from apieval_providers.wire.bodies import base64, given, json_schema, tool_use
 from apieval_providers.wire.http import advised_wait, network_failures
 from apieval_providers.wire.http_provider import HttpProvider
 from apieval_providers.wire.usage import counted
@@ -72,7 +76,8 @@ class Gemini(HttpProvider):
         self.needs_key = not self.vertex
         self._can = models.Gemini.of(self.model)
         self.tokens_verified = self._can.verified
-        self.media = options.media or "video"
+        self.media = options.media or ("frames" if options.offers_tools else "video")
+        self._navigates = options.strategy == "agentic"
         self.resolution = options.resolution or "high"
         self._require("--resolution", self.resolution, RESOLUTIONS)
         self._require("--effort", options.effort, self._can.efforts)
@@ -85,7 +90,7 @@ class Gemini(HttpProvider):
             self.limits = Limits(images=3600, media_bytes=INLINE_BYTES)
         self.sent = {"media_resolution": f"MEDIA_RESOLUTION_{self.resolution.upper()}"}
         if self.media == "video":
-            self.sent["media_processing"] = "STATIC"
+            self.sent["media_processing"] = "AGENTIC" if self._navigates else "STATIC"
         if options.effort and (self._can.thinks_by_budget or options.effort == "none"):
             self.sent["thinking_budget"] = models.THINKING_BUDGETS[options.effort]
         elif options.effort:
@@ -156,7 +161,7 @@ class Gemini(HttpProvider):
         return {"inlineData": {"mimeType": f"audio/{sound.format}", "data": base64(sound.data)}}
 
     def _video(self, video: Video) -> Json:
-        metadata: Json = {"fps": video.rate}
+        metadata: Json = {} if self._navigates else {"fps": video.rate}
         if video.offsets:
             metadata |= {"startOffset": f"{video.offsets[0]:.3f}s", "endOffset": f"{video.offsets[1]:.3f}s"}
         source: Json = (
@@ -164,7 +169,16 @@ class Gemini(HttpProvider):
             if video.uri
             else {"inlineData": {"mimeType": video.mime, "data": base64(video.data)}}
         )
-        return source | {"videoMetadata": metadata, "mediaProcessing": "STATIC"}
+        return source | given(
+            videoMetadata=metadata or None, mediaProcessing="AGENTIC" if self._navigates else "STATIC"
+        )
+
+    def _message(self, turn: Turn, is_last: bool) -> Json:
+        return {"role": _ROLES[turn.role], "parts": self._content(turn)}
+
+    def _results(self, results: Sequence[ToolResult]) -> list[Json]:
+        """A function's response can hold images, but no time beside each."""
+        return [{"role": "user", "parts": list(map(_function_response, results))}, *self._frames_after(results)]
 
     def _body(self, request: Request) -> Json:
         thinking = given(thinkingLevel=self.sent.get("thinking_level"), thinkingBudget=self.sent.get("thinking_budget"))
@@ -177,10 +191,15 @@ class Gemini(HttpProvider):
         if request.answer_format:
             config["responseMimeType"] = "application/json"
             config["responseJsonSchema"] = json_schema(request.answer_format)
-        contents = [{"role": _ROLES[turn.role], "parts": self._content(turn)} for turn in request.turns]
+        functions = [
+            {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
+            for tool in request.tools
+        ]
         return given(
             systemInstruction={"parts": [{"text": request.system}]} if request.system else None,
-            contents=contents,
+            contents=self._messages(request),
+            tools=[{"functionDeclarations": functions}] if functions else None,
+            toolConfig={"functionCallingConfig": {"mode": "NONE"}} if request.must_answer else None,
             generationConfig=config,
             serviceTier="flex" if self.options.tier == "flex" else None,
             # Newer projects log requests unless told not to. Vertex has no such field.
@@ -210,14 +229,15 @@ class Gemini(HttpProvider):
         if reason == "PUP_LIMITED_DISABLED":
             raise Failure(FailureKind.BAD_CONFIG, f"Google has limited this account ({reason}).", uncertain=True)
         parts = (candidate.get("content") or {}).get("parts") or []
-        if reason.endswith("_CALL") or (reason == "STOP" and any("functionCall" in part for part in parts)):
-            raise verdict.called_a_tool()
-        if not (outcome := "refused" if reason.removeprefix("IMAGE_") in _BLOCKS else _OUTCOMES.get(reason)):
+        called = reason.endswith("_CALL") or (reason == "STOP" and any("functionCall" in part for part in parts))
+        outcome = "refused" if reason.removeprefix("IMAGE_") in _BLOCKS else _OUTCOMES.get("STOP" if called else reason)
+        if not outcome:
             raise verdict.unreadable(f"finishReason {reason}")
         text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
         thoughts = "".join(part.get("text", "") for part in parts if part.get("thought"))
-        flex = dig(raw, "usageMetadata", "serviceTier") == "flex"
-        return Reply(outcome, text, model, None, reason, thoughts, "flex" if flex else "standard", warnings=warnings)
+        tier: Tier = "flex" if dig(raw, "usageMetadata", "serviceTier") == "flex" else "standard"
+        use = _tool_use(parts) if called else None
+        return Reply(outcome, text, model, None, reason, thoughts, tier, warnings=warnings, tool_use=use)
 
     def _tier(self, raw: Json) -> Json:
         counts = raw.get("usageMetadata")
@@ -317,6 +337,22 @@ class Gemini(HttpProvider):
             raise Failure(
                 FailureKind.TRANSIENT, f"an unreadable response ({type(error).__name__})", uncertain=True
             ) from None
+
+
+def _tool_use(parts: list[Json]) -> ToolUse:
+    functions = [part["functionCall"] for part in parts if "functionCall" in part]
+    calls = [(call.get("id") or "", call["name"], call.get("args") or {}) for call in functions]
+    if not calls:
+        # Gemini keeps a malformed call to itself.
+        return tool_use([("", "", "")], [{"role": "model", "parts": [{"text": "(a malformed call)"}]}])
+    return tool_use(calls, [{"role": "model", "parts": [part for part in parts if part != {"text": ""}]}])
+
+
+def _function_response(result: ToolResult) -> Json:
+    if not result.call.name:
+        return {"text": result.text}
+    response = {"output" if result.frames else "error": result.text}
+    return {"functionResponse": given(id=result.call.id or None, name=result.call.name, response=response)}
 
 
 def _upload(file: "types.File") -> Upload:

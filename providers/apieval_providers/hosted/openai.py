@@ -24,6 +24,8 @@ from apieval_providers.contract import (
     Sound,
     Tier,
     Tokens,
+    ToolResult,
+    ToolUse,
     Unsupported,
     Usage,
 )
@@ -31,7 +33,7 @@ from apieval_providers.hosted.openai_batches import OpenAIBatches
 from apieval_providers.json_values import dig
 from apieval_providers.wire import verdict
 from apieval_providers.wire.assemblies import ResponsesAssembly
-from apieval_providers.wire.bodies import base64, given, json_schema
+from apieval_providers.wire.bodies import base64, given, json_schema, tool_use
 from apieval_providers.wire.http import as_response, checked_url, network_failure, network_failures
 from apieval_providers.wire.http_provider import HttpProvider
 from apieval_providers.wire.usage import counted
@@ -136,13 +138,22 @@ class OpenAI(HttpProvider):
     def _sound(self, sound: Sound) -> Json:
         return {"type": "input_audio", "audio_url": f"data:{sound.mime};base64,{base64(sound.data)}"}
 
+    def _results(self, results: Sequence[ToolResult]) -> list[Json]:
+        return [
+            {"type": "function_call_output", "call_id": result.call.id, "output": self._result_content(result)}
+            for result in results
+        ]
+
     def _body(self, request: Request) -> Json:
         messages = self._messages(request)
-        # The pictures come last, and belong to one question.
-        pictures = sum(isinstance(part, Picture) for part in request.turns[-1].parts)
-        images = [part for part in messages[-1]["content"] if part["type"] == "input_image"][: -pictures or None]
-        if images and request.media_reused and self._can.cache_options:
-            images[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+        # In a tool exchange, the API's own breakpoint moves on with each turn, and earlier turns stay as they were.
+        marks_cache = self._can.cache_options and not request.tools
+        if marks_cache and request.media_reused:
+            # The pictures come last, and belong to one question.
+            pictures = sum(isinstance(part, Picture) for part in request.turns[-1].parts)
+            images = [part for part in messages[-1]["content"] if part["type"] == "input_image"][: -pictures or None]
+            if images:
+                images[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
         body = given(
             model=self._asked_as,
             instructions=request.system or None,
@@ -151,10 +162,13 @@ class OpenAI(HttpProvider):
             store=False,
             temperature=self.options.temperature,
             reasoning={"effort": self.effort} if self.effort else None,
-            prompt_cache_options={"mode": "explicit"} if self._can.cache_options else None,
+            prompt_cache_options={"mode": "explicit"} if marks_cache else None,
             # Left out, the tier is the project's own, which may be a dearer one than we reserve for.
             service_tier={"standard": "default", "flex": "flex"}.get(self.options.tier),
         )
+        if request.tools:
+            body["tools"] = [{"type": "function", **vars(tool), "strict": False} for tool in request.tools]
+            body["tool_choice"] = "none" if request.must_answer else "auto"
         if request.answer_format:
             schema = json_schema(request.answer_format)
             body["text"] = {"format": {"type": "json_schema", "name": "answer", "strict": True, "schema": schema}}
@@ -177,8 +191,7 @@ class OpenAI(HttpProvider):
         # Commentary is what the model says on its way to the answer.
         answers = [item for item in messages if item.get("phase") != "commentary" and _text_of([item])]
         called = any(item["type"] in ("function_call", "custom_tool_call") for item in items)
-        if called and reason == "completed":
-            raise verdict.called_a_tool()
+        use = _tool_use(items) if called and reason == "completed" else None
         if not answers and reason == "completed":
             answers = messages
         parts = [part for item in answers for part in item["content"] or []]
@@ -187,7 +200,7 @@ class OpenAI(HttpProvider):
             outcome = "refused"
         commentary = _text_of([item for item in messages if item not in answers])
         tier: Tier = "flex" if raw.get("service_tier") == "flex" else "standard"
-        return Reply(outcome, _text_of(answers), raw.get("model"), None, reason, commentary, tier)
+        return Reply(outcome, _text_of(answers), raw.get("model"), None, reason, commentary, tier, tool_use=use)
 
     def _usage(self, counts: Any) -> Usage | None:
         return counted(
@@ -212,6 +225,17 @@ class OpenAI(HttpProvider):
                 "For a gateway that has only /chat/completions, use --provider chat. "
                 "For a model on your own server, use --provider local."
             )
+
+
+def _tool_use(items: list[Json]) -> ToolUse:
+    """Nothing is stored at OpenAI, so reasoning can go back only with its encrypted content."""
+    unsigned = [item for item in items if item["type"] == "reasoning" and not item.get("encrypted_content")]
+    repeated = [given(**item) for item in items if item not in unsigned]
+    calls = [item for item in repeated if item["type"] == "function_call"]
+    for call in calls if unsigned else ():
+        # By its id, the API would ask for the reasoning that led to it.
+        call.pop("id", None)
+    return tool_use(((call.get("call_id", ""), call["name"], call.get("arguments")) for call in calls), repeated)
 
 
 def _text_of(messages: list[Json]) -> str:

@@ -54,6 +54,8 @@ def request(chat: Json, context: Context) -> Json:
     chat = dict(chat)
     messages = [message for turn in chat.pop("messages") for message in _messages(turn)]
     effort = chat.pop("reasoning_effort", None) or dig(chat.pop("reasoning", None), "effort")
+    # It has no such field. The last tool result asks for the answer in words.
+    chat.pop("tool_choice", None)
     form, limit = chat.pop("response_format", None), chat.pop("max_tokens")
     fields = given(
         messages=messages,
@@ -72,6 +74,14 @@ def request(chat: Json, context: Context) -> Json:
 
 def _messages(turn: Json) -> Iterator[Json]:
     """A message has one text, so each part is a message, and Ollama joins them in order."""
+    if calls := turn.get("tool_calls"):
+        functions = [call["function"] | {"arguments": json.loads(call["function"]["arguments"])} for call in calls]
+        repeated = [{"id": call["id"], "function": function} for call, function in zip(calls, functions, strict=True)]
+        yield given(role="assistant", content=turn["content"], thinking=turn.get("reasoning"), tool_calls=repeated)
+        return
+    if turn["role"] == "tool":
+        yield turn
+        return
     parts: list[Json] = [{"text": turn["content"]}] if isinstance(turn["content"], str) else turn["content"]
     for part in parts:
         images = {"images": [part["image_url"]["url"].partition(",")[2]]} if "image_url" in part else {}
@@ -90,8 +100,9 @@ def as_chat_completion(response: Response) -> Response:
     last = events[-1]
     content, thoughts = ("".join(str(dig(e, "message", n) or "") for e in events) for n in ("content", "thinking"))
     logprobs = [item for event in events for item in event.get("logprobs") or []]
+    calls = [call for event in events for call in dig(event, "message", "tool_calls") or []]
     choice = given(
-        message=given(role="assistant", content=content, reasoning=thoughts or None),
+        message=given(role="assistant", content=content, reasoning=thoughts or None, tool_calls=calls or None),
         finish_reason=last.get("done_reason"),
         logprobs={"content": logprobs} if logprobs else None,
     )

@@ -26,7 +26,7 @@ from apieval_providers.contract import (
 from apieval_providers.credentials import Secrets, find_key
 from apieval_providers.json_values import dig
 from apieval_providers.local import ollama
-from apieval_providers.wire import servers, thoughts
+from apieval_providers.wire import servers, thoughts, verdict
 from apieval_providers.wire.chat import AnyChat, bearer
 from apieval_providers.wire.failures import CHANGE_THE_SETTING
 from apieval_providers.wire.http import add_headers, checked_url, same_origin, with_version
@@ -41,6 +41,9 @@ VLLM_DECODE_BYTES = 715_827_880
 # The first clue that an error holds gives its remedy. These are about every request:
 _SETUP_REMEDIES = {
     "--trust-request-mm-kwargs": "Restart vLLM with --trust-request-mm-kwargs, or use --media frames.",
+    "--enable-auto-tool-choice": "Restart vLLM with those flags, or leave out --strategy look-closer.",
+    "requires --jinja": "Restart llama-server with --jinja, or leave out --strategy look-closer.",
+    "does not support tools": "Serve a model that does, or leave out --strategy look-closer.",
     "At most 0 video": "The model, or the server as it was started, takes no video. Use --media frames.",
 }
 # And these about a request that is too large:
@@ -179,7 +182,7 @@ class Local(AnyChat):
         reply = super()._read(raw)
         signs = {
             LOST_MARKERS: thoughts.has_lost_its_markers(reply.text),
-            ONLY_REASONING: reply.thoughts and not reply.text.strip(),
+            ONLY_REASONING: reply.thoughts and verdict.is_empty(reply),
             ESCAPED_NEWLINES: reply.text.startswith("\\n"),
         }
         shown = [sign for sign, shows in signs.items() if shows and reply.outcome == "answered"]
@@ -195,7 +198,8 @@ class Local(AnyChat):
         remedies = _SETUP_REMEDIES | _LIMIT_REMEDIES
         if clue := next((clue for clue in remedies if clue in failure.message), None):
             failure.message = f"{failure.message.removesuffix(CHANGE_THE_SETTING)} {remedies[clue]}"
-            failure.kind = FailureKind.BAD_CONFIG if clue in _SETUP_REMEDIES else failure.kind
+            if clue in _SETUP_REMEDIES:
+                failure.kind, failure.uncertain = FailureKind.BAD_CONFIG, False
         if self._context and status in (404, 405) and "model" not in str(error):
             failure.message += " If only Ollama's /v1 can be reached, add --server plain."
         if status == 401:

@@ -14,6 +14,7 @@ from apieval_providers.json_values import dig
 from apieval_providers.wire.failures import error_in
 from apieval_providers.wire.pieces import Ambiguous, joined, restated
 from apieval_providers.wire.streaming import Assembly
+from apieval_providers.wire.tool_streams import SignedBlocks, chat_calls, reasoning_details
 
 _NORMAL_ENDS = (None, "stop", "STOP", "end_turn", "FINISH_REASON_UNSPECIFIED")
 _RESTARTS = "it starts again in the middle"
@@ -170,6 +171,7 @@ class MessagesAssembly(Assembly):
         self._open: dict[tuple[object, str], _Block] = {}
         # Blocks that hold no text, such as a tool call.
         self._others: list[Json] = []
+        self._signed = SignedBlocks()
 
     def add(self, event: Json) -> None:
         delta = event.get("delta") or {}
@@ -191,10 +193,12 @@ class MessagesAssembly(Assembly):
                 self.ended = True
             case _:
                 self._extend(event.get("index"), delta)
+                self._signed.extend(event.get("index"), delta)
         # It states the input tokens, which may be billed.
         self.has_output = bool(self._message or self._blocks)
 
     def _start(self, index: object, block: Json) -> None:
+        self._signed.start(index, block)
         if block["type"] not in ("text", "thinking"):
             self._others.append(block)
         self._open.pop((index, block["type"]), None)
@@ -223,7 +227,8 @@ class MessagesAssembly(Assembly):
             content.append({"type": "thinking", "thinking": thoughts})
         if texts:
             content.append({"type": "text", "text": joined(texts)})
-        return {"stop_reason": None} | self._message | {"content": content + self._others, "usage": self._usage}
+        content = self._signed.content() if self._signed.call_a_tool else content + self._others
+        return {"stop_reason": None} | self._message | {"content": content, "usage": self._usage}
 
     def _count(self, usage: Any, *but: str) -> None:
         if isinstance(usage, dict):
@@ -236,16 +241,15 @@ class GeminiAssembly(Assembly):
         self._candidate: Json = {}
         self._texts: list[str] = []
         self._thoughts: list[str] = []
-        self._others: list[Json] = []
+        self._parts: list[Json] = []
 
     def add(self, event: Json) -> None:
         self._response |= _stated(event, "candidates")
         for candidate in event.get("candidates") or []:
             _update(self._candidate, _stated(candidate, "content"), "finishReason")
             for part in (candidate.get("content") or {}).get("parts") or []:
-                if "text" not in part:
-                    self._others.append(part)
-                elif part["text"]:
+                self._parts.append(part)
+                if part.get("text"):
                     (self._thoughts if part.get("thought") else self._texts).append(_text(part["text"]))
                     if self.ended:
                         self.doubt = _GOES_ON
@@ -257,7 +261,11 @@ class GeminiAssembly(Assembly):
         parts: list[Json] = [{"text": "".join(self._thoughts), "thought": True}] if self._thoughts else []
         if self._texts:
             parts.append({"text": joined(self._texts)})
-        content = {"parts": parts + self._others, "role": "model"} if parts or self._others else {}
+        parts += [part for part in self._parts if "text" not in part]
+        if any("functionCall" in part for part in parts):
+            # The turn will be sent back, and a signature holds only on the part with which it came.
+            parts = self._parts
+        content = {"parts": parts, "role": "model"} if parts else {}
         candidates = {"candidates": [self._candidate | {"content": content}]} if self._candidate or content else {}
         return self._response | candidates
 
@@ -271,6 +279,7 @@ class ChatAssembly(Assembly):
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)
         self._stated: defaultdict[str, list[str]] = defaultdict(list)
         self._tool_calls: list[Any] = []
+        self._details: list[Any] = []
         self._logprobs: list[Any] = []
         # A role opens a message, unless the server puts it on every piece.
         self._role_is_rare = self._reopened = False
@@ -304,6 +313,7 @@ class ChatAssembly(Assembly):
             if piece := message.get(name):
                 texts[name].append(chat_text(piece))
         self._tool_calls += message.get("tool_calls") or []
+        self._details += message.get("reasoning_details") or []
 
     def done(self) -> None:
         # A gateway may say [DONE] after its own source was cut, so that alone is not enough.
@@ -318,7 +328,9 @@ class ChatAssembly(Assembly):
             if pieces := self._pieces[name] or self._stated[name]:
                 message[name] = "".join(pieces)
         if self._tool_calls:
-            message["tool_calls"] = self._tool_calls
+            message["tool_calls"] = chat_calls(self._tool_calls)
+            if self._details:
+                message["reasoning_details"] = reasoning_details(self._details)
         logprobs = {"logprobs": {"content": self._logprobs}} if self._logprobs else {}
         choice = self._choice | logprobs | {"message": message}
         return self._response | {"object": "chat.completion", "choices": [choice]}

@@ -4,7 +4,7 @@ import io
 import json
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any, assert_never
@@ -23,6 +23,9 @@ from apieval_providers.contract import (
     Request,
     Sound,
     Text,
+    ToolCall,
+    ToolResult,
+    ToolUse,
     Turn,
     Unsupported,
     Video,
@@ -65,13 +68,32 @@ class JsonBodies(Provider):
         return merged(self._body(request), self.options.extra_body)
 
     def _messages(self, request: Request) -> list[Json]:
-        """The turns in the form that all APIs but Gemini's take. An earlier turn of one text is a plain string."""
-        *earlier, last = request.turns
-        contents = [turn.text if list(turn.parts) == [Text(turn.text)] else self._content(turn) for turn in earlier]
-        return [
-            {"role": turn.role, "content": content}
-            for turn, content in zip(request.turns, [*contents, self._content(last)], strict=True)
-        ]
+        messages: list[Json] = []
+        for number, turn in enumerate(request.turns, 1):
+            if results := [part for part in turn.parts if isinstance(part, ToolResult)]:
+                messages += self._results(results)
+            elif use := next((part for part in turn.parts if isinstance(part, ToolUse)), None):
+                messages += json.loads(use.verbatim)
+            else:
+                messages.append(self._message(turn, is_last=number == len(request.turns)))
+        return messages
+
+    def _message(self, turn: Turn, is_last: bool) -> Json:
+        """In the form that all APIs but Gemini's take. An earlier turn of one text is a plain string."""
+        is_string = not is_last and list(turn.parts) == [Text(turn.text)]
+        return {"role": turn.role, "content": turn.text if is_string else self._content(turn)}
+
+    @abstractmethod
+    def _results(self, results: Sequence[ToolResult]) -> list[Json]:
+        """The messages that answer a turn's tool calls."""
+
+    def _result_content(self, result: ToolResult) -> list[Json]:
+        return [self._text(result.text), *(self._frames(result.frames) if result.frames else ())]
+
+    def _frames_after(self, results: Sequence[ToolResult]) -> list[Json]:
+        """For an API whose results hold text alone, the frames follow in a user's message."""
+        frames = [result.frames for result in results if result.frames]
+        return [self._message(Turn("user", frames), is_last=True)] if frames else []
 
     def _content(self, turn: Turn) -> list[Json]:
         content = []
@@ -87,6 +109,8 @@ class JsonBodies(Provider):
                     content.append(self._image(part.jpeg))
                 case Sound():
                     content.append(self._sound(part))
+                case ToolUse() | ToolResult():
+                    raise AssertionError("these are messages of their own")
                 case _:
                     assert_never(part)
         return content
@@ -115,6 +139,9 @@ class JsonBodies(Provider):
 
 def _hollowed(part: Part, blobs: list[Sequence[bytes]]) -> Part:
     """`part` with stand-ins for its bytes, which are added to `blobs` unread: frames may still be on disk."""
+    if isinstance(part, ToolResult) and part.frames:
+        blobs.append(part.frames.jpegs)
+        return replace(part, frames=replace(part.frames, jpegs=[_STAND_IN] * len(part.frames.jpegs)))
     if isinstance(part, Frames):
         blobs.append(part.jpegs)
         return replace(part, jpegs=[_STAND_IN] * len(part.jpegs))
@@ -122,6 +149,15 @@ def _hollowed(part: Part, blobs: list[Sequence[bytes]]) -> Part:
         blobs.append([part.data])
         return replace(part, data=_STAND_IN)
     return part
+
+
+def tool_use(calls: Iterable[Sequence[Any]], messages: list[Json]) -> ToolUse:
+    """Each call is an id, a name and arguments. Keys are sorted, so that a stored reply gives the same bytes."""
+
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+    return ToolUse(tuple(ToolCall(*map(text, call)) for call in calls), text(messages))
 
 
 def base64(data: bytes) -> str:

@@ -23,6 +23,8 @@ from apieval_providers.contract import (
     Size,
     Sound,
     Tokens,
+    ToolResult,
+    ToolUse,
     Unsupported,
     Usage,
     Video,
@@ -30,7 +32,7 @@ from apieval_providers.contract import (
 from apieval_providers.json_values import SHAPE_ERRORS, dig, parsed
 from apieval_providers.wire import servers, verdict
 from apieval_providers.wire.assemblies import ChatAssembly, chat_text, with_limit_as_ending
-from apieval_providers.wire.bodies import base64, given, grammar, json_schema, regex
+from apieval_providers.wire.bodies import base64, given, grammar, json_schema, regex, tool_use
 from apieval_providers.wire.extra_body import merged
 from apieval_providers.wire.failures import is_from_litellm
 from apieval_providers.wire.http_provider import HttpProvider
@@ -43,6 +45,8 @@ _OUTCOMES: dict[str, Outcome] = {
     r"filter|refus|sensitive|safety|block|prohibited|recitation|guardrail|spii": "refused",
     r"stop|eos|end_|^complete|^finish": "answered",
 }
+# Where local servers, OpenRouter and LiteLLM keep a model's thoughts, and look for them in an earlier turn.
+_THOUGHT_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
 _GAVE_UP = re.compile(r"error|abort|cancel|timeout|insufficient_system_resource", re.IGNORECASE)
 
 
@@ -100,9 +104,16 @@ class Chat(HttpProvider):
         if self.media == "video" and self._dialect.video == "list" and frames:
             # Without both, vLLM keeps the first 32 frames and takes them as 1 fps.
             body["media_io_kwargs"] = {"video": {"num_frames": -1, "fps": frames.rate}}
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
+            body["tool_choice"] = "none" if request.must_answer else "auto"
         if request.answer_format:
             body |= self._constraint(request.answer_format)
         return merged(body, self._thinking)
+
+    def _results(self, results: Sequence[ToolResult]) -> list[Json]:
+        texts = [{"role": "tool", "tool_call_id": result.call.id, "content": result.text} for result in results]
+        return [*texts, *self._frames_after(results)]
 
     def _image(self, jpeg: bytes) -> Json:
         return {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{base64(jpeg)}"}}
@@ -158,9 +169,12 @@ class Chat(HttpProvider):
         text = chat_text(message.get("content") or message.get("refusal") or "")
         thoughts = message.get("reasoning") or message.get("reasoning_content")
         outcome = "refused" if message.get("refusal") else _outcome(*filter(None, endings))
-        called = message.get("tool_calls") or (reason in ("tool_calls", "function_call") and not text)
-        if called and outcome in ("answered", None):
-            raise verdict.called_a_tool()
+        if message.get("tool_calls") and outcome in ("answered", None):
+            return Reply("answered", text, raw.get("model"), None, reason, thoughts, tool_use=_tool_use(message, text))
+        if reason in ("tool_calls", "function_call") and not text:
+            raise (
+                verdict.unreadable("its tool call is missing") if self.options.offers_tools else verdict.called_a_tool()
+            )
         if outcome is None and not text:
             raise verdict.unreadable(f"finish_reason {reason}")
         # Each server has finish reasons of its own, so a new one does not void a text.
@@ -208,6 +222,23 @@ class AnyChat(Chat):
             elif not streamed and self._on_trial:
                 self._streams = True
                 self._on_trial = self._counts_unstreamed = False
+
+
+def _tool_use(message: Json, text: str) -> ToolUse:
+    calls, repeated = [], []
+    for number, call in enumerate(message["tool_calls"]):
+        function = call.get("function") or {}
+        call_id, name = call.get("id") or f"call_{number}", function.get("name") or ""
+        arguments = function.get("arguments") or "{}"
+        calls.append((call_id, name, arguments))
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments, sort_keys=True)
+        # A server reads them again for its chat template, and rejects the request if it cannot.
+        function = {"name": name, "arguments": arguments if isinstance(parsed(arguments), dict) else "{}"}
+        signatures = {field: call[field] for field in ("extra_content", "provider_specific_fields") if call.get(field)}
+        repeated.append({"id": call_id, "type": "function", "function": function} | signatures)
+    thoughts = {field: message[field] for field in _THOUGHT_FIELDS if message.get(field)}
+    return tool_use(calls, [{"role": "assistant", "content": text, "tool_calls": repeated} | thoughts])
 
 
 def _outcome(*endings: str) -> Outcome | None:

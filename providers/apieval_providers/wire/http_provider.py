@@ -93,7 +93,7 @@ class HttpProvider(JsonBodies):
             self._streams = self._needs_streams = True
         raw = self.accept(response)
         with suppress(Failure, *SHAPE_ERRORS):
-            if streamed and (reply := self._read(raw)).outcome == "answered" and not reply.text.strip():
+            if streamed and verdict.is_empty(self._read(raw)):
                 self._unstreamed.add(hash(body))
         self._check_route(raw, response, streamed)
         return raw, response
@@ -155,6 +155,8 @@ class HttpProvider(JsonBodies):
             return Reply("refused", "", None, usage, reason, charge_usd=fee)
         try:
             reply = self._read(raw)
+            if reply.tool_use and not self.options.offers_tools:
+                raise verdict.called_a_tool()
             model = reply.model if isinstance(reply.model, str) else None
             if reply.surcharge or self._tier_factor(raw) > 1:
                 reply = replace(reply, surcharge=(reply.surcharge or self._regional) * self._tier_factor(raw))

@@ -35,8 +35,12 @@ def unreadable(what: str) -> Failure:
 
 
 def called_a_tool() -> Failure:
-    said = "the model called a tool, and apieval runs no tools. Take any `tools` out of --extra-body or the gateway"
+    said = "the model called a tool, and this run offers none. Take any `tools` out of --extra-body or the gateway"
     return Failure(FailureKind.UNREADABLE, said, uncertain=True)
+
+
+def is_empty(reply: Reply) -> bool:
+    return reply.outcome == "answered" and not reply.text.strip() and not reply.tool_use
 
 
 def judged(reply: Reply) -> Reply:
@@ -47,7 +51,7 @@ def judged(reply: Reply) -> Reply:
     # A server without a reasoning parser leaves the thoughts in the text.
     text, inline = split_thoughts(reply.text)
     reply = replace(reply, text=text, thoughts=((reply.thoughts or "") + inline).strip() or None)
-    if reply.outcome != "answered" or text.strip():
+    if not is_empty(reply):
         return reply
     # A model that chooses to say nothing still stops, and is billed a token for that.
     if reply.stop_reason is None or not (reply.thoughts or (reply.usage and reply.usage.output_tokens)):
