@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from starlette.responses import JSONResponse, Response
 
-from tests.fake import jobs, schemas, streams
+from tests.fake import jobs, schemas, streams, tools
 from tests.fake.core import KEY, Seen, by_schema, conversation, picture, require
 
 WORKSPACE = "wrkspc_synthetic"
@@ -27,14 +27,15 @@ def parse(state, body):
     require(thinking.get("type") != ("adaptive" if old else "enabled"), "thinking.type is not supported for this model")
     require(1024 <= thinking.get("budget_tokens", 1024) < max(1025, body["max_tokens"]), "thinking.budget_tokens")
     require(output.get("effort") in (None, "low", "medium", "high", "xhigh", "max"), "output_config.effort")
-    examples, message = conversation(body["messages"])
+    turns, exchange = tools.in_anthropic(body)
+    examples, message = conversation(turns)
     parts = message["content"]
     pictures = [picture(part["source"]["data"]) for part in parts if part["type"] == "image"]
-    require(len(pictures) <= (100 if old else 600), "Too many images")
+    require(len(pictures + exchange.pictures) <= (100 if old else 600), "Too many images")
     seen = Seen(body, [part["text"] for part in parts if part["type"] == "text"], pictures, body["max_tokens"])
     system = body.get("system")
     seen.system = "".join(part["text"] for part in system) if isinstance(system, list) else system
-    seen.examples = examples
+    seen.examples, seen.exchange = examples, exchange
     seen.surcharge = 1.1 if body.get("inference_geo", state.flags.get("inference_geo")) == "us" else 1.0
     seen.surcharge *= 2 if body.get("speed") == "fast" else 1
     if "format" in output:
@@ -44,11 +45,13 @@ def parse(state, body):
 
 
 def respond(seen, said):
+    called = {"content": tools.anthropic_blocks(seen, said), "stop_reason": "tool_use"} if said.calls else {}
     return {
         "type": "message",
         "model": said.model or seen.body["model"],
         "content": [{"type": "text", "text": said.text}] if said.text else [],
         "stop_reason": "max_tokens" if said.truncated else "refusal" if said.refused else "end_turn",
+        **called,
     } | _usage(seen, said.counts)
 
 

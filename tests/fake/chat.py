@@ -8,10 +8,11 @@ import re
 from starlette.responses import JSONResponse
 
 from tests import clips
-from tests.fake import schemas, streams
+from tests.fake import schemas, streams, tools
 from tests.fake.core import KEY, Seen, by_schema, conversation, decoded, only, picture, require
 
 STANDARD = ["model", "messages", "max_tokens", "temperature", "response_format", "reasoning_effort"]
+STANDARD += ["tools", "tool_choice"]
 STREAMING = ["stream", "stream_options"]
 OWNERS = {"vllm": "vllm", "sglang": "sglang", "llama.cpp": "llamacpp", "ollama": "library"}
 MODEL = "fake/vlm"
@@ -46,8 +47,11 @@ def parse(state, body):
         require(state.flags.get("trusts", True), "Start the server with --trust-request-mm-kwargs only when trusted.")
     turns = list(body["messages"])
     system = turns.pop(0)["content"] if turns[0]["role"] == "system" else None
+    if "tools" in body and state.flags.get("no_tool_parser") == "refuses":
+        require(False, '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set')
+    turns, exchange = tools.in_chat(turns, {} if state.flags.get("drops_tools") else body, kind)
     examples, message = conversation(turns)
-    seen = Seen(body, [], [], body[limit], system=system, examples=examples)
+    seen = Seen(body, [], [], body[limit], system=system, examples=examples, exchange=exchange)
     for part in message["content"]:
         if part["type"] == "text":
             seen.texts.append(part["text"])
@@ -154,6 +158,13 @@ def respond(state, seen, said):
     elif seen.thinks:
         message["reasoning" if state.server in ("vllm", "ollama", "openrouter") else "reasoning_content"] = THOUGHTS
     reason = "length" if said.truncated else "content_filter" if said.refused else "stop"
+    if said.calls and state.flags.get("no_tool_parser"):
+        call = tools.chat_message(seen, said, state.server)["tool_calls"][0]["function"]
+        message["content"] = (
+            f'<tool_call>\n{{"name": "{call["name"]}", "arguments": {call["arguments"]}}}\n</tool_call>'
+        )
+    elif said.calls:
+        message, reason = message | tools.chat_message(seen, said, state.server), "tool_calls"
     choice = {"message": message, "finish_reason": reason}
     counts = {"usage": _usage(state, said)} if said.counts and not state.flags.get("counts_nothing") else {}
     return {"model": said.model or seen.body["model"], "choices": [choice]} | counts

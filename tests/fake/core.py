@@ -71,6 +71,8 @@ class Seen:
     images: list = field(default_factory=list)
     # Of a sound part, or of a video's own track.
     heard: clips.Heard | None = None
+    # A `tools.Exchange`: the tools, and all that follows the question. `pictures` end with its frames.
+    exchange: object = None
     at: float = field(default_factory=time.monotonic)
 
     @property
@@ -84,10 +86,13 @@ class Seen:
     def count(self, per_picture):
         require(all(self.texts[:-1]), "Text content blocks must be non-empty")
         texts = [self.system or "", *self.texts, *(text for example in self.examples for text in example)]
-        self.input_tokens = math.ceil(sum(map(per_picture, self.pictures)) + sum(map(len, texts)) / 4)
+        looked_at = self.exchange.pictures if self.exchange else []
+        self.input_tokens = math.ceil(sum(map(per_picture, self.pictures + looked_at)) + sum(map(len, texts)) / 4)
+        self.input_tokens += self.exchange.tokens if self.exchange else 0
         self.input_tokens += math.ceil(self.heard.seconds * SOUND_TOKENS_A_SECOND) if self.heard else 0
         if images := sum(bool(re.fullmatch(r"Image \d+:", text)) for text in self.texts):
             self.pictures, self.images = self.pictures[:-images], self.pictures[-images:]
+        self.pictures = self.pictures + looked_at
         return self
 
 
@@ -139,6 +144,8 @@ class Said:
     truncated: bool = False
     refused: bool = False
     model: str | None = None
+    # The tool calls that follow the text: each is its arguments, or a pair of a name and arguments.
+    calls: tuple = ()
     # Set by the server: the usage to report, and what was billed.
     counts: Counts | None = None
     usd: float = 0.0

@@ -6,7 +6,7 @@ from google.genai import types
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from tests import clips
-from tests.fake import jobs, schemas, streams
+from tests.fake import jobs, schemas, streams, tools
 from tests.fake.core import KEY, Rejected, Seen, by_schema, conversation, decoded, picture, require
 
 VIDEO_TYPES = {f"video/{name}" for name in ["mp4", "mpeg", "mpg", "mov", "avi", "x-flv", "webm", "wmv", "3gpp"]}
@@ -22,7 +22,8 @@ def authorise(request):
 def parse(state, model, body):
     require(model.startswith("gemini-") and "nonesuch" not in model, f"models/{model} is not found", 404)
     config = schemas.check_gemini(body)
-    examples, content = conversation(body["contents"], "model", _text)
+    turns, exchange = tools.in_gemini(body)
+    examples, content = conversation(turns, "model", _text)
     if thinking := config.thinking_config:
         require(
             (thinking.thinking_level is None) != (thinking.thinking_budget is None), "Set a thinking level or budget"
@@ -32,6 +33,7 @@ def parse(state, model, body):
         require(not level or level.name in LEVELS.get(model, "LOW MEDIUM HIGH").split(), "Thinking level not supported")
     seen = Seen(body, [part["text"] for part in content["parts"] if "text" in part], [], config.max_output_tokens)
     seen.system, seen.examples = _text(body["systemInstruction"]) if "systemInstruction" in body else None, examples
+    seen.exchange = exchange
     seen.constraint = config.response_json_schema and by_schema(config.response_json_schema)
     high = config.media_resolution == types.MediaResolution.MEDIA_RESOLUTION_HIGH
     for part in content["parts"]:
@@ -69,6 +71,10 @@ def _watch(state, seen, blob, metadata):
 def respond(model, seen, said):
     reason = "MAX_TOKENS" if said.truncated else "SAFETY" if said.refused else "STOP"
     content = {"parts": [{"text": said.text}], "role": "model"} if reason == "STOP" else {}
+    if any(isinstance(call, str) for call in said.calls):
+        content, reason = {}, "MALFORMED_FUNCTION_CALL"
+    elif said.calls:
+        content["parts"] = [{"text": said.text}, *tools.gemini_parts(seen, said)]
     usage = {"usageMetadata": _usage(seen, said.counts)} if said.counts else {}
     return {"candidates": [{"content": content, "finishReason": reason}], "modelVersion": said.model or model} | usage
 

@@ -5,10 +5,10 @@ import json
 
 from starlette.responses import JSONResponse
 
-from tests.fake import chat, streams
+from tests.fake import chat, streams, tools
 from tests.fake.core import Rejected, Seen, by_schema, conversation, only, picture, require
 
-FIELDS = ["model", "messages", "stream", "format", "options", "think", "truncate", "shift", "keep_alive"]
+FIELDS = ["model", "messages", "stream", "format", "options", "think", "truncate", "shift", "keep_alive", "tools"]
 DEFAULT_CONTEXT, IMAGE_TOKENS = 4096, 768
 
 
@@ -23,6 +23,7 @@ def _parse(state, body):
     require(body["model"] == chat.model_of(state), f"model '{body['model']}' not found", 404)
     turns, options = list(body["messages"]), body["options"]
     system = turns.pop(0)["content"] if turns[0]["role"] == "system" else None
+    turns, exchange = tools.in_chat(turns, body, "ollama")
     last = 1 + max((place for place, turn in enumerate(turns) if turn["role"] == "assistant"), default=-1)
     examples, _ = conversation(turns[: last + 1])
     texts = [turn["content"] for turn in turns[last:] if turn["content"]]
@@ -32,7 +33,7 @@ def _parse(state, body):
         pictures = fitted(pictures, texts, context)
     if not state.flags.get("vision", True):
         texts, pictures = [*(f"[img-{n}]" for n in range(len(pictures))), *texts], []
-    seen = Seen(body, texts, pictures, options["num_predict"], system=system, examples=examples)
+    seen = Seen(body, texts, pictures, options["num_predict"], system=system, examples=examples, exchange=exchange)
     seen.constraint = "format" in body and by_schema(body["format"])
     seen.thinks = state.flags.get("can_think") and body.get("think", True)
     seen.count(functools.partial(chat.tokens_of, state))
@@ -47,6 +48,9 @@ def _longest(state):
 
 def _respond(seen, said):
     message = {"role": "assistant", "content": said.text} | ({"thinking": chat.THOUGHTS} if seen.thinks else {})
+    for call in tools.chat_message(seen, said, "ollama")["tool_calls"]:
+        function = call["function"] | {"arguments": json.loads(call["function"]["arguments"])}
+        message.setdefault("tool_calls", []).append({"id": call["id"], "function": function})
     counts = {"prompt_eval_count": said.counts.input, "eval_count": said.counts.output} if said.counts else {}
     reason = "length" if said.truncated else "stop"
     return {"model": seen.body["model"], "message": message, "done": True, "done_reason": reason} | counts
@@ -55,6 +59,7 @@ def _respond(seen, said):
 def _lines(raw):
     texts = ((name, raw["message"].get(name, "")) for name in ("thinking", "content"))
     pieces = [{"content": ""} | {name: piece} for name, text in texts for piece in streams.halves(text) if piece]
+    pieces += [{"content": "", "tool_calls": [call]} for call in raw["message"].get("tool_calls", [])]
     events = [{"model": raw["model"], "message": piece, "done": False} for piece in pieces]
     return [json.dumps(event) + "\n" for event in [*events, raw | {"message": {"content": ""}}]]
 

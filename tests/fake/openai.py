@@ -6,7 +6,7 @@ import uuid
 from starlette.responses import JSONResponse, Response
 
 from tests import clips
-from tests.fake import jobs, schemas, streams
+from tests.fake import jobs, schemas, streams, tools
 from tests.fake.core import KEY, Seen, by_schema, conversation, decoded, picture, require
 
 
@@ -23,8 +23,10 @@ def parse(body, model=None):
         require(effort != "minimal", "Unsupported value: 'minimal'", param="reasoning.effort")
         require(effort == "none" or body.get("temperature", 1) == 1, "Unsupported parameter", param="temperature")
     require(body["max_output_tokens"] >= 16, "Invalid 'max_output_tokens': below minimum", param="max_output_tokens")
-    examples, message = conversation(body["input"])
+    turns, exchange = tools.in_openai(body)
+    examples, message = conversation(turns)
     seen = Seen(body, [], [], body["max_output_tokens"], system=body.get("instructions"), examples=examples)
+    seen.exchange = exchange
     for part in message["content"]:
         if part["type"] == "input_text":
             seen.texts.append(part["text"])
@@ -34,7 +36,7 @@ def parse(body, model=None):
             continue
         require(part["detail"] != "original" or not model.startswith("gpt-4"), "Invalid value", param="input[0].detail")
         seen.pictures.append(picture(part["image_url"]))
-    require(len(seen.pictures) <= 1500, "Too many images")
+    require(len(seen.pictures + exchange.pictures) <= 1500, "Too many images")
     seen.constraint = "text" in body and by_schema(body["text"]["format"]["schema"])
     return seen.count(lambda image: 1.2 * math.ceil(image.width / 32) * math.ceil(image.height / 32))
 
@@ -49,7 +51,9 @@ def respond(seen, said):
         "incomplete_details": {"reason": "max_output_tokens"} if said.truncated else None,
         "model": said.model or seen.body["model"],
         "service_tier": seen.body.get("service_tier", "default"),
-        "output": [
+        "output": tools.openai_items(seen, said)
+        if said.calls
+        else [
             {"type": "reasoning", "summary": []},
             *([] if said.truncated else [{"type": "message", "content": [part]}]),
         ],

@@ -19,7 +19,9 @@ TYPES = {
 }
 GEMINI_FIELDS = ["contents", "generationConfig", "systemInstruction", "safetySettings", "serviceTier", "store"]
 # LiteLLM adds these.
-GEMINI_FIELDS += ["model", "tools"]
+GEMINI_FIELDS += ["model", "tools", "toolConfig"]
+
+_BESIDE_THE_CONFIG = ("safetySettings", "serviceTier", "store", "tools", "toolConfig")
 
 
 @functools.cache
@@ -66,6 +68,8 @@ def check_local(body):
         else message
         for message in body["messages"]
     ]
+    # Local servers take an earlier turn's thoughts back.
+    messages = [{name: value for name, value in one.items() if "reasoning" not in name} for one in messages]
     check("local", {name: value for name, value in body.items() if name in known} | {"messages": messages})
 
 
@@ -81,7 +85,7 @@ def check_gemini(body):
             for content in [*body["contents"], *filter(None, [body.get("systemInstruction")])]:
                 types.Content.model_validate_json(json.dumps(content))
             types.GenerateContentConfig.model_validate(
-                {name: body[name] for name in ("safetySettings", "serviceTier", "store") if name in body}
+                {name: body[name] for name in _BESIDE_THE_CONFIG if name in body}
             )
             return types.GenerationConfig.model_validate(body["generationConfig"])
     except (ValidationError, UserWarning) as invalid:

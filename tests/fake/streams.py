@@ -36,10 +36,12 @@ def messages(raw):
     events = [{"type": "message_start", "message": raw | {"content": [], "stop_reason": None, "usage": early}}]
     events.append({"type": "ping"})
     for index, block in enumerate(raw["content"]):
-        texts = {name: text for name, text in block.items() if name != "type"}
-        events.append(
-            {"type": "content_block_start", "index": index, "content_block": block | dict.fromkeys(texts, "")}
-        )
+        texts = {name: block[name] for name in ("text", "thinking", "signature") if name in block}
+        start = block | dict.fromkeys(texts, "") | ({"input": {}} if "input" in block else {})
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        for piece in halves(json.dumps(block["input"])) if "input" in block else ():
+            delta = {"type": "input_json_delta", "partial_json": piece}
+            events.append({"type": "content_block_delta", "index": index, "delta": delta})
         for name, text in texts.items():
             deltas = [{"type": f"{name}_delta", name: piece} for piece in halves(text)]
             events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
@@ -53,9 +55,9 @@ def gemini(raw):
         return [event(raw)]
     (candidate,) = raw["candidates"]
     parts = [
-        part | {"text": piece}
+        piece
         for part in candidate.get("content", {}).get("parts", [])
-        for piece in halves(part["text"])
+        for piece in ([part | {"text": half} for half in halves(part["text"])] if "text" in part else [part])
     ]
     # The counts are a running total.
     so_far = {"usageMetadata": {"promptTokenCount": 1}} if "usageMetadata" in raw else {}
@@ -69,7 +71,15 @@ def chat(raw, usage=True, done=True):
     common = {name: value for name, value in raw.items() if name not in ("choices", "usage")}
     common["object"] = "chat.completion.chunk"
     texts = {name: text for name, text in choice["message"].items() if name != "role" and text}
+    calls, details = texts.pop("tool_calls", []), texts.pop("reasoning_details", [])
     deltas = [{"role": "assistant"}, *({name: piece} for name, text in texts.items() for piece in halves(text))]
+    for detail in details:
+        pieces = [{"text": piece, "signature": None} for piece in halves(detail["text"])] + [{"text": ""}]
+        deltas += [{"reasoning_details": [detail | piece]} for piece in pieces]
+    for index, call in enumerate(calls):
+        pieces = [{"function": {"arguments": piece}} for piece in halves(call["function"]["arguments"])]
+        pieces.insert(0, call | {"function": call["function"] | {"arguments": ""}})
+        deltas += [{"tool_calls": [piece | {"index": index}]} for piece in pieces]
     choices = [{"delta": delta, "finish_reason": None} for delta in deltas]
     choices.append({name: value for name, value in choice.items() if name != "message"} | {"delta": {}})
     events = [": PROCESSING\n\n", *(event(common | {"choices": [choice], "usage": None}) for choice in choices)]
