@@ -19,6 +19,8 @@ class Subtitles(NamedTuple):
     rule: SubtitleRule
     # Of the cues and the rule. It outlasts them in a run whose subtitle file has gone.
     sha256: str = ""
+    # The question's `end`. A cue that is still on show then may say what comes after.
+    until: float | None = None
 
 
 class SubtitleFile(NamedTuple):

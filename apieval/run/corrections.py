@@ -58,9 +58,13 @@ def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:
     except MediaError:
         return
     options = options_for(model, clips)
-    if options.form == "none" or not clips or any(clip.seconds <= 0 for clip in clips):
+    if not clips or any(clip.seconds <= 0 for clip in clips):
         return
     yield from clock_corrections(clips, question.segments[0].subtitles, options)
+    if options.form == "none":
+        return
+    if options.audio:
+        yield from (f"sound-{clip.sound_file[1][:16]}" for clip in clips if clip.sound_file)
     if options.fps != model.config.fps:
         yield rate_mark(options.fps)
     if model.config.server == "ollama" and (call := strategy_for(model).next(question, [])):

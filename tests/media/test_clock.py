@@ -67,7 +67,7 @@ def test_a_joined_video_states_its_true_times_where_they_are_asked_for(run, cli,
 
 
 def test_native_video_starts_at_zero_where_times_are_asked_for(run, fake):
-    interval = {"start": 1, "end": 7}
+    interval = {"start": 1}
     run(provider="gemini", benchmark=questions(SPAN | interval, CHOICE | interval))
     span, choice = sorted(fake.served, key=lambda seen: "Which?" in seen.text)
     first = [clips.read(seen.video.pictures[0].to_image()).time for seen in (span, choice)]

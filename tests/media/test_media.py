@@ -17,6 +17,7 @@ from apieval.media.decode import frames as decode
 from apieval.media.decode import video
 from apieval.media.decode.inspection import inspect
 from apieval.media.decode.picture import Painter
+from apieval.media.plan.corrections import corrections
 from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, choose, fit, lay_out
 from apieval.media.store import frames as store
 from apieval_providers.hosted import gemini
@@ -141,14 +142,17 @@ def test_native_video_shows_the_whole_interval_and_nothing_else(encoded, name, s
     drawn = ENCODINGS[name].get("times") or [index / 10 for index in range(60)]
     seen = [clips.read(image).time for image in watched.sampled(100, *(made.offsets or ()))]
     assert list(dict.fromkeys(seen)) == [time for time in drawn if start <= time < clip.end]
-    assert (made.method == "remuxed") == (name not in ("h264.avi", "h264.ts", "mpeg4.mp4", "mpeg4.avi"))
+    assert max(clips.read(frame.to_image()).time for frame in watched.pictures) < clip.end
+    # The mark says beforehand which cuts cannot be copied for their end's sake.
+    marked = "exact-end" in corrections(clip, MediaOptions(form="source", fps=10), alone=True)
+    assert (made.method == "remuxed") == (name not in ("h264.avi", "h264.ts", "mpeg4.mp4", "mpeg4.avi") and not marked)
     assert made.mime == ("video/webm" if name == "vp9.webm" else "video/mp4")
 
 
 def test_only_the_window_is_sent(encoded):
     clip = clip_of(encoded["pyramid.mp4"], 2.5, 3.5)
     sent = [clips.read(frame.to_image()).time for frame in cut(clip, (128, 96))[1].pictures]
-    assert 2.0 <= min(sent) <= max(sent) < 3.9
+    assert 2.0 <= min(sent) <= max(sent) < 3.5
 
 
 @pytest.mark.parametrize("size", [(64, 48), (32, 24)])

@@ -18,6 +18,9 @@ TIMED = {
     "gemini --benchmark kinds.jsonl --frames 2": ["frame-times"],
     "gemini --benchmark longvideobench": ["cue-times"],
 }
+# In these, a copy of an interval held later frames behind an offset. It is now cut exactly, under this mark.
+CUT = {"gemini --effort medium --audio": ["exact-end"], "gemini --like": ["exact-end"]}
+OFFSETS = re.compile(r'"endOffset": "1\.400s", ("fps": [\d.]+), "startOffset": "[\d.]+s"')
 TIMES = re.compile(r"This video is made of frames .*? s\.(?=\\n)\\n\\n|\[[\d.]+ - [\d.]+ s] ")
 
 
@@ -42,9 +45,12 @@ def test_keys_bodies_and_folders_stay(case, proxied, monkeypatch):
     # Beside a question about a span, the others no longer get time labels unasked.
     is_mixed = cases.KINDS in case and not case.startswith("gemini")
     now, then = cases.observe(f"{case} --timestamps" if is_mixed else case, proxied), RECORDED[case]
-    for start, marks in TIMED.items():
+    for start, marks in (TIMED | CUT).items():
         if case.startswith(start):
             now = without_times(now, marks)
+    if case.startswith(tuple(CUT)):
+        bodies = {OFFSETS.sub(r"\1", json.dumps(body, sort_keys=True)) for body in then["bodies"]}
+        then = then | {"bodies": list(map(json.loads, sorted(bodies)))}
     if case.startswith("openrouter") and "--media video" in case:
         # It is now told to sample a video, as its models do unasked, so the key stays.
         bodies = json.dumps(now["bodies"], sort_keys=True)

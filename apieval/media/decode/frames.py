@@ -45,7 +45,8 @@ def sample(
     def among(timeline: Timeline) -> list[int]:
         times = timeline.times
         chosen = choose(times, clip.start, clip.end, count, spacing, clip.frames_among(times))
-        return snapped(chosen, times, timeline.keyframe_times, clip) if seek == "keyframe" else chosen
+        moved = snapped(chosen, times, timeline.keyframe_times, clip) if seek == "keyframe" else chosen
+        return [*moved[:-1], chosen[-1]] if spacing == "last" else moved
 
     return _pick(clip, among, keep, [(clip.start, clip.end)], any_codec=seek == "keyframe")
 

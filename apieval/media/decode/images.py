@@ -12,7 +12,17 @@ from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 
 from apieval.errors import MediaError
 from apieval.media.decode.picture import inner_size, with_bars
-from apieval.media.plan.layout import Clip, Shape, Size, Spacing, VideoInfo, frame_times, inside, nominal_frames
+from apieval.media.plan.layout import (
+    Clip,
+    Shape,
+    Size,
+    Spacing,
+    VideoInfo,
+    fit_picture,
+    frame_times,
+    inside,
+    nominal_frames,
+)
 from apieval.media.store.fingerprint import frame_files, is_picture_name
 
 T = TypeVar("T")
@@ -106,9 +116,15 @@ def _faults_of(subject: str) -> Iterator[None]:
         raise MediaError(f"{subject} is damaged or cannot be read ({why}). Download or copy it again") from None
 
 
-def _upright(path: Path) -> Image.Image:
-    with path.open("rb") as file:
-        image = Image.open(file, formats=_FORMATS)
+def beside_the_video(content: bytes, limit: tuple[int, int]) -> Image.Image:
+    with _faults_of("it"):
+        picture = _as_rgb(_upright(content))
+    return picture.resize(fit_picture(picture.size, limit), Image.Resampling.LANCZOS)
+
+
+def _upright(source: Path | bytes) -> Image.Image:
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        image = Image.open(file, formats=[*_FORMATS, "GIF"])
         if image.width * image.height > MOST_PIXELS:
             raise Image.DecompressionBombError
         ImageOps.exif_transpose(image, in_place=True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple, TypeVar, cast
@@ -89,6 +89,14 @@ class Timeline:
         """Whether a stamp ever goes back, as true showing times do wherever there are B-frames."""
         return any(earlier.stamp >= later.stamp for earlier, later in pairwise(self.entries))
 
+    @cached_property
+    def needs_later_frames(self) -> list[bool]:
+        """For each frame, whether a later one is stored before it or an earlier one, as around B-frames."""
+        shown = sorted((entry.stamp, place) for place, entry in enumerate(self.entries) if entry.shown)
+        furthest = accumulate((place for _, place in shown), max)
+        places = sorted(place for _, place in shown)
+        return [needed > own for needed, own in zip(furthest, places, strict=True)]
+
     def seconds(self, stamp: int) -> float:
         return (stamp - self.origin) * self.tick.numerator / self.tick.denominator
 
@@ -100,6 +108,11 @@ class Timeline:
         return position
 
 
+def opened(path: Path) -> InputContainer:
+    # A playlist posing as a video must not make us fetch anything.
+    return av.open(str(path), container_options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+
+
 class Source:
     """An open video file, read from wherever was last asked."""
 
@@ -108,17 +121,15 @@ class Source:
         self._open()
 
     def _open(self) -> None:
-        # A playlist posing as a video must not make us fetch anything.
-        options = {"protocol_whitelist": "file"}
-        self.container: InputContainer = av.open(str(self.path), container_options=options, metadata_errors="ignore")
+        self.container = opened(self.path)
         pictures = [s for s in self.container.streams.video if not s.disposition & Disposition.attached_pic]
-        picture = _default(pictures)
+        picture = default_track(pictures)
         if picture is None or picture.codec_context is None:
             self.container.close()
             raise MediaError("it holds no video stream that FFmpeg can decode")
         self.stream: VideoStream = picture
         self.later_picture_track = picture is not pictures[0]
-        self.sound = _default(self.container.streams.audio)
+        self.sound = default_track(self.container.streams.audio)
         self.bitstream = Bitstream(picture.codec_context.codec.canonical_name, picture.codec_context.extradata)
         # Clips are decoded side by side in processes, which is cheaper than threads within one.
         self.stream.codec_context.thread_count = 1
@@ -229,6 +240,6 @@ class Source:
         return timeline
 
 
-def _default(tracks: Sequence[S]) -> S | None:
+def default_track(tracks: Sequence[S]) -> S | None:
     """The track that a player picks. FFmpeg marks the enabled tracks of an MP4 as default."""
     return next((track for track in tracks if track.disposition & Disposition.default), next(iter(tracks), None))

@@ -11,13 +11,12 @@ from av.container import OutputContainer
 from av.video.frame import PictureType
 from PIL import Image
 
-from apieval.errors import MediaError
 from apieval.media.decode.frames import every_frame, require_decodable
 from apieval.media.decode.picture import SMPTE_170M, Painter, to_yuv
+from apieval.media.decode.sound import require_steady_clock
 from apieval.media.decode.timeline import Source, Timeline
-from apieval.media.plan.layout import NO_CROP, Clip, Size, even
+from apieval.media.plan.layout import CONTAINERS, Clip, Size, even
 
-_CONTAINERS = {"h264": "mp4", "hevc": "mp4", "vp8": "webm", "vp9": "webm"}
 _X264 = {"crf": "18", "preset": "veryfast"}
 # For every frame of a clip. It is as faithful and twice as quick, in a somewhat larger file.
 _QUICK_X264 = {"crf": "19", "preset": "superfast"}
@@ -39,21 +38,21 @@ def cut(file: IO[bytes], clip: Clip, size: Size, sound: bool, from_zero: bool = 
     """The clip's interval: its own packets where a server would show those rightly, else encoded anew.
 
     A copy begins at a keyframe, from which a server counts its times. `from_zero` makes the interval begin at 0.
+    The file never holds a frame from after the interval.
     """
     info = clip.info
-    container, sound = _CONTAINERS.get(info.codec), sound and info.has_sound
-    if sound and info.restamped:
-        raise MediaError("its timestamps start again, so its sound cannot be lined up. Re-encode it, or drop --audio")
-    redrawn = info.rotation or info.mirrored or info.stretched or info.crop != NO_CROP or clip.other_shapes
-    as_shown = info.orderly and not redrawn and not clip.has_still_edge and size == info.size
+    sound = sound and info.has_sound
+    if sound:
+        require_steady_clock(clip)
     with Source(clip.path) as source:
         timeline = source.timeline(info, clip.start, clip.end)
         unedited = all(entry.shown for entry in timeline.entries)
-        first = timeline.times[clip.frames_among(timeline.times)[0]]
-        on_time = not from_zero or first in timeline.keyframe_times
-        if as_shown and unedited and on_time and container and (container == "mp4" or not sound):
+        frames = clip.frames_among(timeline.times)
+        on_time = not from_zero or timeline.times[frames[0]] in timeline.keyframe_times
+        runs_on = timeline.needs_later_frames[frames[-1]]
+        if clip.can_be_copied(size, sound) and unedited and on_time and not runs_on:
             require_decodable(clip)
-            return _remux(file, source, clip, timeline, container, sound)
+            return _remux(file, source, clip, timeline, CONTAINERS[info.codec], sound)
         return _transcode(file, source, clip, timeline, even(size), sound)
 
 
@@ -78,7 +77,7 @@ def _remux(file: IO[bytes], source: Source, clip: Clip, timeline: Timeline, cont
         if voice:
             _copy_sound(clip, timeline.seconds(zero), output, voice)
     offsets = None
-    if first > zero or max(copied.values()) > last - zero:
+    if first > zero:
         start, end = (timeline.seconds(stamp) - timeline.seconds(zero) for stamp in (first, last))
         # The end stops short of the first frame outside, however a server treats a frame right on it.
         following = timeline.times[frames[-1] + 1] if frames[-1] + 1 < len(timeline.times) else math.inf

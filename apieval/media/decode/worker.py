@@ -2,6 +2,7 @@
 
 import errno
 import faulthandler
+import hashlib
 import os
 import pickle
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from PIL import Image, ImageDraw
 from apieval.errors import MediaError
 from apieval.files import Json
 from apieval.media.decode import frames as decode
-from apieval.media.decode import images, inspection, strip, video
+from apieval.media.decode import images, inspection, sound, strip, video
 from apieval.media.decode.header import read_header
 from apieval.media.decode.picture import Painter, letterboxed, to_jpeg
 from apieval.media.plan.layout import Clip, Seek, Size, Spacing, VideoInfo
@@ -23,6 +24,8 @@ from apieval.media.store import frames as store
 from apieval.media.store.pool import READY, SAVE_MEMORY
 
 SHAPE_CLIP_SIZE = (224, 224)
+# Such pictures are often diagrams, with small print.
+PICTURE_QUALITY = 95
 
 
 def inspect(path: Path, sha256: str) -> VideoInfo:
@@ -50,10 +53,10 @@ def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size, s
         return store.write(entry, (fetched(*place) for _, place in frames), {"times": times})
 
 
-def cut(entry: Path, clip: Clip, size: Size, sound: bool, from_zero: bool = False) -> Json:
+def cut(entry: Path, clip: Clip, size: Size, with_sound: bool, from_zero: bool = False) -> Json:
     with store.spool(entry) as file:
         with fingerprint.unchanged(clip.path, clip.sha256):
-            made = video.cut(file, clip, size, sound, from_zero)
+            made = video.cut(file, clip, size, with_sound, from_zero)
         return store.write(entry, [file], made._asdict())
 
 
@@ -67,17 +70,48 @@ def letterbox(entry: Path, picks: Sequence[tuple[Path, int]], size: Size) -> Jso
     return store.write(entry, (to_jpeg(letterboxed(jpeg, size)) for jpeg in store.Picked(picks)), {})
 
 
+def soundtrack(entry: Path, clips: Sequence[Clip], counts: Sequence[int], order: Sequence[int], form: str) -> Json:
+    """Each frame has its share of its clip's sound, and `order` is that of the frames."""
+    parts = []
+    for clip, count in zip(clips, counts, strict=True):
+        with fingerprint.unchanged(*(clip.sound_file or (clip.path, clip.sha256))):
+            parts += sound.in_parts(sound.samples_of(clip), count)
+    with store.spool(entry) as file:
+        seconds = sound.write(file, [parts[index] for index in order], form)
+        return store.write(entry, [file], {"seconds": seconds})
+
+
+def picture(entry: Path, source: Path | bytes, sha256: str, limit: tuple[int, int]) -> Json:
+    content = source if isinstance(source, bytes) else source.read_bytes()
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise MediaError("it has changed since the run began. Run the command again")
+    shown = images.beside_the_video(content, limit)
+    return store.write(entry, [to_jpeg(shown, PICTURE_QUALITY)], {"size": shown.size})
+
+
 def draw_red_shape(path: Path, frames: int, rate: float) -> None:
     """A clip for `doctor`. The shape moves, so that no server can drop a frame as a repeat."""
     pictures = [Image.new("RGB", SHAPE_CLIP_SIZE, "white") for _ in range(frames)]
-    for index, picture in enumerate(pictures):
-        ImageDraw.Draw(picture).circle((80 + 64 * index / frames, 112), 60, fill="#e01010")
+    for index, frame in enumerate(pictures):
+        ImageDraw.Draw(frame).circle((80 + 64 * index / frames, 112), 60, fill="#e01010")
     with path.open("wb") as file:
         video.join(file, pictures, SHAPE_CLIP_SIZE, rate)
 
 
 JOBS: dict[str, Callable[..., Any]] = {
-    job.__name__: job for job in (read_header, inspect, extract, cut, join, letterbox, draw_red_shape, strip.thumbnails)
+    job.__name__: job
+    for job in (
+        read_header,
+        inspect,
+        extract,
+        cut,
+        join,
+        letterbox,
+        soundtrack,
+        picture,
+        draw_red_shape,
+        strip.thumbnails,
+    )
 }
 
 

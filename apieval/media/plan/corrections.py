@@ -13,6 +13,7 @@ from apieval.media.plan.layout import (
     NO_CROP,
     Clip,
     MediaOptions,
+    fit,
     frames_at_mean_rate,
     frames_on_show,
     inside,
@@ -22,7 +23,7 @@ from apieval.media.plan.layout import (
     same_aspect,
     wanted_counts,
 )
-from apieval.media.plan.subtitles import states_cue_times
+from apieval.media.plan.subtitles import had_late_cues, states_cue_times
 
 
 def corrections(clip: Clip, options: MediaOptions, *, alone: bool = False) -> tuple[str, ...]:
@@ -38,6 +39,7 @@ def corrections(clip: Clip, options: MediaOptions, *, alone: bool = False) -> tu
         "damage": any(overlap(span, decoded) for span in info.damaged),
         "default-track": info.later_picture_track or (as_source and options.audio and info.later_sound_track),
         "edit-list": info.spliced,
+        "exact-end": as_source and alone and _was_copied_past_its_end(clip, options),
         "image": info.from_images,
         "orientation": info.mirrored,
         "size-change": reshaped or (as_source and bool(clip.other_shapes)),
@@ -49,8 +51,9 @@ def corrections(clip: Clip, options: MediaOptions, *, alone: bool = False) -> tu
 
 def clock_corrections(clips: Sequence[Clip], subtitles: Subtitles | None, options: MediaOptions) -> list[str]:
     """Of a question's clips together."""
+    cut_short = ["cue-end"] if subtitles and had_late_cues(subtitles, clips[0]) else []
     if options.form == "none":
-        return []
+        return cut_short
     applies = {
         "clip-labels": options.timestamps and len(clips) > 1 and not even_times(clips, options),
         "cue-times": subtitles is not None and states_cue_times(subtitles.rule, options),
@@ -58,7 +61,13 @@ def clock_corrections(clips: Sequence[Clip], subtitles: Subtitles | None, option
         "frame-times": states_frame_times(clips, options),
         "joined-rate": options.form != "frames" and _has_finer_rate(clips, options),
     }
-    return [name for name, applied in applies.items() if applied]
+    return [*cut_short, *(name for name, applied in applies.items() if applied)]
+
+
+def _was_copied_past_its_end(clip: Clip, options: MediaOptions) -> bool:
+    """Earlier releases sent such a copy, and relied on an offset to hide the rest."""
+    size = options.size or fit(clip.info.size, options.max_pixels)
+    return clip.can_be_copied(size, options.audio) and clip.copy_would_run_on
 
 
 def _has_finer_rate(clips: Sequence[Clip], options: MediaOptions) -> bool:

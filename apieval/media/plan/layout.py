@@ -12,6 +12,10 @@ from typing import Literal, NamedTuple, overload
 from apieval.errors import MediaError
 
 JPEG_QUALITY = 90
+# What models' sound encoders take.
+SOUND_RATE = 16_000
+# The file that holds a copy of each codec's packets.
+CONTAINERS = {"h264": "mp4", "hevc": "mp4", "vp8": "webm", "vp9": "webm"}
 # Annotations carry float noise such as 4.499999999999993.
 EPSILON_S = 1e-6
 # In a file of uneven rate, a picture that stays this long is a still, whose time on screen must be kept.
@@ -98,6 +102,8 @@ class VideoInfo:
     still: bool = False
     # How many it has, or 0 if that is unknown.
     keyframes: int = 0
+    # `as_bits`, for each frame: a copy that ends with it would also hold later frames.
+    needs_later_frames: str = "0"
 
     @property
     def is_folder(self) -> bool:
@@ -111,6 +117,11 @@ class VideoInfo:
             raise MediaError("it is a folder of frames, so it needs a rate: a number of frames a second above 0")
         timed = replace(self, seconds=self.frames / rate, uneven_times=())
         return replace(timed, uneven_times=tuple(frame_times(timed))) if 1 / rate > SLOWEST_GAP_S else timed
+
+
+def as_bits(flags: Sequence[bool]) -> str:
+    """A hexadecimal number whose lowest bit is the first flag."""
+    return f"{int('0' + ''.join('1' if flag else '0' for flag in reversed(flags)), 2):x}"
 
 
 @dataclass(frozen=True)
@@ -146,6 +157,12 @@ class Clip:
     end: float
     # Its question depends on when things happen.
     timed: bool = False
+    # The path and the hash of a file that has the sound which the video lacks.
+    sound_file: tuple[Path, str] | None = None
+
+    @property
+    def has_sound(self) -> bool:
+        return self.info.has_sound or self.sound_file is not None
 
     @property
     def seconds(self) -> float:
@@ -167,6 +184,18 @@ class Clip:
         last_until = times[frames.stop] if frames.stop < len(times) else self.info.seconds
         starts_in_still = times[frames.start] < self.start - EPSILON_S or times[frames.start] > self.start + STILL_S
         return starts_in_still or last_until - times[frames[-1]] > STILL_S
+
+    def can_be_copied(self, size: Size, sound: bool) -> bool:
+        """Whether a server would show its own packets rightly."""
+        info, container = self.info, CONTAINERS.get(self.info.codec)
+        redrawn = info.rotation or info.mirrored or info.stretched or info.crop != NO_CROP or self.other_shapes
+        as_shown = info.orderly and not redrawn and not self.has_still_edge and size == info.size
+        return as_shown and container is not None and (container == "mp4" or not (sound and info.has_sound))
+
+    @property
+    def copy_would_run_on(self) -> bool:
+        last = self.frames_among(frame_times(self.info))[-1]
+        return bool(int(self.info.needs_later_frames, 16) >> last & 1)
 
     @property
     def other_shapes(self) -> list[Shape]:
@@ -199,6 +228,10 @@ class MediaOptions:
     paired: bool = False
     max_rate: float | None = None
     max_bytes: int | None = None
+    # Longer sound goes as MP3.
+    wav_s: float = math.inf
+    # The longest side and the area of a picture beside the video.
+    picture: tuple[int, int] = (2048, 2048 * 2048)
 
 
 @dataclass(frozen=True)
@@ -224,7 +257,7 @@ def is_sent_as_source(clips: Sequence[Clip], options: MediaOptions) -> bool:
     if options.form != "source" or len(clips) != 1 or options.probe in ("single-frame", "shuffle", "reverse"):
         return False
     # A server samples from the start at its own rate, and would miss the last moment.
-    if options.spacing == "last":
+    if options.spacing == "last" or (options.audio and clips[0].sound_file):
         return False
     return not clips[0].info.from_images and clips[0].seconds * (options.fps or 0) >= 1 - EPSILON_S
 
@@ -258,6 +291,12 @@ def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None
     wanted = sum(_counts(clips, options, None))
     capped = options.probe != "single-frame" and wanted > sum(_counts(clips, options, options.max_frames))
     return Layout(form, counts, clip_sizes, sizes, seconds, rate, wanted if capped else None)
+
+
+def seconds_of_sound(clips: Sequence[Clip], options: MediaOptions) -> float:
+    """At most. A clip that has none is silence among the others."""
+    is_sent = options.audio and options.form != "none" and any(clip.has_sound for clip in clips)
+    return sum(clip.seconds for clip in clips) if is_sent else 0.0
 
 
 def wanted_counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None) -> list[int]:
@@ -317,6 +356,11 @@ def fit(size: Size, max_pixels: int | None) -> Size:
         return size
     scale = math.sqrt(max_pixels / math.prod(size))
     return max(1, int(size[0] * scale + EPSILON_S)), max(1, int(size[1] * scale + EPSILON_S))
+
+
+def fit_picture(size: Size, limit: tuple[int, int]) -> Size:
+    side, pixels = limit
+    return fit(size, min(pixels, max(1, side * side * min(size) // max(size))))
 
 
 def even(size: Size) -> Size:

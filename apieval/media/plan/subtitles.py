@@ -8,7 +8,7 @@ from apieval.core.subtitles import Cue, SubtitleRule, Subtitles
 from apieval.errors import ApievalError
 from apieval.files import digest
 from apieval.media.plan.clock import Moment, nominal_moments, on_clock, time_note
-from apieval.media.plan.layout import Clip, MediaOptions, showing_order
+from apieval.media.plan.layout import EPSILON_S, Clip, MediaOptions, showing_order
 
 BLOCK_HEADING = "The subtitles of the video include these lines:"
 _SHORTEST_INTERLEAVED_S = 1.0
@@ -60,7 +60,7 @@ def place(subtitles: Subtitles, clips: Sequence[Clip], shown: Sequence[Moment], 
     is_reordered = options.probe in ("shuffle", "reverse")
     in_turn = sorted(shown)
     for cue in _in_order(subtitles, options):
-        if not (within := by_time[_frames_within(cue, subtitles.rule, times)]):
+        if _is_late(cue, subtitles, clips[0]) or not (within := by_time[_frames_within(cue, subtitles.rule, times)]):
             continue
         # Under a probe a cue moves with its frame. Left in its true place, it would tell the true order.
         slot = min(within)
@@ -75,6 +75,17 @@ def place(subtitles: Subtitles, clips: Sequence[Clip], shown: Sequence[Moment], 
     return Placed(slots)
 
 
+def _is_late(cue: Cue, subtitles: Subtitles, clip: Clip) -> bool:
+    is_cut = subtitles.until is not None and clip.end < clip.info.seconds - EPSILON_S
+    return is_cut and cue.end > clip.end + EPSILON_S
+
+
+def had_late_cues(subtitles: Subtitles, clip: Clip) -> bool:
+    """Whether earlier releases may have shown a cue that runs past the question's end."""
+    late = (cue for cue in subtitles.cues if _is_late(cue, subtitles, clip))
+    return any(_on_show(cue, subtitles.rule)[0] < clip.end for cue in late)
+
+
 def _in_order(subtitles: Subtitles, options: MediaOptions) -> list[Cue]:
     """The order of the cues that share a frame."""
     if options.probe == "shuffle":
@@ -84,12 +95,14 @@ def _in_order(subtitles: Subtitles, options: MediaOptions) -> list[Cue]:
 
 
 def _frames_within(cue: Cue, rule: SubtitleRule, times: Sequence[float]) -> slice:
-    if rule == "block":
-        return slice(bisect_left(times, cue.start), bisect_left(times, cue.end))
-    start, end = cue.start, cue.end
-    if end - start < _SHORTEST_INTERLEAVED_S:
-        start, end = _midpoint(cue) - _SHORTEST_INTERLEAVED_S / 2, _midpoint(cue) + _SHORTEST_INTERLEAVED_S / 2
-    return slice(bisect_right(times, start), bisect_left(times, end))
+    start, end = _on_show(cue, rule)
+    return slice((bisect_left if rule == "block" else bisect_right)(times, start), bisect_left(times, end))
+
+
+def _on_show(cue: Cue, rule: SubtitleRule) -> tuple[float, float]:
+    if rule == "block" or cue.end - cue.start >= _SHORTEST_INTERLEAVED_S:
+        return cue.start, cue.end
+    return _midpoint(cue) - _SHORTEST_INTERLEAVED_S / 2, _midpoint(cue) + _SHORTEST_INTERLEAVED_S / 2
 
 
 def _midpoint(cue: Cue) -> float:

@@ -1,7 +1,7 @@
 """Getting a question's media into the frame store, once, and describing it."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,28 @@ from weakref import WeakValueDictionary
 import anyio
 
 from apieval.core.identity import MEDIA_VERSION
+from apieval.core.question import Attachment
 from apieval.core.subtitles import Subtitles
 from apieval.errors import MediaError
 from apieval.files import Json, digest
 from apieval.media.plan.clock import Moment, label_times, time_note
-from apieval.media.plan.layout import JPEG_QUALITY, Clip, Layout, MediaOptions, Size, lay_out, showing_order
+from apieval.media.plan.layout import (
+    JPEG_QUALITY,
+    Clip,
+    Layout,
+    MediaOptions,
+    Size,
+    lay_out,
+    seconds_of_sound,
+    showing_order,
+)
 from apieval.media.plan.subtitles import goes_in_a_block, nominally_shown, place
 from apieval.media.store import frames as store
 from apieval.media.store.pool import DecoderPool
-from apieval_providers.contract import Frames, Video
+from apieval_providers.contract import Frames, Picture, Sound, Video
 
 # Raise this when earlier entries cannot be trusted. It costs users decoding, and no answer.
-_STORE_VERSION = 3
+_STORE_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -38,10 +48,13 @@ class Prepared:
     preface: str = ""
     # Of each frame, as a label would give it.
     times: Sequence[float] | None = None
+    # Each reads what follows the video: its sound, and then the question's pictures.
+    beside: Sequence[Callable[[], Sound | Picture]] = ()
 
     @property
     def size_bytes(self) -> int:
-        return int(self.record.get("bytes", 0))
+        parts = [self.record, self.record.get("sound", {}), *self.record.get("images", ())]
+        return sum(part.get("bytes", 0) for part in parts)
 
     def load(self, lazily: bool = False) -> Frames | Video | None:
         """`lazily` leaves each frame on disk until it is used, which must be while it is still prepared."""
@@ -64,9 +77,11 @@ class Preparer:
         self._making: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def prepared(self, clips: Sequence[Clip], subtitles: Subtitles | None = None) -> AsyncIterator[Prepared]:
+    async def prepared(
+        self, clips: Sequence[Clip], subtitles: Subtitles | None = None, images: Sequence[Attachment] = ()
+    ) -> AsyncIterator[Prepared]:
         with ExitStack() as held:
-            media = await self._within_limit(clips, held)
+            media = await self._within_limit(clips, images, held)
             yield media if subtitles is None else self._subtitled(media, clips, subtitles)
 
     def _subtitled(self, media: Prepared, clips: Sequence[Clip], subtitles: Subtitles) -> Prepared:
@@ -83,20 +98,62 @@ class Preparer:
         labels = ["\n".join([*lines, *label]) for lines, label in zip(before, time_labels, strict=True)]
         return replace(media, record=record, labels=labels if any(labels) else None, preface="\n".join(after))
 
-    async def _within_limit(self, clips: Sequence[Clip], held: ExitStack) -> Prepared:
+    async def _within_limit(self, clips: Sequence[Clip], images: Sequence[Attachment], held: ExitStack) -> Prepared:
         options, layout = self._options, lay_out(clips, self._options)
         wanted = sum(layout.counts)
-        media = await self._prepare(clips, layout, held)
+        media = await self._with_the_rest(clips, images, layout, held)
         while options.max_bytes and media.size_bytes > options.max_bytes:
-            fewer = int(sum(layout.counts) * options.max_bytes / media.size_bytes * 0.98)
+            video_bytes = media.record.get("bytes", 1)
+            room = options.max_bytes - (media.size_bytes - video_bytes)
+            fewer = int(sum(layout.counts) * room / video_bytes * 0.98)
             # A rate is nominal and may be lowered. A fixed count may not.
             if options.frames or layout.form != "frames" or fewer < len(clips):
                 sizes = f"{media.size_bytes / 1e6:.1f} MB, and a request holds {options.max_bytes / 1e6:.1f} MB"
                 raise MediaError(f"its media is {sizes}; use --max-pixels or fewer frames")
             layout = lay_out(clips, options, fewer)
-            media = await self._prepare(clips, layout, held)
+            media = await self._with_the_rest(clips, images, layout, held)
             media.record["thinned_from"] = wanted
         return media
+
+    async def _with_the_rest(
+        self, clips: Sequence[Clip], images: Sequence[Attachment], layout: Layout, held: ExitStack
+    ) -> Prepared:
+        media = await self._prepare(clips, layout, held)
+        if self._options.audio and layout.form not in ("none", "source"):
+            media = await self._with_sound(media, clips, layout, held)
+        for image in images:
+            media = await self._with_picture(media, image, held)
+        return media
+
+    async def _with_sound(self, media: Prepared, clips: Sequence[Clip], layout: Layout, held: ExitStack) -> Prepared:
+        options = self._options
+        if not (seconds := seconds_of_sound(clips, options)):
+            return replace(media, record=media.record | {"audio": False})
+        form: Any = "wav" if seconds <= options.wav_s else "mp3"
+        # Under a probe the sound moves with its frame. Left in its true place, it would tell the true order.
+        counts = layout.counts
+        order = showing_order(sum(counts), options, " ".join(clip.sha256 for clip in clips))
+        if order == list(range(sum(counts))):
+            counts, order = [1] * len(clips), list(range(len(clips)))
+        identity = [[_identity(clip, [clip.sound_file and clip.sound_file[1]]) for clip in clips], counts, order, form]
+        with _named(", ".join(str(clip.path) for clip in clips)):
+            entry, meta = await self._entry(held, "soundtrack", identity, clips, counts, order, form)
+        sound = {
+            "seconds": round(meta["seconds"], 4),
+            "format": form,
+            "bytes": meta["bytes"][0],
+            "sha256": meta["sha256"],
+        }
+        record = media.record | {"audio": True, "sound": sound}
+        return replace(media, record=record, beside=[lambda: Sound(store.read(entry, [0])[0], form)])
+
+    async def _with_picture(self, media: Prepared, image: Attachment, held: ExitStack) -> Prepared:
+        limit = self._options.picture
+        with _named(image.name):
+            entry, meta = await self._entry(held, "picture", [image.sha256, limit], image.source, image.sha256, limit)
+        picture = {"size": list(meta["size"]), "bytes": meta["bytes"][0], "sha256": meta["sha256"]}
+        record = media.record | {"images": [*media.record.get("images", ()), picture]}
+        return replace(media, record=record, beside=[*media.beside, lambda: Picture(store.read(entry, [0])[0])])
 
     async def _prepare(self, clips: Sequence[Clip], layout: Layout, held: ExitStack) -> Prepared:
         if layout.form == "none":
@@ -150,10 +207,8 @@ class Preparer:
         return Prepared(record, picks, sizes, labels, preface=note, times=seconds)
 
     async def _decoded(self, held: ExitStack, job: str, clip: Clip, *how: Any) -> tuple[Path, Json]:
-        try:
+        with _named(clip.path):
             return await self._entry(held, job, _identity(clip, how), clip, *how)
-        except MediaError as error:
-            raise MediaError(f"{clip.path}: {error}") from None
 
     async def _entry(self, held: ExitStack, job: str, identity: Any, *arguments: Any) -> tuple[Path, Json]:
         entry = held.enter_context(self._store.using(_key(job, identity)))
@@ -163,6 +218,14 @@ class Preparer:
                 self._store.share(entry)
                 self._store.added(sum(meta["bytes"]))
         return self._store.hold(entry), meta
+
+
+@contextmanager
+def _named(file: object) -> Iterator[None]:
+    try:
+        yield
+    except MediaError as error:
+        raise MediaError(f"{file}: {error}") from None
 
 
 def frames_key(clip: Clip, options: MediaOptions, count: int, size: Size) -> str:

@@ -29,6 +29,8 @@ def with_subtitles(
             problems.setdefault(question.id, []).append(found)
             known = earlier.get((first.name, first.start, first.end))
             found = Subtitles((), file.rule, known.get("subtitles_sha256", "") if known else "")
+        # Where the row's own duration ends the video, nothing is being kept from the model.
+        found = found._replace(until=None if first.end == file.duration else first.end)
         return replace(question, segments=(first._replace(subtitles=found), *others))
 
     return {place: subtitled(question) for place, question in questions.items()}
