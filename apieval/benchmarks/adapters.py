@@ -1,5 +1,6 @@
 """Code for the benchmarks that a description alone cannot read. A description names its `adapter`."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from apieval.answers.kinds.choice import letter_of
+from apieval.answers.kinds.number import Number
 from apieval.benchmarks.tables.rows import read_table
+from apieval.benchmarks.tables.shapes import Wanted, rows_within
 from apieval.benchmarks.tables.table import Rows
 from apieval.core.cells import InputRow, RowError, as_text, as_whole_number
 from apieval.core.question import LETTERS, Question
@@ -28,6 +31,16 @@ class Adapter(NamedTuple):
 _ACTIVITYNET_TYPES = ("motion", "spatial", "temporal", "yes_no", "color", "object", "location", "number", "other")
 # "B. down", "Option 1: a dog runs" and "Sentence A: a dog runs".
 _OPTION_LINE = re.compile(r"\s*([A-Z](?=\.)|[A-Z][a-z]+ \w(?=:))[.:]\s*(\S.*?)\s*")
+
+_DISCIPLINES = {
+    "Art": "Art Art_Theory Design Music",
+    "Business": "Accounting Economics Finance Manage Marketing",
+    "Science": "Biology Chemistry Geography Math Physics",
+    "Medicine": "Basic_Medical_Science Clinical_Medicine Diagnostics_and_Laboratory_Medicine Pharmacy Public_Health",
+    "Humanities": "History Literature Psychology Sociology",
+    "Engineering": "Agriculture Architecture_and_Engineering Computer_Science Electronics Energy_and_Power Materials "
+    "Mechanical_Engineering",
+}
 
 
 def _changed(rows: Rows, change: Callable[[Json], Json]) -> Rows:
@@ -95,6 +108,100 @@ def _activitynet_qa(path: Path, labelled: bool) -> Rows:
         rows = _changed(rows, lambda row: answers.get(str(row.get("question_id")), {}))
     names = {str(number): name for number, name in enumerate(_ACTIVITYNET_TYPES)}
     return _changed(rows, lambda row: {"task": names.get(str(row.get("type")), row.get("type"))})
+
+
+def _mmvu(path: Path, labelled: bool) -> Rows:
+    """A video is given by its address, and many share the last part of that."""
+
+    def own(row: Json) -> Json:
+        subject = about.get("subject") if isinstance(about := row.get("metadata"), dict) else None
+        return {"video": str(row.get("video") or "").rpartition("/videos/")[2], "subject": subject}
+
+    return _changed(_table(path), own)
+
+
+def _videommmu(path: Path, labelled: bool) -> Rows:
+    """A row without options is open, whatever its type says. One lists its accepted forms, with a quote missing."""
+
+    def own(row: Json) -> Json:
+        subject = str(row.get("id")).partition("_")[2].rpartition("_")[0]
+        discipline = next((name for name, subjects in _DISCIPLINES.items() if subject in subjects.split()), None)
+        facts = {"subject": subject, "discipline": discipline, "kind": "choice"}
+        if row.get("options"):
+            return facts
+        answer = str(row.get("answer") or "")
+        forms = [form.strip(" '\"") for form in answer[1:-1].split(",")] if answer.startswith("[") else [answer]
+        return facts | {"answer": forms, "kind": "number" if Number().fits(forms[0], ()) else "text"}
+
+    return _changed(_table(path), own)
+
+
+def _motionbench(path: Path, labelled: bool) -> Rows:
+    rows = rows_within(_table(path), path, Wanted("question", ["answer"]))
+    return [(place, row) for place, row in rows if not isinstance(row, dict) or (row.get("answer") != "NA") == labelled]
+
+
+def _videomme_v2(path: Path, labelled: bool) -> Rows:
+    """A group has the level and the heads of its last row."""
+    rows = _table(path)
+    last = {str(row.get("video_id")): row for _, row in rows if isinstance(row, dict)}
+
+    def of_group(row: Json) -> Json:
+        own = last[str(row.get("video_id"))]
+        shape = "relevance" if own.get("group_type") == "relevance" else str(own.get("group_structure"))
+        return {name: own.get(name) for name in ("level", "second_head", "third_head")} | {
+            "shape": shape.replace(" ", "")
+        }
+
+    return _changed(rows, of_group)
+
+
+def _worldsense(path: Path, labelled: bool) -> Rows:
+    rows: Rows = []
+    for video, about in _object(path).items():
+        if not isinstance(about, dict):
+            rows.append((f"key {video}", about))
+            continue
+        for key in (key for key in about if "task" in key):
+            row = about | about[key] | {"id": f"{video}/{key}", "video": video} if type(about[key]) is dict else None
+            rows.append((f"key {video}, key {key}", row))
+    return rows
+
+
+def _timelens(path: Path, labelled: bool) -> Rows:
+    """The authors' loader tidies each query."""
+    rows = rows_within(_table(path), path, Wanted("queries", ["spans"]))
+    return _changed(
+        rows,
+        lambda row: {"video": row.get("key"), "queries": " ".join(str(row.get("queries") or "").split()).strip(".")},
+    )
+
+
+def _ovo_bench(path: Path, labelled: bool) -> Rows:
+    """A forward row is a question for each entry of its test_info. The authors round each time up."""
+    rows: Rows = []
+    for place, row in _table(path):
+        if not (isinstance(row, dict) and isinstance(entries := row.get("test_info"), list)):
+            rows.append((place, row))
+            continue
+        for number, entry in enumerate(entries):
+            own = row | entry | {"id": f"{row.get('id')}_{number}"} if isinstance(entry, dict) else entry
+            rows.append((f"{place}, entry {number}", own))
+    if untimed := [
+        place for place, row in rows if isinstance(row, dict) and type(row.get("realtime")) not in (int, float)
+    ]:
+        raise ApievalError(f"{path}, {untimed[0]}: `realtime` must be the seconds at which the question is asked.")
+
+    def asked(row: Json) -> Json:
+        yes_or_no = {"1": "yes", "0": "no"}.get(str(row.get("type")))
+        forward: dict[str, Json] = {
+            "REC": {"question": row.get("activity"), "answer": row.get("count")},
+            "SSR": {"question": row.get("step"), "answer": yes_or_no},
+            "CRR": {"answer": yes_or_no},
+        }
+        return {"end": math.ceil(row["realtime"]), **forward.get(str(row.get("task")), {"answer": row.get("gt")})}
+
+    return _changed(rows, asked)
 
 
 def _tempcompass(question: Question, row: InputRow) -> Question:
@@ -187,8 +294,15 @@ ADAPTERS = {
     "egoschema": Adapter(rows=_egoschema),
     "longvideobench": Adapter(rows=_longvideobench),
     "mlvu": Adapter(rows=_mlvu),
+    "mmvu": Adapter(rows=_mmvu),
+    "motionbench": Adapter(rows=_motionbench),
+    "ovo_bench": Adapter(rows=_ovo_bench),
     "tempcompass": Adapter(question=_tempcompass),
+    "timelens": Adapter(rows=_timelens),
     "vector": Adapter(question=_vector),
+    "videomme_v2": Adapter(rows=_videomme_v2),
+    "videommmu": Adapter(rows=_videommmu),
+    "worldsense": Adapter(rows=_worldsense),
 }
 
 

@@ -26,6 +26,8 @@ class Listed:
     terms: str
     headline: str
     checked_against: str
+    # Beyond the download itself, which has never been tried.
+    unverified: str
     defaults: Json
     has_subtitles: bool
     # "yes", "no", "no videos" or "some videos", and the folder in which a run would find it.
@@ -48,7 +50,7 @@ def listed(whole: Spec, benchmark: str) -> Listed:
     return Listed(
         name=spec.name,
         title=spec.title or spec.name,
-        questions=sum(filter(None, tasks.values())) or None,
+        questions=spec.count or sum(filter(None, tasks.values())) or None,
         tasks=tasks,
         splits={
             name: {"questions": sum(split.counts.values()) or None, "labelled": split.labelled}
@@ -62,6 +64,7 @@ def listed(whole: Spec, benchmark: str) -> Listed:
         terms=spec.terms,
         headline=spec.metrics[0].name,
         checked_against=spec.checked_against,
+        unverified=spec.unverified,
         defaults=dict(spec.defaults),
         has_subtitles=spec.subtitles is not None,
         data=data,

@@ -28,10 +28,10 @@ class Finder:
                     break
                 names.add(entry.name)
         self._listings: dict[Path, dict[str, list[str]]] = {}
-        self._trees: dict[Path, dict[str, Path]] = {}
+        self._trees: dict[Path, dict[str, list[Path]]] = {}
 
     def anywhere(self, root: Path, name: str) -> Path | None:
-        """For a data set whose copies differ in their folders, but whose file names are unique."""
+        """For a data set whose copies differ in their folders, but in which the end of a path, `name`, is unique."""
         if root not in self._trees:
             self._trees[root], visited = {}, set()
             for folder, subfolders, names in os.walk(root, followlinks=True):
@@ -39,11 +39,14 @@ class Finder:
                 subfolders[:] = [] if real in visited else sorted(subfolders)
                 visited.add(real)
                 for found in (*names, *subfolders):
-                    self._trees[root].setdefault(folded(found), Path(folder, found))
+                    self._trees[root].setdefault(folded(found), []).append(Path(folder, found))
             for parent in sorted(parent for parent in self._promised if parent.is_relative_to(root)):
                 for found in self._promised[parent]:
-                    self._trees[root].setdefault(folded(found), parent / found)
-        return self._trees[root].get(folded(name))
+                    self._trees[root].setdefault(folded(found), []).append(parent / found)
+        named = self._trees[root].get(folded(name.rpartition("/")[2]), [])
+        fitting = [path for path in named if folded(path.as_posix()).endswith(f"/{folded(name)}")]
+        # YouTube's ids differ by letter case.
+        return min(fitting, key=lambda path: not path.as_posix().endswith(name), default=None)
 
     def file(self, folder: Path, name: str) -> Path | None:
         exact = folder / name

@@ -139,7 +139,7 @@ class RowFiles:
         return SubtitleFile(f"{spec.folder}/{name}" if spec.folder else name, path, spec.rule, shift or 0.0, duration)
 
     def _locate_subtitles(self, name: str) -> Path | None:
-        return next(filter(None, (self._finder.file(folder, name) for folder in self._subtitle_folders)), None)
+        return next(filter(None, (self._find(folder, name) for folder in self._subtitle_folders)), None)
 
 
 def note_subtitles(spec: Spec, data: Path, in_download: Iterable[Path]) -> None:

@@ -124,7 +124,7 @@ class Spec:
     folder: str = ""
     # Without one there is nothing to fetch, and no pinned revision.
     source: Source | None = None
-    # The GitHub repository that has the annotations which `source` lacks.
+    # The repository that has the annotations which `source` lacks.
     annotation_source: Source | None = None
     # The data's licence or terms of use, and the real replies whose published figures the scorer reproduces.
     terms: str = ""
@@ -158,7 +158,7 @@ class Spec:
     other_video_names: Sequence[str] = ()
     # Within the data's folder. --videos takes its place.
     video_folder: str = ""
-    # Whether to look in all sub-folders, for data whose copies differ in their layout.
+    # Whether to look for that path in all sub-folders, for data whose copies differ in their layout.
     find_videos_by_name: bool = False
     # What to tell a user who lacks a video. It may use {videos} and {task}.
     video_remedy: str = "A `video` is looked for in {videos}. Correct the path, or give --videos."

@@ -43,8 +43,8 @@ def _faults(spec: Any) -> Iterator[str]:
         yield "a `source` on github needs `tasks`, each with its table's `sha256`"
     if spec.adapter not in (None, *ADAPTERS):
         yield f"`adapter` must be one of {', '.join(ADAPTERS)}"
-    if spec.annotation_source and not (spec.source and spec.annotation_source.host == "github"):
-        yield "`annotation_source` must be on github, and it needs a `source`"
+    if spec.annotation_source and not spec.source:
+        yield "`annotation_source` needs a `source`"
     if any(one and one.host == "github" and one.revision == NO_PIN for one in (spec.source, spec.annotation_source)):
         yield "a source on github needs a `revision`"
     for name in spec.columns.keys() - set(TABLE_FIELDS):

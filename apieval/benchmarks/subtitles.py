@@ -1,4 +1,4 @@
-"""Reading subtitle files: SRT, WebVTT and LongVideoBench's two forms of JSON."""
+"""Reading subtitle files: SRT, WebVTT, LongVideoBench's two forms of JSON, and Video-MME-v2's lines of words."""
 
 import html
 import math
@@ -47,14 +47,30 @@ def read_cues(path: Path, shift: float = 0.0, duration: float | None = None) -> 
     text = read_text(path, LARGEST_BYTES)
     if not text.strip():
         raise ApievalError(f"{path} is empty. Get it again, or delete it if the video has no speech.")
-    is_json = path.suffix.lower() == ".json"
-    found = _from_json(text, path, duration) if is_json else _each_line_once(list(_from_lines(text, path)))
+    if path.suffix.lower() == ".json":
+        found = list(_from_json(text, path, duration))
+    elif path.suffix.lower() == ".jsonl":
+        found = _as_phrases(_from_json(text, path, duration))
+    else:
+        found = _each_line_once(list(_from_lines(text, path)))
     cues = (Cue(round(start - shift, 6), round(end - shift, 6), _plain(said)) for start, end, said in found)
     return tuple(sorted((cue for cue in cues if cue.text), key=lambda cue: cue.start))
 
 
 def _plain(text: str) -> str:
     return " ".join(html.unescape(_FORMATTING.sub("", _LINE_BREAK.sub(" ", text))).split())
+
+
+def _as_phrases(words: Iterator[Cue]) -> list[Cue]:
+    """A phrase ends at a pause, and at a shorter one after a sentence."""
+    phrases: list[Cue] = []
+    for word in words:
+        pause_s = 0.1 if phrases and phrases[-1].text.endswith((".", "?", "!")) else 0.5
+        if phrases and round(word.start - phrases[-1].end, 6) <= pause_s:
+            phrases[-1] = Cue(phrases[-1].start, word.end, f"{phrases[-1].text} {word.text}")
+        else:
+            phrases.append(word)
+    return phrases
 
 
 def _each_line_once(blocks: Sequence[_Block]) -> list[Cue]:
@@ -130,6 +146,7 @@ def _from_json(text: str, path: Path, duration: float | None) -> Iterator[Cue]:
 
 
 def _json_cue(row: InputRow, duration: float | None) -> Cue:
+    row.fields = {name.removesuffix("_time"): cell for name, cell in row.fields.items()}
     times = row.items("timestamp") if "timestamp" in row else [row.get("start"), row.fields.get("end")]
     if len(times) > 2:
         raise RowError(f"`timestamp` has {len(times)} items, not a start and an end")

@@ -39,6 +39,7 @@ _CHOOSING = [
 ]
 TaskFlag = Annotated[list[str] | None, Parameter(metavar="NAME", consume_multiple=True)]
 _UNKNOWN, _UNCHECKED = "unknown", "no published replies"
+_NEVER_FETCHED = "No benchmark has been checked with its real download or videos."
 
 
 def _chosen(patterns: list[str], aliases: Mapping[str, Sequence[str]]) -> set[str]:
@@ -180,8 +181,11 @@ def _overview(found: Sequence[Listed]) -> Iterator[str]:
     rows = [[one.name, _count(one.questions), _size(one), one.headline, one.data] for one in found]
     yield to_terminal(Table(["benchmark", "questions", "download", "headline", "data here"], rows, left=[0, 3, 4]))
     yield ""
-    rows = [[one.name, _terms(one), one.checked_against or _UNCHECKED] for one in found]
-    yield to_terminal(Table(["benchmark", "terms", "scorer checked against"], rows, left=[0, 1, 2]))
+    yield to_terminal(Table(["benchmark", "terms"], [[one.name, _terms(one)] for one in found], left=[0, 1]))
+    yield ""
+    rows = [[one.name, one.checked_against or _UNCHECKED, one.unverified] for one in found]
+    yield to_terminal(Table(["benchmark", "scorer checked against", "also unverified"], rows, left=[0, 1, 2]))
+    yield _NEVER_FETCHED
     yield "\nTasks and splits: apieval benchmarks NAME. Download: apieval data fetch NAME."
 
 
@@ -201,6 +205,7 @@ def _details(one: Listed) -> Iterator[str]:
         "Splits": ", ".join(_splits(one)),
         "Headline": one.headline,
         "Scorer checked against": one.checked_against or _UNCHECKED,
+        "Unverified": one.source and "; ".join(filter(None, ["its download and real videos", one.unverified])),
         "Default settings": ", ".join(f"{name} = {str(value).lower()}" for name, value in one.defaults.items()),
         "Subtitles": "with --subtitles" if one.has_subtitles and not one.defaults.get("subtitles") else "",
         "Terms": _terms(one),

@@ -21,8 +21,9 @@ CUT_BY_SPREADSHEET = "a spreadsheet cut the reply at 32,767 characters"
 _LONGEST_CELL = 32_767
 # A table of ids often holds extracted answers, and is then empty wherever none was found.
 _MOST_EMPTY_IN_A_LOG, _MOST_EMPTY_IN_A_TABLE = 1 / 5, 2 / 3
-# A refused video leaves a few empty replies in a row, one for each of its questions.
 _LONG_RUN, _LONG_LAST_RUN = 10, 5
+# A video that was refused or did not decode leaves an empty reply for each of its questions, however many.
+_FEWEST_VIDEOS = 4
 # Short limits are part of some protocols, whose replies count as they stand.
 _LONG_REPLY = 1000
 _EXPLICIT = ("whole", "json", "tagged", "boxed", "stated", "leading", "set-apart")
@@ -43,13 +44,14 @@ def as_replies(files: Sequence[Sequence[Given]], *, from_tool: bool) -> dict[str
     replies: dict[str, Reply | str] = {}
     for file in files:
         empty = [given.text is not None and not given.text.strip() for given in file]
-        lost = _outage(empty, _MOST_EMPTY_IN_A_LOG if from_tool else _MOST_EMPTY_IN_A_TABLE)
+        videos = [given.question.video for given in file]
+        lost = _outage(empty, videos, _MOST_EMPTY_IN_A_LOG if from_tool else _MOST_EMPTY_IN_A_TABLE)
         for place, given in enumerate(file):
             replies[given.question.id] = OUTAGE if place in lost else _reply(given, usual_thoughts)
     return replies
 
 
-def _outage(empty: Sequence[bool], most: float) -> set[int]:
+def _outage(empty: Sequence[bool], videos: Sequence[str], most: float) -> set[int]:
     """The places of the empty replies that are too many, or too close together, to be the model's."""
     places = {place for place, is_empty in enumerate(empty) if is_empty}
     if len(places) >= 3 and len(places) > most * len(empty):
@@ -59,11 +61,21 @@ def _outage(empty: Sequence[bool], most: float) -> set[int]:
         run = list(group)
         if not is_empty or len(run) < 3:
             continue
-        is_long = len(run) >= (_LONG_LAST_RUN if run[-1] == len(empty) - 1 else _LONG_RUN) or len(run) > len(empty) / 5
+        if run[-1] == len(empty) - 1:
+            is_long = len(run) >= _LONG_LAST_RUN
+        else:
+            is_long = len(run) >= _LONG_RUN and not _is_a_few_whole_videos(run, videos)
         share_elsewhere = (len(places) - len(run)) / max(1, len(empty) - len(run))
-        if is_long and len(empty) * share_elsewhere ** len(run) < 0.001:
+        if (is_long or len(run) > len(empty) / 5) and len(empty) * share_elsewhere ** len(run) < 0.001:
             lost.update(run)
     return lost
+
+
+def _is_a_few_whole_videos(run: Sequence[int], videos: Sequence[str]) -> bool:
+    """An outage begins and ends at any question."""
+    own = {videos[place] for place in run}
+    neighbours = {videos[place] for place in (run[0] - 1, run[-1] + 1) if place >= 0}
+    return len(own) < _FEWEST_VIDEOS and own.isdisjoint(neighbours)
 
 
 def _usual_thoughts(texts: Sequence[str]) -> float | None:

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from apieval.benchmarks.spec import BUILT_IN
+from apieval.benchmarks.spec import BUILT_IN, built_in
 from apieval.core.question import Benchmark
 from apieval.errors import ApievalError
 from apieval.files import read_text
@@ -15,11 +15,25 @@ _LOG_NAME = re.compile(r"(?P<time>.*?)_?samples_(?P<task>.+)")
 _TIME = re.compile(r"\d{8}_\d{6}")
 _WITH_SUBTITLES = re.compile(r"\b(?:w subtitles?|subs?|(?:val|test) i)\b")
 _WITHOUT_SUBTITLES = re.compile(r"\b(?:nosubs?|wo subtitles?|(?:val|test) v)\b")
+# By a name's letters and digits. The tools shorten a few.
+_BENCHMARKS = {name.replace("_", ""): name for name in BUILT_IN} | {
+    "charades": "charades_sta",
+    "activitynet": "activitynet_qa",
+    "ovo": "ovo_bench",
+}
+
+
+class _Mention(NamedTuple):
+    """The parts of a file's name that spell a benchmark."""
+
+    start: int
+    stop: int
+    name: str
 
 
 def benchmark_of(paths: Sequence[Path], given: str | None) -> str | None:
     """Both tools put the benchmark into a file's name. None if no name says anything."""
-    named = {name: path for path in paths for _, name in list(_benchmarks_among(path.stem.split("_")))[:1]}
+    named = {found.name: path for path in paths for found in list(_benchmarks_among(path.stem.split("_")))[:1]}
     if len(named) > 1:
         raise ApievalError(
             f"These files are of different benchmarks: {', '.join(named)}. Score one benchmark at a time, "
@@ -37,6 +51,13 @@ def benchmark_of(paths: Sequence[Path], given: str | None) -> str | None:
     return next(iter(named), None)
 
 
+def split_of(paths: Sequence[Path], benchmark: str) -> str | None:
+    """The split that the names give right after the benchmark, as in temporalbench_long_qa."""
+    spec = built_in(benchmark)
+    words = {_words_after_benchmark(path).partition(" ")[0] for path in paths}
+    return next((name for name in spec.splits if words == {name}), None) if spec else None
+
+
 def model_of_log(path: Path) -> str:
     if isinstance(name := _results_beside(path).get("model_name"), str) and name.strip("/"):
         return name.rstrip("/").rpartition("/")[2]
@@ -49,7 +70,7 @@ def model_of_log(path: Path) -> str:
 
 def model_of_table(path: Path) -> str:
     parts = path.stem.split("_")
-    return next(("_".join(parts[:place]) for place, _ in _benchmarks_among(parts) if place), path.stem)
+    return next(("_".join(parts[: found.start]) for found in _benchmarks_among(parts) if found.start), path.stem)
 
 
 def is_results_file(path: Path) -> bool:
@@ -109,13 +130,16 @@ def _results_beside(path: Path) -> Mapping[str, Any]:
         raise ApievalError(f"{results} is not JSON. Restore it, or move it away from {path.name}.") from None
 
 
+def _words_after_benchmark(path: Path) -> str:
+    parts = path.stem.split("_")
+    stop = next((found.stop for found in _benchmarks_among(parts)), len(parts))
+    return _spaced(" ".join(parts[stop:]))
+
+
 def _after_benchmark(path: Path, benchmark: Benchmark) -> str:
     """The words of a file's name that follow the benchmark and any task of it."""
-    parts = path.stem.split("_")
-    place = next((place for place, _ in _benchmarks_among(parts)), len(parts))
-    words = _spaced(" ".join(parts[place + 1 :]))
-    names = [benchmark.name.partition("_")[2], *benchmark.counts]
-    names += [alias for aliases in benchmark.aliases.values() for alias in aliases]
+    words = _words_after_benchmark(path)
+    names = [*benchmark.counts, *(alias for aliases in benchmark.aliases.values() for alias in aliases)]
     for name in sorted(map(_spaced, names), key=len, reverse=True):
         words = re.sub(rf"^{re.escape(name)}\b ?", "", words)
     return words
@@ -125,7 +149,9 @@ def _spaced(name: str) -> str:
     return " ".join(re.findall(r"[a-z\d.]+", name.lower()))
 
 
-def _benchmarks_among(parts: Sequence[str]) -> Iterator[tuple[int, str]]:
-    for place, part in enumerate(parts):
-        word = part.replace("-", "").lower()
-        yield from ((place, name) for name in BUILT_IN if word in (name.replace("_", ""), name.partition("_")[0]))
+def _benchmarks_among(parts: Sequence[str]) -> Iterator[_Mention]:
+    """At one place the longest comes first, since videomme_v2 is not videomme."""
+    for start in range(len(parts)):
+        for stop in range(min(start + 3, len(parts)), start, -1):
+            if name := _BENCHMARKS.get("".join(parts[start:stop]).replace("-", "").lower()):
+                yield _Mention(start, stop, name)

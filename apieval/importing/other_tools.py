@@ -26,13 +26,14 @@ HEADER = ("index", "prediction")
 # What each tool writes in place of a reply when a request fails.
 _FAILURES = ("[LMMS_EVAL_REQUEST_FAILED", "Failed to obtain answer via API")
 # Names that the benchmarks' own files, which both tools pass on, have for one thing. The most exact comes first.
-_VIDEOS = ("video_path", "videoid", "video", "video_name", "video_idx", "scene_name", "key", "video_id")
-_IDS = ("question_id", "id", "q_uid", "video_idx")
-_TASKS = ("task_type", "reason_type", "question_type")
+_VIDEOS = ("video_path", "videoid", "video", "video_name", "video_idx", "scene_name", "key", "video_id", "video id")
+_IDS = ("question_id", "id", "q_uid", "video_idx", "uid", "idx", "question id")
+_TASKS = ("task_type", "reason_type", "question_type", "question type")
 _GOLDS = ("target", "answer", "correct_choice", "ground_truth", "timestamp", "gt_answer")
 _JUDGES_GOLDS = ("mc_answer", "gt-answer")
-# A misspelling in its task file makes lmms-eval log a function's name as TOMATO's target.
-_NO_GOLD = re.compile(r"utils\.\w+|None|nan")
+# A misspelling in its task file makes lmms-eval log a function's name as TOMATO's target. TemporalBench's
+# target is the word answer.
+_NO_GOLD = re.compile(r"utils\.\w+|None|nan|answer")
 
 
 @dataclass(eq=False)
@@ -147,6 +148,9 @@ def _with_nested_facts(facts: dict[str, Any]) -> dict[str, Any]:
                 found |= dict(zip(("video", "caption", "timestamp"), key.split(">>>"), strict=True))
             elif name == "submission":
                 found["q_uid"] = key
+    if "back_real_acc" in facts:
+        # OVO-Bench's target is often worded otherwise than its option. The metric has the letter.
+        return found | facts | {"target": "None"}
     return found | facts
 
 

@@ -1,14 +1,16 @@
 """Reading the replies that another tool got, and finding the question of each."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from apieval.benchmarks.columns import from_flags, header_of
 from apieval.benchmarks.load import load
+from apieval.benchmarks.spec import described
 from apieval.benchmarks.tables.rows import read_table
 from apieval.benchmarks.tables.shapes import Wanted, rows_within
 from apieval.benchmarks.tables.spreadsheets import TypedCells
@@ -23,6 +25,7 @@ from apieval.importing.other_tools import LMMS_EVAL, VLMEVALKIT, cell_named, rep
 from apieval_providers.contract import Reply
 
 _OPEN_ENDED = "Replies to open-ended tasks, which apieval does not score, are left out: {:,}."
+_OTHER_SPLIT = "Replies to the questions of another --split are left out: {:,}."
 _MISREAD = (
     "The tool took {:,} right answers that are numbers for positions of options, so its own score is wrong. "
     "This one uses the benchmark's answers."
@@ -79,7 +82,9 @@ def read_replies(
     files = [_read_file(path, id_column, reply_column) for path in logs]
     name = origin.benchmark_of([file.path for file in files if file.tool], benchmark_name) or "tvbench"
 
-    def loaded() -> Benchmark:
+    split = split or origin.split_of([file.path for file in files if file.tool], name)
+
+    def loaded(split: str | None = split) -> Benchmark:
         return load(name, data, None, [f"{ours}={theirs}" for ours, theirs in columns.items()], answers, split)
 
     try:
@@ -93,13 +98,23 @@ def read_replies(
     if benchmark.problems:
         raise ApievalError(describe(benchmark.problems))
     settings = [origin.settings_of(file.path, benchmark) if file.tool else {} for file in files]
-    gathered = _Gathered(benchmark)
+
+    @cache
+    def of_other_splits() -> set[str]:
+        ids = set()
+        for other in found.splits if (found := described(name)) else ():
+            with suppress(ApievalError):
+                ids |= {question.id for question in loaded(other).questions}
+        return ids
+
+    gathered = _Gathered(benchmark, of_other_splits)
     given = [gathered.of_file(file, own.get("max_output_tokens")) for file, own in zip(files, settings, strict=True)]
     if gathered.problems:
         _require_one_run(files, settings)
         raise ApievalError(describe(gathered.problems))
     if not gathered.ids:
-        raise ApievalError(f"{files[0].path} holds no replies that apieval can score.")
+        hint = " They answer another split. Name it with --split." if gathered.notes[_OTHER_SPLIT] else ""
+        raise ApievalError(f"{files[0].path} holds no replies that apieval can score.{hint}")
     replies = losses.as_replies(given, from_tool=any(file.tool for file in files))
     shared = {name: value for name, value in settings[0].items() if all(own.get(name) == value for own in settings)}
     counts = gathered.notes + Counter(note for reply in replies.values() if (note := _note_on(reply)))
@@ -156,6 +171,7 @@ class _Gathered:
     """What the files hold, so far."""
 
     benchmark: Benchmark
+    ids_of_other_splits: Callable[[], set[str]]
     ids: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     # How many rows each note is about.
@@ -176,6 +192,9 @@ class _Gathered:
         for place, value in file.table:
             try:
                 if (question_id := InputRow(value).text(file.id_column)) not in questions:
+                    if question_id in self.ids_of_other_splits():
+                        self.notes[_OTHER_SPLIT] += 1
+                        continue
                     raise RowError(f"the benchmark has no question {shown(question_id)}")
                 reply = reply_in(cell_named(value, file.reply_column))
                 if typed and reply and not questions[question_id].options:

@@ -130,7 +130,7 @@ def test_a_benchmark_answers_to_the_title_that_is_printed_for_it(name):
     assert spec.described(spec.built_in(name).title).name == name
 
 
-@pytest.mark.parametrize("name", ["lvbench", "videommmu"])
+@pytest.mark.parametrize("name", ["lvbench2", "mmbench"])
 def test_another_benchmark_is_not_taken_for_a_misspelling(name):
     with pytest.raises(ApievalError, match=r"is not a built-in benchmark or an existing question file\.\n.*TOML file"):
         load(name)

@@ -1,14 +1,14 @@
 """How benchmarks' authors read a reply, for `--parser strict`. A description picks one as `marking.strict`.
 
 Their quirks are kept, since the point is to match their figures. But a reply that they would guess for, drop, or count
-as right whatever the answer, has no answer here.
+as right whatever the answer, has no answer here. OVO-Bench is the exception: its figures rest on such replies.
 """
 
 import ast
 import math
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -84,6 +84,27 @@ def _tomato(reply: str, row: Row) -> str | None:
     return lines.get(reply.upper())
 
 
+def _videomme_v2(reply: str, row: Row) -> str | None:
+    found = re.search("[A-H]", re.sub("(?:Final )?Answer:", "", reply))
+    return _option(found[0], row) if found else None
+
+
+def _ovo_contained(reply: str, gold: str, answers: Sequence[str]) -> str | None:
+    """The right answer anywhere in a reply counts, even among all the others."""
+    return next((answer for answer in (gold, *answers) if answer in reply), None)
+
+
+def _ovo_yes_or_no(reply: str, row: Row) -> str | None:
+    found = _ovo_contained({"Y": "Yes", "N": "No"}.get(reply, reply), str(row["gold"]).capitalize(), ("Yes", "No"))
+    return found and found.lower()
+
+
+def _ovo_count(reply: str, row: Row) -> int | None:
+    """All of a reply's digits are joined, and compared as text."""
+    digits = "".join(re.findall("[0-9]", reply))
+    return int(digits) if re.fullmatch("0|[1-9][0-9]{0,17}", digits) else None
+
+
 def _first_word(reply: str) -> str:
     return reply.partition(" ")[0].rstrip(".").strip()
 
@@ -137,10 +158,17 @@ CHOICE: Readers = {
     "tempcompass": _tempcompass_choice,
     "tomato": _tomato,
     "vsibench": lambda reply, row: _option(_first_word(reply).upper(), row),
+    "videomme_v2": _videomme_v2,
+    "ovo_bench": lambda reply, row: _ovo_contained(reply, row["gold"], LETTERS[: len(row["options"])]),
+    "first_character": lambda reply, row: _option(reply[:1], row),
 }
-NUMBER: Readers = {"vsibench": _vsibench_number}
+NUMBER: Readers = {"vsibench": _vsibench_number, "ovo_bench": _ovo_count}
 SPAN: Readers = {"charades_sta": _charades_sta}
-TEXT: Readers = {"tempcompass": _tempcompass_yes_or_no, "activitynet_qa": lambda reply, row: reply or None}
+TEXT: Readers = {
+    "tempcompass": _tempcompass_yes_or_no,
+    "activitynet_qa": lambda reply, row: reply or None,
+    "ovo_bench": _ovo_yes_or_no,
+}
 SEQUENCE: Readers = {"vector": _vector_sequence}
 POSITIONS: Readers = {"vector": lambda reply, row: _numbers(_first_bracket(reply) or reply, _LONGEST_LIST)}
 POSITION: Readers = {"vector": lambda reply, row: _numbers(reply, 1)}

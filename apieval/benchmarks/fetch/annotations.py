@@ -3,14 +3,16 @@
 import hashlib
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import httpx2
 
 from apieval.benchmarks.fetch.download import Download, in_the_way
-from apieval.benchmarks.fetch.hub import Say
+from apieval.benchmarks.fetch.hub import Hub, Say
 from apieval.benchmarks.load import download_note, find_tables
 from apieval.benchmarks.spec import Source, Spec
+from apieval.core.question import NO_PIN
 from apieval.errors import ApievalError
 from apieval.files import write_whole
 
@@ -43,7 +45,8 @@ def get_split(split: Spec, download: Download, mirror: str | None) -> None:
         return
     at_hand = find_tables(split, folder)
     for name in (split.annotation_files(task)[0] for task in split.table_tasks if task not in at_hand):
-        write_whole(folder / name, _github_file(source, name, folder, mirror, catalogue.say))
+        get = _github_file if source.host == "github" else _hub_file
+        write_whole(folder / name, get(source, name, folder, mirror, catalogue.say))
         _note_download(folder / name, folder, split.split.revision or catalogue.commit)
 
 
@@ -70,6 +73,15 @@ def _note_download(path: Path, folder: Path, commit: str) -> None:
     """As the hub's library notes one, so that a run can tell whether the file has changed since."""
     note = f"{commit}\n{hashlib.sha256(path.read_bytes()).hexdigest()}\n{time.time()}\n"
     write_whole(download_note(path, folder), note.encode())
+
+
+def _hub_file(source: Source, name: str, folder: Path, mirror: str | None, say: Say) -> bytes:
+    say(f"Fetching {name} from {source.repository}")
+    with closing(Hub(source, mirror, say)) as hub:
+        commit = hub.commit_of("main" if source.revision == NO_PIN else source.revision)
+        if not (listed := hub.listing(commit).get(name)):
+            raise ApievalError(f"{source.page} has no {name}. Get it from the authors, and save it as {folder / name}.")
+        return b"".join(hub.read(commit, name, 0, listed.size, may_skip=True))
 
 
 def _github_file(source: Source, name: str, folder: Path, mirror: str | None, say: Say) -> bytes:

@@ -27,6 +27,7 @@ _FORMATS = {
     "": _Format(lambda letter: letter or "", ("id", "answer")),
     "egoschema": _Format(lambda letter: LETTERS.index(letter) if letter else -1, ("q_uid", "answer")),
     "longvideobench": _Format(lambda letter: letter or ""),
+    "motionbench": _Format(lambda letter: letter or ""),
 }
 
 
