@@ -38,7 +38,8 @@ def assert_spread_over(seen, count, start, end):
 @pytest.mark.parametrize("provider", ["openai", "gemini"])
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_sample_is_shown_and_scored(ask, fake, name, provider):
-    sample, result = SAMPLES[name], ask(name, provider=provider)
+    marking = ["--judge", "exact"] if name == "activitynet_qa" else []
+    sample, result = SAMPLES[name], ask(name, *marking, provider=provider)
     assert {row["id"]: row["correct"] for row in result.rows} == dict.fromkeys(sample.questions, True)
     assert (result.json["headline"]["value"], result.json["complete"]) == (100, False)
     assert "not the official question counts" in result.err

@@ -14,6 +14,7 @@ from apieval.cli.main import _spelt_out, build_app
 from apieval.core.fields import SETTINGS
 from apieval.settings.fields import Settings
 from tests import clips
+from tests.benchmarks import samples
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,7 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONLY_CHECKED = ("local-servers.md", "speed.md")
 # tests/report/test_paper.py runs its examples, and checks what they make.
 TUTORIAL = "paper.md"
-NEEDS_THE_WORLD = re.compile(r"data fetch|--benchmark vector|-m long|^export ")
+NEEDS_THE_WORLD = re.compile(r"data fetch|--max-disk|--benchmark vector|-m long|^export ")
 
 
 def blocks(page):
@@ -39,6 +40,14 @@ def commands(text):
 
 def check_example(words, cli, fake):
     """It must succeed, write the files that it names, and keep to its cap."""
+    if "--fetch" in words:
+        # A few made-up questions stand in for the download.
+        name = words[words.index("--benchmark") + 1]
+        words = [
+            *(word for word in words if word != "--fetch"),
+            "--data",
+            samples.write(samples.SAMPLES[name].files, name),
+        ]
     billed, arrived = fake.bill, len(fake.arrived)
     outcome = cli(*words)
     values = dict(itertools.pairwise(words))

@@ -4,7 +4,7 @@ import json
 from dataclasses import make_dataclass
 
 from apieval.core import identity
-from apieval.core.call import Call
+from apieval.core.call import Call, one_turn
 from apieval.core.config import RunConfig
 from tests.conftest import ROOT
 
@@ -13,7 +13,7 @@ STORED = json.loads((ROOT / "tests/formats/1/run/run.json").read_text())["settin
 
 def test_a_newer_field_counts_only_when_it_differs_from_its_default():
     def hashes(config):
-        fields = identity.key_fields(identity.request_settings(config), {}, Call("q", "?", (), 9))
+        fields = identity.key_fields(identity.request_settings(config), {}, Call("q", one_turn("?", ()), 9))
         return identity.folder_name(config, "/data/mine.jsonl"), identity.cache_key(fields), identity.replay_key(fields)
 
     later = make_dataclass("Later", [("top_p", float, 1.0)], bases=(RunConfig,), frozen=True)
