@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 SubtitleRule = Literal["block", "interleaved"]
+# What a template's {subtitles} becomes, until the frames are known and so the cues.
+SUBTITLES_FIELD = "⟦subtitles⟧"
 
 
 class Cue(NamedTuple):

@@ -48,6 +48,8 @@ class Provider(ABC):
     media = "frames"
     resolution: str | None = None
     limits = Limits()
+    # Which of top_p, top_k and sampling_seed it heeds.
+    sampling: Sequence[str] = ()
     # The kind of a local server. It stands in the cache key in place of the address.
     server: str | None = None
     concurrency = 32

@@ -21,6 +21,10 @@ class ModelOptions:
     effort: str | None = None
     max_output_tokens: int | None = None
     temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    # The frames have been sized for patches of this side, and a server must not size them again.
+    patch: int | None = None
     media: str | None = None
     resolution: str | None = None
     audio: bool = False
@@ -82,6 +86,7 @@ class Frames:
     labels: Sequence[str] | None = None
     # Seconds from the start of what is shown. None: the frames are evenly spread, at `rate`.
     times: Sequence[float] | None = None
+    mime: str = "image/jpeg"
 
 
 @dataclass(frozen=True)
@@ -177,6 +182,8 @@ class Request:
     # The run will show this same media again.
     media_reused: bool = False
     system: str | None = None
+    # Of the model's sampling.
+    seed: int | None = None
     tools: Sequence[Tool] = ()
     # The tools stay declared, as the earlier turns need, and the model may not call them.
     must_answer: bool = False

@@ -27,10 +27,7 @@ class Painter:
         self._scaler, self._yuv_scaler = VideoReformatter(), VideoReformatter()
 
     def picture(self, frame: VideoFrame) -> Image.Image:
-        return self._padded(frame).convert("RGB")
-
-    def jpeg(self, frame: VideoFrame) -> bytes:
-        return to_jpeg(self._padded(frame))
+        return self.padded(frame).convert("RGB")
 
     def yuv(self, frame: VideoFrame) -> VideoFrame:
         """The same as `to_yuv(picture(frame))`, without the steps that this frame does not need."""
@@ -42,7 +39,7 @@ class Painter:
             return frame
         return _as_yuv(self._rgb(frame, size), self._yuv_scaler)
 
-    def _padded(self, frame: VideoFrame) -> Image.Image:
+    def padded(self, frame: VideoFrame) -> Image.Image:
         image = self._in_window(frame)
         if self._info.mirrored:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
@@ -117,6 +114,12 @@ def with_bars(inner: Image.Image, size: Size) -> Image.Image:
 def to_jpeg(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()
+
+
+def to_png(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.convert("RGB").save(buffer, "PNG")
     return buffer.getvalue()
 
 

@@ -17,8 +17,8 @@ from apieval.files import Json
 from apieval.media.decode import frames as decode
 from apieval.media.decode import images, inspection, sound, strip, video
 from apieval.media.decode.header import read_header
-from apieval.media.decode.picture import Painter, letterboxed, to_jpeg
-from apieval.media.plan.layout import Clip, Seek, Size, Spacing, VideoInfo
+from apieval.media.decode.picture import Painter, letterboxed, to_jpeg, to_png
+from apieval.media.plan.layout import Clip, ImageFormat, Seek, Size, Spacing, VideoInfo
 from apieval.media.store import fingerprint
 from apieval.media.store import frames as store
 from apieval.media.store.pool import READY, SAVE_MEMORY
@@ -33,7 +33,10 @@ def inspect(path: Path, sha256: str) -> VideoInfo:
         return inspection.inspect(path)
 
 
-def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size, seek: Seek = "exact") -> Json:
+def extract(
+    entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size, seek: Seek = "exact", form: ImageFormat = "jpeg"
+) -> Json:
+    encode = to_png if form == "png" else to_jpeg
     with store.spool(entry) as spool:
 
         def set_aside(jpeg: bytes) -> tuple[int, int]:
@@ -45,10 +48,12 @@ def extract(entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size, s
 
         with fingerprint.unchanged(clip.path, clip.sha256):
             if clip.info.from_images:
-                frames = images.sample(clip, count, spacing, size, lambda picture: set_aside(to_jpeg(picture)))
+                frames = images.sample(clip, count, spacing, size, lambda picture: set_aside(encode(picture)))
             else:
                 painter = Painter(size, clip.info)
-                frames = decode.sample(clip, count, spacing, lambda frame: set_aside(painter.jpeg(frame)), seek)
+                frames = decode.sample(
+                    clip, count, spacing, lambda frame: set_aside(encode(painter.padded(frame))), seek
+                )
         times = [round(time, 4) for time, _ in frames]
         return store.write(entry, (fetched(*place) for _, place in frames), {"times": times})
 

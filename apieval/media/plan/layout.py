@@ -25,10 +25,14 @@ SLOWEST_GAP_S = 1.01
 # How far the rounding of its rate may put the end of a joined video.
 _MOST_DRIFT_S = 0.25
 _MOST_DECIMALS = 9
+# qwen-vl-utils takes at least this many frames at a rate, and leaves a frame this much more than its fewest tokens.
+_QWEN_FEWEST_FRAMES = 4
+_QWEN_ROOM = 1.05
 
 Size = tuple[int, int]
 Span = tuple[float, float]
-Spacing = Literal["middles", "ends", "starts", "last"]
+Spacing = Literal["middles", "ends", "starts", "last", "qwen"]
+ImageFormat = Literal["jpeg", "png"]
 Seek = Literal["exact", "keyframe"]
 Form = Literal["none", "frames", "list", "mp4", "source"]
 
@@ -209,6 +213,32 @@ class Clip:
         ]
 
 
+class Patches(NamedTuple):
+    """How frames are sized for a model that makes a token of each square patch. The rule is qwen-vl-utils'."""
+
+    side: int
+    video_tokens: int | None = None
+    frame_tokens: int | None = None
+    min_frame_tokens: int | None = None
+    # 2 for a model that reads a video's frames in pairs.
+    frames_a_token: int = 1
+
+    def fit(self, size: Size, frames: int, max_pixels: int | None) -> Size:
+        """For each of `frames` frames."""
+        area = self.side**2
+        least = (self.min_frame_tokens or 0) * area
+        share = (self.video_tokens or math.inf) * area / frames * self.frames_a_token
+        most = min(max(share, int(least * _QWEN_ROOM)), (self.frame_tokens or math.inf) * area, max_pixels or math.inf)
+        across, down = (max(1, round(length / self.side)) for length in size)
+        if across * down * area > most:
+            scale = math.sqrt(math.prod(size) / most)
+            across, down = (max(1, math.floor(length / scale / self.side)) for length in size)
+        elif across * down * area < least:
+            scale = math.sqrt(min(least, most) / math.prod(size))
+            across, down = (math.ceil(length * scale / self.side) for length in size)
+        return across * self.side, down * self.side
+
+
 @dataclass(frozen=True)
 class MediaOptions:
     """Everything but the clips that decides what a model is shown."""
@@ -228,6 +258,8 @@ class MediaOptions:
     paired: bool = False
     max_rate: float | None = None
     max_bytes: int | None = None
+    patches: Patches | None = None
+    image_format: ImageFormat = "jpeg"
     # Longer sound goes as MP3.
     wav_s: float = math.inf
     # The longest side and the area of a picture beside the video.
@@ -256,8 +288,8 @@ def is_sent_as_source(clips: Sequence[Clip], options: MediaOptions) -> bool:
     """Whether the server gets a cut of the file itself, and not frames that we picked."""
     if options.form != "source" or len(clips) != 1 or options.probe in ("single-frame", "shuffle", "reverse"):
         return False
-    # A server samples from the start at its own rate, and would miss the last moment.
-    if options.spacing == "last" or (options.audio and clips[0].sound_file):
+    # A server samples from the start at its own rate, and would miss the last moment, which these include.
+    if options.spacing in ("last", "qwen") or (options.audio and clips[0].sound_file):
         return False
     return not clips[0].info.from_images and clips[0].seconds * (options.fps or 0) >= 1 - EPSILON_S
 
@@ -267,7 +299,8 @@ def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None
     if options.form == "none":
         return Layout("none", [], [], [], seconds, 0)
     cap = cap or options.max_frames
-    clip_sizes = [options.size or fit(clip.info.size, options.max_pixels) for clip in clips]
+    counts = _counts(clips, options, cap)
+    clip_sizes = [_frame_size(clip, sum(counts), options) for clip in clips]
     if options.fps and is_sent_as_source(clips, options):
         rate = min(options.fps, _rounded_down(cap / seconds))
         count = min(cap, math.ceil(seconds * rate - EPSILON_S))
@@ -275,7 +308,6 @@ def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None
         capped_from = wanted if wanted > options.max_frames else None
         return Layout("source", [count], clip_sizes, clip_sizes * count, seconds, rate, capped_from)
     form = "mp4" if options.form == "source" else options.form
-    counts = _counts(clips, options, cap)
     sizes = [size for size, count in zip(clip_sizes, counts, strict=True) for _ in range(count)]
     rate = _rounded_down(len(sizes) / seconds) if form == "frames" else _joined_rate(len(sizes), seconds)
     # Images have no clock to be true to, so they go at a rate that the server keeps.
@@ -299,6 +331,12 @@ def seconds_of_sound(clips: Sequence[Clip], options: MediaOptions) -> float:
     return sum(clip.seconds for clip in clips) if is_sent else 0.0
 
 
+def _frame_size(clip: Clip, frames: int, options: MediaOptions) -> Size:
+    if options.patches:
+        return options.patches.fit(clip.info.size, frames, options.max_pixels)
+    return options.size or fit(clip.info.size, options.max_pixels)
+
+
 def wanted_counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None) -> list[int]:
     """The frames that the options ask of each clip, whether or not it has so many."""
     if options.frames:
@@ -307,8 +345,9 @@ def wanted_counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None)
     else:
         assert options.fps
         # Rounding down keeps the true rate within what a pairing server was told to keep.
-        nearest = EPSILON_S if options.paired else 0.5
-        counts = [max(1, math.floor(clip.seconds * options.fps + nearest)) for clip in clips]
+        nearest = EPSILON_S if options.paired or options.spacing == "qwen" else 0.5
+        fewest = _QWEN_FEWEST_FRAMES if options.spacing == "qwen" and len(clips) == 1 else 1
+        counts = [max(fewest, math.floor(clip.seconds * options.fps + nearest)) for clip in clips]
         if cap and (total := sum(counts)) > cap:
             spare = cap - len(clips)
             counts = [1 + (count - 1) * spare // (total - len(clips)) for count in counts]
@@ -331,7 +370,7 @@ def _counts(clips: Sequence[Clip], options: MediaOptions, cap: int | None) -> li
     if options.spacing != "ends":
         # A frame shown twice tells nothing more.
         counts = [min(count, frames_on_show(clip)) for count, clip in zip(counts, clips, strict=True)]
-    if options.paired and sum(counts) % 2:
+    if (options.paired or (options.spacing == "qwen" and max(counts) > 1)) and sum(counts) % 2:
         counts[counts.index(max(counts))] += -1 if max(counts) > 1 else 1
     return counts
 
@@ -389,6 +428,8 @@ def choose(
         stride = (len(frames) - 1) / (points - 1)
         spaced = [frames[int(index * stride)] for index in range(points - 1)] + [frames[-1]]
         return spaced if count >= 3 else spaced[1:-1]
+    if spacing == "qwen":
+        return [frames[round(index * (len(frames) - 1) / max(1, count - 1))] for index in range(count)]
     if spacing == "starts":
         step = max(1, len(frames) // count)
         return [frames[min(index * step, len(frames) - 1)] for index in range(count)]

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from apieval.core.subtitles import Cue, SubtitleRule, Subtitles
+from apieval.core.subtitles import SUBTITLES_FIELD, Cue, SubtitleRule, Subtitles
 from apieval.errors import ApievalError
 from apieval.files import digest
 from apieval.media.plan.clock import Moment, nominal_moments, on_clock, time_note
@@ -25,6 +25,14 @@ class Placed(NamedTuple):
     @property
     def block(self) -> str:
         return self.text and f"{BLOCK_HEADING}\n{self.text}"
+
+
+def after_preface(preface: str, text: str) -> str:
+    """The text that follows the media. Cues go where its template put them, if it did."""
+    if SUBTITLES_FIELD in text:
+        note, _, cues = preface.partition(f"{BLOCK_HEADING}\n")
+        preface, text = note.strip(), text.replace(SUBTITLES_FIELD, cues)
+    return f"{preface}\n\n{text}" if preface else text
 
 
 def nominal_text(subtitles: Subtitles | None, clips: Sequence[Clip], options: MediaOptions) -> str:

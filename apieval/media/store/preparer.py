@@ -61,7 +61,9 @@ class Prepared:
         if not self.picks:
             return None
         blobs = store.Picked(self.picks) if lazily else store.read_picked(self.picks)
-        return self.as_video(blobs[0]) if self.video else Frames(blobs, self.record["fps"], self.labels, self.times)
+        if self.video:
+            return self.as_video(blobs[0])
+        return Frames(blobs, self.record["fps"], self.labels, self.times, self.record["format"])
 
     def as_video(self, data: bytes = b"", uri: str | None = None) -> Video:
         offsets = self.video["offsets"]
@@ -195,7 +197,9 @@ class Preparer:
         if layout.form == "mp4":
             entry, meta = await self._entry(held, "join", [content, canvas, layout.rate], picks, canvas, layout.rate)
             return replace(_video(entry, meta, record, layout), preface=note)
-        record |= {"format": "image/jpeg", "quality": JPEG_QUALITY}
+        record["format"] = f"image/{self._options.image_format}"
+        if self._options.image_format == "jpeg":
+            record["quality"] = JPEG_QUALITY
         if layout.form == "list" and len(set(sizes)) > 1:
             entry, meta = await self._entry(held, "letterbox", [content, canvas], picks, canvas)
             picks, lengths, sizes = tuple((entry, i) for i in range(len(picks))), meta["bytes"], (canvas,) * len(picks)
@@ -234,7 +238,7 @@ def frames_key(clip: Clip, options: MediaOptions, count: int, size: Size) -> str
 
 
 def _extraction(options: MediaOptions, count: int, size: Size) -> list[Any]:
-    return [count, options.spacing, size, options.seek]
+    return [count, options.spacing, size, options.seek, options.image_format]
 
 
 def _identity(clip: Clip, how: Sequence[Any]) -> list[Any]:

@@ -78,6 +78,8 @@ class Anthropic(HttpProvider):
         self.sent = self._thinking(options.effort)
         if options.effort not in (None, "none") or "none" not in self._can.efforts:
             self._refuse_temperature_while_thinking(self._can.efforts)
+        elif self._can.obeys_temperature:
+            self.sampling = ("top_p", "top_k")
         self._regional = _surcharge(options.extra_body.get("inference_geo")) or 1.0
         self.notes += names.retirement_notes(self.model)
 
@@ -120,8 +122,8 @@ class Anthropic(HttpProvider):
                 fits = min(tokens * _PIXELS_THAT_FIT_A_TOKEN, side * side * min(width, height) // max(width, height))
                 raise Unsupported(f"{self.model} would shrink {width}x{height} frames. Add --max-pixels {fits}.")
 
-    def _image(self, jpeg: bytes) -> Json:
-        source = {"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)}
+    def _image(self, data: bytes, mime: str) -> Json:
+        source = {"type": "base64", "media_type": mime, "data": base64(data)}
         return {"type": "image", "source": source, "transformations": {"oversized_image": "error"}}
 
     def _results(self, results: Sequence[ToolResult]) -> list[Json]:
@@ -148,6 +150,8 @@ class Anthropic(HttpProvider):
             system=request.system or None,
             messages=self._messages(request),
             temperature=self.options.temperature,
+            top_p=self.options.top_p,
+            top_k=self.options.top_k,
             thinking=given(type=self.sent.get("thinking"), budget_tokens=self.sent.get("thinking_budget")) or None,
             output_config=output or None,
             **_tool_fields(request),

@@ -32,6 +32,9 @@ class Gateway(AnyChat):
         gemini, claude = models.Gemini.of(name), models.Claude.of(name)
         if not gemini.obeys_temperature:
             self._require("--temperature", self.options.temperature, ())
+            self.sampling = ("sampling_seed",)
+        if claude.names:
+            self.sampling = ("top_p",) if claude.obeys_temperature else ()
         if self.effort != "none":
             return
         for can in (gemini, claude, models.OpenAI.of(name)):

@@ -83,6 +83,7 @@ class Gemini(HttpProvider):
         self._require("--effort", options.effort, self._can.efforts)
         if not self._can.obeys_temperature:
             self._require("--temperature", options.temperature, ())
+        self.sampling = ("top_p", "top_k", "sampling_seed") if self._can.obeys_temperature else ("sampling_seed",)
         if self.media == "video":
             size = INLINE_BYTES if self.vertex else FILE_BYTES
             self.limits = Limits(media_bytes=size, video="source", video_rate=24)
@@ -154,8 +155,8 @@ class Gemini(HttpProvider):
     def _text(self, text: str) -> Json:
         return {"text": text}
 
-    def _image(self, jpeg: bytes) -> Json:
-        return {"inlineData": {"mimeType": "image/jpeg", "data": base64(jpeg)}}
+    def _image(self, data: bytes, mime: str) -> Json:
+        return {"inlineData": {"mimeType": mime, "data": base64(data)}}
 
     def _sound(self, sound: Sound) -> Json:
         return {"inlineData": {"mimeType": f"audio/{sound.format}", "data": base64(sound.data)}}
@@ -185,6 +186,9 @@ class Gemini(HttpProvider):
         config = given(
             maxOutputTokens=request.max_output_tokens,
             temperature=self.options.temperature,
+            topP=self.options.top_p,
+            topK=self.options.top_k,
+            seed=request.seed,
             mediaResolution=self.sent["media_resolution"],
             thinkingConfig=thinking or None,
         )

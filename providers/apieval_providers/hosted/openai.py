@@ -68,6 +68,8 @@ class OpenAI(HttpProvider):
         reasons = models.OpenAIReasoning.of(self.model)
         if reasons.when_asked and (options.effort != "none" if options.effort else reasons.by_default):
             self._refuse_temperature_while_thinking(self._can.efforts)
+        else:
+            self.sampling = ("top_p",)
         if (urlsplit(self.endpoint).hostname or "").endswith(".api.openai.com"):
             self._regional = prices.REGIONAL_FACTOR
         self._at_openai = f".{urlsplit(self.endpoint).hostname}".endswith(".api.openai.com")
@@ -131,8 +133,8 @@ class OpenAI(HttpProvider):
     def _text(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
 
-    def _image(self, jpeg: bytes) -> Json:
-        url = f"data:image/jpeg;base64,{base64(jpeg)}"
+    def _image(self, data: bytes, mime: str) -> Json:
+        url = f"data:{mime};base64,{base64(data)}"
         return {"type": "input_image", "image_url": url, "detail": self.resolution}
 
     def _sound(self, sound: Sound) -> Json:
@@ -161,6 +163,7 @@ class OpenAI(HttpProvider):
             max_output_tokens=request.max_output_tokens,
             store=False,
             temperature=self.options.temperature,
+            top_p=self.options.top_p,
             reasoning={"effort": self.effort} if self.effort else None,
             prompt_cache_options={"mode": "explicit"} if marks_cache else None,
             # Left out, the tier is the project's own, which may be a dearer one than we reserve for.

@@ -106,7 +106,7 @@ class JsonBodies(Provider):
                 case Video():
                     content.append(self._video(part))
                 case Picture():
-                    content.append(self._image(part.jpeg))
+                    content.append(self._image(part.jpeg, "image/jpeg"))
                 case Sound():
                     content.append(self._sound(part))
                 case ToolUse() | ToolResult():
@@ -119,13 +119,13 @@ class JsonBodies(Provider):
         for index, jpeg in enumerate(frames.jpegs):
             if frames.labels and frames.labels[index]:
                 yield self._text(frames.labels[index])
-            yield self._image(jpeg)
+            yield self._image(jpeg, frames.mime)
 
     def _text(self, text: str) -> Json:
         return {"type": "text", "text": text}
 
     @abstractmethod
-    def _image(self, jpeg: bytes) -> Json: ...
+    def _image(self, data: bytes, mime: str) -> Json: ...
 
     def _video(self, video: Video) -> Json:
         raise Unsupported(f"--provider {self.name} takes no video. Use --media frames.")

@@ -57,6 +57,7 @@ class Chat(HttpProvider):
         super().__init__(options)
         self.model, self.endpoint, self._dialect = model, endpoint, dialect
         self.concurrency = dialect.concurrency
+        self.sampling = dialect.sampling
         self.media = options.media or "frames"
         self.limits = Limits(video=dialect.video or "mp4")
         name = self.server or self.name
@@ -99,6 +100,9 @@ class Chat(HttpProvider):
             # Ollama ignores the newer `max_completion_tokens`; every server obeys this.
             max_tokens=request.max_output_tokens,
             temperature=self.options.temperature,
+            top_p=self.options.top_p,
+            top_k=self.options.top_k,
+            seed=request.seed,
         )
         frames = next((part for part in request.media if isinstance(part, Frames)), None)
         if self.media == "video" and self._dialect.video == "list" and frames:
@@ -115,8 +119,8 @@ class Chat(HttpProvider):
         texts = [{"role": "tool", "tool_call_id": result.call.id, "content": result.text} for result in results]
         return [*texts, *self._frames_after(results)]
 
-    def _image(self, jpeg: bytes) -> Json:
-        return {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{base64(jpeg)}"}}
+    def _image(self, data: bytes, mime: str) -> Json:
+        return {"type": "image_url", "image_url": {"url": f"data:{mime};base64,{base64(data)}"}}
 
     def _video(self, video: Video) -> Json:
         return {"type": "video_url", "video_url": {"url": f"data:{video.mime};base64,{base64(video.data)}"}}

@@ -23,24 +23,34 @@ class Server:
     # False: its stream may simply close after the finish reason.
     says_done: bool = True
     may_be_proxy: bool = False
+    # The sampling settings that it heeds.
+    sampling: tuple[str, ...] = ("top_p", "top_k", "sampling_seed")
     # The type of its part for sound.
     sound: Literal["input_audio", "audio_url"] | None = "input_audio"
 
 
+# OpenAI's Chat Completions has no top_k.
+_STANDARD_SAMPLING = ("top_p", "sampling_seed")
 SERVERS = {
     "vllm": Server("list", "both", "structured_outputs", 32),
-    "sglang": Server("mp4", "both", "regex", 32, checks_model_name=False, sound="audio_url"),
+    # It heeds a seed only if it was started for deterministic inference.
+    "sglang": Server(
+        "mp4", "both", "regex", 32, checks_model_name=False, sampling=("top_p", "top_k"), sound="audio_url"
+    ),
     "llama.cpp": Server(None, "switch", "grammar", 4, "samples a video again, at its own --video-fps", False),
     "ollama": Server(concurrency=1, sound=None),
-    "transformers": Server(None, "switch", None, 2, "drops a video or fails on it", says_done=False),
+    "transformers": Server(
+        None, "switch", None, 2, "drops a video or fails on it", says_done=False, sampling=_STANDARD_SAMPLING
+    ),
     "plain": Server(
         no_video="is not known to keep every frame of a video (name it with --server)",
         says_done=False,
         may_be_proxy=True,
+        sampling=_STANDARD_SAMPLING,
     ),
 }
 OPENROUTER = Server("mp4", "reasoning", concurrency=32)
-GATEWAY = Server(concurrency=32, says_done=False, may_be_proxy=True)
+GATEWAY = Server(concurrency=32, says_done=False, may_be_proxy=True, sampling=_STANDARD_SAMPLING)
 _OWNERS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
 _PROBE_TIMEOUT_S = 10.0
 
