@@ -38,6 +38,7 @@ COMMANDS = {
         "table": "Make a paper's table of models and benchmarks.",
         "plot": "Draw tasks, cost, probes or a curve over checkpoints.",
         "report": "Write runs up as one HTML file.",
+        "verify": "Check a run against your own copy of the data.",
         "submission": "Write the file that a benchmark's authors or server take.",
     },
     "Upkeep": {
@@ -154,7 +155,7 @@ def _explain(error: BaseException, words: list[str]) -> int:
             said = _unknown_flag(error, words[0])
         if (
             stray
-            and words[0] in ("score", "status", "cancel", "submission")
+            and words[0] in ("score", "status", "cancel", "submission", "verify")
             and all(Path(word).is_dir() for word in stray)
         ):
             said = f"`apieval {words[0]}` takes one run. `apieval compare` takes two, and `apieval report` any number."

@@ -13,6 +13,7 @@ from apieval.files import Json, digest
 if TYPE_CHECKING:
     from apieval.core.call import Call
     from apieval.core.question import Question
+    from apieval.core.rows import StepRecord
 
 
 def _names(text: str) -> frozenset[str]:
@@ -87,6 +88,11 @@ def replay_key(fields: Json) -> str:
 
 def entry_checksum(key: str, entry: object) -> str:
     return digest([key, entry])
+
+
+def replies_checksum(steps: Sequence["StepRecord"]) -> str:
+    """It ties each reply of a ledger row to its request."""
+    return digest([[step["key"], step["status"], step["reply"] or "", step["model"]] for step in steps])[:16]
 
 
 def folder_name(config: RunConfig, source: str | None) -> str:

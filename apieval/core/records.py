@@ -89,6 +89,8 @@ class RunRecord(SpecRecord, total=False):
     failed_as_wrong: bool
     replay: str | None
     like: str | None
+    # The name of the folder that `--like` repeated.
+    repeat_of: str | None
     sweep: Sweep | None
     stopped: dict[str, str] | None
     warnings: list[str]

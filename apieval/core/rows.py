@@ -206,6 +206,8 @@ class Row(QuestionFields, total=False):
     correct: bool | None
     rule: str | None
     reader_version: int
+    # Of the replies in its steps. Rows of formats 1 and 2 have none.
+    checksum: str
     settings: Json
     prompt: str
     media: MediaRecord | None

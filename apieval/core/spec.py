@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from apieval.core.config import RunConfig
 from apieval.core.fields import ROLES, SETTINGS, Access, Asking, Inputs, Limits, Marking, Paths, Selection
 from apieval.core.records import SpecRecord
+from apieval.files import Json
 
 # The cap of a run that was given none.
 DEFAULT_CAP_USD = 5.0
@@ -23,6 +24,16 @@ class Layer(NamedTuple):
     values: Mapping[str, Any]
     # A folder passes on where its values first came from.
     origins: Mapping[str, str] = {}
+
+
+class Original(NamedTuple):
+    """The run that `--like RUN` repeats."""
+
+    folder: Path
+    record: Json
+    same_model: bool
+    # The command selects no others.
+    same_questions: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +57,7 @@ class RunSpec:
     free: bool = False
     # The effective settings of the folder or cassette that it continues.
     earlier: RunConfig | None = None
+    original: Original | None = field(default=None, repr=False)
     # The command chose no model and no questions, so it asks all that its folder lacks.
     resumes: bool = False
     # What the command said, for resolving again once the folder is known, and what to tell the user.

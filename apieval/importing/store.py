@@ -1,6 +1,6 @@
 """Another tool's replies as a store that answers a run. Only a judge is ever asked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from apieval.core.call import Call, Step
 from apieval.core.config import RunConfig
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark, Question
+from apieval.core.records import RunRecord
 from apieval.core.rows import CacheEntry, Row
 from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
@@ -84,6 +85,14 @@ class Imported(ReplyStore):
             if isinstance(reason, str) and pending.question.id not in recorded:
                 plan.free.append(pending.failed_row(model, reason))
         plan.pending = [pending for pending in plan.pending if pending.steps]
+
+
+def stored_model(record: RunRecord, rows: Iterable[Row]) -> Model:
+    """The one whose imported replies a folder has."""
+    # A ledger's steps are looked up under some output limit. These keys are the same under any.
+    config = RunConfig.from_json(record["settings"] | {"prompts": _UnknownPrompts(), "max_output_tokens": 1})
+    replies = {row["id"]: _reply_of(row) for row in rows}
+    return _TheirModel(Function(ModelOptions(model=config.model)), config, {}, replies=replies)
 
 
 def _with_earlier(read: ImportedReplies, out: Path, observer: Observer) -> Replies:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from apieval.benchmarks.spec import built_in
 from apieval.client.model import Model, second_limit
@@ -18,7 +19,12 @@ def default_name(spec: RunSpec, config: RunConfig) -> str:
     benchmark = spec.inputs.benchmark
     source = None if built_in(benchmark) else str(Path(benchmark).resolve())
     shard = "-shard-{}-of-{}".format(*spec.selection.shard_of) if spec.selection.shard else ""
-    return folder_name(config, source) + shard
+    name = folder_name(config, source) + shard
+    if spec.original:
+        name += "-repeat"
+    while spec.original and name == spec.original.folder.resolve().name:
+        name += "-repeat"
+    return name
 
 
 def check_kind(out: Path, spec: RunSpec, replies: ReplyStore | None) -> RunRecord | None:
@@ -76,6 +82,8 @@ def continued(out: Path, earlier: RunRecord | None, spec: RunSpec, config: RunCo
 def second_limit_in(earlier: RunRecord | None, spec: RunSpec, model: Model) -> int | None:
     """Only a limit that nobody chose gets a second. A folder keeps its own, until a command first names a limit."""
     chosen = spec.chose("max_output_tokens")
+    if earlier is None and spec.original and spec.original.same_model:
+        earlier = cast(RunRecord, spec.original.record)
     if earlier is None:
         return None if chosen else second_limit(model.provider)
     if chosen and "max_output_tokens" not in earlier["origins"]:

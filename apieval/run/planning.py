@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from apieval.core.config import is_blind
 from apieval.core.observer import Observer
 from apieval.core.question import Question
+from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError, MediaError
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.context import Context
 from apieval.run.corrections import corrected, within_duration
 from apieval.run.plan.forecast import checked_layout
-from apieval.run.plan.preflight import Checks, leave_out_or_refuse, read_videos
+from apieval.run.plan.preflight import Checks, Problems, leave_out_or_refuse, read_videos
 from apieval.run.plan.remaining import Plan, make_plan
 from apieval.run.plan.selection import select, selected_before
 from apieval.run.workspace import Workspace
@@ -50,17 +51,17 @@ async def plan_work(space: Workspace, context: Context) -> Work:
     before = selected_before(benchmark, spec, space.earlier["order"]) if space.earlier else {}
     if spec.resumes and space.earlier:
         chosen = before
+    elif spec.original and spec.original.same_questions:
+        chosen = selected_before(benchmark, spec, spec.original.record["order"])
     else:
         chosen = select(benchmark, spec, lambda question: _is_usable(question, space, checks))
-    everything = {place: within_duration(one, model.config) for place, one in _joined(chosen, before).items()}
+    everything = _joined(chosen, before)
     if space.supply and model.config.subtitles:
         space.supply.get_subtitles(everything.values())
     if space.supply and needs_all_keys and not (spec.limits.dry_run or is_blind(model.config)):
         space.supply.get_at_once(chosen.values())
-    identified, problems = await checks.identified(everything, at_once=needs_all_keys)
-    if only_estimates and not replies:
-        identified, problems = checks.with_missing_assumed(identified, problems, spec)
-    identified = {place: corrected(question, model, space.videos) for place, question in identified.items()}
+    estimating = spec if only_estimates and not replies else None
+    identified, problems = await identify(everything, checks, at_once=needs_all_keys, estimating=estimating)
     plan = make_plan(identified, repeats, space.rows, model, space)
     leave_out_or_refuse(plan, problems, {question.id for question in chosen.values()}, spec, checks)
     if replies:
@@ -76,6 +77,18 @@ async def plan_work(space: Workspace, context: Context) -> Work:
     if not (replies or is_blind(model.config)):
         _tell_of_absent_videos(work, space, context.observer)
     return work
+
+
+async def identify(
+    chosen: dict[int, Question], checks: Checks, *, at_once: bool, estimating: RunSpec | None = None
+) -> tuple[dict[int, Question], Problems]:
+    """Gives the questions all that their keys depend on. For an estimate, missing videos are assumed."""
+    model = checks.model
+    chosen = {place: within_duration(question, model.config) for place, question in chosen.items()}
+    questions, problems = await checks.identified(chosen, at_once=at_once)
+    if estimating:
+        questions, problems = checks.with_missing_assumed(questions, problems, estimating)
+    return {place: corrected(question, model, checks.videos) for place, question in questions.items()}, problems
 
 
 @asynccontextmanager

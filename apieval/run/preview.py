@@ -3,9 +3,11 @@
 import json
 import mimetypes
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from apieval.client.model import Model
 from apieval.client.showing import Showing
@@ -107,7 +109,7 @@ async def preview_row(
     record: RunRecord, row: Row, moved: tuple[Path | None, Path | None], *, reused: bool = False
 ) -> Preview:
     """The request that a ledger row answers, made again."""
-    model = _recorded_model(record, row)
+    model = recorded_model(record, row.get("tier"))
     folders = Folders(*moved)
     async with Videos.open(run_folder.cache_of(record), store_gb=Paths.frame_store_gb) as videos:
         paths = locate_videos(record, row["segments"], folders, videos.index)
@@ -123,11 +125,12 @@ async def preview_row(
     return preview
 
 
-def _recorded_model(record: RunRecord, row: Row) -> Model:
+def recorded_model(record: Mapping[str, Any], tier: str | None = None) -> Model:
+    """Of a run or its judge. It can give keys and bodies, and is never connected."""
     config = RunConfig.from_json(record["settings"])
     shared = {item.name: getattr(config, item.name) for item in fields(ModelOptions) if hasattr(config, item.name)}
     try:
-        options = ModelOptions(**shared, base_url=config.endpoint, tier=row.get("tier") or "standard")  # type: ignore[arg-type]
+        options = ModelOptions(**shared, base_url=config.endpoint, tier=tier or "standard")  # type: ignore[arg-type]
         return Model(provider_class(config.provider)(options), config, record["sent"])
     except Unsupported as error:
         raise ApievalError(f"This run's requests cannot be made again: {error}") from None

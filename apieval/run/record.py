@@ -46,6 +46,7 @@ def new_record(space: Workspace, work: Work, sweep: Sweep | None) -> RunRecord:
         "failed_as_wrong": spec.marking.failed_as_wrong,
         "replay": replies.origin if replies else None,
         "like": published_name(spec),
+        "repeat_of": spec.original.folder.resolve().name if spec.original else earlier.get("repeat_of"),
         "sweep": sweep or earlier.get("sweep"),
         "stopped": None,
         "warnings": list(dict.fromkeys([*warnings, TRUSTED] if model.trusted else warnings)),

@@ -12,7 +12,7 @@ from apieval.core.fields import ROLES, SETTINGS, Access, flag, is_on
 from apieval.core.spec import Layer, RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.settings import like
+from apieval.settings import like, repeating
 from apieval.settings.merge import Merged, merge
 from apieval.settings.model_file import ModelFile
 from apieval.settings.naming import Named, default_model, look_up, provider_class
@@ -51,7 +51,14 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         layers.append(cassette_layer(tape))
         earlier = tape.config
     notes = []
-    if "like" in command:
+    original = repeating.original_of(command) if repeating.names_a_run(command.get("like")) else None
+    if original:
+        repeated, note = repeating.repeat_layer(original, command)
+        # It may have followed a protocol, which is then this run's too.
+        layers += [repeated, Layer("flag", {"like": repeated.values.get("like")}, repeated.origins)]
+        earlier = earlier or RunConfig.from_json(original.record["settings"])
+        notes.append(note)
+    elif "like" in command:
         protocol, note = like.protocol_layer(command)
         layers.append(protocol)
         notes.append(note)
@@ -62,9 +69,11 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         _lower_the_cap(merged, named_cap, record)
         if "replay" not in command:
             require_access(record, merged.values, out or Path())
+    elif original:
+        require_access(original.record, merged.values, original.folder)
     _check(merged, command)
     spec = _spec_of(merged)
-    judge = _judge(merged, record)
+    judge = _judge(merged, record or (original.record if original else None))
     return replace(
         spec,
         judge=judge,
@@ -73,6 +82,7 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         named_model=named.name or (record or {}).get("named_model"),
         named_cap=(record or {}).get("named_cap") if named_cap is None else named_cap,
         earlier=earlier,
+        original=original,
         resumes=names_no_model(command) and all(SETTINGS[name].role != "selection" for name in command),
         said=said,
         notes=tuple(notes),
@@ -116,7 +126,8 @@ def with_named_model(said: Sequence[Layer]) -> tuple[list[Layer], Named]:
     file = ModelFile(command.get("config"))
     # These bring a provider of their own, so a name like openai/whisper is a checkpoint's.
     brought = "like" in command or "replay" in command
-    named = look_up(command["model"], file) if file.find(command["model"]) or not brought else None
+    may_be_a_makers = file.find(command["model"]) or not brought or repeating.names_a_run(command.get("like"))
+    named = look_up(command["model"], file) if may_be_a_makers else None
     if named is None:
         if not (brought or ("out" in command and run_folder.read_record(command["out"]))):
             raise ApievalError(f"{file.lacks(command['model'])} Say whom to ask with --provider, or name it there.")

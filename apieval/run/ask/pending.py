@@ -7,7 +7,7 @@ from typing import cast
 from apieval.client.checks import is_empty
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
-from apieval.core.identity import settings_of_call
+from apieval.core.identity import replies_checksum, settings_of_call
 from apieval.core.question import Question, question_fields
 from apieval.core.rows import JUDGE, SHOWN_IN_ROW, Judgement, Row, StepRecord, outcome_key, usage_record, with_steps
 from apieval.files import Json, now
@@ -107,6 +107,7 @@ class PendingQuestion:
             if step["role"] == "description" and step["status"] == "answered":
                 row["description"] = (step["reply"] or "").strip()
                 row |= {f"description_{name}": dict(step)[name] for name in ("key", "usage", "cost_usd")}
+        row["checksum"] = replies_checksum(steps)
         return about(self.question, with_steps(row, steps))
 
 

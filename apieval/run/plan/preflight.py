@@ -32,6 +32,11 @@ _SKIP_ADVICE = "To run the other questions as a partial result, add --skip-missi
 
 
 def check_annotations(benchmark: Benchmark, spec: RunSpec, observer: Observer) -> None:
+    if spec.original and spec.original.record["benchmark"]["annotations_sha256"] != benchmark.annotations_sha256:
+        raise ApievalError(
+            f"The questions in {benchmark.folder} are not those of {spec.original.folder}, so this would be no repeat. "
+            "Give that run's data as --benchmark or --data. `apieval verify` says what differs."
+        )
     for warning in filter(None, [*benchmark.warnings, None if benchmark.problems else benchmark.count_warning()]):
         observer.warn(warning)
     starts_engine = spec.access.serve and not (spec.paths.replay or spec.limits.dry_run or is_blind(spec.asking))
@@ -68,7 +73,7 @@ class Checks:
     ) -> None:
         """`stored_hashes` are those of a run on stored replies, which opens no video."""
         self.benchmark, self.observer = benchmark, observer
-        self._model, self._videos, self._rows = model, videos, rows
+        self.model, self.videos, self._rows = model, videos, rows
         self._supply = supply
         self._opens_videos = stored_hashes is None
         self._earlier = {(s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
@@ -81,10 +86,10 @@ class Checks:
 
     async def identified(self, chosen: dict[int, Question], *, at_once: bool) -> tuple[dict[int, Question], Problems]:
         """The questions with their videos' hashes and subtitles, and what is wrong with those."""
-        if self._model.config.replies_from:
+        if self.model.config.replies_from:
             return chosen, {}
-        videos, counting = self._videos, self.observer.counting
-        blind = is_blind(self._model.config)
+        videos, counting = self.videos, self.observer.counting
+        blind = is_blind(self.model.config)
         may_wait = self._opens_videos and not (at_once or blind)
         later = _to_read_later(chosen.values(), self._rows, videos.index) if may_wait else []
         absent = self._supply.absent(chosen.values()) if self._supply else []
@@ -104,7 +109,7 @@ class Checks:
             if _only_missing(problems.get(question.id, [])):
                 segments = tuple(self._corrected(s, question) for s in question.segments)
                 questions[place] = question if segments == question.segments else replace(question, segments=segments)
-        if self._model.config.subtitles:
+        if self.model.config.subtitles:
             questions = with_subtitles(questions, self._earlier, problems)
         return questions, problems
 
@@ -115,7 +120,7 @@ class Checks:
         lacking = {name: found for name, found in problems.items() if _only_missing(found)}
 
         def assumed(segment: Segment) -> Segment:
-            return segment if segment.path else self._videos.assume(segment, segment.sha256 or None)
+            return segment if segment.path else self.videos.assume(segment, segment.sha256 or None)
 
         questions = {
             place: replace(question, segments=tuple(map(assumed, question.segments)))
@@ -135,17 +140,17 @@ class Checks:
             own = self._own.get((question.id, segment.name, segment.start, segment.end))
             is_unknown = segment.path is not None and stand_ins.get(segment.path) == ""
             if not blind:
-                return self._videos.assume(segment, own["sha256"] if own else None) if is_unknown else segment
+                return self.videos.assume(segment, own["sha256"] if own else None) if is_unknown else segment
             # An answer that was bought without the video is not bought again once that has come.
             if is_unknown or segment.path is None or (own and not own["sha256"]):
-                return self._videos.assume(segment, own["sha256"] if own else segment.sha256)
+                return self.videos.assume(segment, own["sha256"] if own else segment.sha256)
             return segment
 
         return replace(question, segments=tuple(map(assumed, question.segments)))
 
     def _corrected(self, segment: Segment, question: Question) -> Segment:
-        if segment.path and not self._videos.is_assumed(segment):
-            return _corrected(segment, len(question.segments) == 1, self._model, self._videos)
+        if segment.path and not self.videos.is_assumed(segment):
+            return _corrected(segment, len(question.segments) == 1, self.model, self.videos)
         interval = segment.name, segment.start, segment.end
         known = self._own.get((question.id, *interval)) or self._earlier.get(interval)
         return segment._replace(corrections=tuple(known.get("corrections", ()))) if known else segment

@@ -1,0 +1,64 @@
+import asyncio
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from apieval.cli.display import Display
+from apieval.cli.flags import with_settings
+from apieval.cli.main import INCOMPLETE, OK, WORSE
+from apieval.cli.terminal import JsonFlag, show, show_json
+from apieval.errors import ApievalError
+from apieval.files import Json
+from apieval.report import verification
+from apieval.report.verification import Finding, Verification
+from apieval.text import plural
+from apieval_providers.json_values import SHAPE_ERRORS
+
+_SHOWN_OF_A_KIND, _WIDTH = 5, 110
+
+
+@with_settings(["benchmark", "data", "videos", "column", "answers", "cache_dir"])
+def verify(run: Path, /, *, given: Json, json: JsonFlag = False) -> int:
+    """Check a run's labels, prompts, settings, videos and marks against your own copy of the data.
+
+    It exits with 0 if all agree, with 4 if something differs, and with 3 if a video or an answer is missing.
+    It needs no key or network, and changes nothing. The data is looked for where the run had it.
+
+    Args:
+        run: The run's folder.
+    """
+    try:
+        found = asyncio.run(verification.verify(run.expanduser(), given, Display()))
+    except SHAPE_ERRORS as error:
+        raise ApievalError(f"{run} is not as apieval wrote it ({type(error).__name__}: {error}).") from None
+    if json:
+        lists = {name: [one._asdict() for one in getattr(found, name)] for name in ("differences", "unchecked")}
+        show_json({"agrees": found.agrees, "rows": found.rows, **lists, "cannot_prove": found.cannot_prove})
+    else:
+        show("\n".join(_in_words(found, run)))
+    return WORSE if found.differences else INCOMPLETE if found.unchecked else OK
+
+
+def _in_words(found: Verification, run: Path) -> Iterator[str]:
+    verdict = "differs from" if found.differences else "agrees with" if found.agrees else "was checked in part against"
+    yield f"{run} {verdict} your copy of the data ({plural(found.rows, 'row')})."
+    for title, findings in (("What differs:", found.differences), ("Not checked:", found.unchecked)):
+        if findings:
+            yield f"\n{title}"
+            yield from _grouped(findings)
+    yield "\nWhat this check cannot prove:"
+    for text in found.cannot_prove:
+        yield textwrap.fill(text, _WIDTH, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False)
+
+
+def _grouped(findings: Sequence[Finding]) -> Iterator[str]:
+    by_subject: dict[str, dict[str, list[str | None]]] = defaultdict(lambda: defaultdict(list))
+    for subject, question, detail in findings:
+        by_subject[subject][detail].append(question)
+    for subject, details in by_subject.items():
+        for detail, (first, *others) in list(details.items())[:_SHOWN_OF_A_KIND]:
+            more = f" and {len(others):,} more" if others else ""
+            yield f"  {subject}{f', {first}{more}' if first else ''}: {detail}"
+        if len(details) > _SHOWN_OF_A_KIND:
+            yield f"  {subject}: {len(details) - _SHOWN_OF_A_KIND:,} more, which --json lists"
