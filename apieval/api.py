@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
@@ -147,6 +147,7 @@ async def _evaluate(
 
     from apieval.client.pace.stop import StopSignal
     from apieval.core.spec import Layer
+    from apieval.importing.lmms.tasks import LmmsEval
     from apieval.run import functions, studies
     from apieval.run.context import Context
     from apieval.run.evaluate import evaluate
@@ -154,8 +155,8 @@ async def _evaluate(
 
     if questions is not None and "benchmark" in settings.given:
         raise ApievalError("Give `questions` or a `benchmark`, not both.")
-    context = Context(signal=signal or StopSignal())
     with _errors_in_words(), ExitStack() as stack:
+        context = Context(signal=signal or StopSignal(), harness=stack.enter_context(closing(LmmsEval())))
         if function is not None:
             pool = ThreadPoolExecutor(count := settings.concurrency or 1, "apieval-model")
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
@@ -169,7 +170,7 @@ async def _evaluate(
             settings = settings.changed(benchmark=f"questions-{benchmark.annotations_sha256[:8]}")
             context = replace(context, benchmark=benchmark)
         study = studies.of_command(settings.given, context)
-        result = await (study.run() if study else evaluate(resolve(Layer("flag", settings.given)), context))
+        result = await (study.run() if study else evaluate(context.resolve(Layer("flag", settings.given)), context))
     if result.stopped and result.stopped.cause == "setup":
         raise ApievalError(result.stopped.message)
     return result

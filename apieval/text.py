@@ -24,15 +24,17 @@ def spent(known_usd: float | None, unknown_usd: float) -> str:
 
 def p_value(value: float) -> str:
     """Rounded down, so that 0.0496 does not read as 0.050 beside an interval that excludes 0."""
+    if math.isnan(value):
+        return "--"
     return "<0.001" if value < 0.001 else f"{math.floor(value * 1000 + 1e-9) / 1000:.3f}"
 
 
 def percent(value: float | None) -> str:
-    return "--" if value is None else f"{value:.2f}"
+    return "--" if value is None or math.isnan(value) else f"{value:.2f}"
 
 
 def span(low: float | None, high: float | None) -> str:
-    return "--" if low is None or high is None else f"{low:.1f} to {high:.1f}"
+    return "--" if low is None or high is None or math.isnan(low) else f"{low:.1f} to {high:.1f}"
 
 
 def plural(count: int, noun: str) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 
 from apieval.answers.kinds.caption import Caption
 from apieval.answers.kinds.choice import Choice
-from apieval.answers.kinds.kind import AWAITS_JUDGE, AnswerKind, JudgedKind, Mark, Parser
+from apieval.answers.kinds.external import External
+from apieval.answers.kinds.kind import AWAITS_JUDGE, UNMARKED, AnswerKind, JudgedKind, Mark, Parser
 from apieval.answers.kinds.lists import Order, Position, Positions
 from apieval.answers.kinds.number import Number
 from apieval.answers.kinds.span import Span
@@ -27,6 +28,7 @@ KINDS: dict[str, AnswerKind] = {
     "span": Span(),
     "text": Text(),
     "caption": Caption(),
+    "external": External(),
 }
 
 
@@ -85,7 +87,7 @@ def _verdict(kind: JudgedKind, row: Row) -> Json | None:
 
 
 def with_mark(row: Row, marked: Mark) -> Row:
-    is_marked = row["status"] in OUTCOMES and row["gold"] is not None and not marked.awaits_judge
+    is_marked = row["status"] in OUTCOMES and row["gold"] is not None and marked.rule not in (AWAITS_JUDGE, UNMARKED)
     correct = marked.correct if is_marked else None
     marked_row: Row = row | {
         "prediction": marked.prediction,

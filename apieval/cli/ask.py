@@ -1,5 +1,7 @@
 """The commands that ask a model: `run`, `probe`, `sweep` and `doctor`."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +18,7 @@ from apieval.core.fields import PROMPT, SETTINGS, STOPPING
 from apieval.core.spec import Layer
 from apieval.errors import ApievalError
 from apieval.files import Json
+from apieval.importing.lmms.tasks import LmmsEval
 from apieval.run import studies
 from apieval.run.context import Context
 from apieval.run.diagnosis import Finding
@@ -52,7 +55,19 @@ def run(
     """Ask a model a benchmark's questions, and score it. The same command resumes, and so does --out RUN alone."""
     if fail_if_worse is not None and not (given.get("against") and 0 <= fail_if_worse < 100):
         raise ApievalError("--fail-if-worse needs --against RUN, and the points that may be lost, from 0 to under 100.")
-    context = Context(Display(dry_run=given.get("dry_run", False)))
+    with _context(dry_run=given.get("dry_run", False)) as context:
+        return _run(given, context, show, save, fail_if_worse, json)
+
+
+@contextmanager
+def _context(*, dry_run: bool = False) -> Iterator[Context]:
+    with closing(LmmsEval()) as harness:
+        yield Context(Display(dry_run=dry_run), harness=harness)
+
+
+def _run(
+    given: Json, context: Context, show: str | None, save: Path | None, fail_if_worse: float | None, json: bool
+) -> int:
     study = studies.of_command(given, context)
     if (show or save) and not (show and given.get("dry_run") and not study):
         raise ApievalError("--show ID and --save are for a --dry-run of one benchmark. For a run, use `apieval show`.")
@@ -60,7 +75,7 @@ def run(
         return present_scores(study, run_interruptibly(study.run(), context), json)
     previews: list[Preview] = []
     context = replace(context, previews={show: previews.append} if show else {})
-    result = run_interruptibly(evaluate(resolve(Layer("flag", given)), context), context)
+    result = run_interruptibly(evaluate(context.resolve(Layer("flag", given)), context), context)
     if previews:
         return _show_preview(result, previews[0], save, json)
     present(result, json)
@@ -94,9 +109,9 @@ def probe(
 
     It takes the flags of `run`, but for those of a single run.
     """
-    context = Context(Display())
-    study = studies.of_probes(given, [name.strip().lower() for name in only.split(",")] if only else None, context)
-    return present_probes(study, run_interruptibly(study.run(), context), json)
+    with _context() as context:
+        study = studies.of_probes(given, [name.strip().lower() for name in only.split(",")] if only else None, context)
+        return present_probes(study, run_interruptibly(study.run(), context), json)
 
 
 @with_settings(["max_cost", "yes", "dry_run", "limit", "out", "cache_dir"])
@@ -106,9 +121,9 @@ def sweep(file: Path, /, *, given: Json, json: JsonFlag = False) -> int:
     Args:
         file: TOML: the flags of `run` as keys, then a [grid] of lists, a [[run]] for each run, or both.
     """
-    context = Context(Display())
-    study = studies.of_sweep(file, given, context)
-    return present_scores(study, run_interruptibly(study.run(), context), json)
+    with _context() as context:
+        study = studies.of_sweep(file, given, context)
+        return present_scores(study, run_interruptibly(study.run(), context), json)
 
 
 @with_settings()

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
@@ -15,9 +16,10 @@ from apieval.cli.flags import command_line, with_settings
 from apieval.cli.main import BAD_INPUT, OK
 from apieval.cli.score import AnswersFlag, ColumnFlag
 from apieval.cli.terminal import JsonFlag, WorkCounter, complain, say, show, show_json, show_table
+from apieval.core.external import LMMS_EVAL, is_external
 from apieval.core.fields import QUESTIONS, SETTINGS, flag
 from apieval.core.question import NO_PIN, UNVERIFIED, describe
-from apieval.core.spec import Layer
+from apieval.core.spec import Layer, RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.text.table import Table, to_terminal
@@ -139,12 +141,21 @@ def check(
     return BAD_INPUT if problems else OK
 
 
-def benchmarks(name: str | None = None, /, *, json: JsonFlag = False) -> int:
+def benchmarks(
+    name: str | None = None,
+    /,
+    *,
+    lmms_eval: Annotated[Path | None, Parameter(metavar="ENV")] = None,
+    json: JsonFlag = False,
+) -> int:
     """List the benchmarks, with their size, terms and headline, and whether their data is here.
 
     Args:
         name: Show this one's tasks, splits and default settings.
+        lmms_eval: List the video tasks of the lmms-eval in this Python environment, and whether each can run.
     """
+    if lmms_eval or is_external(name):
+        return _lmms_eval_tasks(name or "*", lmms_eval, json)
     found = []
     for one in [name] if name else installed():
         try:
@@ -159,6 +170,26 @@ def benchmarks(name: str | None = None, /, *, json: JsonFlag = False) -> int:
         show_json({"benchmarks": list(map(asdict, found))})
     else:
         show("\n".join(_details(found[0]) if name else _overview(found)))
+    return OK
+
+
+def _lmms_eval_tasks(pattern: str, environment: Path | None, json: bool) -> int:
+    from apieval.importing.lmms.tasks import LmmsEval, untested
+
+    name = LMMS_EVAL + pattern.removeprefix(LMMS_EVAL)
+    spec = RunSpec().changed(benchmark=name, lmms_eval=environment and environment.expanduser())
+    with closing(LmmsEval()) as tool:
+        version, found = tool.version(spec), list(tool.listed(spec))
+    if json:
+        show_json({"version": version, "notes": untested(version), "benchmarks": list(map(asdict, found))})
+        return OK
+    rows = [[one.name, f"no: {one.refusal}" if one.refusal else "yes"] for one in found]
+    notes = [
+        f"{sum(not one.refusal for one in found)} of these {len(found)} tasks of lmms-eval {version} can run, by "
+        "their files. A run also checks their questions, before it spends anything.",
+        *untested(version),
+    ]
+    show_table(Table(["benchmark", "can run"], rows, notes=notes, left=[0, 1]))
     return OK
 
 

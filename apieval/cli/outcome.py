@@ -22,6 +22,7 @@ from apieval.report.text.table import Table
 from apieval.report.text.tables import biased_ratio_table, probe_tables, score_table
 from apieval.run.evaluate import Result
 from apieval.run.study import Study
+from apieval.scoring.marked_run import is_labelled
 from apieval.scoring.score import rounded
 from apieval.scoring.sequential import Verdict
 from apieval.settings.like import find as find_row
@@ -85,15 +86,16 @@ def advise(result: Result, given: dict[str, Any]) -> None:
     if counts["truncated"]:
         limit = record["second_limit"] or record["settings"]["max_output_tokens"]
         again = given | {"max_output_tokens": 4 * limit, "out": result.run.path}
-        say(f"{plural(counts['truncated'], 'question')} hit the output limit of {limit:,} tokens, paid for and never")
-        say(f"correct. To ask only those again:\n  {command_line(again)}")
+        fate = "marked as far as it came" if "marked_by" in record["benchmark"] else "never correct"
+        say(f"{plural(counts['truncated'], 'question')} hit the output limit of {limit:,} tokens, paid for and {fate}.")
+        say(f"To ask only those again:\n  {command_line(again)}")
     if counts["refused"]:
         say(f"The model refused {plural(counts['refused'], 'question')}. They count as wrong. Rows say why.")
     if counts["failed"] and not (stop and stop.cause == "failing") and not result.score.failed_as_wrong:
         example = next(row for row in result.run.rows if row["status"] == "failed")
         say(f"{plural(counts['failed'], 'question')} failed, such as {example['id']}: {example['error']}")
         say("The same command asks them again. If they fail for good, add --failed-as-wrong.")
-    if result.score.finished and not result.score.labelled and not record["shard"]:
+    if result.score.finished and not is_labelled(record) and not record["shard"]:
         say(f"To write the file for the benchmark's server:\n  apieval submission {shlex.quote(str(result.run.path))}")
     if stop is None:
         return

@@ -157,9 +157,10 @@ def _show_comparison(comparison: pairing.Comparison, a: MarkedRun) -> None:
     show("" if comparison.settings or not settings_known else "  The settings are the same.\n")
     show_table(comparison_table(comparison, a.record))
     if headline not in ("macro", "micro") and (found := comparison.headline):
-        figures = f"{found.a:.2f} in A and {found.b:.2f} in B, {found.difference:+.2f} ({span(found.low, found.high)})"
-        show(f"Headline: {headline} {figures}, {_p(found.p_value)}")
-    for side, ids in zip("AB", comparison.flipped.values(), strict=True):
+        figures = f"{found.a:.2f} in A and {found.b:.2f} in B, {found.difference:+.2f} "
+        test = f" ({span(found.low, found.high)}), {_p(found.p_value)}" if comparison.flipped else ""
+        show(f"Headline: {headline} {figures.rstrip()}{test}")
+    for side, ids in zip("AB", comparison.flipped.values(), strict=False):
         show(f"Right only in {side} ({len(ids)}): {_some(sorted(ids, key=natural_order))}")
     if comparison.biased_ratio:
         show("")

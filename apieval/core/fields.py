@@ -256,6 +256,9 @@ class Access:
     engine_env: Path | None = setting(
         None, SERVER, "With --serve: the Python environment that has the engine.", value="DIR", needs="serve"
     )
+    lmms_eval: Path | None = setting(
+        None, QUESTIONS, "For --benchmark lmms-eval:TASK: the Python environment that has lmms-eval.", value="ENV"
+    )
     trust_server: bool = setting(
         False,
         SERVER,

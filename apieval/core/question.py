@@ -202,6 +202,8 @@ class Benchmark:
     split: str | None = None
     # If not, every question's `gold` is None.
     labelled: bool = True
+    # The tool that marks the replies, with its version, if apieval does not.
+    marked_by: str | None = None
     # For a benchmark whose tasks have no official counts.
     official_total: int | None = None
 
@@ -222,6 +224,8 @@ class Benchmark:
         }
         if not self.labelled:
             record["labelled"] = False
+        if self.marked_by:
+            record["marked_by"] = self.marked_by
         return record
 
     def _metric_record(self, metric: Metric) -> MetricRecord:

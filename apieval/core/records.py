@@ -2,6 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
+from apieval.core.external import Figures
 from apieval.core.rows import CacheEntry as CacheEntry
 from apieval.core.rows import MediaRecord as MediaRecord
 from apieval.core.rows import RequestRecord as RequestRecord
@@ -62,6 +63,8 @@ class BenchmarkRecord(TypedDict):
     metrics: list[MetricRecord]
     # False if the right answers are withheld, so that the run has no score.
     labelled: NotRequired[bool]
+    # The tool that marks the replies, with its version, if apieval does not.
+    marked_by: NotRequired[str]
 
 
 class Sweep(TypedDict):
@@ -100,6 +103,8 @@ class RunRecord(SpecRecord, total=False):
     repeats: int
     shard: str | None
     merged_from: list[str]
+    # What the benchmark's `marked_by` made of the replies.
+    figures: Figures | None
     # Each is an id and an `outcome_key`.
     outdated: list[tuple[str, str]]
     # Each is an id, a task and a place in the order of asking.

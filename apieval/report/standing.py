@@ -11,7 +11,7 @@ from apieval.files import Json
 from apieval.report.study.cells import caveats_of
 from apieval.report.study.rows import rows_of
 from apieval.scoring.marked_run import MarkedRun, metrics_of
-from apieval.scoring.score import Score
+from apieval.scoring.score import Score, rounded
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.merge import merge_shards
 from apieval.storage.run_folder import Run, is_being_written, journal_of, marked, score_of, score_with_cost
@@ -119,8 +119,8 @@ def _listed(run: Summarised, variant: dict[str, str], warn: Callable[[str], None
         "caveats": [caveat.name for caveat in caveats_of(run)],
         "metric": metrics_of(record)[0].name,
         "score": headline and round(headline.value, 2),
-        "low": headline and round(headline.low, 2),
-        "high": headline and round(headline.high, 2),
+        "low": headline and rounded(headline.low),
+        "high": headline and rounded(headline.high),
         "done": run.summary.outcomes,
         "total": len(record["order"]) * record["repeats"],
         "cost_usd": run.summary.cost_usd,

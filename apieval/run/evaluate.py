@@ -60,5 +60,6 @@ async def _evaluate(spec: RunSpec, context: Context) -> Result:
                 show(await preview_planned(question_id, work.plan, read, space.model, space.videos))
             return Result(None, None, estimate, estimate, out=space.out, config=space.model.config)
         await sitting.ask()
+        await sitting.have_marked()
         run, score = sitting.write_up()
         return Result(run, score, estimate, sitting.remaining(), context.signal.stopped, space.out, sitting.verdict())

@@ -7,6 +7,7 @@ from typing import cast
 from apieval.benchmarks.spec import built_in
 from apieval.client.model import Model, second_limit
 from apieval.core.config import RunConfig
+from apieval.core.external import is_external
 from apieval.core.identity import folder_name
 from apieval.core.records import REPLIES_FROM, RunRecord
 from apieval.core.spec import RunSpec
@@ -17,7 +18,7 @@ from apieval.storage import cassette, run_folder
 
 def default_name(spec: RunSpec, config: RunConfig) -> str:
     benchmark = spec.inputs.benchmark
-    source = None if built_in(benchmark) else str(Path(benchmark).resolve())
+    source = None if is_external(benchmark) or built_in(benchmark) else str(Path(benchmark).resolve())
     shard = "-shard-{}-of-{}".format(*spec.selection.shard_of) if spec.selection.shard else ""
     name = folder_name(config, source) + shard
     if spec.original:

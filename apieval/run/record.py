@@ -6,6 +6,7 @@ from pathlib import Path
 
 from apieval.benchmarks.spec import built_in
 from apieval.client.checks import TRUSTED
+from apieval.core.external import is_external
 from apieval.core.identity import stored_settings
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark, Question
@@ -53,6 +54,7 @@ def new_record(space: Workspace, work: Work, sweep: Sweep | None) -> RunRecord:
         "full_counts": benchmark.counts,
         "seed": spec.selection.seed,
         "shard": spec.selection.shard,
+        "figures": earlier.get("figures"),
         "outdated": work.plan.outdated,
         **_selected(work.questions, work.repeats, benchmark),
     }
@@ -68,6 +70,7 @@ def with_earlier_questions(record: RunRecord, space: Workspace, work: Work) -> R
         origins = _origins(earlier, record, ["repeats"] if repeats > work.repeats else [])
         return record | {
             "repeats": repeats,
+            "figures": (earlier if repeats > work.repeats else record).get("figures"),
             "selection": record["selection"] | {"repeats": repeats},
             "origins": origins,
         }
@@ -77,7 +80,7 @@ def with_earlier_questions(record: RunRecord, space: Workspace, work: Work) -> R
             "Select them all, or give this trial its own --out. The cache has the answers."
         )
     whole = record | _selected(work.plan.questions, earlier["repeats"], space.benchmark)
-    whole |= {"selection": earlier["selection"], "seed": earlier["seed"]}
+    whole |= {"selection": earlier["selection"], "seed": earlier["seed"], "figures": earlier.get("figures")}
     if (where := record["selection"]["where"]) and len(whole["order"]) > len(earlier["order"]):
         # The folder's questions are then no fair sample any more.
         whole["selection"] = whole["selection"] | {"where": earlier["selection"].get("where") or where}
@@ -119,6 +122,8 @@ def _judge(space: Workspace) -> JudgeRecord | None:
 
 def place_of(spec: RunSpec) -> str:
     """The benchmark, in a form that holds from any working folder."""
+    if is_external(spec.inputs.benchmark):
+        return spec.inputs.benchmark
     ours = built_in(spec.inputs.benchmark)
     return ours.name if ours else str(Path(spec.inputs.benchmark).expanduser().absolute())
 

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from functools import partial
 
+import anyio
+
 from apieval.answers.marking import asks_exact, mark, with_mark
 from apieval.client.client import ModelClient
 from apieval.client.function_client import FunctionClient
 from apieval.client.model import Model
 from apieval.client.money.budget import Budget
 from apieval.client.money.tariff import Tariff
+from apieval.core.external import Figures
 from apieval.core.observer import Forecast
 from apieval.core.spec import RunSpec
+from apieval.errors import ApievalError
 from apieval.run.ask.against import Against
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.recorder import Recorder
@@ -23,6 +27,7 @@ from apieval.run.planning import Work, read_on_demand
 from apieval.run.record import new_record, warn_of_unknown_weights, with_earlier_questions
 from apieval.run.replay import record_cassette
 from apieval.run.workspace import Workspace
+from apieval.scoring.external import replies_hash
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.score import Score
 from apieval.scoring.sequential import Verdict
@@ -83,6 +88,27 @@ class Sitting:
         ]
         runner = Runner(clients, recorder, rules, self._context.observer, partial(read_on_demand, space))
         await runner.run(self._pending, space.out)
+
+    async def have_marked(self) -> None:
+        """By the benchmark's own tool, once every question has the model's outcome. It never sees a failure."""
+        space, marked = self._space, self._marked
+        harness = self._context.harness_of(space.benchmark.name)
+        marked.take_figures()
+        if not (harness and marked.is_answered and marked.awaits_figures):
+            return
+        rows = [row for row, _ in marked.rows()]
+        replies = [
+            {row["id"]: row["reply"] or "" for row in rows if row["repeat"] == repeat}
+            for repeat in range(marked.repeats)
+        ]
+        figures = Figures(sha256=replies_hash(self._record, rows), metrics={}, failure=None)
+        marking = partial(harness.figures, space.spec, replies, space.out, self._context.observer)
+        try:
+            figures["metrics"] = await anyio.to_thread.run_sync(marking, abandon_on_cancel=True)
+        except ApievalError as error:
+            figures["failure"] = str(error)
+        self._record["figures"] = figures
+        marked.take_figures()
 
     def write_up(self) -> tuple[run_folder.Run, Score]:
         """The score is that of `apieval score`, without reading and marking the ledger again."""

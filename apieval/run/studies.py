@@ -40,15 +40,28 @@ def of_command(given: Json, context: Context) -> Study | None:
         ]
         return Study(members, replace(context, root=out))
     benchmarks = merge(with_named_model([Layer("flag", given)])[0]).values.get("benchmark")
-    if not isinstance(benchmarks, list) and not stored:
-        return None
     benchmarks = benchmarks if isinstance(benchmarks, list) else [benchmarks or SETTINGS["benchmark"].default]
+    names = [
+        name for one in benchmarks for name in _tasks_in([flags, Layer("flag", {"benchmark": one})], context) or [one]
+    ]
+    if names == benchmarks[:1] and not stored:
+        return None
     # The cap must hold when a later command adds a benchmark.
     settings_sha256 = identity.study_hash(shared)
     root = out or study_folder.find(context.root, settings_sha256)
     root = root or context.root / identity.study_folder_name(shared, benchmarks)
-    members = [Member(f"benchmark={name}", [flags, Layer("flag", {"benchmark": name})]) for name in benchmarks]
+    members = [
+        Member(f"benchmark={name}", [flags, Layer("flag", {"benchmark": name})]) for name in dict.fromkeys(names)
+    ]
     return Study(members, replace(context, root=root), settings_sha256)
+
+
+def _tasks_in(said: list[Layer], context: Context) -> list[str]:
+    """Empty unless the benchmark is a group or a glob of another tool's tasks."""
+    benchmark = merge(said).values.get("benchmark")
+    harness = context.harness_of(benchmark)
+    names = harness.benchmarks_in(resolve(*said)) if harness else []
+    return [] if names == [benchmark] else names
 
 
 def of_probes(given: Json, only: list[str] | None, context: Context) -> Study:
@@ -86,7 +99,9 @@ def of_sweep(path: Path, given: Json, context: Context) -> Study:
             said = [Layer("study", checked_values(shared)), Layer("study", checked_values(own)), flags]
         except ApievalError as error:
             raise ApievalError(f"Run {number} ({label_of(run)}): {error}") from None
-        members.append(Member(label_of(run), said, str(run.get("name") or name_of_all or "") or None))
+        name = str(run.get("name") or name_of_all or "") or None
+        for task in [{"benchmark": one} for one in _tasks_in(said, context)] or [{}]:
+            members.append(Member(label_of(run | task), [*said, Layer("study", task)], name))
     # A submission tells of the settings that were tried.
     varied = sorted({name for run in runs for name in run} - {"name"})
     sweep = Sweep(name=path.name, runs=len(runs), varied=varied)

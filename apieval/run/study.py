@@ -19,7 +19,7 @@ from apieval.run.context import Context
 from apieval.run.evaluate import Result, evaluate
 from apieval.run.record import place_of
 from apieval.settings.remembered import study_layer
-from apieval.settings.resolve import resolve, study_cap
+from apieval.settings.resolve import study_cap
 from apieval.storage import study_folder
 
 _FOR_ONE_RUN = ("record", "replay", "shard", "against")
@@ -105,7 +105,7 @@ class Study:
 
     def _resolved(self, member: Member, shared: Json | None = None) -> RunSpec:
         try:
-            spec = resolve(*member.said, Layer("flag", shared or {}), record=member.record)
+            spec = self._context.resolve(*member.said, Layer("flag", shared or {}), record=member.record)
         except ApievalError as error:
             raise ApievalError(f"{member.label}: {error}") from None
         values = vars(spec.paths) | vars(spec.selection)

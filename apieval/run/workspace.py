@@ -6,6 +6,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import anyio
+
 from apieval.benchmarks.load import load
 from apieval.client.model import Model
 from apieval.client.stored import is_stale, recall
@@ -97,8 +99,11 @@ async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Works
     if spec.paths.out:
         folder.check_kind(spec.paths.out, spec, replies)
     async with AsyncExitStack() as held:
+        given = context.benchmark
+        if harness := context.harness_of(spec.inputs.benchmark):
+            given = await anyio.to_thread.run_sync(harness.load, spec, observer, abandon_on_cancel=True)
         supply = held.enter_context(open_supply(spec, observer)) if spec.paths.fetch and not replies else None
-        benchmark = supply.benchmark if supply else context.benchmark or benchmark_of(spec)
+        benchmark = supply.benchmark if supply else given or benchmark_of(spec)
         check_annotations(benchmark, spec, observer)
         if replies:
             model = replies.model(spec, benchmark)

@@ -1,5 +1,6 @@
 """Two runs, paired on the questions that both have finished."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -87,6 +88,8 @@ def require_same_marking(rules: Sequence[Mapping[str, str]], names: Sequence[str
 
 
 def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
+    if all(run.figures and run.figures["metrics"] for run in (a, b)) and not (a.labelled and b.labelled):
+        return _of_figures(a, b)
     a.require_labels()
     b.require_labels()
     for name, run in (("A", a), ("B", b)):
@@ -112,6 +115,31 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
         },
         warnings=_warnings(a, b, shared, changed),
         biased_ratio=_biased_ratio(a, b, shared) if _one_is_reordered(a, b) else None,
+    )
+
+
+def _of_figures(a: MarkedRun, b: MarkedRun) -> Comparison:
+    """Another tool's figures with no marks behind them. They cannot be split, so the questions must be the same."""
+    shared, _ = shared_questions(a, b)
+    first, second = (run.measure(a.metrics[0]) for run in (a, b))
+    if not (first and second and len(shared) == len(a.record["order"]) == len(b.record["order"])):
+        raise ApievalError(
+            f"{a.metrics[0].name} is one figure for all of a run's questions, and these runs have different "
+            "questions. Run both on the same data and selection."
+        )
+    require_same_marking([{answer.id: answer.marking for answer in run.answers()} for run in (a, b)])
+    untested = dict.fromkeys(("low", "high", "p_value"), math.nan)
+    difference = second.value - first.value
+    paired = Paired(difference, **untested, a=first.value, b=second.value, questions=len(shared), same_answer=None)
+    warning = f"There is no interval or paired test: {a.metrics[0].name} is not a mean of each question's value."
+    return Comparison(
+        macro=paired,
+        micro=paired,
+        headline=paired,
+        tasks=dict.fromkeys(a.tasks, paired),
+        settings=_differing_settings(a.record["settings"], b.record["settings"]),
+        flipped={},
+        warnings=[warning, *_warnings(a, b, shared, 0)],
     )
 
 

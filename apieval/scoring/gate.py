@@ -33,6 +33,8 @@ def fails(difference: float, sure: bool, allowed: float) -> bool:
 
 
 def gate(a: MarkedRun, b: MarkedRun, comparison: Comparison, allowed: float) -> Gate:
+    a.require_labels()
+    b.require_labels()
     _require_sight(a, b)
     paired = comparison.headline or comparison.macro
     drops = {task: round(-found.difference, 9) for task, found in comparison.tasks.items()}

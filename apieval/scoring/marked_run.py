@@ -7,12 +7,15 @@ from typing import NamedTuple
 from apieval.answers.kinds.kind import JudgedKind, Mark, Parser
 from apieval.answers.marking import KINDS, asks_exact, mark
 from apieval.core.config import RunConfig
+from apieval.core.external import Figures
 from apieval.core.question import Metric
 from apieval.core.records import RunRecord
 from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.errors import ApievalError
 from apieval.files import digest
-from apieval.scoring.metrics import Answer, Sample, sample_of
+from apieval.scoring import external
+from apieval.scoring.metrics import Answer, Sample, measure, sample_of
+from apieval.scoring.statistics import Interval
 
 STRICT, EXACT = "the strict parser", "exact match"
 
@@ -24,6 +27,9 @@ class Marked(NamedTuple):
 
 def metrics_of(record: RunRecord) -> list[Metric]:
     """The first is the headline."""
+    if (figures := record.get("figures")) and figures["metrics"]:
+        headline, *others = figures["metrics"]
+        return [Metric(headline), *(Metric(name, of=name) for name in others)]
     recorded = record["benchmark"]["metrics"]
     return [
         Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"], m.get("group"), m.get("reduce", "mean"))
@@ -56,7 +62,8 @@ class MarkedRun:
         self.parser: Parser = parser or record.get("marking", {}).get("parser", "standard")
         self.repeats = record["repeats"]
         self.config = RunConfig.from_json(record["settings"])
-        self.failed_as_wrong = failed_as_wrong or record.get("failed_as_wrong", False)
+        self.marked_by = record["benchmark"].get("marked_by")
+        self.failed_as_wrong = (failed_as_wrong or record.get("failed_as_wrong", False)) and not self.marked_by
         self.metrics = metrics_of(record)
         self.labelled = is_labelled(record)
         self._exact = asks_exact(record)
@@ -72,6 +79,36 @@ class MarkedRun:
         for (question_id, repeat), row in {(row["id"], row["repeat"]): row for row in rows}.items():
             if question_id in selected and repeat < self.repeats and (question_id, key_of(row)) not in outdated:
                 self.add(row)
+        self.figures: Figures | None = None
+        self.take_figures()
+
+    def take_figures(self) -> None:
+        """Another tool's figures count only for the very replies that it marked. They may bring no marks."""
+        if not self.marked_by:
+            return
+        rows, stored = [row for row, _ in self.rows()], self.record.get("figures")
+        self.figures = stored if stored and stored["sha256"] == external.replies_hash(self.record, rows) else None
+        self.metrics = metrics_of(self.record)
+        marks = [self.figures and external.mark_in(self.figures["metrics"], row) for row in rows]
+        self.labelled = bool(marks) and all(marks)
+        for row, marked in zip(rows, marks, strict=True):
+            self.add(row, marked)
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether every selected question is finished."""
+        return 0 < len(self.answers()) == len(self.record["order"])
+
+    @property
+    def awaits_figures(self) -> bool:
+        return bool(self.marked_by) and not (self.figures and not self.figures["failure"])
+
+    def measure(self, metric: Metric) -> Interval | None:
+        """Over the finished questions."""
+        figure = self.figures["metrics"].get(metric.name) if self.figures else None
+        if figure and not (self.labelled and figure["values"]):
+            return external.without_interval(figure)
+        return measure(self.answers(), metric) if self.labelled else None
 
     def add(self, row: Row, marked: Mark | None = None) -> Mark:
         marked = marked or mark(row, self.parser, self._exact)
@@ -142,7 +179,7 @@ class MarkedRun:
         kind, judge = KINDS[row["kind"]], self.record.get("judge")
         words = [STRICT] if self.parser == "strict" and kind.has_strict_parser(row) else []
         if not isinstance(kind, JudgedKind):
-            return words
+            return [self.marked_by] if self.marked_by else words
         if kind.judge_leads(row) and (judge or self._exact):
             words.append(self._judge or EXACT)
         elif judge and judge["unparsed"]:
@@ -150,6 +187,11 @@ class MarkedRun:
         return words
 
     def require_labels(self) -> None:
+        if self.marked_by and not self.labelled:
+            raise ApievalError(
+                f"This needs a mark for each question, and {self.marked_by} gave none for a run of "
+                f"{self.config.benchmark}. `apieval score` says why."
+            )
         if not self.labelled:
             raise ApievalError(
                 f"These questions of {self.config.benchmark} have no public answers, so there is no score to compare. "

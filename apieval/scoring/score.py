@@ -1,17 +1,18 @@
 """A run's score as `apieval score` gives it: every documented field, derived from `metrics`."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from apieval.answers.judging import way_on
-from apieval.answers.kinds.kind import Parser
+from apieval.answers.kinds.kind import AWAITS_JUDGE, UNMARKED, Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
 from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED, Metric
 from apieval.core.rows import OUTCOMES, Row
-from apieval.scoring import metrics
+from apieval.scoring import external, metrics
 from apieval.scoring.marked_run import EXACT, MarkedRun
 from apieval.scoring.metrics import Answer
 from apieval.scoring.statistics import Interval
@@ -105,10 +106,13 @@ class Score:
     # If not, the right answers are withheld, and nothing counts as correct or wrong.
     labelled: bool = True
     subset: Subset | None = None
+    # Of a task of lmms-eval: each metric's figure as the task gave it, on its own scale.
+    figures: dict[str, float] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         """With percentages rounded, once, to two decimals."""
-        return {**rounded(asdict(self)), "cost_usd": self.cost_usd, "unknown_usd": self.unknown_usd}
+        exact = {"cost_usd": self.cost_usd, "unknown_usd": self.unknown_usd, "figures": self.figures}
+        return {**rounded(asdict(self)), **exact}
 
 
 def rounded(value: Any) -> Any:
@@ -116,32 +120,34 @@ def rounded(value: Any) -> Any:
         # Chance can be one in a billion.
         exact = ("chance", "p_value")
         return {
-            name: item if name in exact and isinstance(item, float) else rounded(item) for name, item in value.items()
+            name: item if name in exact and isinstance(item, float) and not math.isnan(item) else rounded(item)
+            for name, item in value.items()
         }
+    if isinstance(value, float) and math.isnan(value):
+        return None
     return round(value, 2) if isinstance(value, float) else value
 
 
 def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.0) -> Score:
     record, counts = run.record, _counts(run)
-    answers = run.answers()
-    finished = 0 < len(answers) == len(record["order"])
-    if not run.labelled:
-        answers = []
+    answers = run.answers() if run.labelled else []
+    finished = run.is_answered and not run.awaits_figures
     sizes = record["selected_counts"]
     whole = sizes == record["full_counts"] and record["benchmark"]["official_counts"]
     partial = not finished or any(size < record["full_counts"][task] for task, size in sizes.items())
     every = {metric.name: metric for metric in (*run.metrics, MACRO, MICRO)} if finished else {}
-    found = {name: value for name, metric in every.items() if (value := metrics.measure(answers, metric))}
+    found = {name: value for name, metric in every.items() if (value := run.measure(metric))}
     chances = {mean.name: guess for mean in (MACRO, MICRO) if (guess := metrics.chance(answers, mean)) is not None}
     by_task = metrics.breakdown(answers, metrics.TASK)
     headline = run.metrics[0].name
+    has_means = MICRO.name in found
     return Score(
         benchmark=record["benchmark"]["name"],
         model=run.config.model,
-        macro=found["macro"].value if found else None,
-        micro=found["micro"].value if found else None,
+        macro=found["macro"].value if has_means else None,
+        micro=found["micro"].value if has_means else None,
         complete=finished and whole and not counts["failed"] and not run.config.probe,
-        intervals={name: found[name] for name in ("macro", "micro")} if found else None,
+        intervals={name: found[name] for name in ("macro", "micro")} if has_means else None,
         chance=chances or None,
         estimate=estimate(run) if partial and run.labelled else None,
         counts=counts,
@@ -152,13 +158,14 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
         reader_version=READER_VERSION,
         parser_disagreements=_disagreements(run),
         failed_as_wrong=run.failed_as_wrong,
-        notes=_notes(run, counts, finished),
+        notes=_notes(run, counts, run.is_answered),
         headline=Headline(**vars(found[headline]), name=headline) if headline in found else None,
         metrics=found,
         by_tag=_by_tag(run, answers) if finished else {},
         finished=finished,
         labelled=run.labelled,
         subset=None if finished else _subset(run, answers),
+        figures={name: one["figure"] for name, one in run.figures["metrics"].items()} if run.figures else {},
     )
 
 
@@ -221,7 +228,8 @@ def _counts(run: MarkedRun) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for row, mark in run.rows():
         counts[row["status"]] += 1
-        if row["status"] == "answered" and not mark.awaits_judge and (run.labelled or mark.prediction is None):
+        is_read = mark.rule not in (AWAITS_JUDGE, UNMARKED)
+        if row["status"] == "answered" and is_read and (run.labelled or mark.prediction is None):
             counts["correct" if mark.correct else "unparsed" if mark.prediction is None else "wrong"] += 1
     asked = sum(counts[status] for status in (*OUTCOMES, "failed"))
     counts["not_attempted"] = len(run.record["order"]) * run.repeats - asked
@@ -260,9 +268,11 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
         advice = way_on(row["kind"] for row in unjudged)
         notes.append(f"No score: {len(unjudged):,} of the replies need a judge, and have no verdict. {advice}")
     if not finished and (lacking or not unjudged):
-        so = ", so there is no score" if run.labelled else ""
+        so = ", so there is no score" if run.labelled or run.marked_by else ""
         notes.append(f"Unfinished: {lacking} of the selected questions lack the model's outcome{so}.")
-    if not run.labelled:
+    if run.marked_by:
+        notes += external.notes_on(run.marked_by, run.figures, finished)
+    elif not run.labelled:
         notes.append("No score: these questions have no public answers. `apieval submission` exports the replies.")
     if selected < full:
         by = "".join(f", where {condition}" for condition in record["selection"].get("where", []))

@@ -30,8 +30,13 @@ class Interval:
     """A value with its 95% interval, in percentage points."""
 
     value: float
+    # NaN for another tool's figure that has no interval.
     low: float
     high: float
+
+    @property
+    def is_bare(self) -> bool:
+        return math.isnan(self.low)
 
 
 @dataclass(frozen=True)

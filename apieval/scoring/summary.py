@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from apieval.core.rows import Row, steps_of
 from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.metrics import measure
 from apieval.scoring.statistics import Interval
 
 
@@ -38,14 +37,14 @@ class Summary:
 
 
 def summarise(run: MarkedRun) -> Summary:
-    answers, rows = run.answers(), [row for row, _ in run.rows()]
-    finished = 0 < len(answers) == len(run.record["order"])
+    rows = [row for row, _ in run.rows()]
+    finished = run.is_answered and not run.awaits_figures
     failed = sum(row["status"] == "failed" for row in rows)
     costs = _costs(rows)
     videos = [media for row in rows if (media := row.get("media")) and media["kind"] == "video"]
     native = sum(media["times"] is None for media in videos)
     return Summary(
-        headline=measure(answers, run.metrics[0]) if finished and run.labelled else None,
+        headline=run.measure(run.metrics[0]) if finished else None,
         finished=finished,
         outcomes=len(rows) - failed,
         failed=failed,

@@ -49,7 +49,7 @@ def read_record(path: Path) -> RunRecord | None:
 
 def write_record(path: Path, record: RunRecord) -> None:
     # The long lists go last and on one line, so that a person can read the rest.
-    long = {"outdated": record["outdated"], "order": record["order"]}
+    long = {name: value for name, value in record.items() if name in ("figures", "outdated", "order")}
     head = json.dumps(
         {name: value for name, value in with_relative_paths(record, path).items() if name not in long}, indent=2
     )

@@ -15,6 +15,8 @@ from apieval_providers.wire.thoughts import split_thoughts
 
 Parser = Literal["standard", "strict"]
 AWAITS_JUDGE = "awaits-judge"
+# The rule of a reply that another tool is to mark.
+UNMARKED = "unmarked"
 
 
 class Mark(NamedTuple):

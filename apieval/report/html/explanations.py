@@ -36,6 +36,7 @@ _PLACES = {
     "best": "the sentence that is most like the question",
     "said": "its yes or no",
     "restated": "its restating of the question",
+    "task": "the whole reply, which the task marked",
     "strict": "what the benchmark's own parser looks at",
 }
 _SEQUENCE_MEASURES = {"pm": "in their right place", "lm": "in the longest right order", "om": "named at all"}

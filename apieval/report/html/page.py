@@ -52,14 +52,17 @@ def build_page(
 ) -> Page:
     """With no `search`, the page has no frames."""
     study = study_of(runs)
-    entries = entries_of(study, runs)
+    listed = entries_of(study, runs)
+    # Without a mark for each question there is only the overview's figure to show.
+    entries = [entry for entry in listed if entry.marked.labelled]
     questions, environment = patterns.answered(entries), _environment()
     style = "\n".join(_asset(f"styles/{name}.css") for name in STYLES)
     script = "\n".join(['"use strict";', *(_asset(f"scripts/{name}.js") for name in SCRIPTS)])
     body = environment.get_template("body.html").render(
         study=study,
-        entries=entries,
-        title=(title := _title(entries)),
+        entries=listed,
+        unmarked=[entry for entry in listed if not entry.marked.labelled],
+        title=(title := _title(listed)),
         skipped=list(map(public_text, skipped)),
         groups=[_findings(group, questions) for group in groups_of(entries)],
         menus=questions and menus(entries, questions),

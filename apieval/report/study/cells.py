@@ -1,5 +1,6 @@
 """One run's score on a benchmark, a task or a tag's value, with what must be said beside it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,14 +28,22 @@ class Caveat(NamedTuple):
 
 UNFINISHED = Caveat("?", "unfinished", "Some selected questions lack the model's answer, so there is no score.")
 UNJUDGED = Caveat("j", "unjudged", "Some free-text replies need a judge and have none, so there is no score.")
+UNMARKED = Caveat("m", "unmarked", "lmms-eval gave no figure for the replies. `apieval score` says why.")
 PARTIAL = Caveat("†", "partial", "Only some of the questions were asked. This is not a benchmark result.")
 PROBED = Caveat("‡", "probed", "A probe changed what the model was shown. This is not a benchmark result.")
 UNOFFICIAL = Caveat("§", "unofficial", "The question counts are not the official ones. This is not a benchmark result.")
 UNPINNED = Caveat("¶", "unverified", "The annotations are not known to be the benchmark's pinned revision.", False)
 FAILED = Caveat("f", "failed", "Questions that the model never answered are counted as wrong.")
 REPLAY = Caveat("r", "replay", "Recorded responses were replayed, and no model was asked.", False)
+BARE = Caveat(
+    "n",
+    "no interval",
+    "lmms-eval's figure is not a mean of each question's value, so it has no interval, paired test or average. "
+    "It is in percent only if it is known to be a share.",
+    False,
+)
 WARNED = Caveat("w", "warning", "The run has a warning, which `apieval score` shows.", False)
-CAVEATS = (UNFINISHED, UNJUDGED, PARTIAL, PROBED, UNOFFICIAL, UNPINNED, FAILED, REPLAY, WARNED)
+CAVEATS = (UNFINISHED, UNJUDGED, UNMARKED, PARTIAL, PROBED, UNOFFICIAL, UNPINNED, FAILED, REPLAY, BARE, WARNED)
 
 
 @dataclass(eq=False)
@@ -74,6 +83,8 @@ class Cell:
     def minus(self, other: "Cell") -> Difference | None:
         """By the test of `apieval compare`. None if they share no question."""
         gains = [metrics.gains(before, after) for before, after in zip(other.samples, self.samples, strict=True)]
+        if BARE in (*self.caveats, *other.caveats):
+            return Difference(math.nan, math.nan, math.nan, math.nan)
         return metrics.difference(gains) if all(sample.points for sample in gains) else None
 
 
@@ -83,8 +94,12 @@ def caveats_of(run: Summarised, task: str | None = None, finished: bool | None =
     selected, full = record["selected_counts"], record["full_counts"]
     unfinished = not (run.summary.finished if finished is None else finished)
     all_answered = run.summary.outcomes == len(record["order"]) * record["repeats"]
+    headline = run.summary.headline
+    unmarked = all_answered and "marked_by" in benchmark and not headline
     applies = {
-        UNFINISHED: unfinished and not (all_answered and run.summary.unjudged),
+        UNFINISHED: unfinished and not (all_answered and run.summary.unjudged) and not unmarked,
+        UNMARKED: unmarked,
+        BARE: headline and headline.is_bare,
         UNJUDGED: unfinished and run.summary.unjudged,
         PARTIAL: selected != full if task is None else selected[task] != full[task],
         PROBED: record["settings"].get("probe"),
@@ -104,9 +119,9 @@ def caveats_in(cells: Iterable[Cell]) -> list[Caveat]:
 
 def _cell(run: Summarised, metric: Metric, answers: Sequence[Answer], caveats: list[Caveat]) -> Cell:
     sample = metrics.sample_of(answers, metric)
-    if UNFINISHED in caveats or UNJUDGED in caveats or not sample.points:
+    if {UNFINISHED, UNJUDGED, UNMARKED}.intersection(caveats) or not sample.points:
         return Cell([run], caveats, None, [sample], answers)
-    is_stored = answers is run.answers and metric == metrics_of(run.record)[0]
+    is_stored = BARE in caveats or (answers is run.answers and metric == metrics_of(run.record)[0])
     return Cell([run], caveats, run.summary.headline if is_stored else metrics.mean_of([sample]), [sample], answers)
 
 
@@ -131,7 +146,7 @@ def average(found: Sequence[Cell | None]) -> Cell | None:
     """Each benchmark weighs the same. None unless there is a score on all of them."""
     if len(found) == 1:
         return found[0] and replace(found[0])
-    cells = [cell for cell in found if cell and cell.score]
+    cells = [cell for cell in found if cell and cell.score and BARE not in cell.caveats]
     if len(cells) < len(found):
         return None
     samples = [sample for cell in cells for sample in cell.samples]

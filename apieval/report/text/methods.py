@@ -47,7 +47,7 @@ def methods_paragraph(study: Study) -> str:
         f"We evaluated {plural(len(models), 'model')} with apieval {_listed(versions)}, in runs started {when}, on "
         f"{_listed(benchmarks)}.",
         *_settings(study, runs),
-        "Replies that were unreadable, truncated or refused count as wrong.",
+        *dict.fromkeys(map(_odd_replies, runs)),
         "Intervals are 95% Wilson intervals that treat the questions on one video as a cluster.",
     ]
     if len(study.rows) > 1:
@@ -58,12 +58,19 @@ def methods_paragraph(study: Study) -> str:
     return " ".join(sentences)
 
 
+def _odd_replies(run: Summarised) -> str:
+    if "marked_by" in run.record["benchmark"]:
+        return "lmms-eval's tasks marked every reply by their own rules, truncated ones included."
+    return "Replies that were unreadable, truncated or refused count as wrong."
+
+
 def _benchmark(column: Column, study: Study) -> str:
     record = max((run.record for run in study.runs_on(column)), key=lambda record: record["created"])
     facts = [plural(sum(record["full_counts"].values()), "question")]
     if (revision := record["benchmark"]["revision"]) == record["benchmark"]["pinned_revision"]:
         facts.append(f"revision {revision[:7]}")
-    return f"{column.title} ({', '.join(facts)}; {_metric(column.metric)})"
+    measure = f"the task's {column.metric.name}" if "marked_by" in record["benchmark"] else _metric(column.metric)
+    return f"{column.title} ({', '.join(facts)}; {measure})"
 
 
 def _metric(metric: Metric) -> str:
@@ -90,13 +97,14 @@ def _phrases(run: Summarised, row_name: str) -> list[str]:
         quoted = system if len(system) <= _LONGEST_QUOTATION else f"{system[:_LONGEST_QUOTATION]}…"
         phrases["system"] = f"the system prompt “{public_text(quoted, record)}”"
     selected, full = len(record["order"]), sum(record["full_counts"].values())
+    by_task = "marked_by" in record["benchmark"]
     is_ours = not settings.get(REPLIES_FROM)
     more = {
         "the default temperature": is_ours and settings.get("temperature") is None,
-        "apieval's default prompt": is_ours and not settings.get("custom_prompts"),
+        f"{'the task' if by_task else 'apieval'}'s default prompt": is_ours and not settings.get("custom_prompts"),
         f"{selected:,} of the {full:,} questions": selected < full,
         f"the mean of {record['repeats']} replies per question": record["repeats"] > 1,
-        "apieval's standard parser": STRICT not in markers,
+        "apieval's standard parser": STRICT not in markers and not by_task,
         "a score of 0 for questions that failed": FAILED in caveats_of(run),
     }
     if limit := record.get("second_limit"):

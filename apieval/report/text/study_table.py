@@ -1,5 +1,6 @@
 """A study as a table: for the terminal, Markdown, LaTeX, a spreadsheet or a program."""
 
+import math
 import re
 import textwrap
 
@@ -10,6 +11,7 @@ from apieval.report.study.grid import Study, StudyRow
 from apieval.report.text.latex import latex_text
 from apieval.report.text.methods import methods_paragraph
 from apieval.report.text.table import Figure, Table, markdown_text, to_csv, to_latex, to_markdown, to_terminal
+from apieval.scoring.score import rounded
 
 _MARKDOWN_OPENING, _LATEX_OPENING = "<!-- Written by apieval table. -->", "% Written by apieval table."
 # What a file begins with. Excel reads CSV as UTF-8 only after a byte order mark.
@@ -26,8 +28,8 @@ def _table(study: Study, first_heading: str, bold: str) -> Table:
     def figure(cell: Cell | None) -> Figure:
         if not (cell and cell.score):
             return Figure(marks=cell.marks if cell else "")
-        error = (cell.score.high - cell.score.low) / 2
-        return Figure(f"{cell.score.value:.1f}", f"{error:.1f}", cell.best and len(study.rows) > 1, cell.marks)
+        error = "" if cell.score.is_bare else f"{(cell.score.high - cell.score.low) / 2:.1f}"
+        return Figure(f"{cell.score.value:.1f}", error, cell.best and len(study.rows) > 1, cell.marks)
 
     columns = {column: cells for column, cells in _columns(study).items() if cells}
     sentences = ["Scores are percentages, ± half the width of the 95% interval."]
@@ -54,7 +56,8 @@ def _numbers(study: Study) -> Table:
     def numbers(cell: Cell | None) -> list[str]:
         if not (cell and cell.score):
             return [""] * 4
-        return [*(f"{number:.2f}" for number in vars(cell.score).values()), str(int(cell.best))]
+        figures = ("" if math.isnan(number) else f"{number:.2f}" for number in vars(cell.score).values())
+        return [*figures, str(int(cell.best))]
 
     def line(name: str) -> list[str]:
         cells = {column.name: cells.get(name) for column, cells in columns.items()}
@@ -97,7 +100,7 @@ def methods_for_file(study: Study, form: str) -> str:
 
 def to_json(study: Study) -> Json:
     def cell(found: Cell) -> Json:
-        figures = {name: found.score and round(getattr(found.score, name), 2) for name in ("value", "low", "high")}
+        figures = {name: found.score and rounded(getattr(found.score, name)) for name in ("value", "low", "high")}
         caveats, runs = [caveat.name for caveat in found.caveats], [str(run.path) for run in found.runs]
         return figures | {"best": found.best, "caveats": caveats, "runs": runs}
 

@@ -46,7 +46,9 @@ def chance(value: float | None) -> str:
 
 def score_table(score: Score, record: RunRecord, *, flat: bool = False) -> Table:
     levels = levels_of(score, record)
-    if not score.labelled:
+    if score.metrics and not score.labelled:
+        table = Table(["metric", "score"], [[name, percent(found.value)] for name, found in score.metrics.items()])
+    elif not score.labelled:
         tasks = _in_described_order(score.tasks, record)
         rows = [[name, str(task.scored), str(task.total)] for name, task in tasks.items()]
         table = Table(["task", "done", "questions"], rows)
@@ -151,7 +153,7 @@ def _by_level(score: Score, levels: Mapping[str, list[TaskScore | None]]) -> Tab
 
 
 def _figures(found: Interval) -> str:
-    return f"{percent(found.value)} ({span(found.low, found.high)})"
+    return f"{percent(found.value)} ({'no interval' if found.is_bare else span(found.low, found.high)})"
 
 
 def headline_line(headline: Headline) -> str:
@@ -202,7 +204,7 @@ def comparison_table(comparison: Comparison, record: RunRecord) -> Table:
     return Table(
         ["task", "n", "A", "B", "B-A", "95% interval", "p"],
         [row(name, paired) for name, paired in _in_described_order(comparison.tasks, record).items()],
-        [row("macro", comparison.macro), row("micro", comparison.micro)],
+        [row("macro", comparison.macro), row("micro", comparison.micro)] if comparison.flipped else [],
         ["The p-values of single tasks are not corrected for their number."],
     )
 
