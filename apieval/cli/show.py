@@ -65,6 +65,15 @@ def pairs(values: dict[str, Any]) -> str:
 
 
 def media_in_words(media: MediaRecord) -> str:
+    beside = []
+    if media.get("audio"):
+        beside.append(f"{media['sound']['seconds']:g} s of sound" if "sound" in media else "its sound")
+    if images := media.get("images"):
+        beside.append(plural(len(images), "picture"))
+    return _video_in_words(media) + (f" Also sent: {' and '.join(beside)}." if beside else "")
+
+
+def _video_in_words(media: MediaRecord) -> str:
     if media["kind"] == "none":
         return "The model is shown no video."
     size = f"{media['width']}×{media['height']}"

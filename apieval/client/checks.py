@@ -1,7 +1,7 @@
 """The one set of checks on a server, local or hosted, by its replies. Runs and `doctor` share it.
 
 A fault is evidence that holds for any honest server, and its reply is no answer. Anything less sure is a warning.
-Token counts are all that shows whether frames arrive, so each rule leaves room for any tokeniser and any tiling.
+Only token counts show whether frames and sound arrive, so each rule leaves room for any tokeniser and any tiling.
 """
 
 import re
@@ -16,14 +16,18 @@ from apieval.core.config import RunConfig
 from apieval.core.rows import CacheEntry, Loss, MediaRecord
 from apieval.media.plan.layout import Size
 from apieval.text import plural
+from apieval_providers.base import SOUND_CHUNK_S
 from apieval_providers.catalogue.names import is_other_model
-from apieval_providers.contract import Failure, FailureKind, Reply
+from apieval_providers.contract import Failure, FailureKind, Reply, Usage
 from apieval_providers.local import server as local
 from apieval_providers.wire import thoughts, verdict
 
 OVERRIDE = "To go on all the same, add --trust-server."
 JUDGES_OVERRIDE = "To go on all the same, name the judge in apieval.toml and give it trust_server = true."
 TRUSTED = "The run had --trust-server, so it did not stop for signs that the server spoils answers."
+SOUND_QUESTION = "Say in one word what you hear."
+# OpenAI takes no lower one.
+LEAST_OUTPUT_LIMIT = 16
 # The kinds of warning that stay with a stored reply. The first opens those of faults that --trust-server let pass.
 _FAULT = "server fault: "
 _EMPTY_TWICE = "empty twice"
@@ -45,12 +49,14 @@ class Count(NamedTuple):
     sizes: Sequence[Size]
     tokens: int
     text: str
+    # Sound or pictures have a share in its tokens.
+    is_mixed: bool = False
 
     @classmethod
     def of(cls, prompt: str, media: MediaRecord, reply: Reply) -> "Count | None":
         if reply.usage is None or reply.outcome == "refused":
             return None
-        return cls(frame_sizes(media), reply.usage.input_tokens, prompt + words_of(media))
+        return cls(frame_sizes(media), reply.usage.input_tokens, prompt + words_of(media), is_mixed(media))
 
     @property
     def frames(self) -> int:
@@ -58,12 +64,21 @@ class Count(NamedTuple):
 
     @property
     def size(self) -> Size | None:
-        """None if it cannot be compared: its frames differ in size, or the count cannot be true."""
+        """None if it cannot be compared: it holds more than frames of one size, or the count cannot be true."""
         covers_its_text = self.tokens >= _bytes(self.text) / 8
-        return self.sizes[0] if len(set(self.sizes)) == 1 and covers_its_text else None
+        return self.sizes[0] if len(set(self.sizes)) == 1 and covers_its_text and not self.is_mixed else None
 
     def __str__(self) -> str:
         return f"A request with {plural(self.frames, 'frame')} was counted as {self.tokens:,} input tokens"
+
+
+def is_mixed(media: MediaRecord) -> bool:
+    return "sound" in media or "images" in media
+
+
+def sound_lengths(longest_s: float) -> tuple[int, int]:
+    """Seconds of two sounds whose counts differ on any honest server. Some keep only the first chunk of a sound."""
+    return (SOUND_CHUNK_S, SOUND_CHUNK_S + 15) if longest_s > SOUND_CHUNK_S + 1 else (0, 10)
 
 
 class ServerCheck:
@@ -80,13 +95,15 @@ class ServerCheck:
         self.served: str | None = None
         self.found_a_fault = False
         self.loss: Loss | None = None
+        # The evidence that the server drops sound.
+        self.deaf: str | None = None
 
     def learn(self, count: Count | None, answer: str | None = None) -> None:
         """From a reply that has passed."""
         self._answers_arrive |= bool(answer and answer.strip())
         if count and count.size:
             self._counts.setdefault(count.size, {}).setdefault(count.frames, count)
-        elif count and not count.frames and not self._bare:
+        elif count and not (count.frames or count.is_mixed or self._bare):
             self._bare[count.text] = count
 
     def review(self, entry: CacheEntry, reply: Reply) -> Failure | None:
@@ -110,6 +127,8 @@ class ServerCheck:
             else:
                 remedy = "Raise the server's context or its limit on images, or lower --max-frames."
                 faults["frames"] = f"{dropped} So the server drops frames. {remedy}"
+        if self.deaf and "sound" in media:
+            faults["sound"] = self.deaf
         entry["warnings"] |= {_FAULT + kind: message for kind, message in faults.items()}
         # A server that is trusted is still measured.
         if not faults.keys() & {"blind", "frames"}:
@@ -123,6 +142,23 @@ class ServerCheck:
         if count and count.size and "frames" in faults:
             self.loss = {"size": list(count.size), "tokens": _frame_tokens(count), "time": time.time()}
         return Failure(FailureKind.BAD_CONFIG, f"{next(iter(faults.values()))} {OVERRIDE}")
+
+    def hears(self, lengths: tuple[int, int], usages: Sequence[Usage | None]) -> int | None:
+        """The tokens that the longer of two sounds added, or None if the counts do not tell. It may set `deaf`."""
+        shorter, longer = usages
+        if not (shorter and longer) or shorter.input_tokens < _bytes(SOUND_QUESTION) / 8:
+            return None
+        added = max(longer.input_tokens - shorter.input_tokens, longer.audio_tokens - shorter.audio_tokens)
+        # No encoder makes less than a token of a second.
+        if added < lengths[1] - lengths[0]:
+            other = f"{lengths[0]} s" if lengths[0] else "none"
+            lost = f"the sound, or all of it after {lengths[0]} s" if lengths[0] else "the sound"
+            self.deaf = (
+                f"A request with {lengths[1]} s of sound was counted as {longer.input_tokens:,} input tokens, and one "
+                f"with {other} as {shorter.input_tokens:,}. So the server drops {lost}. Use a model and a server that "
+                "take sound, or add --no-audio."
+            )
+        return added
 
     def blind(self, count: Count) -> bool:
         bare = self._bare.get(count.text)
@@ -261,6 +297,8 @@ def _doubts(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tuple[str
     config, usage, media, fields = model.config, reply.usage, entry["media"], entry["fields"]
     if "thinned_from" in media:
         yield "thinned", "Some clips got fewer frames to fit a request. Rows say so in media.thinned_from."
+    if config.audio and media.get("audio") is False:
+        yield "silent", "Some videos have no sound, and were asked without it. Their rows have media.audio false."
     if "capped_from" in media:
         yield "capped", capped_warning(config)
     for warning in reply.warnings:
@@ -273,7 +311,7 @@ def _doubts(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tuple[str
         yield "thinking", "The model thought although --effort is none. The server may ignore that switch."
     if usage is None or model.is_function or not (count := Count.of(fields["prompt"], media, reply)):
         return
-    tokens = model.tokens(count.text, bool(fields["answer_format"]), count.sizes, media.get("seconds", 0))
+    tokens = model.tokens_with(media, fields["prompt"], bool(fields["answer_format"]))
     if count.frames and count.tokens < max(tokens.least, _fewest_of_native_video(model, media)):
         yield (
             "too few tokens",

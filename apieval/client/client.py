@@ -12,7 +12,7 @@ import anyio
 
 from apieval.client import checks
 from apieval.client.checks import ServerCheck
-from apieval.client.model import Model, words_of
+from apieval.client.model import Model, sound_s
 from apieval.client.money.budget import Budget
 from apieval.client.money.tariff import Bill, Rejected, Tariff
 from apieval.client.pace.outage import Outage
@@ -20,17 +20,18 @@ from apieval.client.pace.pacing import ByteGate, Pacer, Silence, Slots
 from apieval.client.pace.replicas import Replicas
 from apieval.client.pace.retries import with_retries
 from apieval.client.pace.stop import StopSignal
-from apieval.client.showing import Showing, first_frames, options_for, sent_key
+from apieval.client.showing import Showing, first_frames, only_a_hum, options_for, sent_key
 from apieval.client.stored import recall
 from apieval.client.uploads import Uploads
-from apieval.core.call import Call, Step
+from apieval.core.call import Call, Step, one_turn
 from apieval.core.identity import cache_key
 from apieval.core.observer import Progress
+from apieval.core.question import Segment
 from apieval.core.records import CacheEntry, MediaRecord, RequestRecord, SpendLine, usage_record
 from apieval.core.spec import RunSpec
 from apieval.errors import MediaError
 from apieval.files import Json
-from apieval.media.plan.layout import Size, lay_out
+from apieval.media.plan.layout import Size, lay_out, seconds_of_sound
 from apieval.media.store.frames import Gone
 from apieval.media.store.preparer import Prepared
 from apieval.media.store.videos import Videos
@@ -154,19 +155,37 @@ class ModelClient:
         raise MediaError(FRAMES_VANISH)
 
     async def count_fewer_frames(self, call: Call) -> None:
-        """Sends it with half of its frames and no room to answer, so that the check has a count to compare with."""
-        call = call._replace(max_output_tokens=1, answer_format=None)
+        """Sends it with half of its frames and no room to answer, so that the check has a count to compare with.
+
+        Sound and pictures would blur the count of the question's own request, so all its frames then go alone too.
+        """
+        limit = 1 if self._provider.self_hosted else checks.LEAST_OUTPUT_LIMIT
+        call = call._replace(max_output_tokens=limit, answer_format=None)
         with suppress(Gone):
             async with self.prepared(call) as whole:
                 frames = len(whole.sizes)
                 if whole.record["kind"] != "frames" or frames < 2:
                     return
-                media = first_frames(whole, min(frames - 1, max(2, frames // 2)))
-                request = self.request(call, media) | {"is_check": True}
-                try:
-                    await self._ask(call, media, request, lambda: None, waits_out_limits=True)
-                finally:
-                    self._outage.leave(request["key"])
+                counts = [min(frames - 1, max(2, frames // 2))]
+                if whole.beside and self._provider.self_hosted:
+                    counts.append(frames)
+                for count in counts:
+                    await self._count(call, first_frames(whole, count))
+
+    async def count_sound(self, longest_s: float) -> int | None:
+        """Sends a shorter and a longer sound. Returns the tokens that the longer added, if the counts tell."""
+        # Any footage gives the sound its place in the turn.
+        turns = one_turn(checks.SOUND_QUESTION, [Segment("hum", None)])
+        call = Call("sound check", turns, checks.LEAST_OUTPUT_LIMIT, purpose="description")
+        lengths = checks.sound_lengths(longest_s)
+        return self.check.hears(lengths, [await self._count(call, only_a_hum(seconds)) for seconds in lengths])
+
+    async def _count(self, call: Call, media: Prepared) -> Usage | None:
+        request = self.request(call, media) | {"is_check": True}
+        try:
+            return (await self._ask(call, media, request, lambda: None, waits_out_limits=True)).reply.usage
+        finally:
+            self._outage.leave(request["key"])
 
     async def _ask(
         self,
@@ -211,17 +230,19 @@ class ModelClient:
     def prepared(self, call: Call) -> AbstractAsyncContextManager[Prepared]:
         if not call.segments:
             return nullcontext(Prepared({"kind": "none", "frames": 0}))
-        return self._preparer.prepared(self._videos.clips(call.segments), call.subtitles)
+        return self._preparer.prepared(self._videos.clips(call.segments), call.subtitles, call.images)
 
     def sizes(self, call: Call) -> Sequence[Size]:
         """Of the frames that it will show, without decoding any."""
         clips = self._videos.clips(call.segments)
         return lay_out(clips, options_for(self.model, clips)).sizes if clips else []
 
+    def sound_s(self, call: Call) -> float:
+        return seconds_of_sound(self._videos.clips(call.segments), self.model.media)
+
     def request(self, call: Call, media: Prepared) -> RequestRecord:
         fields, record = self.model.key_fields(call), cast(MediaRecord, media.record)
-        text = call.text + words_of(record)
-        tokens = self.model.tokens(text, bool(call.answer_format), media.sizes, record.get("seconds", 0))
+        tokens = self.model.tokens_with(record, call.text, bool(call.answer_format))
         bound = self.model.bound(tokens.most, call)
         request: RequestRecord = {
             "id": call.question_id,
@@ -232,6 +253,8 @@ class ModelClient:
             "bound": usage_record(bound),
             "worst_usd": self.tariff.worst(bound) or 0.0,
         }
+        if sound := sound_s(record):
+            request["sound_tokens"] = self._provider.sound_tokens(sound).likely
         if media.picks:
             request["sent_key"] = sent_key(fields, media)
         return request
@@ -245,7 +268,8 @@ class ModelClient:
                 # The pacer knows nothing of uploads, so their rate limits are waited out by backing off.
                 failure.kind = FailureKind.TRANSIENT if failure.kind is FailureKind.THROTTLED else failure.kind
                 raise
-            return self._provider.body(self.model.request(call, video, media.preface, reused)), video.uri
+            parts = media.load(uploaded=video)
+            return self._provider.body(self.model.request(call, parts, media.preface, reused)), video.uri
 
         def make() -> bytes:
             return self._provider.body(self.model.request(call, media.load(lazily=True), media.preface, reused))

@@ -222,7 +222,7 @@ class FunctionClient(ModelClient):
         call = seat.call
         clips = [] if self.model.config.probe in _PROBES_OF_FRAMES else self._videos.clips(call.segments)
         known = replace(
-            self._provider.decoded(self.model.request(call, None)),
+            self._provider.decoded(self.model.request(call, [])),
             id=call.question_id,
             task=call.task,
             videos=[public.Clip(clip.path.absolute(), clip.start, clip.end) for clip in clips],

@@ -91,7 +91,7 @@ class Model:
     def likely_output(self) -> int:
         return _LIKELY_OUTPUT.get(self.config.effort or "", _LIKELY_OUTPUT["medium"])
 
-    def request(self, call: Call, media: Medium | None, preface: str = "", reused: bool = False) -> Request:
+    def request(self, call: Call, media: Sequence[Medium], preface: str = "", reused: bool = False) -> Request:
         # Worked answers would mislead a model that is asked to describe.
         examples = self.config.examples if call.purpose == "answer" else None
         turns = asking("", examples=examples or ())[:-1]
@@ -100,7 +100,7 @@ class Model:
             lead_in = ""
             for part in turn.parts:
                 if isinstance(part, Footage):
-                    parts += [media] if media else []
+                    parts += media
                     lead_in = f"{preface}\n\n" if preface else ""
                 else:
                     parts.append(Text(lead_in + part.text))
@@ -118,9 +118,17 @@ class Model:
         extra = len(json.dumps(config.extra_body)) if config.extra_body else 0
         return length, length + extra + _WRAPPING_TOKENS * (1 + len(texts) + config.subtitles)
 
-    def tokens(self, text: str, constrained: bool, sizes: Sequence[Size], seconds: float) -> Tokens:
+    def tokens_with(self, media: MediaRecord, prompt: str, constrained: bool = False) -> Tokens:
+        pictures = [(one["size"][0], one["size"][1]) for one in media.get("images", ())]
+        return self.tokens(prompt + words_of(media), constrained, frame_sizes(media), sound_s(media), pictures)
+
+    def tokens(
+        self, text: str, constrained: bool, sizes: Sequence[Size], sound_s: float, pictures: Sequence[Size] = ()
+    ) -> Tokens:
         """`text` is the prompt with any subtitles."""
-        parts = [self.provider.tokens(sizes), self.provider.sound_tokens(seconds * self.config.audio)]
+        parts = [self.provider.tokens(sizes), self.provider.sound_tokens(sound_s)]
+        if pictures:
+            parts.append(self.provider.picture_tokens(pictures))
         media = Tokens(*map(sum, zip(*parts, strict=True)))
         # No tokeniser makes more tokens than bytes.
         length, (standing, most_standing) = len(text.encode(errors="replace")), self._standing_texts
@@ -153,6 +161,8 @@ class Model:
             paired=video and limits.paired_frames,
             max_rate=limits.video_rate if video else None,
             max_bytes=limits.media_bytes,
+            wav_s=limits.wav_s,
+            picture=limits.picture,
         )
 
 
@@ -175,6 +185,12 @@ def _outline(part: Text | Footage) -> list[object]:
 def words_of(media: MediaRecord) -> str:
     """The text that is sent with it."""
     return media.get("subtitles", "") + media.get("time_note", "")
+
+
+def sound_s(media: MediaRecord) -> float:
+    if sound := media.get("sound"):
+        return sound["seconds"]
+    return media["seconds"] if media.get("audio") else 0.0
 
 
 def frame_sizes(media: MediaRecord) -> list[Size]:

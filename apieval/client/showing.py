@@ -1,16 +1,22 @@
 """How the frames that a model is shown depend on the clip: --fps-rule, time labels, and a video of one frame."""
 
+import io
+import math
+import wave
+from array import array
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from apieval.client.model import Model
 from apieval.core.config import RunConfig
+from apieval.core.question import Attachment
 from apieval.core.subtitles import Subtitles
 from apieval.files import Json, digest
-from apieval.media.plan.layout import EPSILON_S, Clip, MediaOptions
+from apieval.media.plan.layout import EPSILON_S, SOUND_RATE, Clip, MediaOptions
 from apieval.media.store.preparer import Prepared, Preparer
 from apieval.media.store.videos import Videos
+from apieval_providers.contract import Sound
 
 # Of a key's fields, those that only choose the frames and the text beside them, and the output limit.
 _NOT_SENT_AS_SUCH = {
@@ -27,15 +33,31 @@ def sent_key(fields: Json, media: Prepared) -> str:
 
 
 def first_frames(media: Prepared, count: int) -> Prepared:
-    record = media.record | {name: media.record[name][:count] for name in ("times", "clips") if media.record[name]}
+    """And nothing beside them."""
+    record = {name: value for name, value in media.record.items() if name not in ("audio", "sound", "images")}
+    record |= {name: record[name][:count] for name in ("times", "clips") if record[name]}
     return replace(
         media,
         record=record | {"frames": count},
         picks=media.picks[:count],
+        beside=(),
         sizes=media.sizes[:count],
         labels=media.labels and media.labels[:count],
         times=media.times and media.times[:count],
     )
+
+
+def only_a_hum(seconds: int) -> Prepared:
+    """For a check of whether sound arrives."""
+    if not seconds:
+        return Prepared({"kind": "none", "frames": 0})
+    period = array("h", (round(8000 * math.sin(2 * math.pi * index / 40)) for index in range(40)))
+    with wave.open(file := io.BytesIO(), "wb") as output:
+        output.setparams((1, period.itemsize, SOUND_RATE, 0, "NONE", ""))
+        output.writeframes(period * (seconds * SOUND_RATE // len(period)))
+    sound = Sound(file.getvalue())
+    record = {"kind": "none", "frames": 0, "audio": True, "sound": {"seconds": seconds, "bytes": len(sound.data)}}
+    return Prepared(record, beside=[lambda: sound])
 
 
 def rates(config: RunConfig) -> list[tuple[float, float]]:
@@ -63,11 +85,13 @@ class Showing:
         self._needs_two = model.media.form == "list" and not model.provider.limits.one_frame_video
 
     @asynccontextmanager
-    async def prepared(self, clips: Sequence[Clip], subtitles: Subtitles | None = None) -> AsyncIterator[Prepared]:
+    async def prepared(
+        self, clips: Sequence[Clip], subtitles: Subtitles | None = None, images: Sequence[Attachment] = ()
+    ) -> AsyncIterator[Prepared]:
         options = options_for(self._model, clips)
         if options not in self._preparers:
             self._preparers[options] = Preparer(options, self._videos.store, self._videos.pool)
-        async with self._preparers[options].prepared(clips, subtitles) as media:
+        async with self._preparers[options].prepared(clips, subtitles, images) as media:
             yield _twice(media) if self._needs_two and len(media.picks) == 1 else media
 
 

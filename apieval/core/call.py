@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from apieval.core.question import Segment
+from apieval.core.question import Attachment, Segment
 from apieval.core.rows import CacheEntry, Role
 from apieval.core.subtitles import Subtitles
 from apieval_providers.contract import AnswerFormat, Reply, Text
@@ -13,6 +13,8 @@ class Footage(NamedTuple):
     """Clips that are shown as one video. The client turns them into frames or a video file."""
 
     segments: tuple[Segment, ...]
+    # Pictures that follow it.
+    images: tuple[Attachment, ...] = ()
 
 
 class Turn(NamedTuple):
@@ -44,6 +46,10 @@ class Call(NamedTuple):
         return tuple(segment for part in self.parts if isinstance(part, Footage) for segment in part.segments)
 
     @property
+    def images(self) -> tuple[Attachment, ...]:
+        return tuple(image for part in self.parts if isinstance(part, Footage) for image in part.images)
+
+    @property
     def shown(self) -> tuple[object, ...]:
         """Equal for calls that show the same media. A file may not have been hashed yet."""
         return tuple((s.path, s.start, s.end, s.rate, s.timed) for s in self.segments)
@@ -54,13 +60,13 @@ class Call(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether its text and its segments say all of it."""
-        return self.turns == one_turn(self.text, self.segments)
+        """Whether its text, its segments and its images say all of it."""
+        return self.turns == one_turn(self.text, self.segments, self.images)
 
 
-def one_turn(text: str, segments: Sequence[Segment] = ()) -> tuple[Turn, ...]:
-    """Any video, and then the text."""
-    footage = (Footage(tuple(segments)),) if segments else ()
+def one_turn(text: str, segments: Sequence[Segment] = (), images: Sequence[Attachment] = ()) -> tuple[Turn, ...]:
+    """Any video and pictures, and then the text."""
+    footage = (Footage(tuple(segments), tuple(images)),) if segments else ()
     return (Turn("user", (*footage, Text(text))),)
 
 

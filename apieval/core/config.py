@@ -36,6 +36,8 @@ class RunConfig(Asking):
     replies_from: str | None = None
     # Questions that ask for times get labels, and the others do not.
     span_timestamps: bool = False
+    # Its benchmark has sound by default, and the run has none.
+    without_audio: bool = False
     # That tool's name for the way in which it asked, such as w_subtitle.
     variant: str | None = None
 
@@ -56,7 +58,7 @@ class RunConfig(Asking):
             if name not in ("prompts", "custom_prompts", "system", "examples")
             else f"{'the default prompt' if name == 'prompts' else flags.get(name, flag(name))} differs"
             for name, value in vars(self).items()
-            if value != getattr(other, name)
+            if value != getattr(other, name) and name != "without_audio"
         }
 
 

@@ -22,6 +22,7 @@ def _names(text: str) -> frozenset[str]:
 
 # It is in every key, so it stays as it is. A fix to the media code changes the keys of the affected files alone.
 MEDIA_VERSION = 1
+SOUND_MARK = "sound-"
 # These are always hashed, and the list never changes. A newer field counts only when it differs from its default.
 _FIRST_FIELDS = _names("""
     benchmark provider model endpoint server weights effort max_output_tokens temperature constrain extra_body media
@@ -29,7 +30,7 @@ _FIRST_FIELDS = _names("""
     prompts custom_prompts
 """)
 # These shape the prompt, and the prompt itself is in the key. The rate that a rule gives is among the corrections.
-_NOT_IN_KEY = _names("benchmark split strategy prompts custom_prompts fps_rule span_timestamps")
+_NOT_IN_KEY = _names("benchmark split strategy prompts custom_prompts fps_rule span_timestamps without_audio")
 # These may change with an upgrade or a move, or need the downloaded files. Neither may break a user's test.
 NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections cues")
 
@@ -56,6 +57,7 @@ def key_fields(settings: Json, sent: Json, call: "Call") -> Json:
         "corrections": [list(segment.corrections) for segment in call.segments],
         "frame_rates": [segment.rate for segment in call.segments],
         "cues": [segment.subtitles and segment.subtitles.sha256 for segment in call.segments],
+        "images": [image.sha256 for image in call.images],
     }
     return (
         settings_of_call(settings, call)
@@ -78,6 +80,11 @@ def rate_mark(fps: float | None) -> str:
     return f"fps-{fps:g}"
 
 
+def sound_mark(sha256: str) -> str:
+    """How a sound file that stands in for a video's track reaches its key, among the corrections."""
+    return f"{SOUND_MARK}{sha256[:16]}"
+
+
 def cache_key(fields: Json) -> str:
     return digest(fields)
 
@@ -98,6 +105,8 @@ def replies_checksum(steps: Sequence["StepRecord"]) -> str:
 def folder_name(config: RunConfig, source: str | None) -> str:
     """`source` tells apart two question files of one name."""
     name = re.sub(r"[^\w.-]+", "_", f"{config.benchmark}-{config.model.rstrip('/').rpartition('/')[2]}")[:100]
+    if config.without_audio:
+        name += "-no-audio"
     return f"{name}-{digest([stored_settings(config), source])[:8]}"
 
 

@@ -32,15 +32,15 @@ def values_of(tag: str, task: str, tags: Tags) -> list[str]:
 
 
 class Attachment(NamedTuple):
-    """A file that goes with a video."""
+    """A picture that goes with a video."""
 
     # Its identity in its benchmark.
     name: str
     # The file, or its content. None if it was not found.
     source: Path | bytes | None
-    # Planning fills these in.
+    # Planning fills these in. An estimate assumes this size for a file that is not there.
     sha256: str = ""
-    size: tuple[int, int] = (0, 0)
+    size: tuple[int, int] = (1024, 1024)
 
 
 class Segment(NamedTuple):
@@ -61,6 +61,8 @@ class Segment(NamedTuple):
     subtitles: Subtitles | None = None
     # The question depends on when things happen, so the model must be told the times. Planning fills it in.
     timed: bool = False
+    # It is used if the video has no sound of its own.
+    sound_file: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,19 @@ class UsageRecord(TypedDict):
     audio_tokens: int
 
 
+class SoundRecord(TypedDict):
+    seconds: float
+    format: str
+    bytes: int
+    sha256: str
+
+
+class PictureRecord(TypedDict):
+    size: list[int]
+    bytes: int
+    sha256: str
+
+
 class MediaRecord(TypedDict, total=False):
     kind: str
     frames: int
@@ -39,6 +52,10 @@ class MediaRecord(TypedDict, total=False):
     subtitles: str
     # The words that gave the true times of a joined video's frames.
     time_note: str
+    # Whether it had sound: as `sound`, a file of its own, or else as a native video's track.
+    audio: bool
+    sound: SoundRecord
+    images: list[PictureRecord]
 
 
 class SegmentRecord(TypedDict):
@@ -93,6 +110,8 @@ class RequestRecord(TypedDict):
     worst_usd: float
     # The hash of what is sent, whichever settings led to it.
     sent_key: NotRequired[str]
+    # How many of the likely tokens are sound.
+    sound_tokens: NotRequired[int]
     # Only its token count is wanted, so its reply is not kept.
     is_check: NotRequired[bool]
 

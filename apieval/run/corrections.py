@@ -7,7 +7,7 @@ from apieval.answers.marking import KINDS
 from apieval.client.model import Model
 from apieval.client.showing import options_for
 from apieval.core.config import RunConfig
-from apieval.core.identity import rate_mark
+from apieval.core.identity import rate_mark, sound_mark
 from apieval.core.question import Question
 from apieval.errors import MediaError
 from apieval.media.plan.corrections import clock_corrections
@@ -64,7 +64,7 @@ def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:
     if options.form == "none":
         return
     if options.audio:
-        yield from (f"sound-{clip.sound_file[1][:16]}" for clip in clips if clip.sound_file)
+        yield from (sound_mark(clip.sound_file[1]) for clip in clips if clip.sound_file)
     if options.fps != model.config.fps:
         yield rate_mark(options.fps)
     if model.config.server == "ollama" and (call := strategy_for(model).next(question, [])):

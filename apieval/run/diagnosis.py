@@ -46,6 +46,7 @@ class Diagnosis:
         self._scratch = scratch
         self._text_only = asking.probe == "text-only"
         self._constrain = asking.constrain
+        self._audio = asking.audio
         self._most_frames = most_frames
         self._model = client.model
         self._provider = client.model.provider
@@ -64,6 +65,7 @@ class Diagnosis:
             "key and model": self._answers,
             "pictures arrive": self._pictures,
             "all frames arrive": self._frames,
+            **({"sound arrives": self._sound} if self._audio else {}),
             "thinking switch": self._thinking,
             "constraint": self._constraint,
         }
@@ -125,6 +127,18 @@ class Diagnosis:
                 f"; by default a video gets {tokens:,} tokens, which shrinks {most} frames to {side}x{side} or so"
             )
         return "ok", counted
+
+    async def _sound(self) -> tuple[Verdict, str]:
+        check = self._client.check
+        added = await self._client.count_sound(0)
+        if check.deaf:
+            return "problem", check.deaf
+        if added is None:
+            return "unknown", "it takes token counts"
+        await self._client.count_sound(math.inf)
+        if check.deaf:
+            return "unknown", f"short sound arrives, but a run on longer videos would stop. {check.deaf}"
+        return "ok", f"a short sound added {added} tokens, and a long one is not cut"
 
     async def _thinking(self) -> tuple[Verdict, str]:
         reply, effort = await self._ask(_PUZZLE), self._provider.effort

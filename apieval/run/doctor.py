@@ -27,7 +27,7 @@ async def examine(spec: RunSpec, observer: Observer) -> AsyncIterator[Finding]:
         observer.note(note)
     # The run's own data is not needed, only what its benchmark has added to the settings.
     demo = load("demo")
-    plain = spec.changed(prompt=None, system=None, examples=None, probe=None, constrain=False, audio=False)
+    plain = spec.changed(prompt=None, system=None, examples=None, probe=None, constrain=False)
     plain = plain.changed(subtitles=False, tier="standard", attempts=min(3, spec.limits.attempts), budget=None)
     # A few tiny requests need no default cap, and so no price.
     plain = replace(plain.with_limits(yes=True), earlier=None)
@@ -44,7 +44,11 @@ async def examine(spec: RunSpec, observer: Observer) -> AsyncIterator[Finding]:
             # Labels and tiny sizes would blur the token counts, and no server has a part in them.
             bare = replace(config, timestamps=False, size=None, max_pixels=None, spacing="middles", frames=None)
             bare = replace(
-                bare, fps_rule=None, fps=min(config.fps or 2, model.media.max_rate or 2, 2), max_frames=MANY_FRAMES
+                bare,
+                audio=False,
+                fps_rule=None,
+                fps=min(config.fps or 2, model.media.max_rate or 2, 2),
+                max_frames=MANY_FRAMES,
             )
             parts = (tariff, budget, ResponseCache(scratch), videos, StopSignal(), Progress())
             client = ModelClient(replace(model, config=bare, trusted=True), plain, *parts)

@@ -19,7 +19,7 @@ from apieval_providers.function import Function, ModelFunction, is_async, name_o
 
 _NOT_FOR_FUNCTIONS = {
     *("provider", "like", "base_url", "key_env", "headers", "deployment", "server", "serve", "tier"),
-    *("effort", "max_output_tokens", "temperature", "constrain", "extra_body", "resolution", "audio"),
+    *("effort", "max_output_tokens", "temperature", "constrain", "extra_body", "resolution"),
 }
 
 

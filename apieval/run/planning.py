@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from apieval.core.config import is_blind
 from apieval.core.observer import Observer
-from apieval.core.question import Question
+from apieval.core.question import Problem, Question, describe, raise_problems
 from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError, MediaError
 from apieval.run.ask.pending import PendingQuestion
@@ -76,6 +76,7 @@ async def plan_work(space: Workspace, context: Context) -> Work:
     work = Work(plan, questions, spec.selection.repeats, jobs_are_out)
     if not (replies or is_blind(model.config)):
         _tell_of_absent_videos(work, space, context.observer)
+        _tell_of_silent_videos(work, space, context.observer)
     return work
 
 
@@ -129,6 +130,23 @@ def _tell_of_absent_videos(work: Work, space: Workspace, observer: Observer) -> 
             f"{typical.size[1]} pixels and {typical.seconds:.0f} s, or the length of the question's interval. "
             "Its worst case is then no bound, though the cap is."
         )
+
+
+def _tell_of_silent_videos(work: Work, space: Workspace, observer: Observer) -> None:
+    if not (space.model.config.audio and work.pending):
+        return
+    segments = {s.name: s for question in work.questions.values() for s in question.segments if space.videos.opens(s)}
+    silent = [name for name, segment in segments.items() if not space.videos.clip(segment).has_sound]
+    remedy = "They are asked without it."
+    # Copies with no sound must not give an audio-visual score.
+    is_spoiled = len(silent) == len(segments) > 0 and space.benchmark.defaults.get("audio")
+    if is_spoiled:
+        remedy = "No selected video has any. Get copies that have their sound, or add --no-audio."
+    problems = [Problem("Videos without sound", remedy, name) for name in silent]
+    if is_spoiled:
+        raise_problems(problems)
+    elif problems:
+        observer.warn(describe(problems))
 
 
 def _is_usable(question: Question, space: Workspace, checks: Checks) -> bool:

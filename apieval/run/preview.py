@@ -3,7 +3,7 @@
 import json
 import mimetypes
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain
 from pathlib import Path
@@ -14,9 +14,9 @@ from apieval.client.showing import Showing
 from apieval.core.call import Call, one_turn
 from apieval.core.config import RunConfig
 from apieval.core.fields import Paths
-from apieval.core.question import Question, Segment, require_id
+from apieval.core.question import Attachment, Question, Segment, require_id
 from apieval.core.records import RunRecord
-from apieval.core.rows import Row, SegmentRecord
+from apieval.core.rows import AttachmentRecord, Row, SegmentRecord
 from apieval.core.subtitles import SubtitleFile
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, is_own, read_own, write_whole
@@ -25,12 +25,12 @@ from apieval.run.ask.first_questions import ReadVideos
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.strategy import strategy_for
 from apieval.run.corrections import with_clock
-from apieval.run.locate import Folders, locate_videos, recorded_questions
+from apieval.run.locate import Attached, Folders, has_sound_file, locate_attached, locate_videos, recorded_questions
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.subtitles import with_subtitles
 from apieval.settings.naming import provider_class
 from apieval.storage import run_folder
-from apieval_providers.contract import Frames, ModelOptions, Request, Unsupported, Video
+from apieval_providers.contract import Frames, ModelOptions, Picture, Request, Sound, Unsupported, Video
 from apieval_providers.wire.http_provider import HttpProvider
 
 CONTENTS = "preview.json"
@@ -54,12 +54,16 @@ class Preview:
     def files(self) -> dict[str, bytes]:
         """Frames are numbered in the order shown."""
         files = {"prompt.txt": self.request.text.encode(errors="backslashreplace")}
-        media = next(iter(self.request.media), None)
-        if isinstance(media, Frames):
-            digits = max(3, len(str(len(media.jpegs))))
-            files |= {f"frame-{number:0{digits}}.jpg": jpeg for number, jpeg in enumerate(media.jpegs, 1)}
-        elif isinstance(media, Video):
-            files[f"video{mimetypes.guess_extension(media.mime) or '.mp4'}"] = media.data
+        for media in self.request.media:
+            if isinstance(media, Frames):
+                digits = max(3, len(str(len(media.jpegs))))
+                files |= {f"frame-{number:0{digits}}.jpg": jpeg for number, jpeg in enumerate(media.jpegs, 1)}
+            elif isinstance(media, Video):
+                files[f"video{mimetypes.guess_extension(media.mime) or '.mp4'}"] = media.data
+            elif isinstance(media, Sound):
+                files[f"sound.{media.format}"] = media.data
+        pictures = [media.jpeg for media in self.request.media if isinstance(media, Picture)]
+        files |= {f"image-{number}.jpeg": jpeg for number, jpeg in enumerate(pictures, 1)}
         return files | ({"request.json": self.body} if self.body else {})
 
 
@@ -87,7 +91,7 @@ async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool
     try:
         await videos.inspect(call.segments)
         preparer = Showing(model, videos)
-        async with preparer.prepared(videos.clips(call.segments), call.subtitles) as media:
+        async with preparer.prepared(videos.clips(call.segments), call.subtitles, call.images) as media:
             request = model.request(call, media.load(), media.preface, reused)
     except MediaError as error:
         raise ApievalError(f"The video of {call.question_id} cannot be shown: {error}") from None
@@ -113,8 +117,10 @@ async def preview_row(
     folders = Folders(*moved)
     async with Videos.open(run_folder.cache_of(record), store_gb=Paths.frame_store_gb) as videos:
         paths = locate_videos(record, row["segments"], folders, videos.index)
-        segments = tuple(_found(segment, paths, videos) for segment in row["segments"])
-        call = _recorded_call(row, model, segments, _subtitle_file(row, record, folders))
+        attached = locate_attached(record, [row], folders, videos.index)
+        segments = tuple(_found(segment, paths, attached, videos) for segment in row["segments"])
+        images = [_found_image(image, attached) for image in row.get("images", ())]
+        call = _recorded_call(row, model, segments, _subtitle_file(row, record, folders), images)
         if model.key(call) != row["key"]:
             raise ApievalError(
                 f"The request of {row['id']} cannot be made again: its subtitles or the run's files have changed."
@@ -136,7 +142,9 @@ def recorded_model(record: Mapping[str, Any], tier: str | None = None) -> Model:
         raise ApievalError(f"This run's requests cannot be made again: {error}") from None
 
 
-def _recorded_call(row: Row, model: Model, segments: tuple[Segment, ...], subtitles: SubtitleFile | None) -> Call:
+def _recorded_call(
+    row: Row, model: Model, segments: tuple[Segment, ...], subtitles: SubtitleFile | None, images: Sequence[Attachment]
+) -> Call:
     """The row has the prompt as it was sent, so the benchmark's templates and an earlier step are not needed."""
     config, segments = model.config, (segments[0]._replace(subtitle_file=subtitles), *segments[1:])
     question = Question(
@@ -151,23 +159,36 @@ def _recorded_call(row: Row, model: Model, segments: tuple[Segment, ...], subtit
     # A describe-first question that ended at its first step was asked for no form of answer.
     describing = config.strategy != bare.strategy and "description" not in row
     return call._replace(
-        turns=one_turn(row["prompt"], call.segments),
+        turns=one_turn(row["prompt"], call.segments, () if describing else images),
         repeat=row["repeat"],
         task=row["task"],
         answer_format=None if describing else call.answer_format,
     )
 
 
-def _found(segment: SegmentRecord, paths: dict[str, Path], videos: Videos) -> Segment:
+def _found(segment: SegmentRecord, paths: dict[str, Path], attached: Attached, videos: Videos) -> Segment:
     name, sha256 = segment["name"], segment["sha256"]
     if not sha256:
         return videos.assume(Segment(name, None, segment["start"], segment["end"], rate=segment.get("rate")), "")
     if sha256 not in paths:
-        raise ApievalError(
-            f"{name} was not found, or is not the file that the run used. Give its folder as --data or --videos."
-        )
+        raise _not_found(name)
+    if has_sound_file(segment) and not attached.sound_of(segment):
+        raise _not_found(f"The sound file of {name}")
     corrections = tuple(segment.get("corrections", ()))
-    return Segment(name, paths[sha256], segment["start"], segment["end"], sha256, corrections, segment.get("rate"))
+    found = Segment(name, paths[sha256], segment["start"], segment["end"], sha256, corrections, segment.get("rate"))
+    return found._replace(sound_file=attached.sound_of(segment))
+
+
+def _found_image(image: AttachmentRecord, attached: Attached) -> Attachment:
+    if image["sha256"] not in attached.images:
+        raise _not_found(image["name"])
+    return Attachment(image["name"], attached.images[image["sha256"]], image["sha256"])
+
+
+def _not_found(name: str) -> ApievalError:
+    return ApievalError(
+        f"{name} was not found, or is not the file that the run used. Give its folder as --data or --videos."
+    )
 
 
 def _subtitle_file(row: Row, record: RunRecord, folders: Folders) -> SubtitleFile | None:

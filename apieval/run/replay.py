@@ -111,5 +111,6 @@ def record_cassette(
     for step in (step for pending in every for step in pending.steps):
         entries.setdefault(step.key, step.entry | {"id": step.call.question_id})
     videos = {segment.name: segment.sha256 for question in questions for segment in question.segments}
+    videos |= {image.name: image.sha256 for question in questions for image in question.images}
     cassette.write(path, record, videos, entries.values())
     return lacking

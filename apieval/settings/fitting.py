@@ -56,6 +56,7 @@ def as_given(spec: RunSpec, benchmark: Benchmark) -> dict[str, Any]:
         "benchmark": benchmark.name,
         "split": benchmark.split,
         "weights": inputs.revision,
+        "without_audio": bool(benchmark.defaults.get("audio")) and not given.audio,
         "fps": None if given.frames else given.fps or DEFAULT_FPS,
         "probe_seed": spec.selection.seed if given.probe else None,
         "system": (given.system or "").strip() or None,
@@ -66,7 +67,7 @@ def as_given(spec: RunSpec, benchmark: Benchmark) -> dict[str, Any]:
 
 
 def fitted(spec: RunSpec, benchmark: Benchmark, provider: Provider) -> RunConfig:
-    frames, most = spec.asking.frames, provider.limits.images
+    frames, most = spec.asking.frames, _most_frames(benchmark, provider)
     if frames and most and frames > most and spec.origins["frames"] == "benchmark":
         frames = most
         provider.notes.append(f"{provider.model} takes only {frames} frames. This benchmark usually gets more.")
@@ -84,12 +85,19 @@ def fitted(spec: RunSpec, benchmark: Benchmark, provider: Provider) -> RunConfig
         **_time_labels(spec, benchmark, provider.media),
     }
     config = RunConfig(**as_given(spec, benchmark) | by_provider)
-    if refusals := [*_refusals(spec, config, provider), *_unfit_for_the_questions(spec, config, benchmark)]:
+    if refusals := [*_refusals(spec, config, provider, most), *_unfit_for_the_questions(spec, config, benchmark)]:
         raise ApievalError("\n".join(refusals))
     # These raise now, and not half-way through, if --extra-body clashes with a field that some request of ours has.
     for form in [None, *([AnswerFormat("AB"), AnswerFormat("AB", 2)] if config.constrain else [])]:
         provider.body(Request(asking("", Frames([b""], 1)), config.max_output_tokens, form, system=config.system))
     return config
+
+
+def _most_frames(benchmark: Benchmark, provider: Provider) -> int | None:
+    """A limit on images also counts a question's pictures."""
+    if not provider.limits.images or provider.media != "frames":
+        return provider.limits.images
+    return provider.limits.images - max((len(question.images) for question in benchmark.questions), default=0)
 
 
 def _time_labels(spec: RunSpec, benchmark: Benchmark, media: str) -> dict[str, bool]:
@@ -114,7 +122,7 @@ def _custom_prompts(spec: RunSpec, benchmark: Benchmark) -> dict[str, str]:
     return templates
 
 
-def _refusals(spec: RunSpec, config: RunConfig, provider: Provider) -> Iterator[str]:
+def _refusals(spec: RunSpec, config: RunConfig, provider: Provider, most_frames: int | None) -> Iterator[str]:
     """Why these settings cannot be honoured."""
     limits = provider.limits
     if not provider.server and (spec.asking.server or spec.inputs.revision):
@@ -123,11 +131,9 @@ def _refusals(spec: RunSpec, config: RunConfig, provider: Provider) -> Iterator[
         yield f"`batch_size` is for a model that is a Python function, not {provider.name}. Leave it out."
     if spec.limits.tier not in provider.tiers:
         yield f"{provider.name} has no {spec.limits.tier} tier here. It has {', '.join(provider.tiers)}."
-    if limits.images and (count := config.frames or config.max_frames or 0) > limits.images:
+    if most_frames and (count := config.frames or config.max_frames or 0) > most_frames:
         name = "--frames" if config.frames else "--max-frames"
-        yield f"{name} {count} is over the {limits.images} frames that {config.model} takes. Lower it."
-    if config.audio and (config.frames or config.probe not in (None, "rotate-options")):
-        yield "--audio needs the video as it is: give --fps, and no probe of frames."
+        yield f"{name} {count} is over the {most_frames} frames that {config.model} takes. Lower it."
     if config.probe == "text-only" and config.strategy != "direct":
         yield f"--strategy {config.strategy} has nothing to describe under --probe text-only."
     if config.media != "video":

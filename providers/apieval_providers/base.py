@@ -28,6 +28,8 @@ from apieval_providers.credentials import Secrets, find_key, refuse_secrets
 # Encoders make 6 to 32 tokens of a second of sound, and some first pad it to whole chunks.
 _SOUND_TOKENS_A_SECOND, _MOST_SOUND_TOKENS_A_SECOND = 25, 50
 SOUND_CHUNK_S = 30
+# This much WAV takes 4 MB, which leaves the frames their room in a request of 20 MB.
+HOSTED_WAV_S = 125
 
 
 class Provider(ABC):

@@ -70,7 +70,9 @@ class Limits:
     one_frame_video: bool = True
     # A picture beside the video is shrunk to this longest side and this area.
     picture: tuple[int, int] = (2048, 2048 * 2048)
+    # The longest sound beside frames, and the longest that goes as WAV. Longer sound goes as MP3, an eighth as large.
     sound_s: float | None = None
+    wav_s: float = float("inf")
 
 
 @dataclass(frozen=True)

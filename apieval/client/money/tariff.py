@@ -113,7 +113,9 @@ class Tariff:
         if reply and reply.surcharge:
             self._raise_surcharge(reply.surcharge)
         factor = (reply and reply.surcharge) or self._surcharge or self._provider.surcharge
-        listed = self._listed_cost(usage, tier, _minute()) * factor if self.prices and usage else None
+        listed = (
+            self._listed_cost(_with_sound(usage, request), tier, _minute()) * factor if self.prices and usage else None
+        )
         charge = outcome.charge_usd
         # A charge of nothing, for work that has a price, is a gateway's placeholder.
         is_real = charge or (charge == 0 and reply and not listed)
@@ -172,6 +174,11 @@ def is_far_past(output_tokens: int, limit: int) -> bool:
 
 def _covering(factor: float, seen: float, expected: float) -> float:
     return seen / expected * RAISED_MARGIN if expected and seen > expected * factor else factor
+
+
+def _with_sound(usage: Usage, request: RequestRecord) -> Usage:
+    """Sound can have a dearer rate, and not every response says how much of its input was sound."""
+    return replace(usage, audio_tokens=usage.audio_tokens or min(usage.input_tokens, request.get("sound_tokens", 0)))
 
 
 def _is_credible(usage: Usage, request: RequestRecord, reply: Reply | None) -> bool:

@@ -13,6 +13,7 @@ from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 from apieval.errors import MediaError
 from apieval.media.decode.picture import inner_size, with_bars
 from apieval.media.plan.layout import (
+    PICTURE_FORMATS,
     Clip,
     Shape,
     Size,
@@ -124,7 +125,7 @@ def beside_the_video(content: bytes, limit: tuple[int, int]) -> Image.Image:
 
 def _upright(source: Path | bytes) -> Image.Image:
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-        image = Image.open(file, formats=[*_FORMATS, "GIF"])
+        image = Image.open(file, formats=PICTURE_FORMATS)
         if image.width * image.height > MOST_PIXELS:
             raise Image.DecompressionBombError
         ImageOps.exif_transpose(image, in_place=True)

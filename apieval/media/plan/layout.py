@@ -14,6 +14,7 @@ from apieval.errors import MediaError
 JPEG_QUALITY = 90
 # What models' sound encoders take.
 SOUND_RATE = 16_000
+PICTURE_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
 # The file that holds a copy of each codec's packets.
 CONTAINERS = {"h264": "mp4", "hevc": "mp4", "vp8": "webm", "vp9": "webm"}
 # Annotations carry float noise such as 4.499999999999993.

@@ -28,7 +28,7 @@ from apieval.media.plan.layout import (
 from apieval.media.plan.subtitles import goes_in_a_block, nominally_shown, place
 from apieval.media.store import frames as store
 from apieval.media.store.pool import DecoderPool
-from apieval_providers.contract import Frames, Picture, Sound, Video
+from apieval_providers.contract import Frames, Medium, Picture, Sound, Video
 
 # Raise this when earlier entries cannot be trusted. It costs users decoding, and no answer.
 _STORE_VERSION = 4
@@ -56,10 +56,12 @@ class Prepared:
         parts = [self.record, self.record.get("sound", {}), *self.record.get("images", ())]
         return sum(part.get("bytes", 0) for part in parts)
 
-    def load(self, lazily: bool = False) -> Frames | Video | None:
+    def load(self, lazily: bool = False, uploaded: Video | None = None) -> list[Medium]:
         """`lazily` leaves each frame on disk until it is used, which must be while it is still prepared."""
-        if not self.picks:
-            return None
+        video = [uploaded or self._video(lazily)] if self.picks else []
+        return [*video, *(read() for read in self.beside)]
+
+    def _video(self, lazily: bool) -> Frames | Video:
         blobs = store.Picked(self.picks) if lazily else store.read_picked(self.picks)
         if self.video:
             return self.as_video(blobs[0])

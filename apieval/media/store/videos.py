@@ -118,7 +118,14 @@ class Videos:
             raise MediaError(str(info or "it cannot be read"))
         info = info.at_rate(segment.rate)
         end = min(segment.end or info.seconds, info.seconds)
-        return Clip(segment.path or Path(segment.name), segment.sha256, info, segment.start or 0.0, end, segment.timed)
+        path = segment.path or Path(segment.name)
+        sound = self._hashed(segment.sound_file) if segment.sound_file and not info.has_sound else None
+        return Clip(path, segment.sha256, info, segment.start or 0.0, end, segment.timed, sound)
+
+    def _hashed(self, path: Path) -> tuple[Path, str] | None:
+        if path not in self._hashes:
+            self._hashes |= self.index.hashes([path])
+        return (path, self._hashes[path]) if path in self._hashes else None
 
     def _assumed_info(self, segment: Segment) -> VideoInfo:
         seconds = segment.end or (segment.start or 0) + self.typical.seconds

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from apieval.report.study.privacy import distinct_names
-from apieval.report.study.run_settings import ANSWERED_AS, OF_THE_MODEL, UNSET, Value, values_of
+from apieval.report.study.run_settings import ANSWERED_AS, OF_THE_MODEL, UNSET, WITHOUT_AUDIO, Value, values_of
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
@@ -93,12 +93,14 @@ def _name(rows: Sequence[RunRow], names: Sequence[str]) -> None:
     for row in rows:
         peers = [other for other in rows if other.given == row.given]
         shown = [name for name in names if name not in ("model", ANSWERED_AS) and _differs(row, peers, name)]
+        if row.words(WITHOUT_AUDIO):
+            shown.append(WITHOUT_AUDIO)
         words = {name: short[name][_stored(row, name)] if name in short else row.words(name) for name in shown}
         row.variant = {name: text for name, text in words.items() if text}
     for row in rows:
         peers = [other for other in rows if row.given in (None, other.given)]
         one_model = len({_stored(other, "model") for other in peers}) == 1
-        needless = one_model and (row.given or all(other.variant for other in peers))
+        needless = one_model and (row.given or (len(peers) > 1 and all(other.variant for other in peers)))
         model = None if needless else short["model"][_stored(row, "model")]
         row.name = ", ".join(filter(None, [row.given, model, *row.variant.values()]))
     for row in rows:

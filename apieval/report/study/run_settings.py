@@ -27,6 +27,8 @@ OF_THE_MODEL = (
     "max_output_tokens",
 )
 ANSWERED_AS = "answered_as"
+# A row's name says this even where all rows have it.
+WITHOUT_AUDIO = "without_audio"
 # The settings that decide a value, where those are not just its own.
 _DECIDED_BY = {"max_frames": ("max_frames", "frames"), "sampling": ("frames", "fps", "fps_rule")}
 # A benchmark may switch these on, so it is worth saying that a user switched one off.
@@ -55,6 +57,7 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "span_timestamps": lambda _: "time labels for questions about spans",
     "seek": "{} seeking".format,
     "audio": lambda _: "sound",
+    WITHOUT_AUDIO: lambda _: "no sound",
     "strategy": str,
     "replies_from": "replies from {}".format,
     "probe": "{} probe".format,

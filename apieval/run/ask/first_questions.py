@@ -1,9 +1,11 @@
-"""The questions that a local server gets first, since their replies show whether every frame arrives."""
+"""What a server gets first, since the replies show whether every frame and the sound arrive."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 
-from apieval.client.checks import OVERRIDE, Count
+import anyio
+
+from apieval.client.checks import OVERRIDE, Count, is_mixed
 from apieval.client.client import ModelClient
 from apieval.client.model import frame_sizes, words_of
 from apieval.client.money.budget import CapReached
@@ -27,14 +29,19 @@ async def ask_first(
     on_failure: Callable[[PendingQuestion, Failure | MediaError], None],
 ) -> None:
     """A short question, or else a check with fewer frames, and then the longest. No answer counts until both pass."""
-    if not client.model.provider.self_hosted or client.model.trusted:
+    model = client.model
+    has_sound = model.provider.may_drop_parts and await _check_sound(calls, client)
+    # Through a gateway, the tokens of sound would hide that no frame arrives.
+    if not (model.provider.self_hosted or has_sound) or model.trusted:
         return
     for row, _ in run.rows():
         usage, media = row["usage"], row["media"]
         if usage and media and not row.get("warnings"):
             text = row["prompt"] + words_of(media)
-            client.check.learn(Count(frame_sizes(media), usage["input_tokens"], text), row["reply"])
+            client.check.learn(Count(frame_sizes(media), usage["input_tokens"], text, is_mixed(media)), row["reply"])
     first = _short_and_longest(calls, client)
+    if has_sound or any(calls[pending].images for pending in first):
+        first = first[-1:]
     answered: list[PendingQuestion] = []
     try:
         for pending in first:
@@ -62,6 +69,20 @@ async def ask_first(
                     client.forget(step)
             elif not pending.next_call():
                 on_answer(pending)
+
+
+async def _check_sound(calls: Mapping[PendingQuestion, Call], client: ModelClient) -> bool:
+    """Whether there is any to send. It stops the run if the server drops it."""
+    longest_s = max(map(client.sound_s, calls.values()), default=0) if client.model.config.audio else 0
+    if not longest_s:
+        return False
+    # The questions' own requests will meet any other trouble.
+    with suppress(Failure, CapReached):
+        await client.count_sound(longest_s)
+    if client.check.deaf and not client.model.trusted:
+        client.signal.stop("setup", f"{client.check.deaf} {OVERRIDE}")
+        await anyio.lowlevel.checkpoint()
+    return True
 
 
 async def _count_fewer_frames(call: Call, client: ModelClient) -> None:

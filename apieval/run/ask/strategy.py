@@ -69,7 +69,9 @@ class _DescribeFirst(Strategy):
             return None
         call = _asking(config, question)
         values = {"prompt": call.text, "description": description.text.strip(), "last_line": call.text.splitlines()[-1]}
-        return call._replace(turns=one_turn(prompts.fill(templates["described"], values), question.segments))
+        return call._replace(
+            turns=one_turn(prompts.fill(templates["described"], values), question.segments, question.images)
+        )
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ def looks_first(strategy: str) -> bool:
 def _asking(config: RunConfig, question: Question) -> Call:
     text = prompts.render(prompts.template_for(question, config.prompts, config.custom_prompts), question)
     form = KINDS[question.kind].constraint(question) if config.constrain else None
-    return Call(question.id, one_turn(text, question.segments), config.max_output_tokens, form)
+    return Call(question.id, one_turn(text, question.segments, question.images), config.max_output_tokens, form)
 
 
 def _as_row(question: Question, answer: Step) -> Row:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from apieval.client.model import Model, coarse, frame_sizes, words_of
+from apieval.client.model import Model, coarse
 from apieval.client.money.budget import Budget
 from apieval.client.money.tariff import Tariff
 from apieval.client.showing import options_for
@@ -11,7 +12,7 @@ from apieval.core.call import Call
 from apieval.core.observer import Forecast
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
-from apieval.media.plan.layout import Layout, lay_out
+from apieval.media.plan.layout import Layout, fit_picture, lay_out, seconds_of_sound
 from apieval.media.plan.subtitles import nominal_text
 from apieval.media.store.saving import KeyframeSaving
 from apieval.media.store.videos import Videos, is_unread
@@ -61,10 +62,16 @@ def forecast(
             asked, tariff, layout = model, tariffs[0], checked_layout(call, model, videos)
             clips = videos.clips(call.segments)
             cues = nominal_text(call.subtitles, clips, options_for(model, clips))
-            tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, layout.seconds)
+            sound_s = seconds_of_sound(clips, model.media)
+            pictures = [fit_picture(image.size, model.media.picture) for image in call.images]
+            tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, sound_s, pictures)
             frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
             saving.add(clips, layout)
             usage = Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))
+            if sound_s:
+                usage = replace(
+                    usage, audio_tokens=min(usage.input_tokens, model.provider.sound_tokens(sound_s).likely)
+                )
         else:
             tokens = None
             continue
@@ -115,10 +122,7 @@ def _measured(sample: Sequence[Row], model: Model) -> tuple[float, float] | None
     used = [(usage, media, row["prompt"]) for row in sample if (usage := row["usage"]) and (media := row["media"])]
     if len(used) < ENOUGH_REPLIES:
         return None
-    expected = sum(
-        model.tokens(text + words_of(media), False, frame_sizes(media), media.get("seconds", 0)).likely or 1
-        for _, media, text in used
-    )
+    expected = sum(model.tokens_with(media, text).likely or 1 for _, media, text in used)
     real = [usage for usage, _, _ in used]
     return sum(u["input_tokens"] for u in real) / expected, sum(u["output_tokens"] for u in real) / len(real)
 
@@ -128,8 +132,12 @@ def checked_layout(call: Call, model: Model, videos: Videos) -> Layout:
     if (options.frames or options.max_frames) < clips:
         raise ApievalError(f"{call.question_id} joins {clips} clips, and each needs a frame. Allow at least {clips}.")
     layout = lay_out(shown := videos.clips(call.segments), options_for(model, shown))
-    if options.audio and layout.form != "source":
-        raise ApievalError(f"--audio cannot go with {call.question_id}, whose video is made of frames. Leave it out.")
+    most_s = provider.limits.sound_s
+    if most_s and layout.form != "source" and (seconds := seconds_of_sound(shown, options)) > most_s:
+        raise ApievalError(
+            f"{call.question_id} has {seconds:.0f} s of sound, and {provider.model} takes {most_s:.0f} s. "
+            "Choose other questions or another model, or add --no-audio."
+        )
     if layout.form == "mp4" and options.max_rate and layout.rate > options.max_rate:
         raise ApievalError(
             f"{call.question_id} would have {layout.rate:g} frames a second, and this video input keeps "

@@ -7,6 +7,7 @@ from apieval.core.observer import Counting
 from apieval.core.question import Benchmark, Problem, describe
 from apieval.media.store.videos import Videos
 from apieval.run.plan import preflight
+from apieval.run.plan.images import with_images
 from apieval.run.plan.subtitles import with_subtitles
 from apieval.storage.cache import cache_folder
 from apieval.text import plural
@@ -42,6 +43,7 @@ async def take_inventory(
         problems = await preflight.check_videos(
             preflight.with_hashes(benchmark.questions, videos.index, {}, counting), benchmark, videos, counting
         )
+    with_images(benchmark.questions, {}, problems)
     tasks = {}
     for task, count in benchmark.counts.items():
         questions = [question for question in benchmark.questions if question.task == task]

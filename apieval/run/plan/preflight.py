@@ -18,6 +18,7 @@ from apieval.media.store.index import VideoIndex
 from apieval.media.store.videos import Videos, is_unread
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.plan.fetching import NotFetched, offer_of
+from apieval.run.plan.images import with_images
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.selection import select
 from apieval.run.plan.subtitles import with_subtitles
@@ -79,10 +80,12 @@ class Checks:
         self._earlier = {(s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
         self._own = {(row["id"], s["name"], s["start"], s["end"]): s for row in rows for s in row["segments"]}
         self._hashes = {segment["name"]: segment["sha256"] for segment in self._earlier.values()}
+        self._hashes |= {image["name"]: image["sha256"] for row in rows for image in row.get("images", ())}
         self._hashes.update(stored_hashes or {})
 
     def at_hand(self, question: Question) -> bool:
-        return all(segment.path or segment.name in self._hashes for segment in question.segments)
+        has_videos = all(segment.path or segment.name in self._hashes for segment in question.segments)
+        return has_videos and all(image.source or image.name in self._hashes for image in question.images)
 
     async def identified(self, chosen: dict[int, Question], *, at_once: bool) -> tuple[dict[int, Question], Problems]:
         """The questions with their videos' hashes and subtitles, and what is wrong with those."""
@@ -98,7 +101,8 @@ class Checks:
         hashed = with_hashes(chosen.values(), videos.index, self._hashes, counting, stand_ins)
         if absent or (blind and self._opens_videos):
             hashed = [self._with_absent_assumed(question, stand_ins, blind) for question in hashed]
-        questions = dict(zip(chosen, hashed, strict=True))
+        of_images: Problems = {}
+        questions = dict(zip(chosen, with_images(hashed, self._hashes, of_images), strict=True))
         if not self._opens_videos:
             return questions, {}
         # Also the videos of answered questions: an earlier release may have scored a damaged one.
@@ -109,6 +113,8 @@ class Checks:
             if _only_missing(problems.get(question.id, [])):
                 segments = tuple(self._corrected(s, question) for s in question.segments)
                 questions[place] = question if segments == question.segments else replace(question, segments=segments)
+        for name, found in of_images.items():
+            problems.setdefault(name, []).extend(found)
         if self.model.config.subtitles:
             questions = with_subtitles(questions, self._earlier, problems)
         return questions, problems

@@ -6,11 +6,13 @@ import math
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import anyio
 import httpx2
 
+from apieval_providers.base import HOSTED_WAV_S
 from apieval_providers.catalogue import models, names, prices
 from apieval_providers.contract import (
     Failure,
@@ -53,6 +55,8 @@ INLINE_BYTES = 14_500_000
 FILE_BYTES = 2_000_000_000
 RESOLUTIONS = ("low", "medium", "high")
 AUDIO_TOKENS_A_SECOND = 32
+# As MP3, this much nearly fills a request.
+INLINE_SOUND_S = 50 * 60
 _ROLES = {"user": "user", "assistant": "model"}
 _BLOCKS = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE", "ESCALATION"}
 _OUTCOMES: dict[str, Outcome] = {"STOP": "answered", "MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
@@ -89,6 +93,7 @@ class Gemini(HttpProvider):
             self.limits = Limits(media_bytes=size, video="source", video_rate=24)
         else:
             self.limits = Limits(images=3600, media_bytes=INLINE_BYTES)
+        self.limits = replace(self.limits, sound_s=INLINE_SOUND_S, wav_s=HOSTED_WAV_S)
         self.sent = {"media_resolution": f"MEDIA_RESOLUTION_{self.resolution.upper()}"}
         if self.media == "video":
             self.sent["media_processing"] = "AGENTIC" if self._navigates else "STATIC"

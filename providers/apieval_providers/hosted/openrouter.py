@@ -1,6 +1,8 @@
 """OpenRouter: Chat Completions with a key and a price."""
 
-from apieval_providers.contract import Failure, FailureKind, Json, Limits, ModelOptions, Request, Video
+from dataclasses import replace
+
+from apieval_providers.contract import Failure, FailureKind, Json, ModelOptions, Request, Video
 from apieval_providers.json_values import dig
 from apieval_providers.wire import servers
 from apieval_providers.wire.chat import Chat
@@ -19,7 +21,7 @@ class OpenRouter(Chat):
         super().__init__(options, options.model or "google/gemini-3.5-flash-lite", endpoint, servers.OPENROUTER)
         # It has no field for the rate, and its backends take one frame a second.
         remedy = "OpenRouter has no way to ask for more. Use --fps 1, or --media frames."
-        self.limits = Limits(video_rate=1, video_rate_remedy=remedy)
+        self.limits = replace(self.limits, video_rate=1, video_rate_remedy=remedy)
 
     def _body(self, request: Request) -> Json:
         # Otherwise it may route to a backend that drops a setting.

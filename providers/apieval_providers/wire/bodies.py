@@ -6,7 +6,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, count
 from typing import Any, assert_never
 
 import pybase64
@@ -97,6 +97,7 @@ class JsonBodies(Provider):
 
     def _content(self, turn: Turn) -> list[Json]:
         content = []
+        numbers = count(1)
         for part in turn.parts:
             match part:
                 case Text():
@@ -106,7 +107,8 @@ class JsonBodies(Provider):
                 case Video():
                     content.append(self._video(part))
                 case Picture():
-                    content.append(self._image(part.jpeg, "image/jpeg"))
+                    # The words tell it from a frame.
+                    content += [self._text(f"Image {next(numbers)}:"), self._image(part.jpeg, "image/jpeg")]
                 case Sound():
                     content.append(self._sound(part))
                 case ToolUse() | ToolResult():

@@ -1,6 +1,7 @@
 """Chat Completions, as local servers, gateways and OpenRouter speak it."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 import anyio
 import httpx2
 
+from apieval_providers.base import HOSTED_WAV_S
 from apieval_providers.catalogue.models import hears, tokens_of_any_model
 from apieval_providers.contract import (
     AnswerFormat,
@@ -59,7 +61,7 @@ class Chat(HttpProvider):
         self.concurrency = dialect.concurrency
         self.sampling = dialect.sampling
         self.media = options.media or "frames"
-        self.limits = Limits(video=dialect.video or "mp4")
+        self.limits = Limits(video=dialect.video or "mp4", wav_s=math.inf if self.self_hosted else HOSTED_WAV_S)
         name = self.server or self.name
         self._require("--resolution", options.resolution, ())
         if dialect.sound is None or options.report.get("hearing") is False:
