@@ -54,12 +54,19 @@ class RowFiles:
         segments = []
         for written in names:
             name = _as_name(written)
+            sound_file = self._sound_file(row, task, name)
             if pattern != "{video}":
                 name = filled(pattern, row, task=task, video=name)
             path, is_folder = self._video(name)
             rate = self._rate(name, row, about) if is_folder else None
-            segments.append(Segment(name, path, *interval, rate=rate, subtitle_file=subtitle_file))
+            segments.append(
+                Segment(name, path, *interval, rate=rate, subtitle_file=subtitle_file, sound_file=sound_file)
+            )
         return tuple(segments)
+
+    def _sound_file(self, row: InputRow, task: str, video: str) -> Path | None:
+        pattern = self._spec.sound_name
+        return self._find(self._videos, portable(filled(pattern, row, task=task, video=video))) if pattern else None
 
     def images(self, row: InputRow) -> tuple[Attachment, ...]:
         cells = listed if isinstance(listed := as_list(row.get("images")), list) else [listed]

@@ -154,6 +154,8 @@ class Spec:
     id: str = "{task}/{index}"
     # A video's path within `video_folder`, made from {task}, {video} and the row's columns.
     video_name: str = "{video}"
+    # A sound file for a video that has no sound of its own. Its path is made as `video_name` is.
+    sound_name: str = ""
     # Where to look if that path does not exist, made from {name}, which is the path, and {stem}, without its ending.
     other_video_names: Sequence[str] = ()
     # Within the data's folder. --videos takes its place.

@@ -25,7 +25,7 @@ from apieval_providers.wire import thoughts, verdict
 OVERRIDE = "To go on all the same, add --trust-server."
 JUDGES_OVERRIDE = "To go on all the same, name the judge in apieval.toml and give it trust_server = true."
 TRUSTED = "The run had --trust-server, so it did not stop for signs that the server spoils answers."
-SOUND_QUESTION = "Say in one word what you hear."
+CHECK_QUESTION = "Describe this in one word."
 # OpenAI takes no lower one.
 LEAST_OUTPUT_LIMIT = 16
 # The kinds of warning that stay with a stored reply. The first opens those of faults that --trust-server let pass.
@@ -146,7 +146,7 @@ class ServerCheck:
     def hears(self, lengths: tuple[int, int], usages: Sequence[Usage | None]) -> int | None:
         """The tokens that the longer of two sounds added, or None if the counts do not tell. It may set `deaf`."""
         shorter, longer = usages
-        if not (shorter and longer) or shorter.input_tokens < _bytes(SOUND_QUESTION) / 8:
+        if not (shorter and longer) or shorter.input_tokens < _bytes(CHECK_QUESTION) / 8:
             return None
         added = max(longer.input_tokens - shorter.input_tokens, longer.audio_tokens - shorter.audio_tokens)
         # No encoder makes less than a token of a second.

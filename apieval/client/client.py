@@ -47,9 +47,15 @@ PREFIX_WORTH_WAITING_FOR = 1024
 # Smaller bodies are made faster than a thread can be handed the work.
 _SMALL_BODY_BYTES = 4_000_000
 _STORE_TRIES = 3
+_FRAMES_OF_A_PAID_CHECK = 4
 _CLAIM_POLL_S = 0.1
 FRAMES_VANISH = "its frames keep vanishing from the store; is something else deleting them?"
 NO_MEMORY = "There is not enough memory for its media. Lower --max-pixels, --max-frames or --concurrency."
+
+
+def _short_check(segments: Sequence[Segment]) -> Call:
+    # As a description, it gets no worked examples.
+    return Call("check", one_turn(checks.CHECK_QUESTION, segments), checks.LEAST_OUTPUT_LIMIT, purpose="description")
 
 
 class ModelClient:
@@ -159,15 +165,19 @@ class ModelClient:
 
         Sound and pictures would blur the count of the question's own request, so all its frames then go alone too.
         """
-        limit = 1 if self._provider.self_hosted else checks.LEAST_OUTPUT_LIMIT
-        call = call._replace(max_output_tokens=limit, answer_format=None)
+        call = call._replace(max_output_tokens=1, answer_format=None)
+        if not self._provider.self_hosted:
+            call = _short_check(call.segments)
         with suppress(Gone):
             async with self.prepared(call) as whole:
                 frames = len(whole.sizes)
-                if whole.record["kind"] != "frames" or frames < 2:
+                if whole.record["kind"] != "frames" or (frames < 2 and not whole.beside):
                     return
-                counts = [min(frames - 1, max(2, frames // 2))]
-                if whole.beside and self._provider.self_hosted:
+                counts = [min(frames - 1, max(2, frames // 2))] if frames > 1 else []
+                if not self._provider.self_hosted:
+                    # These cost money, and need only show that the model sees.
+                    counts = [min(frames, _FRAMES_OF_A_PAID_CHECK)]
+                elif whole.beside:
                     counts.append(frames)
                 for count in counts:
                     await self._count(call, first_frames(whole, count))
@@ -175,8 +185,7 @@ class ModelClient:
     async def count_sound(self, longest_s: float) -> int | None:
         """Sends a shorter and a longer sound. Returns the tokens that the longer added, if the counts tell."""
         # Any footage gives the sound its place in the turn.
-        turns = one_turn(checks.SOUND_QUESTION, [Segment("hum", None)])
-        call = Call("sound check", turns, checks.LEAST_OUTPUT_LIMIT, purpose="description")
+        call = _short_check([Segment("hum", None)])
         lengths = checks.sound_lengths(longest_s)
         return self.check.hears(lengths, [await self._count(call, only_a_hum(seconds)) for seconds in lengths])
 

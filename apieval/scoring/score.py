@@ -291,6 +291,8 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     if (second := record.get("second_limit")) and any(_had_limit(row, second) for row, _ in run.rows()):
         first = run.config.max_output_tokens
         notes.append(f"Questions truncated at {first} output tokens were asked again with {second}.")
+    if run.config.without_audio:
+        notes.append("This audio-visual benchmark was asked without sound, so this is not its usual result.")
     if run.config.subtitles:
         notes.append("The model was shown subtitles.")
     if benchmark["pinned_revision"] == NO_PIN:

@@ -20,7 +20,7 @@ KEY = "test-key-0123456789abcdef"
 # USD per million tokens. Tests give the same as --price.
 PRICE_IN, PRICE_OUT = 1.0, 4.0
 SOUND_TOKENS_A_SECOND = 25
-SOUND_CHECK = "Say in one word what you hear."
+CHECK_QUESTION = "Describe this in one word."
 
 
 class Rejected(Exception):
@@ -234,10 +234,9 @@ class State:
 
     def _check(self, seen, respond, stream):
         self.checks.append(seen)
-        self.bill += (seen.input_tokens * PRICE_IN + PRICE_OUT) / 1e6
-        body = respond(
-            seen, Said("A", 1, truncated=True, counts=Counts(seen.input_tokens, 1, 0, seen.input_tokens + 1))
-        )
+        self.bill += (seen.input_tokens * PRICE_IN + seen.limit * PRICE_OUT) / 1e6
+        counts = Counts(seen.input_tokens, seen.limit, 0, seen.input_tokens + seen.limit)
+        body = respond(seen, Said("A", seen.limit, truncated=True, counts=counts))
         if not stream:
             return JSONResponse(body)
         response = Stream()
@@ -246,7 +245,7 @@ class State:
 
     async def live(self, seen, respond, share=1.0, stream=None):
         """`stream` turns the response into events, if the request asked for them."""
-        if seen.limit == 1 or (seen.limit == 16 and seen.text == SOUND_CHECK):
+        if seen.limit == 1 or (seen.limit == 16 and seen.text == CHECK_QUESTION):
             return self._check(seen, respond, stream)
         self.arrived.append(seen)
         self.in_flight += 1

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import re
 import warnings
 from collections.abc import Iterator
 
@@ -55,7 +56,8 @@ def check_openrouter(body):
     if wanted := body.get("response_format", {}).get("json_schema"):
         renamed = {"schema_" if name == "schema" else name: value for name, value in wanted.items()}
         body = body | {"response_format": body["response_format"] | {"json_schema": renamed}}
-    check("openrouter", body)
+    # Its SDK spells some fields with a closing underscore.
+    check("openrouter", json.loads(re.sub(r'"format": "(wav|mp3)"', r'"format_": "\1"', json.dumps(body))))
 
 
 def check_local(body):

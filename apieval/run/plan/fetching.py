@@ -136,7 +136,8 @@ def is_hosted(question: Question, description: Spec) -> bool:
 def files_of(questions: Iterable[Question], description: Spec, *, subtitles: bool) -> list[Segment | SubtitleFile]:
     segments = [segment for question in questions if is_hosted(question, description) for segment in question.segments]
     subtitle_files = [segment.subtitle_file for segment in segments if segment.subtitle_file and subtitles]
-    return [*subtitle_files, *segments]
+    sounds = [Segment(segment.name, segment.sound_file) for segment in segments if segment.sound_file]
+    return [*subtitle_files, *sounds, *segments]
 
 
 def located(spec: RunSpec, download: Download, *, subtitles: bool, may_unpack: bool = True) -> Benchmark:

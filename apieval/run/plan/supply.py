@@ -47,7 +47,9 @@ class Supply:
         self._first_done: anyio.Event | None = None
 
     def absent(self, questions: Iterable[Question]) -> list[Path]:
-        paths = dict.fromkeys(segment.path for question in questions for segment in question.segments)
+        # A sound file comes first, so that a video which is there never seems to lack its sound.
+        segments = (segment for question in questions for segment in question.segments)
+        paths = dict.fromkeys(path for segment in segments for path in (segment.sound_file, segment.path))
         return [path for path in paths if path and not path.exists()]
 
     def recognise(self, paths: Iterable[Path], videos: Videos) -> dict[Path, str]:
