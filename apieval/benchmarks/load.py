@@ -16,6 +16,7 @@ import platformdirs
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import Reading
 from apieval.benchmarks.adapters import adapter_named
+from apieval.benchmarks.audit import giveaways
 from apieval.benchmarks.columns import expected_names, from_flags, wanted_of
 from apieval.benchmarks.finder import Finder
 from apieval.benchmarks.grouping import grouped, unfit_for_metrics
@@ -31,8 +32,6 @@ from apieval.core.rows import Row
 from apieval.errors import ApievalError
 
 BUNDLED = Path(__file__).parent
-# Fewer questions can have one right letter by chance.
-_FEWEST_TO_TELL = 10
 
 
 @contextmanager
@@ -213,22 +212,12 @@ def _benchmark(spec: Spec, reader: QuestionReader, folder: Path, revision: str |
         official_counts={name: task.count for name, task in spec.tasks.items() if task.count},
         defaults=spec.defaults,
         aliases={name: task.aliases for name, task in spec.tasks.items()},
-        notes=[*spec.notes, *_notes_on(questions)] if not spec.published else spec.notes,
+        notes=[*spec.notes, *giveaways(questions)] if not spec.published else spec.notes,
         problems=reader.problems or list(unfit_for_metrics(questions, spec)),
         warnings=reader.warnings,
         labelled=spec.split.labelled,
         official_total=spec.count,
     )
-
-
-def _notes_on(questions: Sequence[Question]) -> list[str]:
-    letters = [question.gold for question in questions if question.kind == "choice" and question.gold]
-    if len(letters) < _FEWEST_TO_TELL or len(set(letters)) > 1:
-        return []
-    return [
-        f"The right option is {letters[0]} in all {len(letters):,} multiple-choice questions, so a model that always "
-        f"says {letters[0]} scores 100 on them. Shuffle the options in the table, or check with --probe rotate-options."
-    ]
 
 
 def _revision(spec: Spec, task: str, table: TableFile) -> str | None:

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from cyclopts import App, Group, Parameter
 
+from apieval.benchmarks.audit import Audit, Guessing, audit, giveaways
 from apieval.benchmarks.catalogue import Listed, listed
 from apieval.benchmarks.names import not_found, tasks_named
 from apieval.benchmarks.spec import described, installed
@@ -40,6 +41,7 @@ _CHOOSING = [
     if name not in ("skip_missing", "repeats")
 ]
 TaskFlag = Annotated[list[str] | None, Parameter(metavar="NAME", consume_multiple=True)]
+_IDS_SHOWN = 3
 _UNKNOWN, _UNCHECKED = "unknown", "no published replies"
 _NEVER_FETCHED = "No benchmark has been checked with its real download or videos."
 
@@ -93,7 +95,7 @@ def check(
     cache_dir: Path | None = None,
     json: JsonFlag = False,
 ) -> int:
-    """Report, for each task, which videos are present, missing or undecodable.
+    """Report which videos are present, missing or undecodable, and what guessing would score.
 
     Args:
         benchmark: The name of a built-in one, a table of questions, or a TOML file.
@@ -119,9 +121,11 @@ def check(
         [*problems, *of_subtitles],
         [*loaded.warnings, *filter(None, [loaded.count_warning()]), *remarks],
     )
+    audited = audit(chosen.questions)
     if json:
         inventory = {name: asdict(task) for name, task in tasks.items()}
         facts = {"pinned": loaded.revision == loaded.pinned_revision, "tasks": inventory, "warnings": warnings}
+        facts["audit"] = _audit_as_json(audited)
         show_json(loaded.record() | facts | {"problems": [problem._asdict() for problem in problems]})
     else:
         standing = {
@@ -138,7 +142,37 @@ def check(
         ]
         rows = [[name, *(f"{count:,}" for count in asdict(task).values())] for name, task in tasks.items()]
         show_table(Table(["task", "questions", "ready", "videos present", "missing", "undecodable"], rows, notes=notes))
+        show("\n".join(["", *_audit_in_words(audited), *giveaways(chosen.questions)]))
     return BAD_INPUT if problems else OK
+
+
+def _audit_as_json(found: Audit) -> Json:
+    tasks = {task: guessing._asdict() for task, guessing in found.tasks.items()}
+    return found._asdict() | {"overall": found.overall and found.overall._asdict(), "tasks": tasks}
+
+
+def _audit_in_words(found: Audit) -> Iterator[str]:
+    def row(name: str, guessing: Guessing) -> list[str]:
+        letter = guessing.best_letter
+        scores = [
+            f"{guessing.chance:.1f}",
+            f"{letter} {guessing.letters[letter]:.1f}",
+            f"{guessing.longest_option:.1f}",
+        ]
+        return [name, f"{guessing.questions:,}", *scores]
+
+    def some(ids: Sequence[str]) -> str:
+        more = ", and more in --json" if len(ids) > _IDS_SHOWN else ""
+        return f"{len(ids):,} ({', '.join(ids[:_IDS_SHOWN])}{more})" if ids else "none"
+
+    if found.overall:
+        header = ["score with no model", "questions", "chance", "best single letter", "longest option"]
+        footer = [row("all multiple choice", found.overall)] if len(found.tasks) > 1 else []
+        yield to_terminal(Table(header, [row(*item) for item in found.tasks.items()], footer)) + "\n"
+    yield f"Questions with equal options: {some(found.equal_options)}"
+    yield f"Repeated questions: {some([' = '.join(ids[:2]) for ids in found.repeated])}"
+    if found.contradictory:
+        yield f"Repeated with different answers: {some([' = '.join(ids[:2]) for ids in found.contradictory])}"
 
 
 def benchmarks(
