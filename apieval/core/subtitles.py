@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-SubtitleRule = Literal["block", "interleaved"]
+SubtitleRule = Literal["block", "whole", "interleaved"]
 # What a template's {subtitles} becomes, until the frames are known and so the cues.
 SUBTITLES_FIELD = "⟦subtitles⟧"
 
@@ -18,6 +18,7 @@ class Cue(NamedTuple):
 class Subtitles(NamedTuple):
     cues: tuple[Cue, ...]
     # Video-MME's "block" goes before the question. LongVideoBench's "interleaved" goes among the frames.
+    # Both have only the cues that a frame falls within. Video-MME-v2's "whole" is a block of all cues.
     rule: SubtitleRule
     # Of the cues and the rule. It outlasts them in a run whose subtitle file has gone.
     sha256: str = ""

@@ -126,10 +126,10 @@ class Matcher:
 
     @cached_property
     def _by_rarest_word(self) -> Mapping[str, Mapping[str, list[Question]]]:
-        """Questions by their text, under the word of it that the fewest others have."""
+        """Questions by their first line, under the word of it that the fewest others have."""
         by_text: dict[str, list[Question]] = defaultdict(list)
         for question in self._questions:
-            by_text[_words(question.text)].append(question)
+            by_text[_words(question.text.partition("\n")[0])].append(question)
         counts = Counter(word for text in by_text for word in set(text.split()))
         index: dict[str, dict[str, list[Question]]] = defaultdict(dict)
         for text, questions in by_text.items():
@@ -182,7 +182,9 @@ def _is_video(name: str, question: Question) -> bool:
 
 
 def _has_text(row: TheirRow, question: Question) -> bool:
-    return all(_words(question.text) in _words(text) for text in (row.question, row.prompt) if text)
+    """Line by line, since the options may stand between a question and its closing instruction."""
+    lines = [words for line in question.text.splitlines() if (words := _words(line)).strip()]
+    return all(line in _words(text) for text in (row.question, row.prompt) if text for line in lines)
 
 
 def _labelled(question: Question) -> Iterator[tuple[str, str]]:

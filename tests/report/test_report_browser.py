@@ -16,6 +16,7 @@ from tests.conftest import KEYS, PRICE
 from tests.fake.core import KEY, error, reads_the_clip
 from tests.report.made_runs import edited, make_run
 from tests.run.test_judge import JUDGE, answers_and_judges, write_mixed
+from tests.scoring.test_groups import describe_as, row_of
 
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 320, "height": 640}
 MARKUP = "=1+1</script><script>window.hit=1</script><!--<img id=planted src=planted.png onerror='window.hit=1'>"
@@ -110,6 +111,10 @@ def reports(chromium, _fake_server, tmp_path_factory):
             _fake_server.reset()
             write(run, _fake_server)
             assert main(["report", f"{name}/runs", "--out", f"{name}.html"]) == 0
+        _fake_server.reset()
+        pairs = describe_as([row_of(number, number // 2) for number in range(4)], videos="study")
+        run("pairs", "--benchmark", pairs, "--frames", 1)
+        assert main(["report", "pairs", "--out", "pairs.html"]) == 0
         rows = [{"id": name, **fields} for name, (fields, _) in RULED.items()]
         record = {"marking": {"judge": "exact"}, "order": [[name, "one", place] for place, name in enumerate(RULED)]}
         edited(make_run("rules", size=len(rows), tasks=["one"], record=record), rows.__getitem__)
@@ -218,6 +223,14 @@ def test_a_card_has_every_run_and_filters_find_where_they_differ(opened):
     page.select_option("#outcome", "correct")
     page.select_option("#other-outcome", "not-correct")
     assert listed(page) == on_clips(2)
+
+
+def test_a_card_shows_its_whole_group(opened):
+    page = opened("pairs", "#questions?id=q3")
+    assert words(page.locator(".question .group")).endswith("TOGETHER q2 Which? (no right answer) q3 Which? ✓ 1")
+    assert "colours: red · colours: Blue" in words(page.locator(".question .meta").first)
+    page.locator(".group a").first.click()
+    assert page.locator(".question > .meta .id").all_inner_texts() == ["q2"]
 
 
 def test_not_correct_matches_the_count_in_the_chart(opened):

@@ -23,7 +23,7 @@ metrics = [
 """
 
 
-def row(number, pair, **more):
+def row_of(number, pair, **more):
     colours = ["red", "blue"] if pair % 2 else ["Blue"]
     facts = {"id": f"q{number}", "video": f"{number}.mp4", "pair": pair, "side": number % 2, "colours": colours}
     return facts | {"question": "Which?", "candidates": list("wxyz"), "answer": "wxyz"[number % 4]} | more
@@ -38,7 +38,7 @@ def describe_as(rows, metrics=METRICS, videos="."):
 @pytest.fixture
 def ask(run, fake, questions):
     """Six pairs, each over two videos. The model misses one question of the first four pairs."""
-    benchmark = describe_as([row(number, number // 2) for number in range(12)], videos=questions.parent)
+    benchmark = describe_as([row_of(number, number // 2) for number in range(12)], videos=questions.parent)
     fake.model = lambda seen: "ABCD"[(seen.codes[0].clip + (seen.codes[0].clip in (0, 3, 4, 7))) % 4]
     return lambda *words, **options: run("--frames", "1", *words, benchmark=benchmark, **options)
 
@@ -100,14 +100,16 @@ def test_a_video_that_is_skipped_takes_its_group(run, fault):
         clips.make(Path(f"{number}.mp4"), number)
     if fault == "undecodable":
         Path("3.mp4").write_text("no video")
-    benchmark = describe_as([row(number, number // 2) for number in range(4)])
+    benchmark = describe_as([row_of(number, number // 2) for number in range(4)])
     assert ids(run("--skip-missing", "--frames", "1", benchmark=benchmark)) == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_no_selection_parts_a_group(seed):
     dice = random.Random(seed)
-    rows = [row(n, dice.randrange(25), video=f"{dice.randrange(200)}.mp4", task=dice.choice("ab")) for n in range(60)]
+    rows = [
+        row_of(n, dice.randrange(25), video=f"{dice.randrange(200)}.mp4", task=dice.choice("ab")) for n in range(60)
+    ]
     benchmark, limit = load(describe_as(rows)), dice.randrange(1, 40)
     sizes = Counter(str(one["pair"]) for one in rows)
     spec = RunSpec().changed(seed=seed, limit=limit, task=dice.choice([[], ["a"]]))
@@ -121,17 +123,17 @@ def test_no_selection_parts_a_group(seed):
     ("where", "said"), [("color=red", "have the tags task, pair, side, colours"), ("colours=green", "are Blue, red")]
 )
 def test_a_condition_that_matches_nothing_is_refused(where, said):
-    benchmark = load(describe_as([row(number, number // 2) for number in range(4)]))
+    benchmark = load(describe_as([row_of(number, number // 2) for number in range(4)]))
     with pytest.raises(ApievalError, match=said):
         select(benchmark, RunSpec().changed(where=[where]), bool)
 
 
 def test_questions_that_a_metric_cannot_score_are_named():
-    assert "a value of `pair`" in describe(load(describe_as([row(0, 1), row(1, 1) | {"pair": None}])).problems)
+    assert "a value of `pair`" in describe(load(describe_as([row_of(0, 1), row_of(1, 1) | {"pair": None}])).problems)
     by_colour = 'metrics = [{ name = "m", mean_over = "colours" }]'
-    assert "one value of `colours`" in describe(load(describe_as([row(0, 1)], by_colour)).problems)
+    assert "one value of `colours`" in describe(load(describe_as([row_of(0, 1)], by_colour)).problems)
     with pytest.raises(ApievalError, match="needs a `group`"):
-        load(describe_as([row(0, 1)], 'metrics = [{ name = "m", reduce = "all" }]'))
+        load(describe_as([row_of(0, 1)], 'metrics = [{ name = "m", reduce = "all" }]'))
 
 
 def test_the_rules_for_a_group():

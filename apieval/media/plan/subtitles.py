@@ -50,7 +50,7 @@ def nominally_shown(clips: Sequence[Clip], options: MediaOptions) -> list[Moment
 
 
 def goes_in_a_block(rule: SubtitleRule, options: MediaOptions) -> bool:
-    return rule == "block" or options.form != "frames"
+    return rule != "interleaved" or options.form != "frames"
 
 
 def states_cue_times(rule: SubtitleRule, options: MediaOptions) -> bool:
@@ -68,7 +68,8 @@ def place(subtitles: Subtitles, clips: Sequence[Clip], shown: Sequence[Moment], 
     is_reordered = options.probe in ("shuffle", "reverse")
     in_turn = sorted(shown)
     for cue in _in_order(subtitles, options):
-        if _is_late(cue, subtitles, clips[0]) or not (within := by_time[_frames_within(cue, subtitles.rule, times)]):
+        within = by_time[_frames_within(cue, subtitles.rule, times, clips[0])]
+        if _is_late(cue, subtitles, clips[0]) or not within:
             continue
         # Under a probe a cue moves with its frame. Left in its true place, it would tell the true order.
         slot = min(within)
@@ -102,7 +103,10 @@ def _in_order(subtitles: Subtitles, options: MediaOptions) -> list[Cue]:
     return cues[::-1] if options.probe == "reverse" else cues
 
 
-def _frames_within(cue: Cue, rule: SubtitleRule, times: Sequence[float]) -> slice:
+def _frames_within(cue: Cue, rule: SubtitleRule, times: Sequence[float], clip: Clip) -> slice:
+    if rule == "whole" and clip.start < cue.end and cue.start < clip.end:
+        before = max(0, bisect_right(times, cue.start) - 1)
+        return slice(before, before + 1)
     start, end = _on_show(cue, rule)
     return slice((bisect_left if rule == "block" else bisect_right)(times, start), bisect_left(times, end))
 
