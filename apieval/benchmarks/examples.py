@@ -14,7 +14,9 @@ from apieval.core.question import Benchmark, Question, describe
 from apieval.errors import ApievalError
 
 
-def read_examples(path: Path, benchmark: Benchmark, custom_prompts: Mapping[str, str] | None = None) -> list[list[str]]:
+def read_examples(
+    path: Path, benchmark: Benchmark, custom_prompts: Mapping[str, str] | None = None, option_label: str = "(A)"
+) -> list[list[str]]:
     """Pairs of a prompt and its ideal reply. `custom_prompts` are the templates of --prompt."""
     rows = read_table(path, ("prompt", "reply", "question", "answer"))
     if "video" in header_of(rows):
@@ -32,7 +34,7 @@ def read_examples(path: Path, benchmark: Benchmark, custom_prompts: Mapping[str,
             else:
                 task = row.text("task") if "task" in row else benchmark.name
                 draft = Question("", task, "", "", (), None, (), "", fields)
-                pairs.append(_worked(answers.completed(draft, row), benchmark, custom_prompts or {}))
+                pairs.append(_worked(answers.completed(draft, row), benchmark, custom_prompts or {}, option_label))
         except RowError as error:
             remedy = "Each needs `prompt` and `reply`, or else `question`, any `candidates`, and `answer` as text."
             problems.append(bad_row(path, place, str(error))._replace(remedy=remedy))
@@ -41,13 +43,15 @@ def read_examples(path: Path, benchmark: Benchmark, custom_prompts: Mapping[str,
     return pairs
 
 
-def _worked(question: Question, benchmark: Benchmark, custom_prompts: Mapping[str, str]) -> list[str]:
+def _worked(
+    question: Question, benchmark: Benchmark, custom_prompts: Mapping[str, str], option_label: str
+) -> list[str]:
     """Worded as the benchmark words its own questions of that task and kind."""
     alike = [q for q in benchmark.questions if q.kind == question.kind]
     usual = EVERY_TASK if EVERY_TASK in benchmark.templates else question.kind
     name = next((q.template for q in alike if q.task == question.task), alike[0].template if alike else usual)
     template = prompts.template_for(replace(question, template=name), benchmark.templates, custom_prompts)
-    return [prompts.render(template, question), _ideal_reply(question)]
+    return [prompts.render(template, question, option_label), _ideal_reply(question)]
 
 
 def _ideal_reply(question: Question) -> str:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from apieval.core.cells import BROKEN_CHARACTER, folded
 from apieval.core.question import LETTERS, Question
+from apieval.core.subtitles import SUBTITLES_FIELD
 from apieval.errors import ApievalError
 from apieval.files import parse_records, read_text, read_toml
 
 LARGEST_FILE_BYTES = 2**20
 _PLACEHOLDER = re.compile(r"(?<![\\\w])\{([^{}\n]+)\}|\{(question|options)\}")
-_BRACKETED = [f"({letter})" for letter in LETTERS]
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z_\d]*")
 # What every question has. Any other placeholder is a column.
-_OWN_PLACEHOLDERS = {"question", "options", "count", "clips", "task"}
+_OWN_PLACEHOLDERS = {"question", "options", "count", "clips", "task", "subtitles"}
 
 
 def read_templates(path: Path) -> dict[str, str]:
@@ -77,17 +77,23 @@ def _placeholders(template: str) -> frozenset[str]:
     return frozenset(folded(found[1] or found[2]) for found in _PLACEHOLDER.finditer(template))
 
 
-def render(template: str, question: Question) -> str:
+def places_subtitles(template: str) -> bool:
+    return "subtitles" in _placeholders(template)
+
+
+def render(template: str, question: Question, option_label: str = "(A)") -> str:
     own = [f"{label}:" for label in question.marking.get("labels", ())]
-    labels = [*own, *_BRACKETED[len(own) :]]
+    labels = [*own, *(option_label.replace("A", letter) for letter in LETTERS[len(own) : len(question.options)])]
     values = {
         "question": question.text,
         "options": "\n".join(f"{label} {text}" for label, text in zip(labels, question.options, strict=False)),
         "count": str(len(question.gold) if isinstance(question.gold, list) else 1),
         "clips": str(len(question.segments)),
     }
+    if any(segment.subtitles for segment in question.segments):
+        values["subtitles"] = SUBTITLES_FIELD
     # A column named `count` or `options` must not change our own templates.
-    return fill(template, {"task": question.task, **question.fields, **values})
+    return fill(template, {"task": question.task, "subtitles": "", **question.fields, **values})
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:

@@ -19,6 +19,7 @@ from apieval.errors import ApievalError
 _DEFAULTS = (
     *(name for name, setting in SETTINGS.items() if setting.about.heading == MEDIA),
     *("effort", "max_output_tokens", "temperature", "constrain", "system", "examples", "strategy", "repeats"),
+    *("top_p", "top_k", "sampling_seed", "option_label"),
 )
 
 

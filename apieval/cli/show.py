@@ -34,7 +34,7 @@ def show_sections(sections: Sections, saved: Sequence[Path]) -> None:
         if text is not None:
             terminal.show(f"\n{title}\n{textwrap.indent(text or '(empty)', '  ')}")
     if saved:
-        names = [path.name for path in saved if path.suffix != ".jpg"]
+        names = [path.name for path in saved if not path.name.startswith("frame-")]
         frames = [plural(count, "frame")] if (count := len(saved) - len(names)) else []
         terminal.show(f"\nSaved in {saved[0].parent}: {', '.join([*frames, *names])}")
 

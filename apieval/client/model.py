@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import httpx2
 
@@ -15,7 +14,8 @@ from apieval.core.call import Call, Footage
 from apieval.core.config import DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.records import MediaRecord
 from apieval.files import Json, digest
-from apieval.media.plan.layout import MediaOptions, Size
+from apieval.media.plan.layout import MediaOptions, Patches, Size
+from apieval.media.plan.subtitles import after_preface
 from apieval_providers.base import Provider
 from apieval_providers.contract import Medium, Part, Request, Text, Tokens, Turn, Usage, asking
 from apieval_providers.function import SEES_QUESTION, Function
@@ -101,12 +101,13 @@ class Model:
             for part in turn.parts:
                 if isinstance(part, Footage):
                     parts += media
-                    lead_in = f"{preface}\n\n" if preface else ""
+                    lead_in = preface
                 else:
-                    parts.append(Text(lead_in + part.text))
+                    parts.append(Text(after_preface(lead_in, part.text)))
                     lead_in = ""
             turns.append(Turn(turn.role, parts))
-        return Request(turns, call.max_output_tokens, call.answer_format, reused, self.config.system)
+        config = self.config
+        return Request(turns, call.max_output_tokens, call.answer_format, reused, config.system, config.sampling_seed)
 
     @cached_property
     def _standing_texts(self) -> tuple[int, int]:
@@ -143,8 +144,8 @@ class Model:
     @cached_property
     def media(self) -> MediaOptions:
         config, limits, video = self.config, self.provider.limits, self.config.media == "video"
-        spacing: Any = config.spacing
-        seek: Any = config.seek
+        budget = (config.video_tokens, config.frame_tokens, config.min_frame_tokens)
+        frames_a_token = 2 if video and (limits.paired_frames or not limits.one_frame_video) else 1
         return MediaOptions(
             form="none" if config.probe == "text-only" else limits.video if video else "frames",
             fps=config.fps,
@@ -152,8 +153,8 @@ class Model:
             max_frames=config.max_frames or config.frames or DEFAULT_MAX_FRAMES,
             max_pixels=config.max_pixels,
             size=config.frame_size,
-            spacing=spacing,
-            seek=seek,
+            spacing=config.spacing,
+            seek=config.seek,
             timestamps=config.timestamps,
             audio=config.audio,
             probe=config.probe,
@@ -161,6 +162,8 @@ class Model:
             paired=video and limits.paired_frames,
             max_rate=limits.video_rate if video else None,
             max_bytes=limits.media_bytes,
+            patches=Patches(config.patch, *budget, frames_a_token) if config.patch else None,
+            image_format=config.image_format,
             wav_s=limits.wav_s,
             picture=limits.picture,
         )

@@ -22,6 +22,7 @@ from apieval_providers.contract import Sound
 _NOT_SENT_AS_SUCH = {
     *("fps", "frames", "max_frames", "max_pixels", "size", "spacing", "seek", "timestamps", "jpeg_quality"),
     *("probe", "probe_seed", "corrections", "subtitles", "cues", "max_output_tokens"),
+    *("patch", "video_tokens", "frame_tokens", "min_frame_tokens"),
 }
 
 

@@ -75,6 +75,9 @@ class Asking:
         None, MODEL, "The output limit. Thinking counts towards it. The default leaves room to think.", gt=0
     )
     temperature: float | None = setting(None, MODEL, "Default: the model's own.", ge=0)
+    top_p: float | None = setting(None, MODEL, "Sample from the likeliest tokens that add up to this.", gt=0, le=1)
+    top_k: int | None = setting(None, MODEL, "Sample from this many of the likeliest tokens.", gt=0)
+    sampling_seed: int | None = setting(None, MODEL, "The seed of the model's sampling.", ge=0, le=2**31 - 1)
     constrain: bool = setting(False, MODEL, "Allow only well-formed answers while decoding.")
     extra_body: Json = setting(
         {},
@@ -97,6 +100,9 @@ class Asking:
     )
     probe: Probe | None = setting(None, QUESTIONS, "Take something away, to see what the score rests on.")
     system: str | None = setting(None, PROMPT, "The text of a system prompt.", value="TEXT")
+    option_label: Literal["(A)", "A.", "A)", "A:"] = setting(
+        "(A)", PROMPT, "How {options} marks each option.", clean=str, flag="none"
+    )
     strategy: Literal["direct", "describe-first"] = setting(
         "direct", PROMPT, "describe-first asks for a description of the video, then the question."
     )
@@ -128,11 +134,10 @@ class Asking:
         gt=0,
         le=10_000,
     )
-    spacing: Literal["middles", "ends", "starts", "last"] = setting(
+    spacing: Literal["middles", "ends", "starts", "last", "qwen"] = setting(
         "middles",
         MEDIA,
-        "Take the middle, the start or the last frame of equal parts, or spread the frames from end to end.",
-        flag="none",
+        "Take the middle, start or last frame of equal parts, spread them from end to end, or pick as qwen-vl-utils.",
     )
     seek: Literal["exact", "keyframe"] = setting(
         "exact", MEDIA, "keyframe takes a nearby keyframe in place of the exact frame, which is quicker on long videos."
@@ -146,6 +151,37 @@ class Asking:
         rivals=("max_pixels",),
         clean=spellings.shaped(r"[1-9]\d{1,3}x[1-9]\d{1,3}", "448x448", "x"),
     )
+    patch: int | None = setting(
+        None,
+        MEDIA,
+        "Resize frames to multiples of this, the side of one token: 32 for Qwen3-VL, 28 for Qwen2.5-VL.",
+        value="PIXELS",
+        rivals=("size",),
+        ge=2,
+        le=256,
+    )
+    video_tokens: int | None = setting(
+        None,
+        MEDIA,
+        "With --patch: shrink the frames until the whole video takes at most this many tokens.",
+        needs="patch",
+        rivals=("size",),
+        gt=0,
+    )
+    frame_tokens: int | None = setting(
+        None, MEDIA, "With --patch: the most tokens of a frame.", needs="patch", rivals=("size", "max_pixels"), gt=0
+    )
+    min_frame_tokens: int | None = setting(
+        None,
+        MEDIA,
+        "With --patch: enlarge a frame of fewer tokens. It counts before --video-tokens.",
+        needs="patch",
+        rivals=("size",),
+        flag="none",
+        gt=0,
+        le=16_384,
+    )
+    image_format: Literal["jpeg", "png"] = setting("jpeg", MEDIA, "Of frames that go as images.", flag="none")
     resolution: Literal["low", "medium", "high", "original"] | None = setting(
         None, MEDIA, "Gemini's media resolution or OpenAI's detail. Default: the best."
     )

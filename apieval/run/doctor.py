@@ -42,7 +42,9 @@ async def examine(spec: RunSpec, observer: Observer) -> AsyncIterator[Finding]:
             tariff = Tariff(plain, model.provider)
             budget = Budget(scratch, plain, tariff)
             # Labels and tiny sizes would blur the token counts, and no server has a part in them.
-            bare = replace(config, timestamps=False, size=None, max_pixels=None, spacing="middles", frames=None)
+            bare = replace(
+                config, timestamps=False, size=None, max_pixels=None, patch=None, spacing="middles", frames=None
+            )
             bare = replace(
                 bare,
                 audio=False,

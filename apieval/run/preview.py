@@ -57,7 +57,8 @@ class Preview:
         for media in self.request.media:
             if isinstance(media, Frames):
                 digits = max(3, len(str(len(media.jpegs))))
-                files |= {f"frame-{number:0{digits}}.jpg": jpeg for number, jpeg in enumerate(media.jpegs, 1)}
+                suffix = mimetypes.guess_extension(media.mime)
+                files |= {f"frame-{number:0{digits}}{suffix}": jpeg for number, jpeg in enumerate(media.jpegs, 1)}
             elif isinstance(media, Video):
                 files[f"video{mimetypes.guess_extension(media.mime) or '.mp4'}"] = media.data
             elif isinstance(media, Sound):

@@ -12,6 +12,7 @@ from apieval.benchmarks.examples import read_examples
 from apieval.benchmarks.names import tasks_named
 from apieval.client.showing import rates
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
+from apieval.core.fields import flag
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark, question_fields
 from apieval.core.rows import Row
@@ -52,6 +53,9 @@ def as_given(spec: RunSpec, benchmark: Benchmark) -> dict[str, Any]:
     used = {question.template for question in benchmark.questions}
     templates = {name: text for name, text in benchmark.templates.items() if name in used}
     custom = _custom_prompts(spec, benchmark) if inputs.prompt else earlier.custom_prompts
+    examples = earlier.examples
+    if inputs.examples:
+        examples = read_examples(inputs.examples, benchmark, custom, given.option_label)
     return vars(given) | {
         "benchmark": benchmark.name,
         "split": benchmark.split,
@@ -62,7 +66,7 @@ def as_given(spec: RunSpec, benchmark: Benchmark) -> dict[str, Any]:
         "system": (given.system or "").strip() or None,
         "prompts": templates | _STRATEGIES_TEMPLATES.get(given.strategy, {}) | earlier.prompts,
         "custom_prompts": custom,
-        "examples": read_examples(inputs.examples, benchmark, custom) if inputs.examples else earlier.examples,
+        "examples": examples,
     }
 
 
@@ -136,8 +140,24 @@ def _refusals(spec: RunSpec, config: RunConfig, provider: Provider, most_frames:
         yield f"{name} {count} is over the {most_frames} frames that {config.model} takes. Lower it."
     if config.probe == "text-only" and config.strategy != "direct":
         yield f"--strategy {config.strategy} has nothing to describe under --probe text-only."
+    for name in ("top_p", "top_k", "sampling_seed"):
+        if getattr(config, name) is not None and name not in provider.sampling:
+            yield f"{config.model} would not heed {flag(name)} here ({provider.server or provider.name}). Leave it out."
+    if config.spacing == "qwen" and (config.frames or 0) % 2:
+        yield "--spacing qwen takes frames in pairs. Give an even --frames."
+    if (config.video_tokens or config.frame_tokens) and provider.name == "gemini":
+        yield "Gemini's tokens do not depend on a frame's size. Use --resolution in place of a token budget."
     if config.media != "video":
         return
+    if config.image_format != "jpeg":
+        yield f"image_format {config.image_format} is for frames that go as images. Use --media frames."
+    is_native = limits.video == "source" and config.fps
+    if (
+        is_native
+        and config.spacing in ("ends", "starts")
+        and spec.origins.get("spacing") in ("flag", "study", "protocol")
+    ):
+        yield f"--spacing picks frames, and {provider.name} picks its own from native video. Use --media frames."
     if config.timestamps:
         yield "--timestamps labels frames, and a video has its own clock. Use --media frames."
     if config.seek == "keyframe" and limits.video == "source":
@@ -156,6 +176,10 @@ def _unfit_for_the_questions(spec: RunSpec, config: RunConfig, benchmark: Benchm
         yield f"--constrain cannot hold a {free[0]} answer to a form. Leave it out, or choose tasks with --task."
     if config.subtitles and not any(s.subtitle_file for question in benchmark.questions for s in question.segments):
         yield f"{benchmark.name} has no subtitles. Leave out --subtitles, or name their files in a column `subtitles`."
+    has_field = any(prompts.places_subtitles(template) for template in config.custom_prompts.values())
+    rules = {s.subtitle_file.rule for question in examples for s in question.segments if s.subtitle_file}
+    if has_field and config.subtitles and config.media == "frames" and "interleaved" in rules:
+        yield f"{benchmark.name}'s subtitles go among the frames. Take {{subtitles}} out of the --prompt template."
     if config.probe == "rotate-options" and not any(KINDS[question.kind].lettered for question in examples):
         yield "--probe rotate-options needs questions with lettered options, and there are none."
 

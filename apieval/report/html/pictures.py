@@ -107,7 +107,9 @@ def _samplings(showings: Iterable[Showing], info: Infos) -> dict[tuple[str, floa
             own = tuple(sorted(time for clip, time in zip(clips, times, strict=True) if clip == number))
             if own and isinstance(video := info.get(segment["sha256"]), VideoInfo):
                 size = strips.size_sent(video, config)
-                options = MediaOptions(frames=len(own), size=size, spacing="ends" if spacing == "ends" else "middles")
+                options = MediaOptions(
+                    frames=len(own), size=size, spacing="middles" if spacing == "starts" else spacing
+                )
                 options = replace(options, seek="keyframe") if config.seek == "keyframe" else options
                 sampling = _Sampling(segment["start"], segment["end"], options, own)
                 found[segment["sha256"], segment.get("rate", 0)][sampling] = None

@@ -135,7 +135,8 @@ def looks_first(strategy: str) -> bool:
 
 
 def _asking(config: RunConfig, question: Question) -> Call:
-    text = prompts.render(prompts.template_for(question, config.prompts, config.custom_prompts), question)
+    template = prompts.template_for(question, config.prompts, config.custom_prompts)
+    text = prompts.render(template, question, config.option_label)
     form = KINDS[question.kind].constraint(question) if config.constrain else None
     return Call(question.id, one_turn(text, question.segments, question.images), config.max_output_tokens, form)
 
