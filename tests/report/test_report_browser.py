@@ -227,7 +227,7 @@ def test_a_card_has_every_run_and_filters_find_where_they_differ(opened):
 
 def test_a_card_shows_its_whole_group(opened):
     page = opened("pairs", "#questions?id=q3")
-    assert words(page.locator(".question .group")).endswith("TOGETHER q2 Which? (no right answer) q3 Which? ✓ 1")
+    assert words(page.locator(".question .group")).endswith("TOGETHER q2 Which? (no run got it right) q3 Which? ✓ 1")
     assert "colours: red · colours: Blue" in words(page.locator(".question .meta").first)
     page.locator(".group a").first.click()
     assert page.locator(".question > .meta .id").all_inner_texts() == ["q2"]

@@ -66,6 +66,13 @@ def test_every_command_scores_whole_groups(ask, cli, fake):
     assert (paired["a"], paired["b"], paired["questions"]) == (33.33, 100, 12)
 
 
+def test_an_estimate_is_of_whole_groups(ask):
+    result = ask("--limit", "3")
+    found = result.json["estimate"]
+    assert (found["questions"], found["of"], found["headline"]["value"]) == (4, 12, result.json["headline"]["value"])
+    assert found["headline"]["high"] - found["headline"]["low"] > 50
+
+
 def test_a_group_is_scored_repeat_by_repeat(ask, fake):
     """Each question is right once, but never in the same repeat as its partner."""
     asked = Counter()

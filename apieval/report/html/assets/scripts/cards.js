@@ -112,7 +112,7 @@ function linkTo({ benchmark, id }) {
 function groupOf({ texts }, [tag, members]) {
   const lines = members.map((member) => {
     const right = member.answers.filter((answer) => answer.outcome === "correct");
-    const verdict = right.length ? element("span", "choosers", " ✓ ", ...right.map(runChip)) : " (no right answer)";
+    const verdict = right.length ? element("span", "choosers", " ✓ ", ...right.map(runChip)) : " (no run got it right)";
     return element("li", "", linkTo(member), " ", texts[member.text], verdict);
   });
   const heading = element("p", "label", `The questions of this ${tag} are scored together`);
