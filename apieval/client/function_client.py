@@ -205,6 +205,10 @@ class FunctionClient(ModelClient):
                 advice = "Give the model `request.frames`, or leave out `probe`."
                 return Failure(FailureKind.BAD_CONFIG, f"The {probe} probe leaves `request.videos` empty. {advice}")
             raw = raw | {OWN_LOADER: True}
+        ignored = {name for name in ("audio", "images") if seat.media.record.get(name)} - seat.read
+        if "frames" in seat.read and ignored:
+            advice = "Give it to the model" + (", or set `audio=False`." if "audio" in ignored else ".")
+            return Failure(FailureKind.BAD_CONFIG, f"The function did not read `request.{min(ignored)}`. {advice}")
         request = self.request(seat.call, seat.media)
         # Its answer may rest on the question's id, so it serves no other call.
         request.pop("sent_key", None)

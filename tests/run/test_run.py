@@ -101,7 +101,7 @@ def test_settings_reach_the_wire(run, fake, provider, flags, path, expected):
         ("gemini", "--temperature 0", "--temperature"),
         ("gemini", "--fps 30", "--fps 30"),
         ("gemini", "--timestamps", "--timestamps"),
-        ("gemini", "--media frames --audio", "--audio"),
+        ("anthropic", "--audio", "--no-audio"),
         ("gemini", '--extra-body {"generationConfig":{"maxOutputTokens":9}}', "maxOutputTokens"),
         ("openai", "--media video", "--media video"),
         ("openai", "--model gpt-6.1-sol --effort none", "--effort none"),

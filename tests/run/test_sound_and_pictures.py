@@ -197,7 +197,8 @@ def test_an_audio_visual_benchmark_has_sound_unless_its_result_says_otherwise(ru
     cli("run", "--out", deaf.folder, "--base-url", fake.base_url("anthropic"))
     run(benchmark=benchmark)
     assert [bool(seen.heard) for seen in fake.served] == [False, True]
-    assert cli("table", "runs").out.count("no sound") == 1
+    rows = cli("table", "runs", "--format", "csv").out.splitlines()
+    assert {"claude" in row for row in rows if "no sound" in row} == {True}
 
 
 @pytest.mark.parametrize(("provider", "server", "flags"), [("local", "vllm", []), ("chat", "gateway", GATEWAY)])
@@ -330,3 +331,5 @@ def test_a_function_gets_the_sound_and_the_pictures(table):
     question = apieval.Question(**ROW | CUT | {"video": "d/a.mp4"}, images=pictures)
     apieval.evaluate_sync(apieval.Settings(audio=True), questions=[question], model=model)
     assert got == [(1, 16_000), CUT_HEARD, [50, 51], 4]
+    with pytest.raises(apieval.ApievalError, match=r"did not read `request\.audio`.*audio=False"):
+        apieval.evaluate_sync(apieval.Settings(audio=True), questions=[question], model=lambda r: str(len(r.frames)))
