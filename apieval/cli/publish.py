@@ -14,8 +14,8 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag, say, show, show_json, warn
 from apieval.errors import ApievalError
 from apieval.files import is_own, require_replaceable, write_whole
+from apieval.report.study.card import card_of
 from apieval.report.study.finding import DEFAULT_FOLDER, read_in_full, require_runs
-from apieval.report.study.grid import study_of
 from apieval.report.text import study_table
 from apieval.report.text.answer_files import AnswerFile, answer_file
 from apieval.report.text.methods import methods_paragraph
@@ -36,6 +36,7 @@ _NARROWEST_IN, _WIDEST_IN = 2, 20
 def table(
     *runs: Path,
     by: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    metric: Annotated[list[str] | None, Parameter(metavar="BENCHMARK=NAME")] = None,
     format: Literal["table", "markdown", "csv", "latex"] | None = None,
     out: Annotated[Path | None, Parameter(metavar="FILE")] = None,
     methods: Annotated[bool, Parameter(show_default=False)] = False,
@@ -46,6 +47,7 @@ def table(
     Args:
         runs: Runs' folders, or folders that hold runs at any depth. Default: runs.
         by: Give a column to each task, or to each value of this tag.
+        metric: What a benchmark's column shows, as in charades_sta=mIoU. Default: its protocol's, or its headline.
         format: Default: by the ending of --out, or else a table for the terminal.
         out: Write to this .tex, .md or .csv file.
         methods: Write only the paragraph of settings for a paper's methods section.
@@ -60,7 +62,7 @@ def table(
         )
     if out:
         require_replaceable(out, "--out", "a table", study_table.SIGNATURE)
-    study = study_of(require_runs(runs or [DEFAULT_FOLDER], warn), by)
+    study = card_of(require_runs(runs or [DEFAULT_FOLDER], warn), by, metric or ())
     if json:
         show_json(study_table.to_json(study))
     elif form == "table":

@@ -122,7 +122,7 @@ def test_a_doubtful_cell_is_marked_and_explained(cli, changes, caveat, best):
         ([{"model": "a", "frames": 8}, {"model": "b"}], ["a, 8 frames", "b, 2 fps"]),
         ([{"model": "a", "provider": "gemini", "media": "video", "max_frames": 100}, {"model": "b"}], ["a", "b"]),
         ([{"effort": "low"}, {"effort": "high", "max_output_tokens": 32768}], ["effort low", "effort high"]),
-        ([{}, {"subtitles": True}], ["m", "m, subtitles"]),
+        ([{}, {"constrain": True}], ["m", "m, constrained decoding"]),
         ([{}, {"not_known_yet": 3}], ["m", "m, not known yet 3"]),
         ([{"weights": "step-1"}, {"weights": "step-2"}], ["step-1", "step-2"]),
         ([{"model": "/ckpt/sft/last"}, {"model": "/ckpt/dpo/last"}], ["sft/last", "dpo/last"]),
@@ -151,7 +151,8 @@ def test_a_benchmarks_defaults_do_not_split_a_row(grid, described):
         make_run(f"runs/{model}1", model, media=media)
         make_run(f"runs/{model}2", model, frames=frames, subtitles=True, spacing="ends", **long)
     make_run("runs/other", "a", frames=64, **long)
-    assert columns(grid()) == {"a": ["long", "quiz"], "b": ["long", "quiz"], "a, no subtitles": ["long"]}
+    usual = ["long (with subtitles)", "quiz"]
+    assert columns(grid()) == {"a": ["long (no subtitles)", *usual], "b": usual}
 
 
 def test_a_setting_that_happens_to_be_a_default_keeps_its_row(grid, described):

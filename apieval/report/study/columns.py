@@ -22,6 +22,8 @@ class Column:
     # The title of its benchmark, if the column is a task or a tag's value.
     group: str = ""
     metric: Metric = field(default_factory=lambda: MICRO, compare=False)
+    # What tells it from the other columns of the same questions and marking, such as "with subtitles".
+    variant: str = ""
 
 
 def data_of(run: Summarised) -> tuple[str, str]:

@@ -4,13 +4,14 @@
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from apieval.report.study.cells import FAILED, PROBED, Caveat, Cell, average, caveats_in, headline_cell, part_cells
 from apieval.report.study.columns import Column, columns_of, data_of
 from apieval.report.study.rows import rows_of
+from apieval.report.study.run_settings import Value, values_of
 from apieval.scoring import metrics
 from apieval.scoring.statistics import SIGNIFICANCE, Difference
 from apieval.storage.summaries import Summarised
@@ -51,10 +52,16 @@ class Study:
         return {row.runs[benchmark]: row for row in self.rows if benchmark in row.runs}
 
 
-def study_of(runs: Sequence[Summarised], by: str | None = None) -> Study:
+def study_of(
+    runs: Sequence[Summarised],
+    by: str | None = None,
+    column_of: Mapping[Summarised, Column] | None = None,
+    settings_of: Callable[[Summarised], dict[str, Value]] = values_of,
+) -> Study:
     """`by` is "task" or a tag's name. Without it, the columns are the benchmarks' headlines."""
-    column_of = columns_of(runs)
-    benchmarks, named = list(dict.fromkeys(column_of.values())), rows_of(runs, column_of.__getitem__)
+    column_of = column_of or columns_of(runs)
+    benchmarks = list(dict.fromkeys(column_of.values()))
+    named = rows_of(runs, column_of.__getitem__, settings_of)
     rows = [StudyRow(row.name, {column_of[run]: run for run in row.runs.values()}) for row in named]
     for row in rows:
         row.cells = {column: headline_cell(run, column.metric) for column, run in row.runs.items()}
@@ -124,11 +131,11 @@ def _sort(study: Study) -> None:
 
 
 def _kept_apart(study: Study) -> Iterator[str]:
-    data = [data_of(next(iter(study.runs_on(column)))) for column in study.benchmarks]
-    for name in dict.fromkeys(name for name, _ in data):
+    data = [(*data_of(next(iter(study.runs_on(column)))), column.variant) for column in study.benchmarks]
+    for name in dict.fromkeys(name for name, _, _ in data):
         own = [one for one in data if one[0] == name]
-        if len(set(own)) > 1:
-            yield f"The runs on {name} used {len(set(own))} different sets of questions, which are kept apart."
+        if (sets := len({sha256 for _, sha256, _ in own})) > 1:
+            yield f"The runs on {name} used {sets} different sets of questions, which are kept apart."
         if len(set(own)) < len(own):
             yield f"The runs on {name} were marked in different ways, which are kept apart."
     for column in study.benchmarks:

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from apieval.report.study.privacy import distinct_names
-from apieval.report.study.run_settings import ANSWERED_AS, OF_THE_MODEL, UNSET, WITHOUT_AUDIO, Value, values_of
+from apieval.report.study.run_settings import (
+    ANSWERED_AS,
+    OF_THE_FRAMES,
+    OF_THE_MODEL,
+    PROTOCOL,
+    UNSET,
+    WITHOUT_AUDIO,
+    Value,
+    values_of,
+)
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
@@ -61,9 +70,14 @@ def fullest_first(runs: Iterable[Summarised]) -> list[Summarised]:
     return sorted(runs, key=lambda r: (r.summary.finished, len(r.record["order"]), r.record["created"]), reverse=True)
 
 
-def rows_of(runs: Sequence[Summarised], column_of: Callable[[Summarised], Hashable]) -> list[RunRow]:
+def rows_of(
+    runs: Sequence[Summarised],
+    column_of: Callable[[Summarised], Hashable],
+    settings_of: Callable[[Summarised], dict[str, Value]] = values_of,
+) -> list[RunRow]:
     """Every run is in exactly one row, and no two rows have the same name."""
-    settings = {run: values_of(run) for run in runs}
+    settings = {run: settings_of(run) for run in runs}
+    _free_the_frames(settings)
     names = list(dict.fromkeys(name for values in settings.values() for name in values))
     rows: list[RunRow] = []
     # The fullest and newest run of a kind gets the plain row, and runs that keep to the defaults meet first.
@@ -74,7 +88,7 @@ def rows_of(runs: Sequence[Summarised], column_of: Callable[[Summarised], Hashab
         named = [row for row in rows if given and row.given == given and row.agrees("probe", [values["probe"]])]
         free = [row for row in alike or named if column_of(run) not in row.runs]
         if free:
-            row = min(free, key=lambda row: _departures(value for name in names for value in row.values(name)))
+            row = min(free, key=lambda row: _distance(row, values))
         else:
             rows.append(row := RunRow(given, is_extra=bool(alike)))
         row.runs[column_of(run)] = run
@@ -82,6 +96,28 @@ def rows_of(runs: Sequence[Summarised], column_of: Callable[[Summarised], Hashab
             row.settings[name].add(value)
     _name(rows, names)
     return rows
+
+
+def _free_the_frames(settings: Mapping[Summarised, dict[str, Value]]) -> None:
+    """A model that was given one choice of frames for each benchmark is one row, as if the benchmarks had chosen."""
+    families: dict[Hashable, list[dict[str, Value]]] = defaultdict(list)
+    for values in settings.values():
+        chosen = {(name, one.identity) for name, one in values.items() if one.by_user and name not in OF_THE_FRAMES}
+        families[values["model"].identity, frozenset(chosen - {("model", values["model"].identity)})].append(values)
+    for family in families.values():
+        choices = {(one["model"].subject, *(one.get(name, UNSET).identity for name in OF_THE_FRAMES)) for one in family}
+        if len(choices) > len({subject for subject, *_ in choices}):
+            continue
+        for name in OF_THE_FRAMES:
+            if len({values.get(name, UNSET).identity for values in family}) > 1:
+                for values in (values for values in family if name in values):
+                    values[name] = values[name]._replace(by_benchmark=True, by_user=False)
+
+
+def _distance(row: RunRow, values: Mapping[str, Value]) -> tuple[bool, int]:
+    """Of the rows that a run fits, it joins one of its own protocol, and then the plainest."""
+    other_protocol = all(one.identity != values[PROTOCOL].identity for one in row.values(PROTOCOL))
+    return other_protocol, _departures(value for name in values for value in row.values(name))
 
 
 def _departures(values: Iterable[Value]) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from apieval.core.config import RENAMED, RunConfig
+from apieval.core.fields import MEDIA, SETTINGS
 from apieval.files import digest
 from apieval.report.study.privacy import bare_name, public_value
 from apieval.scoring.summary import Summary
@@ -26,7 +27,14 @@ OF_THE_MODEL = (
     "max_frames",
     "max_output_tokens",
 )
-ANSWERED_AS = "answered_as"
+# How many frames there are, and how large.
+OF_THE_FRAMES = (
+    "sampling",
+    *(name for name, one in SETTINGS.items() if one.about.heading == MEDIA and one.type is not bool),
+)
+ANSWERED_AS, PROTOCOL = "answered_as", "protocol"
+# A protocol chooses for each benchmark, as the benchmark itself does, but it is one model that it names.
+_WHICH_MODEL = ("provider", "model", "deployment", "weights", "endpoint", "server")
 # A row's name says this even where all rows have it.
 WITHOUT_AUDIO = "without_audio"
 # The settings that decide a value, where those are not just its own.
@@ -66,6 +74,7 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "custom_prompts": lambda prompts: f"own prompt {digest(prompts)[:6]}",
     "system": lambda text: f"system prompt {digest(text)[:6]}",
     "examples": lambda examples: f"{len(examples)}-shot {digest(examples)[:6]}",
+    PROTOCOL: "like {}".format,
     ANSWERED_AS: lambda names: f"answered as {' and '.join(names)}",
 }
 
@@ -93,6 +102,8 @@ def values_of(run: Summarised) -> dict[str, Value]:
     """Every setting of a row, also those that this release does not know. One that is left out is `UNSET`."""
     stored: dict[str, Any] = _PLAIN | run.record["settings"] | {ANSWERED_AS: answered_as(run) or None}
     origins = {RENAMED.get(name, name): origin for name, origin in run.record["origins"].items()}
+    origins |= {name: "benchmark" for name, by in origins.items() if by == "protocol" and name not in _WHICH_MODEL}
+    stored[PROTOCOL], origins[PROTOCOL] = protocol_name(run), "benchmark"
     # Unless they are asked for, only questions about times switch labels on.
     origins = {name: "benchmark" for name in ("timestamps", "span_timestamps") if stored.get(name)} | origins
     if stored["replies_from"]:
@@ -114,6 +125,11 @@ def values_of(run: Summarised) -> dict[str, Value]:
             words, identity = _words(name, value), repr(value)
         values[name] = Value(words, identity, by_benchmark, by_user, (stored["model"], stored["benchmark"]))
     return values
+
+
+def protocol_name(run: Summarised) -> str | None:
+    protocol: Any = dict(run.record).get("protocol")
+    return str(protocol["name"]) if protocol else None
 
 
 def media_in_words(media: str, summary: Summary) -> str:

@@ -9,7 +9,7 @@ from apieval.report.study.cells import FAILED, caveats_of
 from apieval.report.study.columns import Column
 from apieval.report.study.grid import Study
 from apieval.report.study.privacy import public_text
-from apieval.report.study.run_settings import ANSWERED_AS, values_of
+from apieval.report.study.run_settings import ANSWERED_AS, PROTOCOL, values_of
 from apieval.scoring.marked_run import STRICT
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
@@ -22,6 +22,7 @@ _IN_PROSE: dict[str, Callable[[str], str]] = {
     "provider": "the {} provider".format,
     "server": "a local model ({})".format,
     ANSWERED_AS: "a server that {}".format,
+    PROTOCOL: lambda words: f"the protocol of {words.removeprefix('like ')}",
     "endpoint": lambda _: "",
     "media": lambda words: "frames sent as images" if words == "images" else words,
     "sampling": lambda words: f"sampling at {words}" if words.endswith("fps") else f"{words} per question",
@@ -84,12 +85,16 @@ def _metric(metric: Metric) -> str:
     return f"{mean}{measure} over {over}{f' where {where}' if where else ''}"
 
 
-def _phrases(run: Summarised, row_name: str) -> list[str]:
+def _in_title(column: Column) -> list[str]:
+    return [words.removeprefix("with ") for words in column.variant.split(", ")]
+
+
+def _phrases(run: Summarised, said: Sequence[str]) -> list[str]:
     record, settings, markers = run.record, run.record["settings"], run.summary.markers
     phrases = {
         name: _IN_PROSE.get(name, str)(value.words)
         for name, value in values_of(run).items()
-        if value.words and value.words not in row_name.split(", ")
+        if value.words and value.words not in said
     }
     if settings.get("server"):
         phrases.pop("provider", None)
@@ -117,9 +122,11 @@ def _phrases(run: Summarised, row_name: str) -> list[str]:
 
 
 def _settings(study: Study, runs: Sequence[Summarised]) -> Iterator[str]:
-    """Each setting is said once, of the widest group of runs that have it, unless a row's name says it."""
+    """Each setting is said once, of the widest group of runs that have it, unless its row or column says it."""
     left = {
-        run: _phrases(run, row.name if len(study.rows) > 1 else "") for row in study.rows for run in row.runs.values()
+        run: _phrases(run, [*(row.name.split(", ") if len(study.rows) > 1 else []), *_in_title(column)])
+        for row in study.rows
+        for column, run in row.runs.items()
     }
 
     def shared(group: Sequence[Summarised]) -> str:

@@ -38,7 +38,8 @@ def _table(study: Study, first_heading: str, bold: str) -> Table:
             f"{bold} marks the best of a column and all that a paired test cannot tell from it (p ≥ 0.05)."
         )
     if study.total in columns and len(study.benchmarks) > 1:
-        sentences.append("The average weighs each benchmark equally.")
+        has_variants = any(column.variant for column in study.benchmarks)
+        sentences.append(f"The average weighs each {'column' if has_variants else 'benchmark'} equally.")
     if any(len(cells) < len(study.rows) for cells in columns.values()):
         sentences.append("A dash means not measured.")
     grouped = len(study.benchmarks) > 1 and any(column.group for column in columns)
@@ -112,6 +113,7 @@ def to_json(study: Study) -> Json:
     return {
         "rows": list(map(row, study.rows)),
         "columns": [column.name for column in study.columns],
+        "metrics": {column.name: column.metric.name for column in study.columns},
         "caveats": {caveat.name: caveat.explanation for caveat in study.caveats},
         "notes": study.notes,
         "methods": methods_paragraph(study),
