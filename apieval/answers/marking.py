@@ -14,6 +14,7 @@ from apieval.answers.kinds.text import Text
 from apieval.answers.reading.text import READER_VERSION, Reading
 from apieval.answers.reading.verdicts import answer_part
 from apieval.core.cells import RowError, shown
+from apieval.core.question import Question
 from apieval.core.rows import OUTCOMES, Row
 from apieval.errors import ApievalError
 from apieval.files import Json
@@ -103,3 +104,12 @@ def check_parser(parser: Parser | None, rows: Iterable[Row]) -> None:
         raise ApievalError(
             "--parser strict follows a benchmark's own rule, and these questions have none. Leave it out."
         )
+
+
+def in_every_order(question: Question) -> list[Question]:
+    """With each rotation of its options, the usual order first. Options that name others stay where they are."""
+    rotations = (KINDS[question.kind].rotated(question, shift) for shift in range(1, len(question.options)))
+    distinct = {tuple(question.options): question}
+    for rotated in rotations:
+        distinct.setdefault(tuple(rotated.options), rotated)
+    return list(distinct.values())

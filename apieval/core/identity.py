@@ -31,7 +31,7 @@ _FIRST_FIELDS = _names("""
 """)
 # These shape the prompt, and the prompt itself is in the key. The rate that a rule gives is among the corrections.
 _NOT_IN_KEY = _names(
-    "benchmark split strategy prompts custom_prompts fps_rule span_timestamps without_audio option_label"
+    "benchmark split circular strategy prompts custom_prompts fps_rule span_timestamps without_audio option_label"
 )
 # These may change with an upgrade or a move, or need the downloaded files. Neither may break a user's test.
 NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections cues")

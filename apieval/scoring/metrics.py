@@ -13,6 +13,7 @@ from apieval.core.question import MICRO, Metric, Tags, values_of
 from apieval.core.question import TASK as TASK
 from apieval.errors import ApievalError
 from apieval.scoring import statistics
+from apieval.scoring.repeats import MAJORITY, tie_breaks
 from apieval.scoring.statistics import Difference, Interval, Point
 
 
@@ -32,7 +33,7 @@ class Answer(NamedTuple):
     # In words, all that could make another run mark the same reply differently. Empty for the default rules.
     marking: str
     groups: Mapping[str, Membership] = {}
-    # Of a question in a group: "value" and each extra, in every repeat. Groups are scored repeat by repeat.
+    # With repeats or a group: "value" and each extra, in every repeat. Groups are scored repeat by repeat.
     by_repeat: Mapping[str, Sequence[float]] = {}
 
     def measured(self, name: str) -> float | None:
@@ -91,7 +92,8 @@ def _reduced(group: Sequence[Answer], metric: Metric) -> float | None:
             return None
         series.append(answer.by_repeat.get(metric.of, [value]))
     shape = str(group[0].tags.get("shape"))
-    return fmean(REDUCERS[metric.reduce](values, shape) for values in zip(*series, strict=False))
+    cases = tie_breaks(series) if metric.of == MAJORITY else zip(*series, strict=False)
+    return fmean(REDUCERS[metric.reduce](values, shape) for values in cases)
 
 
 def weights_of(metric: Metric, sizes: Mapping[str, int]) -> Mapping[str, float]:
@@ -123,6 +125,12 @@ def mean_of(samples: Sequence[Sample]) -> Interval:
 def measure(answers: Iterable[Answer], metric: Metric) -> Interval | None:
     sample = sample_of(answers, metric)
     return mean_of([sample]) if sample.points else None
+
+
+def in_one_repeat(answers: Iterable[Answer], metric: Metric, repeat: int) -> Interval | None:
+    """Of a run with several."""
+    found = ((answer, answer.by_repeat[metric.of][repeat]) for answer in answers if metric.of in answer.by_repeat)
+    return measure((answer._replace(value=value, by_repeat={}) for answer, value in found), replace(metric, of="value"))
 
 
 def estimate(answers: Iterable[Answer], metric: Metric, sizes: Mapping[str, int]) -> Interval | None:

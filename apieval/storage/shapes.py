@@ -1,7 +1,7 @@
 """The one check that a stored record or row has the fields that readers rely on, each of its type."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
@@ -43,6 +43,7 @@ class _Record(TypedDict):
     full_counts: dict[str, int]
     seed: int
     repeats: int
+    orders: NotRequired[dict[str, Annotated[int, msgspec.Meta(gt=0)]]]
     outdated: list[tuple[str, str]]
     order: list[tuple[str, str, int]]
 

@@ -25,7 +25,17 @@ from apieval.storage.run_folder import LEDGER, Run, marked
 
 SUMMARY = ".summary"
 _SIGNATURE = re.compile(rb"apieval summary ")
-_RECORD_FIELDS = ("order", "outdated", "repeats", "selected_counts", "failed_as_wrong", "marking", "judge", "figures")
+_RECORD_FIELDS = (
+    "order",
+    "outdated",
+    "repeats",
+    "orders",
+    "selected_counts",
+    "failed_as_wrong",
+    "marking",
+    "judge",
+    "figures",
+)
 
 
 class Summarised:

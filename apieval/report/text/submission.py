@@ -57,6 +57,8 @@ def submission(path: Path, link: str | None, allow_unverified: bool) -> Json:
         )
     if tool := record["settings"].get(REPLIES_FROM):
         raise ApievalError(f"{run.path} holds replies from {tool}, whose settings a submission would need.")
+    if record["settings"].get("circular"):
+        raise ApievalError("The leaderboard asks in one order. Run without --circular: the cache has those answers.")
     if not result.complete:
         raise ApievalError(
             "\n  ".join([f"{run.path} is not a complete result, so it cannot be submitted:", *result.notes])
