@@ -14,7 +14,7 @@ from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
 # These tell which questions were asked and in which words, so they belong to a column.
-OF_THE_BENCHMARK = ("benchmark", "split", "prompts", "spacing")
+OF_THE_BENCHMARK = ("benchmark", "split", "prompts", "spacing", "circular")
 # These depend on the model, so they tell rows apart only among runs of one model.
 OF_THE_MODEL = (
     "provider",
