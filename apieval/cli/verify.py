@@ -2,6 +2,7 @@ import asyncio
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from apieval.cli.display import Display
@@ -10,15 +11,17 @@ from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, show, show_json
 from apieval.errors import ApievalError
 from apieval.files import Json
+from apieval.importing.lmms.tasks import LmmsEval
 from apieval.report import verification
 from apieval.report.verification import Finding, Verification
+from apieval.run.context import Context
 from apieval.text import plural
 from apieval_providers.json_values import SHAPE_ERRORS
 
 _SHOWN_OF_A_KIND, _WIDTH = 5, 110
 
 
-@with_settings(["benchmark", "data", "videos", "column", "answers", "cache_dir"])
+@with_settings(["benchmark", "data", "videos", "column", "answers", "lmms_eval", "cache_dir"])
 def verify(run: Path, /, *, given: Json, json: JsonFlag = False) -> int:
     """Check a run's labels, prompts, settings, videos and marks against your own copy of the data.
 
@@ -29,7 +32,8 @@ def verify(run: Path, /, *, given: Json, json: JsonFlag = False) -> int:
         run: The run's folder.
     """
     try:
-        found = asyncio.run(verification.verify(run.expanduser(), given, Display()))
+        with closing(LmmsEval()) as harness:
+            found = asyncio.run(verification.verify(run.expanduser(), given, Context(Display(), harness=harness)))
     except SHAPE_ERRORS as error:
         raise ApievalError(f"{run} is not as apieval wrote it ({type(error).__name__}: {error}).") from None
     if json:

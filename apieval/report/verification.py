@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, get_args
 
 from apieval.answers.kinds.kind import Parser
@@ -14,7 +15,6 @@ from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.config import RunConfig
 from apieval.core.identity import replies_checksum
-from apieval.core.observer import Observer
 from apieval.core.question import Benchmark, Question, question_fields
 from apieval.core.records import REPLIES_FROM, RunRecord
 from apieval.core.rows import QuestionFields, Row, steps_of
@@ -25,6 +25,7 @@ from apieval.importing.store import stored_model
 from apieval.media.store.videos import Videos
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.strategy import Strategy, strategy_for
+from apieval.run.context import Context
 from apieval.run.ledger_replies import LedgerReplies
 from apieval.run.plan.preflight import Checks, Problems
 from apieval.run.plan.selection import select, selected_before
@@ -72,16 +73,16 @@ class Verification:
         return not (self.differences or self.unchecked)
 
 
-async def verify(folder: Path, given: Json, observer: Observer) -> Verification:
+async def verify(folder: Path, given: Json, context: Context) -> Verification:
     """`given` are settings that say where the reader's data is. Nothing is sent, or written into `folder`."""
     run = Run(folder)
     record, ledger = run.record, read_rows(JsonLog(run.path / LEDGER))
     marks = MarkedRun(record, ledger)
-    spec, benchmark = _readers_copy(record, given)
+    spec, benchmark = _readers_copy(record, given, context)
     rows = [row for row, _ in marks.rows()]
     model = _model_of(record, rows, marks.parser)
     async with Videos.open(cache_folder(given.get("cache_dir"))) as videos:
-        checks = Checks(benchmark, model, videos, rows, None, observer)
+        checks = Checks(benchmark, model, videos, rows, None, context.observer)
         planned, problems = await identify(selected_before(benchmark, spec, record["order"]), checks, at_once=True)
     questions = {question.id: question for question in planned.values()}
 
@@ -93,18 +94,20 @@ async def verify(folder: Path, given: Json, observer: Observer) -> Verification:
         found.differences += _reply_differences(row)
         if question := questions.get(row["id"]):
             found.differences += _row_differences(row, question, model, strategy)
-    found.differences += _reordered(ledger)
+    found.differences += [*_figure_differences(marks, spec, context), *_reordered(ledger)]
     found.differences += _summary_differences(run, marks)
     found.unchecked += [*_absent_files(problems), *_unfinished(marks)]
     found.cannot_prove += [*_limits(record, rows, questions), *_NEVER_PROVEN]
     return found
 
 
-def _readers_copy(record: RunRecord, given: Json) -> tuple[RunSpec, Benchmark]:
+def _readers_copy(record: RunRecord, given: Json, context: Context) -> tuple[RunSpec, Benchmark]:
     merged = merge([recorded_layer(record), Layer("flag", given)])
     # Imported replies name a column of their own file too.
     columns = [one for one in merged.values.get("column", []) if one.partition("=")[0].strip().lower() != "reply"]
     spec = RunSpec(origins=merged.origins).changed(**merged.values | {"column": columns})
+    if harness := context.harness_of(spec.inputs.benchmark):
+        return spec, harness.load(spec, context.observer)
     try:
         return spec, benchmark_of(spec)
     except ApievalError as error:
@@ -135,13 +138,13 @@ def _unconnected(record: Mapping[str, Any]) -> Model:
 def _record_differences(record: RunRecord, spec: RunSpec, benchmark: Benchmark) -> Iterator[Finding]:
     theirs = {**record["benchmark"], "full_counts": record["full_counts"]}
     ours = {**benchmark.record(), "full_counts": benchmark.counts}
-    for name in ("annotations_sha256", "full_counts", "official_counts"):
-        if theirs[name] != ours[name]:
-            yield Finding("benchmark", None, _contrast(name, theirs[name], ours[name]))
+    for name in ("annotations_sha256", "full_counts", "official_counts", "marked_by"):
+        if theirs.get(name) != ours.get(name):
+            yield Finding("benchmark", None, _contrast(name, theirs.get(name), ours.get(name)))
     if theirs["revision"] == theirs["pinned_revision"] != benchmark.pinned_revision:
         yield Finding("benchmark", None, _contrast("revision", theirs["revision"], benchmark.pinned_revision))
-    # Format 1 recorded no metrics.
-    for metric in metrics_of(record) if record["format"] > 1 else ():
+    # Format 1 recorded no metrics, and another tool's come with its figures.
+    for metric in metrics_of(record) if record["format"] > 1 and not benchmark.marked_by else ():
         if metric not in benchmark.metrics:
             yield Finding("benchmark", None, f"its metric {metric.name} is not defined so in your copy")
     if not record["settings"].get(REPLIES_FROM):
@@ -312,6 +315,21 @@ def _is_same_verdict(row: Row, planned: Row, parser: Parser) -> bool:
         # Earlier releases also judged replies that need no judge.
         return mark(row, parser).value == mark(planned, parser).value and not mark(planned, parser).awaits_judge
     return all(dict(row["judge"]).get(name) == dict(planned["judge"])[name] for name in ("key", "reply", "verdict"))
+
+
+def _figure_differences(marks: MarkedRun, spec: RunSpec, context: Context) -> Iterator[Finding]:
+    """The tool that marked the replies marks them again."""
+    harness, stored = context.harness_of(spec.inputs.benchmark), marks.record.get("figures")
+    if not (stored and stored["metrics"] and marks.is_answered):
+        return
+    again = {}
+    if harness:
+        rows = [row for row, _ in marks.rows()]
+        replies = [{r["id"]: r["reply"] or "" for r in rows if r["repeat"] == n} for n in range(marks.repeats)]
+        with TemporaryDirectory(prefix="apieval-") as scratch:
+            again = harness.figures(spec, replies, Path(scratch), context.observer)
+    for name in (name for name, figure in stored["metrics"].items() if again.get(name) != figure):
+        yield Finding("mark", None, f"its figure {name} is not what its benchmark makes of these replies")
 
 
 def _reordered(ledger: Sequence[Row]) -> Iterator[Finding]:
