@@ -11,6 +11,7 @@ from apieval.files import Json
 from apieval.report.study.cells import caveats_of
 from apieval.report.study.rows import rows_of
 from apieval.scoring.marked_run import MarkedRun, metrics_of
+from apieval.scoring.repeats import rows_expected
 from apieval.scoring.score import Score, rounded
 from apieval.storage.batch_log import BatchLog
 from apieval.storage.merge import merge_shards
@@ -122,7 +123,7 @@ def _listed(run: Summarised, variant: dict[str, str], warn: Callable[[str], None
         "low": headline and rounded(headline.low),
         "high": headline and rounded(headline.high),
         "done": run.summary.outcomes,
-        "total": len(record["order"]) * record["repeats"],
+        "total": rows_expected(record),
         "cost_usd": run.summary.cost_usd,
         "date": record["created"],
     }

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from apieval.answers.kinds.kind import JudgedKind, Mark, Parser
@@ -15,9 +16,19 @@ from apieval.errors import ApievalError
 from apieval.files import digest
 from apieval.scoring import external
 from apieval.scoring.metrics import Answer, Sample, measure, sample_of
+from apieval.scoring.repeats import (
+    ANY_RIGHT,
+    IN_EVERY_ORDER,
+    MAJORITY,
+    USUAL_ORDER,
+    measured,
+    orders_of,
+    tie_breaks,
+    voted,
+)
 from apieval.scoring.statistics import Interval
 
-STRICT, EXACT = "the strict parser", "exact match"
+STRICT, EXACT, CIRCULAR = "the strict parser", "exact match", "circular evaluation"
 
 
 class Marked(NamedTuple):
@@ -25,16 +36,27 @@ class Marked(NamedTuple):
     mark: Mark
 
 
+def is_correct(repeat: Iterable[Marked]) -> bool:
+    return all(mark.correct for _, mark in repeat)
+
+
 def metrics_of(record: RunRecord) -> list[Metric]:
     """The first is the headline."""
     if (figures := record.get("figures")) and figures["metrics"]:
-        headline, *others = figures["metrics"]
-        return [Metric(headline), *(Metric(name, of=name) for name in others)]
+        first, *others = figures["metrics"]
+        return [Metric(first), *(Metric(name, of=name) for name in others)]
     recorded = record["benchmark"]["metrics"]
-    return [
+    own = [
         Metric(m["name"], m["of"], m["mean_over"], m["where"], m["weights"], m.get("group"), m.get("reduce", "mean"))
         for m in recorded
     ]
+    headline = own[0]
+    measures = [MAJORITY, ANY_RIGHT] if record["repeats"] > 1 else []
+    if "orders" in record:
+        own.insert(0, replace(headline, name=IN_EVERY_ORDER))
+        measures.append(USUAL_ORDER)
+    taken = {metric.name for metric in own}
+    return [*own, *(replace(headline, name=name, of=name) for name in measures if name not in taken)]
 
 
 def is_labelled(record: RunRecord) -> bool:
@@ -61,6 +83,7 @@ class MarkedRun:
         self.record = record
         self.parser: Parser = parser or record.get("marking", {}).get("parser", "standard")
         self.repeats = record["repeats"]
+        self.is_circular = "orders" in record
         self.config = RunConfig.from_json(record["settings"])
         self.marked_by = record["benchmark"].get("marked_by")
         self.failed_as_wrong = (failed_as_wrong or record.get("failed_as_wrong", False)) and not self.marked_by
@@ -77,7 +100,8 @@ class MarkedRun:
         selected = {entry[0] for entry in record["order"]}
         outdated = set(map(tuple, record["outdated"]))
         for (question_id, repeat), row in {(row["id"], row["repeat"]): row for row in rows}.items():
-            if question_id in selected and repeat < self.repeats and (question_id, key_of(row)) not in outdated:
+            is_wanted = question_id in selected and repeat < self.rows_needed(question_id)
+            if is_wanted and (question_id, key_of(row)) not in outdated:
                 self.add(row)
         self.figures: Figures | None = None
         self.take_figures()
@@ -128,9 +152,21 @@ class MarkedRun:
     def unjudged(self) -> list[Row]:
         return [row for row, mark in self.rows() if mark.awaits_judge]
 
+    def rows_needed(self, question_id: str) -> int:
+        return self.repeats * orders_of(self.record, question_id)
+
+    def has_all_rows(self, question_id: str) -> bool:
+        return len(self.marked[question_id]) == self.rows_needed(question_id)
+
     def is_finished(self, question_id: str) -> bool:
-        repeats = self.marked[question_id]
-        return len(repeats) == self.repeats and all(map(self.counts, repeats.values()))
+        return self.has_all_rows(question_id) and all(map(self.counts, self.marked[question_id].values()))
+
+    def finished_repeats(self, question_id: str) -> list[list[Marked]]:
+        """Each has a row for every order of the options, which is one row without --circular."""
+        orders, rows = orders_of(self.record, question_id), self.marked[question_id]
+        places = (range(first, first + orders) for first in range(0, self.repeats * orders, orders))
+        found = ([rows[place] for place in own if place in rows and self.counts(rows[place])] for own in places)
+        return [repeat for repeat in found if len(repeat) == orders]
 
     def finished(self, task: str) -> list[str]:
         return [question_id for question_id in self.tasks[task] if self.is_finished(question_id)]
@@ -139,7 +175,7 @@ class MarkedRun:
         """Quick replies are not a fair sample, so an estimate stops at the first question that is still out."""
         prefix = []
         for question_id in self.tasks[task]:
-            if len(self.marked[question_id]) < self.repeats:
+            if not self.has_all_rows(question_id):
                 break
             if self.is_finished(question_id):
                 prefix.append(question_id)
@@ -153,23 +189,41 @@ class MarkedRun:
 
     def _answer(self, question: str) -> Answer:
         row, first = self.marked[question][0]
-        marks = [self.marked[question][repeat].mark for repeat in sorted(self.marked[question])]
-        series = {name: [mark.extras.get(name, mark.value) for mark in marks] for name in first.extras}
-        values = [mark.value for mark in marks]
+        repeats = self.finished_repeats(question)
+        series = {
+            name: [min(measured(mark, name) for _, mark in orders) for orders in repeats]
+            for name in ("value", *first.extras)
+        }
+        series |= self._further_series(repeats, series)
+        means = {name: sum(values) / len(values) for name, values in series.items()}
+        chance = KINDS[row["kind"]].chance(row)
         self._answers[question] = Answer(
             id=question,
             task=row["task"],
             video=row.get("cluster", row["video"]),
             tags=row.get("tags", {}),
-            value=sum(values) / len(marks),
-            extras={name: sum(own) / len(marks) for name, own in series.items()},
-            correct=sum(mark.correct for mark in marks),
-            chance=KINDS[row["kind"]].chance(row),
+            value=means.pop("value"),
+            extras=means,
+            correct=sum(map(is_correct, repeats)),
+            chance=chance and chance ** len(repeats[0]),
             marking=self.marking_of(row),
             groups={tag: (name, place, size) for tag, (name, place, size) in row.get("groups", {}).items()},
-            by_repeat={"value": values, **series} if "groups" in row else {},
+            by_repeat=series if "groups" in row or self.repeats > 1 else {},
         )
         return self._answers[question]
+
+    def _further_series(self, repeats: list[list[Marked]], series: dict[str, list[float]]) -> dict[str, list[float]]:
+        """Each is in the headline's measure. That of the majority has an item for each way to break its ties."""
+        further: dict[str, list[float]] = {}
+        if (measure := self.metrics[0].of) not in series:
+            return further
+        if self.is_circular:
+            further[USUAL_ORDER] = [measured(orders[0].mark, measure) for orders in repeats]
+        if self.repeats > 1:
+            votes = (voted(replies, measure) for replies in zip(*repeats, strict=True))
+            further[MAJORITY] = list(map(min, tie_breaks(votes)))
+            further[ANY_RIGHT] = [max(series[measure])]
+        return further
 
     def marking_of(self, row: Row) -> str:
         return ", ".join([*self.markers(row), *_options_in_words(row)])
@@ -178,6 +232,8 @@ class MarkedRun:
         """The run's choices that bear on this question's mark. A judge or a parser may have no say in it."""
         kind, judge = KINDS[row["kind"]], self.record.get("judge")
         words = [STRICT] if self.parser == "strict" and kind.has_strict_parser(row) else []
+        if self.is_circular:
+            words.append(CIRCULAR)
         if not isinstance(kind, JudgedKind):
             return [self.marked_by] if self.marked_by else words
         if kind.judge_leads(row) and (judge or self._exact):

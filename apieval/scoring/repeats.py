@@ -1,6 +1,6 @@
 """What a question's repeats, and under --circular its orders of the options, come to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
 from random import Random
@@ -15,6 +15,16 @@ from apieval.core.rows import Row
 MAJORITY, ANY_RIGHT, USUAL_ORDER = "majority", "any_right", "usual_order"
 IN_EVERY_ORDER = "right_in_every_order"
 _MOST_TIE_BREAKS = 4096
+
+
+def orders_of(record: Mapping[str, Any], question_id: str) -> int:
+    """A row's `repeat` counts through the orders of the first repeat, then those of the second, and so on."""
+    return int(record.get("orders", {}).get(question_id, 1))
+
+
+def rows_expected(record: Mapping[str, Any]) -> int:
+    """In a finished run."""
+    return int(record["repeats"] * sum(orders_of(record, entry[0]) for entry in record["order"]))
 
 
 def measured(mark: Mark, name: str) -> float:

@@ -17,6 +17,7 @@ from apieval.report.study.grid import Study, StudyRow
 from apieval.report.study.privacy import bare_name, public_text
 from apieval.report.study.run_settings import values_of
 from apieval.scoring.marked_run import Marked, MarkedRun
+from apieval.scoring.repeats import rows_expected
 from apieval.scoring.score import Score
 
 OUTCOMES = ("correct", "wrong", "unparsed", "truncated", "refused", "failed", "unjudged")
@@ -64,7 +65,7 @@ class Entry:
 
     @property
     def selected(self) -> int:
-        return len(self.record["order"]) * self.marked.repeats
+        return rows_expected(self.record)
 
     @cached_property
     def tally(self) -> dict[str, int]:

@@ -15,7 +15,7 @@ from apieval.files import Json
 from apieval.report.html.entries import Entry, outcome_of
 from apieval.report.study.columns import Column
 from apieval.scoring import metrics
-from apieval.scoring.marked_run import Marked
+from apieval.scoring.marked_run import Marked, is_correct
 from apieval.scoring.statistics import Interval
 
 # A run with one of these probes cannot have followed the video.
@@ -119,7 +119,7 @@ def _is_blind(entry: Entry) -> bool:
 
 
 def _gets_right(entry: Entry, question: str) -> bool:
-    return 2 * sum(mark.correct for _, mark in entry.marked.marked[question].values()) > entry.marked.repeats
+    return 2 * sum(map(is_correct, entry.marked.finished_repeats(question))) > entry.marked.repeats
 
 
 class Blind(NamedTuple):

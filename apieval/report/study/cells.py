@@ -10,6 +10,7 @@ from apieval.core.question import Metric
 from apieval.scoring import metrics
 from apieval.scoring.marked_run import metrics_of
 from apieval.scoring.metrics import Answer, Sample
+from apieval.scoring.repeats import rows_expected
 from apieval.scoring.statistics import Difference, Interval
 from apieval.storage.summaries import Summarised
 
@@ -93,7 +94,7 @@ def caveats_of(run: Summarised, task: str | None = None, finished: bool | None =
     record, benchmark = run.record, run.record["benchmark"]
     selected, full = record["selected_counts"], record["full_counts"]
     unfinished = not (run.summary.finished if finished is None else finished)
-    all_answered = run.summary.outcomes == len(record["order"]) * record["repeats"]
+    all_answered = run.summary.outcomes == rows_expected(record)
     headline = run.summary.headline
     unmarked = all_answered and "marked_by" in benchmark and not headline
     applies = {

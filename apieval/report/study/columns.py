@@ -7,10 +7,12 @@ from apieval.benchmarks.spec import spec_of
 from apieval.core.question import MICRO, Metric
 from apieval.report.study.privacy import distinct_names, public_text
 from apieval.report.study.rows import fullest_first, suffixes
-from apieval.scoring.marked_run import STRICT, metrics_of
+from apieval.scoring.marked_run import CIRCULAR, STRICT, metrics_of
 from apieval.scoring.metrics import marked_differently
 from apieval.storage.summaries import Summarised
 from apieval.text import natural_order
+
+_ALWAYS_SAID = (STRICT, CIRCULAR)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def columns_of(runs: Sequence[Summarised]) -> dict[Summarised, Column]:
     sources = {run: (run.record.get("source") or {}).get("benchmark") or "" for run in groups}
     paths, first_runs = distinct_names(set(sources.values())), list(groups)
     ways: list[Callable[[Summarised], str]] = [
-        lambda run: _markers(run, [words for words in run.summary.markers if words != STRICT]),
+        lambda run: _markers(run, [words for words in run.summary.markers if words not in _ALWAYS_SAID]),
         lambda run: paths[sources[run]],
         lambda run: f"data {data_of(run)[1][:6]}",
         lambda run: f"marking {first_runs.index(run) + 1}",
@@ -68,7 +70,7 @@ def _alike(runs: Sequence[Summarised]) -> dict[Summarised, list[Summarised]]:
 
 def _always_said(run: Summarised) -> str:
     split = run.record["settings"].get("split")
-    words = [split, _markers(run, [STRICT]) if STRICT in run.summary.markers else None]
+    words = [split, _markers(run, [words for words in run.summary.markers if words in _ALWAYS_SAID])]
     return "".join(f" ({text})" for text in words if text)
 
 

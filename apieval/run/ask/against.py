@@ -57,7 +57,7 @@ class Against:
         while self._looks:
             name = self._order[self._next]
             questions = self._sample.behind(name)
-            if any(len(self._run.marked[question]) < self._run.repeats for question in questions):
+            if not all(map(self._run.has_all_rows, questions)):
                 break
             self._next += 1
             if after := self._run.sample(filter(self._run.is_finished, questions), self._metric).points.get(name):

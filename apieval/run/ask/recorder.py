@@ -7,6 +7,7 @@ from apieval.answers.marking import asks_exact, mark, with_mark
 from apieval.core.observer import Observer, Progress
 from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.repeats import rows_expected
 from apieval.scoring.score import distinct_warnings
 from apieval.storage.jsonlog import JsonLog
 
@@ -20,7 +21,7 @@ class Recorder:
     def __init__(self, run: MarkedRun, ledger: JsonLog[Row], observer: Observer) -> None:
         """`run` has the rows that need no request."""
         self.run, self._ledger, self._observer = run, ledger, observer
-        self.progress = Progress(total=len(run.record["order"]) * run.repeats, labelled=run.labelled)
+        self.progress = Progress(total=rows_expected(run.record), labelled=run.labelled)
         self._models: set[str] = set()
         self._said: set[str] = set()
         self._outdated = set(run.record["outdated"])
