@@ -2,12 +2,12 @@
 
 import math
 import shlex
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from apieval import api
-from apieval.benchmarks import leaderboard
 from apieval.cli.display import forecast_lines
 from apieval.cli.flags import command_line
 from apieval.cli.main import BAD_INPUT, INCOMPLETE, INTERRUPTED, OK
@@ -18,14 +18,16 @@ from apieval.core.observer import Forecast
 from apieval.core.records import RunRecord
 from apieval.errors import ApievalError
 from apieval.report.standing import answers_cost
+from apieval.report.text.published import in_brief, published_lines, study_lines
 from apieval.report.text.table import Table
 from apieval.report.text.tables import biased_ratio_table, probe_tables, score_table
 from apieval.run.evaluate import Result
+from apieval.run.published import Published
 from apieval.run.study import Study
 from apieval.scoring.marked_run import is_labelled
-from apieval.scoring.score import rounded
+from apieval.scoring.score import Score, rounded
 from apieval.scoring.sequential import Verdict
-from apieval.settings.like import find as find_row
+from apieval.scoring.statistics import Interval
 from apieval.text import percent, plural, span, spent, usd
 
 # A suggested cap leaves this much room over the estimate.
@@ -39,25 +41,25 @@ def present(result: Result, json: bool) -> None:
         lines = "\n".join(forecast_lines(result.forecast, with_tiers=True))
         if json:
             say(lines)
-            show_json(asdict(result.forecast))
+            show_json(asdict(result.forecast) | published_json(result))
         else:
             show(lines)
     elif json:
         stopped = result.stopped and result.stopped._asdict()
         facts = {"out": str(result.run.path), "stopped": stopped, "remaining": asdict(result.remaining)}
         against = {"against": rounded(asdict(result.against))} if result.against else {}
-        show_json(result.score.to_json() | facts | against)
+        show_json(result.score.to_json() | facts | against | published_json(result))
     elif any(task.scored for task in result.score.tasks.values()):
         say("")
         show_table(score_table(result.score, result.run.record))
-        if name := result.run.record["like"]:
-            row, ours = find_row(name), result.score
-            figures = f"macro {percent(row.macro)}, micro {percent(row.micro)}"
-            here = f"macro {percent(ours.macro)}, micro {percent(ours.micro)}"
-            show(f"Published for {name}: {figures} ({leaderboard.CREDIT})")
-            show(f"This run{'' if ours.complete else ', which is not complete'}: {here}")
+    if result.published and not json:
+        show("\n".join(published_lines(result.published)))
     if result.against and not json:
         show(f"\n{_verdict_in_words(result.against)}")
+
+
+def published_json(result: Result) -> dict[str, Any]:
+    return {"published": asdict(result.published)} if result.published else {}
 
 
 def _verdict_in_words(found: Verdict) -> str:
@@ -135,23 +137,45 @@ def present_scores(study: Study, result: Result, json: bool) -> int:
         if one.run and one.score
     ]
     status = _status(study, result)
+    results = dict(zip(study.labels, result.runs, strict=False))
     if json:
-        facts = [{"name": name, "out": str(run.path), "answers_usd": cost} | s.to_json() for name, run, s, cost in done]
+        facts = [
+            {"name": name, "out": str(run.path), "answers_usd": cost} | score.to_json() | published_json(results[name])
+            for name, run, score, cost in done
+        ]
         show_json({"runs": facts})
         return status
     benchmarks = [score.benchmark for _, _, score, _ in done]
     rows = []
     # Cheapest first, within each benchmark.
     for label, _, score, cost in sorted(done, key=lambda one: (benchmarks.index(one[2].benchmark), one[3] or 0)):
-        found = score.headline
-        figures = [found.name, percent(found.value), span(found.low, found.high)] if found else ["--"] * 3
+        name, found = _shown_metric(score, results[label].published)
+        figures = [name, percent(found.value), span(found.low, found.high)] if found else ["--"] * 3
         state = "complete" if score.complete else "partial" if score.finished else "unfinished"
         rows.append([label, *figures, usd(cost), state])
     rows += [[label, "--", "--", "--", "--", "not started"] for label in study.labels[len(done) :]]
     say("")
-    show_table(Table(["run", "metric", "score", "95% interval", "cost", ""], rows, notes=[_COST_NOTE]))
+    _show_runs(Table(["run", "metric", "score", "95% interval", "cost", ""], rows, notes=[_COST_NOTE]), results)
     say(f"Next: apieval table {study.root}, or apieval report {study.root} --out report.html")
     return status
+
+
+def _shown_metric(score: Score, published: Published | None) -> tuple[str, Interval | None]:
+    """The one that a protocol's figure is in, or else the headline."""
+    if published and not published.command and (name := next(iter(published.ours), "")) in score.metrics:
+        return name, score.metrics[name]
+    return score.headline.name if score.headline else "", score.headline
+
+
+def _show_runs(table: Table, results: Mapping[str, Result]) -> None:
+    """A table whose rows begin with a run's label, and below it what is published for the runs."""
+    published = {label: one.published for label, one in results.items() if one.published}
+    if like := {label: in_brief(one) for label, one in published.items() if not one.command}:
+        rows, footer = ([[*row, like.get(str(row[0]), "")] for row in part] for part in (table.rows, table.footer))
+        table = Table([*table.header, "published"], rows, footer, notes=table.notes)
+    show_table(table)
+    for line in study_lines(published):
+        show(line)
 
 
 def present_probes(study: Study, result: Result, json: bool) -> int:
@@ -180,13 +204,17 @@ def present_probes(study: Study, result: Result, json: bool) -> int:
 
 
 def _present_estimates(study: Study, result: Result, json: bool) -> int:
-    each, total = dict(zip(study.labels, (one.forecast for one in result.runs), strict=True)), result.forecast
+    results = dict(zip(study.labels, result.runs, strict=True))
+    each = {label: one.forecast for label, one in results.items()}
+    total = result.forecast
     if json:
-        show_json({"runs": [{"name": name} | asdict(found) for name, found in each.items()]})
+        show_json(
+            {"runs": [{"name": name} | asdict(one.forecast) | published_json(one) for name, one in results.items()]}
+        )
     else:
         rows = [[name, f"{f.requests:,}", usd(f.likely_usd), usd(f.worst_usd)] for name, f in each.items()]
         footer = ["all", f"{total.requests:,}", usd(total.likely_usd), ""]
-        show_table(Table(["run", "requests", "likely", "at worst"], rows, [footer]))
+        _show_runs(Table(["run", "requests", "likely", "at worst"], rows, [footer]), results)
     return OK
 
 

@@ -26,6 +26,8 @@ class SpecRecord(TypedDict, total=False):
     limits: Json
     paths: Json
     origins: dict[str, str]
+    # What --like named, with the fields of `Protocol`.
+    protocol: Json | None
     # The name of its row in a table.
     name: str | None
     # Its model's name in apieval.toml, and the cap that it has there.

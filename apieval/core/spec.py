@@ -1,12 +1,13 @@
 """The one description of a run: every setting in its role, and where each came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from apieval.core.config import RunConfig
 from apieval.core.fields import ROLES, SETTINGS, Access, Asking, Inputs, Limits, Marking, Paths, Selection
+from apieval.core.protocol import Protocol
 from apieval.core.records import SpecRecord
 from apieval.files import Json
 
@@ -48,6 +49,8 @@ class RunSpec:
     # By setting. One that is absent is left to apieval and the provider.
     origins: Mapping[str, str] = field(default_factory=dict)
     judge: "RunSpec | None" = None
+    # What --like names, or named when the run began.
+    protocol: Protocol | None = None
     # The name of its row in a table.
     name: str | None = None
     # Its model's name in apieval.toml, and the cap that it has there.
@@ -102,5 +105,5 @@ class RunSpec:
         }
         origins = {name: origin for name, origin in self.origins.items() if self.chose(name) and name != "out"}
         names = {"name": self.name, "named_model": self.named_model, "named_cap": self.named_cap}
-        record: SpecRecord = stored | names | {"origins": origins}
+        record: SpecRecord = stored | names | {"origins": origins, "protocol": self.protocol and asdict(self.protocol)}
         return record

@@ -131,9 +131,21 @@ def engine_flags(engine: str, spec: RunSpec, needs: MediaNeeds) -> list[str]:
     return flags
 
 
+def protocol_flags(spec: RunSpec) -> dict[str, Mapping[str, str]]:
+    """By the part of a published setting that they apply, vLLM's flags for a video. No protocol names a flag itself."""
+    if not (spec.protocol and spec.asking.media == "video"):
+        return {}
+    known = families.of_checkpoint(spec.protocol.model).row_flags
+    return {part: known[part] for part in spec.protocol.not_applied if part in known}
+
+
 def _family_flags(spec: RunSpec, options: Mapping[str, str]) -> list[str]:
     family = families.of_checkpoint(spec.asking.model or "")
     flags = dict(family.vllm)
+    if (tokens := spec.asking.video_tokens) and family.pixels_a_token and spec.asking.media == "video":
+        # vLLM makes room for the largest video that its own budget allows.
+        size = {"shortest_edge": 4096, "longest_edge": tokens * family.pixels_a_token}
+        flags["--mm-processor-kwargs"] = json.dumps({"size": size}, separators=(",", ":"))
     thinks_under_constraint = spec.asking.constrain and spec.asking.effort not in (None, "none")
     if family.reasoning_parser and (family.always_parsed or thinks_under_constraint):
         flags["--reasoning-parser"] = family.reasoning_parser

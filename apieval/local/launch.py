@@ -20,7 +20,6 @@ from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.local import engines, watchdog
-from apieval.settings import like
 
 # A first start may download hundreds of gigabytes.
 START_DEADLINE_S = 3600.0
@@ -95,9 +94,7 @@ class Launch:
 
 
 def _protocol_words(spec: RunSpec) -> dict[str, list[str]]:
-    if not (spec.inputs.like and spec.asking.media == "video"):
-        return {}
-    flags, options = like.vllm_flags(like.row_of(spec)), engines.engine_options(spec)
+    flags, options = engines.protocol_flags(spec), engines.engine_options(spec)
     return {part: words for part in flags if (words := engines.words_of(flags[part], options))}
 
 

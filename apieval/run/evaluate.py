@@ -13,6 +13,7 @@ from apieval.run.context import Context
 from apieval.run.plan.fetching import NotFetched
 from apieval.run.planning import plan_work, read_on_demand
 from apieval.run.preview import preview_planned
+from apieval.run.published import Published, beside
 from apieval.run.sitting import Sitting
 from apieval.run.workspace import open_workspace
 from apieval.scoring.score import Score
@@ -38,6 +39,8 @@ class Result:
     runs: Sequence["Result"] = ()
     # After a dry run, the effective settings.
     config: RunConfig | None = None
+    # The figure that --like names, or else one that is known for the model.
+    published: Published | None = None
 
 
 async def evaluate(spec: RunSpec, context: Context) -> Result:
@@ -58,8 +61,10 @@ async def _evaluate(spec: RunSpec, context: Context) -> Result:
             read = partial(read_on_demand, space)
             for question_id, show in context.previews.items():
                 show(await preview_planned(question_id, work.plan, read, space.model, space.videos))
-            return Result(None, None, estimate, estimate, out=space.out, config=space.model.config)
+            published = beside(space, len(work.questions))
+            return Result(None, None, estimate, estimate, out=space.out, config=space.model.config, published=published)
         await sitting.ask()
         await sitting.have_marked()
         run, score = sitting.write_up()
-        return Result(run, score, estimate, sitting.remaining(), context.signal.stopped, space.out, sitting.verdict())
+        ending = (sitting.remaining(), context.signal.stopped, space.out, sitting.verdict())
+        return Result(run, score, estimate, *ending, published=beside(space, len(work.questions), score))

@@ -19,7 +19,6 @@ from apieval.run.planning import Work
 from apieval.run.workspace import Workspace
 from apieval.scoring.score import distinct_warnings
 from apieval.settings.fitting import chosen_tasks
-from apieval.settings.like import published_name
 from apieval.storage import run_folder
 from apieval.version import __version__
 
@@ -46,7 +45,7 @@ def new_record(space: Workspace, work: Work, sweep: Sweep | None) -> RunRecord:
         "second_limit": model.second_limit,
         "failed_as_wrong": spec.marking.failed_as_wrong,
         "replay": replies.origin if replies else None,
-        "like": published_name(spec),
+        "like": spec.protocol.title if spec.protocol and spec.protocol.scores else None,
         "repeat_of": spec.original.folder.resolve().name if spec.original else earlier.get("repeat_of"),
         "sweep": sweep or earlier.get("sweep"),
         "stopped": None,

@@ -18,6 +18,7 @@ from apieval.run.context import Context
 from apieval.run.plan.selection import reordered, select
 from apieval.run.study import Member, Study, label_of
 from apieval.run.workspace import benchmark_of
+from apieval.settings import like
 from apieval.settings.fields import checked_values
 from apieval.settings.merge import merge
 from apieval.settings.model_file import located, spelt_plainly
@@ -39,21 +40,26 @@ def of_command(given: Json, context: Context) -> Study | None:
             Member(label, [flags, Layer("flag", {"out": folder})], record=record) for label, folder, record in stored
         ]
         return Study(members, replace(context, root=out))
-    benchmarks = merge(with_named_model([Layer("flag", given)])[0]).values.get("benchmark")
+    command = merge(with_named_model([Layer("flag", given)])[0]).values
+    benchmarks = command.get("benchmark")
     benchmarks = benchmarks if isinstance(benchmarks, list) else [benchmarks or SETTINGS["benchmark"].default]
-    names = [
-        name for one in benchmarks for name in _tasks_in([flags, Layer("flag", {"benchmark": one})], context) or [one]
-    ]
-    if names == benchmarks[:1] and not stored:
+    runs = {label_of(run): run for one in benchmarks for run in _runs_of(one, flags, command, context)}
+    if list(runs.values()) == [{"benchmark": benchmarks[0]}] and not stored:
         return None
     # The cap must hold when a later command adds a benchmark.
     settings_sha256 = identity.study_hash(shared)
     root = out or study_folder.find(context.root, settings_sha256)
     root = root or context.root / identity.study_folder_name(shared, benchmarks)
-    members = [
-        Member(f"benchmark={name}", [flags, Layer("flag", {"benchmark": name})]) for name in dict.fromkeys(names)
-    ]
+    members = [Member(label, [flags, Layer("flag", run)]) for label, run in runs.items()]
     return Study(members, replace(context, root=root), settings_sha256)
+
+
+def _runs_of(benchmark: str, flags: Layer, command: Json, context: Context) -> list[Json]:
+    """One --benchmark may stand for several."""
+    if benchmark.lower() == like.PUBLISHED:
+        return like.runs_of_report(command)
+    names = _tasks_in([flags, Layer("flag", {"benchmark": benchmark})], context)
+    return [{"benchmark": name} for name in names or [benchmark]]
 
 
 def _tasks_in(said: list[Layer], context: Context) -> list[str]:

@@ -1,179 +1,168 @@
-"""`--like`: the settings of a published TVBench row, and what the row leaves open."""
+"""`--like`: which protocol a command means, and the settings that it gives."""
 
-import json
-import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from apieval.benchmarks import leaderboard
-from apieval.benchmarks.leaderboard import Published
 from apieval.benchmarks.spec import defaults_of
-from apieval.core.fields import flag
-from apieval.core.spec import Layer, RunSpec
+from apieval.benchmarks.typed import typed
+from apieval.core.fields import SETTINGS, flag, rivals_of
+from apieval.core.protocol import Protocol
+from apieval.core.spec import Layer
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.settings.merge import merge
-from apieval_providers.catalogue import families
+from apieval.settings import protocols
+from apieval.settings.merge import Merged
+from apieval.settings.protocols import benchmark_named, plain
 
-_HOSTED = {"Gemini": "gemini", "GPT": "openai"}
+# As --benchmark, it stands for all that a report has.
+PUBLISHED = "published"
+# These choose among the rows that one source has for a model and a benchmark.
+_VARIANTS = ("split", "subtitles", "effort")
+# These belong to a benchmark, so another one does not borrow them.
+_NOT_LENT = ("split", "subtitles", "audio", "parser", "prompt", "examples")
+_SAMPLING = ("temperature", "top_p", "top_k")
 
 
-@dataclass
-class Reading:
-    published: dict[str, Any] = field(default_factory=dict)
-    assumed: dict[str, Any] = field(default_factory=dict)
-    server_only: list[str] = field(default_factory=list)
-    unknown: list[str] = field(default_factory=list)
-
-
-def find(name: str, effort: str | None = None) -> Published:
-    """Of two rows for one model, "NAME Thinking" or an effort picks the thinking one."""
-
-    def plain(text: str) -> str:
-        return re.sub(r"[^a-z0-9.]", "", text.lower())
-
-    rows = leaderboard.rows()
-    if named := [row for row in rows if plain(row.model) == plain(name)]:
-        thinks = effort not in (None, "none")
-        return next((row for row in named if ("Thinking" in row.setting) == thinks), named[0])
-    for row in rows:
-        if any(mode in row.setting and plain(row.model + mode) == plain(name) for mode in ("Direct", "Thinking")):
-            return row
-    close = get_close_matches(name, list(dict.fromkeys(row.model for row in rows)), 4, 0.4)
-    hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else f"See {leaderboard.ADDRESS}."
+def rows_named(command: Json) -> list[Protocol]:
+    """The default comes first."""
+    name = command["like"]
+    if name.lower().endswith(".toml"):
+        return _of_one_model(protocols.read(Path(name).expanduser()), name, command.get("model"))
+    every = protocols.shipped()
+    if rows := protocols.of_model(name) or [row for row in every if plain(row.title) == plain(name)]:
+        return rows
+    close = get_close_matches(name, list(dict.fromkeys(row.name for row in every)), 4, 0.4)
+    hint = (
+        f"Did you mean {' or '.join(map(repr, close))}?" if close else "It also takes a .toml file or a run's folder."
+    )
     raise ApievalError(f"--like: no published row is called {name!r}. {hint}")
 
 
-def read(row: Published, serve: bool = False) -> Reading:
-    reading = Reading()
-    for part in row.setting.split("; "):
-        _read_part(re.sub(r" \((?!medium)[^)]*\)", "", part), reading)
-    known = reading.published
-    known["provider"] = _HOSTED.get(row.family, "local")
-    if row.family in _HOSTED:
-        known["model"] = row.model.lower().replace(" ", "-")
-    else:
-        family = families.of_row(row.model)
-        reading.assumed["media"] = family.media
-        if (checkpoint := family.checkpoints.get(row.model)) and (serve or not family.only_to_serve):
-            reading.assumed["model"] = checkpoint
-        else:
-            reading.unknown.append(f"the checkpoint ({f'probably {checkpoint}' if checkpoint else 'give --model'})")
-        if family.fps_rule and row.setting.startswith("dynamic"):
-            reading.assumed["fps_rule"] = family.fps_rule
-        # TVBench's own code decodes greedily, which makes a model that thinks repeat itself.
-        if known.get("effort") == "none":
-            reading.assumed["temperature"] = 0
-        else:
-            reading.unknown.append("the temperature")
-    if not {"fps", "fps_rule", "frames"} & (known.keys() | reading.assumed.keys()):
-        reading.unknown.append("the frame rate")
-        reading.assumed["fps"] = 2.0
-    if "effort" not in known:
-        reading.unknown.append("whether the model thinks")
-    if not re.search(r"Native|native|×|px|pixels", row.setting):
-        reading.unknown.append("the frame size")
-    reading.unknown.append("the prompt and the output limit")
-    return reading
+def _of_one_model(rows: list[Protocol], file: str, model: str | None) -> list[Protocol]:
+    if len(names := dict.fromkeys(row.name for row in rows)) == 1:
+        return rows
+    if own := [row for row in rows if model and plain(model) in (plain(row.name), plain(row.model))]:
+        return own
+    raise ApievalError(f"{file} has rows for {', '.join(names)}. Choose one with --model.")
 
 
-def _read_part(part: str, reading: Reading) -> None:
-    known = reading.published
-    words: dict[str, dict[str, Any]] = {
-        "native video": {"media": "video"},
-        "images": {"media": "frames"},
-        "HIGH media": {"resolution": "high"},
-        "detail=original": {"resolution": "original"},
-        "Direct": {"effort": "none"},
-        "Thinking": {"effort": "on"},
-        "Thinking (medium)": {"effort": "medium"},
-        "CC": {"constrain": True},
-        "Native images": {},
-        "Native/dynamic": {},
-        "--": {},
-    }
-    if part in words:
-        known |= words[part]
-    elif found := re.fullmatch(r"(?:(\d+) fps|dynamic)?(?:≤(\d+)(?:f| frames))?", part, re.IGNORECASE):
-        known |= {"fps": float(found[1])} if found[1] else {}
-        known |= {"max_frames": int(found[2])} if found[2] else {}
-    elif found := re.fullmatch(r"(\d+)(?:f| uniform frames)", part):
-        known["frames"] = int(found[1])
-    elif found := re.fullmatch(r"(\d+)–\d+ uniform frames", part):
-        reading.assumed["frames"] = int(found[1])
-        reading.unknown.append(f"how many of its {part} a clip got")
-    elif found := re.fullmatch(r"(\d+)×(\d+)(?:/frame)?", part):
-        known["size"] = f"{found[1]}x{found[2]}"
-    elif found := re.fullmatch(r"≤(\d+)(?:×\d+|² pixels/frame)", part):
-        known["max_pixels"] = int(found[1]) ** 2
-    elif found := re.fullmatch(r"≤([\d,]+) px(?:/frame)?", part):
-        known["max_pixels"] = int(found[1].replace(",", ""))
-    elif part == "full video":
-        reading.unknown.append("whether `full video` ignored the intervals, which we never do")
-    else:
-        reading.server_only.append(part)
+def brings_a_provider(command: Json) -> bool:
+    return any("provider" in row.settings | row.assumed for row in rows_named(command))
 
 
-def protocol_layer(command: Json) -> tuple[Layer, str]:
-    """The row's settings, and a note that says how sure each is. `command` has what the user chose."""
-    benchmark = command.get("benchmark", leaderboard.BENCHMARK)
-    if "media" in defaults_of(benchmark):
-        raise ApievalError(f"--like takes TVBench's published settings, and {benchmark} has its own.")
-    row, serve = find(command["like"], command.get("effort")), command.get("serve", False)
-    reading, family = read(row, serve), families.of_row(row.model)
-    if family.unservable and serve and "model" not in command:
+def runs_of_report(command: Json) -> list[Json]:
+    """For each figure of the model's default report, the settings that choose it."""
+    if "like" not in command:
+        raise ApievalError(f"--benchmark {PUBLISHED} needs --like, to say whose report.")
+    rows = [row for row in rows_named(command) if row.benchmark]
+    if not rows:
+        raise ApievalError(f"{command['like']} names no benchmark. Give one with --benchmark.")
+    report = [row for row in rows if row.source == rows[0].source]
+    runs = []
+    for row in report:
+        alike = [other for other in report if other.benchmark == row.benchmark]
+        varied = [name for name in _VARIANTS if len({other.settings.get(name) for other in alike}) > 1]
+        own = {name: row.settings[name] for name in varied if name in row.settings and name not in command}
+        runs.append({"benchmark": row.benchmark} | own)
+    return runs
+
+
+def chosen(command: Json, benchmark: str) -> Protocol:
+    """`command` has what the user chose. A benchmark with no row borrows the settings of another, and no figure."""
+    rows = rows_named(command)
+    own = [row for row in rows if _is_for(row, benchmark)]
+    if own:
+        return closest(own, command)
+    usual = leaderboard.BENCHMARK
+    if benchmark_named(benchmark) == usual or "media" in defaults_of(benchmark):
+        names = ", ".join(dict.fromkeys(row.benchmark for row in rows))
         raise ApievalError(
-            f"--serve cannot start {row.model}: {family.unservable}. "
+            f"{rows[0].name} has no published settings for {benchmark}. It has them for {names}. "
+            f"Give one of those as --benchmark, or `{PUBLISHED}` for all of its report."
+        )
+    lender = closest([row for row in rows if row.benchmark == usual] or rows, command)
+    return replace(lender, scores={}, settings={n: v for n, v in lender.settings.items() if n not in _NOT_LENT})
+
+
+def closest(rows: list[Protocol], command: Json) -> Protocol:
+    def clashes(row: Protocol) -> int:
+        ours, theirs = ({n: _variant(n, of[n]) for n in _VARIANTS if n in of} for of in (command, row.settings))
+        return sum(ours[name] != theirs[name] for name in ours.keys() & theirs.keys())
+
+    return min((row for row in rows if row.by == rows[0].by), key=clashes)
+
+
+def _variant(name: str, value: object) -> object:
+    return value != "none" if name == "effort" else value
+
+
+def kept(record: Mapping[str, Any], benchmark: str) -> Protocol | None:
+    """That of a stored run, for a command that resumes or repeats it."""
+    if record.get("protocol"):
+        row = typed(Protocol, record["protocol"], Path("run.json"))
+    elif "protocol" not in record and (name := record.get("like") or record["inputs"].get("like")):
+        # Earlier releases stored only the name of a TVBench row.
+        row = chosen({"like": name}, leaderboard.BENCHMARK)
+    else:
+        return None
+    return row if _is_for(row, benchmark) else replace(row, scores={})
+
+
+def _is_for(row: Protocol, benchmark: str) -> bool:
+    return not row.benchmark or benchmark_named(row.benchmark) == benchmark_named(benchmark)
+
+
+def layer_of(protocol: Protocol, command: Json) -> Layer:
+    if command.get("serve") and protocol.unservable and "model" not in command:
+        raise ApievalError(
+            f"--serve cannot start {protocol.name}: {protocol.unservable}. "
             "Start a server for it yourself and give --base-url, or name a checkpoint with --model."
         )
-    if "replay" in command:
-        # The cassette has what was assumed when it was recorded.
-        reading.assumed.clear()
-    if command.get("effort", "none") != "none" or "temperature" in command.get("extra_body", {}):
-        reading.assumed.pop("temperature", None)
-    stand_in = {"model": row.model} if command.get("dry_run") else {}
-    layer = Layer("protocol", stand_in | reading.assumed | reading.published)
-    sources = merge([layer, Layer("flag", command)]).sources
+    # A cassette has what was assumed when it was recorded.
+    assumed = {} if "replay" in command else _assumed(protocol, command)
+    stand_in = {"model": protocol.name} if command.get("dry_run") else {}
+    values = stand_in | assumed | protocol.settings
+    if "model" not in command and values.get("model", "").startswith("-"):
+        raise ApievalError(f"{command['like']}: {values['model']} is not the name of a model.")
+    values |= {name: Path(value) for name, value in values.items() if SETTINGS[name].is_path}
+    return Layer("protocol", {name: values[name] for name in values if name not in command.get("extra_body", {})})
 
-    def flags(values: Json, *, taken: bool = True) -> str:
-        chosen = {name: value for name, value in values.items() if (sources.get(name) == "protocol") == taken}
-        differing = {name: value for name, value in chosen.items() if command.get(name) != value}
-        return " ".join(flag(name) if value is True else f"{flag(name)} {value}" for name, value in differing.items())
 
+def _assumed(protocol: Protocol, command: Json) -> Json:
+    displaced = rivals_of(protocol.settings)
+    # Greedy decoding makes a model that thinks repeat itself.
+    if _variant("effort", command.get("effort", "none")) and protocol.settings.get("effort") == "none":
+        displaced.update(_SAMPLING)
+    checkpoint = {"model": protocol.checkpoint} if protocol.checkpoint and command.get("serve") else {}
+    return checkpoint | {name: value for name, value in protocol.assumed.items() if name not in displaced}
+
+
+def in_flags(values: Mapping[str, Any]) -> str:
+    """A setting that has no flag is written as in a file."""
+
+    def words(name: str, value: Any) -> str:
+        if SETTINGS[name].about.flag == "none":
+            return f"{name}={value}"
+        if isinstance(value, bool):
+            return flag(name if value else f"no_{name}")
+        return f"{flag(name)} {value:g}" if isinstance(value, float) else f"{flag(name)} {value}"
+
+    return " ".join(words(name, value) for name, value in values.items())
+
+
+def note_on(protocol: Protocol, merged: Merged, benchmark: str) -> str:
+    """Where the run's settings come from."""
+    taken = {name: value for name, value in merged.values.items() if merged.sources[name] == "protocol"}
+    published = "published" if _is_for(protocol, benchmark) else f"published for {protocol.benchmark}, and only lent"
     lines = {
-        "published": flags(reading.published),
-        "assumed": flags(reading.assumed),
-        "set otherwise by you": flags(reading.published, taken=False),
-        "only the server can apply": "; ".join(reading.server_only),
-        "--serve cannot start it": family.unservable,
-        "unknown": "; ".join(reading.unknown),
+        published: in_flags({name: value for name, value in taken.items() if name in protocol.settings}),
+        "assumed": in_flags({name: value for name, value in taken.items() if name not in protocol.settings}),
+        "apieval cannot apply": "; ".join(protocol.not_applied),
+        "--serve cannot start it": protocol.unservable,
     }
-    said = (f"{title}: {text}" for title, text in lines.items() if text)
-    return layer, "\n  ".join([f"Like {row.model} ({row.setting})", *said])
-
-
-def row_of(spec: RunSpec) -> Published:
-    effort = spec.asking.effort if spec.origins.get("effort") != "protocol" else None
-    return find(spec.inputs.like or "", effort)
-
-
-def published_name(spec: RunSpec) -> str | None:
-    """What `find` takes for the very row. Its settings may be tried elsewhere, but its score is no yardstick there."""
-    if not spec.inputs.like or spec.inputs.benchmark.lower() != leaderboard.BENCHMARK:
-        return None
-    row = row_of(spec)
-    if sum(other.model == row.model for other in leaderboard.rows()) == 1:
-        return row.model
-    return f"{row.model} {'Thinking' if 'Thinking' in row.setting else 'Direct'}"
-
-
-def vllm_flags(row: Published) -> dict[str, dict[str, str]]:
-    """By the part of the row's setting that they apply, the flags that vLLM needs for native video."""
-    family, parts = families.of_row(row.model), read(row).server_only
-    flags = {part: dict(family.row_flags.get(part, {})) for part in parts}
-    for part in parts:
-        if family.pixels_a_token and (found := re.fullmatch(r"≤(\d+)K visual tokens", part)):
-            size = {"shortest_edge": 4096, "longest_edge": int(found[1]) * 1000 * family.pixels_a_token}
-            flags[part] = {"--mm-processor-kwargs": json.dumps({"size": size}, separators=(",", ":"))}
-    return flags
+    heading = f"Like {protocol.name} ({protocol.described})" if protocol.described else f"Like {protocol.name}"
+    return "\n  ".join([heading, *(f"{title}: {text}" for title, text in lines.items() if text)])

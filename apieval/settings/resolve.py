@@ -28,6 +28,7 @@ _CHOOSE_A_MODEL = {"provider", "model", "like", "replay"}
 # A named model may also have settings for questions and media, which mean nothing to a judge.
 _OF_A_JUDGE = {
     *("provider", "model", "effort", "max_output_tokens", "temperature", "extra_body", "deployment", "server"),
+    *("top_p", "top_k", "sampling_seed"),
     *("revision", "price", "tier", "concurrency", "rpm", "tpm", "attempts", "timeout", "stall_timeout"),
     *(name for name, declared in SETTINGS.items() if declared.role == "access"),
 }
@@ -58,12 +59,15 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         layers += [repeated, Layer("flag", {"like": repeated.values.get("like")}, repeated.origins)]
         earlier = earlier or RunConfig.from_json(original.record["settings"])
         notes.append(note)
-    elif "like" in command:
-        protocol, note = like.protocol_layer(command)
-        layers.append(protocol)
-        notes.append(note)
     benchmark = merge(layers).values.get("benchmark", SETTINGS["benchmark"].default)
+    protocol = like.chosen(command, benchmark) if "like" in command and not original else None
+    if protocol:
+        layers.append(like.layer_of(protocol, command))
     merged = merge([*layers, Layer("benchmark", checked(defaults_of(benchmark)))])
+    if protocol:
+        notes.append(like.note_on(protocol, merged, benchmark))
+    elif followed := record or (original and original.record):
+        protocol = like.kept(followed, benchmark)
     named_cap = named.values.get("max_cost")
     if record:
         _lower_the_cap(merged, named_cap, record)
@@ -83,6 +87,7 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         named_cap=(record or {}).get("named_cap") if named_cap is None else named_cap,
         earlier=earlier,
         original=original,
+        protocol=protocol,
         resumes=names_no_model(command) and all(SETTINGS[name].role != "selection" for name in command),
         said=said,
         notes=tuple(notes),
@@ -126,7 +131,8 @@ def with_named_model(said: Sequence[Layer]) -> tuple[list[Layer], Named]:
     file = ModelFile(command.get("config"))
     # These bring a provider of their own, so a name like openai/whisper is a checkpoint's.
     brought = "like" in command or "replay" in command
-    may_be_a_makers = file.find(command["model"]) or not brought or repeating.names_a_run(command.get("like"))
+    is_open = "like" in command and (repeating.names_a_run(command["like"]) or not like.brings_a_provider(command))
+    may_be_a_makers = file.find(command["model"]) or not brought or is_open
     named = look_up(command["model"], file) if may_be_a_makers else None
     if named is None:
         if not (brought or ("out" in command and run_folder.read_record(command["out"]))):

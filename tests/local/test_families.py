@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from apieval.benchmarks import leaderboard
+from apieval.settings import protocols
 from apieval_providers.catalogue import families
 from apieval_providers.wire import thoughts
 from tests import clips
-from tests.settings.test_like import name_of
 
-OPEN_ROWS = [row for row in leaderboard.rows() if row.family not in ("Gemini", "GPT")]
+OPEN_ROWS = [row for row in protocols.from_source(leaderboard.ADDRESS) if row.settings["provider"] == "local"]
 
 
 @pytest.fixture
@@ -29,21 +29,17 @@ def planned(cli, engine, question):
 
 
 def test_the_table_fits_the_leaderboard_and_itself():
-    listed = [model for family in families.families().values() for model in family.checkpoints]
-    assert sorted(listed) == sorted({row.model for row in OPEN_ROWS})
-    for family in families.families().values():
-        assert family.thoughts in thoughts.FAMILIES
-        for checkpoint in family.checkpoints.values():
-            assert family.unservable or families.of_checkpoint(checkpoint) is family
+    assert all(row.unservable or families.of_checkpoint(row.model).title for row in OPEN_ROWS)
+    assert all(family.thoughts in thoughts.FAMILIES for family in families.families().values())
 
 
 def test_every_open_row_gives_a_command_or_says_why_not(planned):
     refused = 0
     for row in OPEN_ROWS:
-        family = families.of_row(row.model)
-        told, command = planned("--like", name_of(row), expect=2 if family.unservable else 0)
-        refused += f"--serve cannot start {row.model}: {family.unservable}" in told
-        assert family.unservable or command[2] == family.checkpoints[row.model]
+        family = families.of_checkpoint(row.model)
+        told, command = planned("--like", row.title, expect=2 if row.unservable else 0)
+        refused += f"--serve cannot start {row.name}: {row.unservable}" in told
+        assert row.unservable or command[2] == row.model
         assert "--trust-remote-code" not in command
         assert ("--trust-remote-code" in told) == family.remote_code
     assert (len(OPEN_ROWS), refused) == (43, 12)

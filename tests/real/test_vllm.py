@@ -14,10 +14,10 @@ import pytest
 from PIL import Image
 
 from apieval.benchmarks import leaderboard
+from apieval.settings import protocols
 from apieval_providers.catalogue import families
 from tests import clips
 from tests.real.servers import installed, started, verdicts
-from tests.settings.test_like import name_of
 
 pytestmark = pytest.mark.timeout(900)
 FRONT_END = Path(__file__).with_name("vllm_front_end")
@@ -141,10 +141,10 @@ def test_a_parser_that_swallows_answers_and_a_budget_that_shrinks_frames_are_nam
 def commands_of_the_rows(cli, engine, engine_env, question):
     """For each row that --serve can start, the words after the program."""
     commands = []
-    for row in leaderboard.rows():
-        if (family := families.of_row(row.model)).title and not family.unservable:
+    for row in protocols.from_source(leaderboard.ADDRESS):
+        if (family := families.of_checkpoint(row.model)).title and not row.unservable:
             media = [] if engine == "vllm" or family.sglang_video else ["--media", "frames"]
-            aim = ["--like", name_of(row), "--serve", engine, "--engine-env", engine_env, "--gpus", 2, *media]
+            aim = ["--like", row.title, "--serve", engine, "--engine-env", engine_env, "--gpus", 2, *media]
             told = cli("run", *aim, *[TRUSTING] * family.remote_code, *question, "--dry-run").err
             commands.append(shlex.split(told.partition("A real run starts: ")[2].splitlines()[0])[1:])
     assert len(commands) == 31

@@ -15,6 +15,7 @@ from apieval.benchmarks import leaderboard
 from apieval.report.html import page as page_module
 from apieval.report.html import pictures
 from apieval.report.study.privacy import bare_name, without_addresses, without_folders
+from apieval.settings import protocols
 from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import PRICE, ROOT
@@ -206,7 +207,7 @@ def test_only_a_complete_tvbench_run_is_placed_among_the_published(run, report, 
     flags = ["--data", write_tvbench(tmp_path / "tv", row)]
     whole = run(*flags, benchmark="tvbench")
     published = report(whole.folder, "--no-frames").text("published")
-    figures = [row.macro for row in leaderboard.rows() if row.macro]
+    figures = [row.scores["macro"] for row in protocols.from_source(leaderboard.ADDRESS) if "macro" in row.scores]
     above = sum(figure > whole.json["macro"] for figure in figures)
     assert f"By macro, {above} of {len(figures)} published rows are higher" in published
     assert all(words in published for words in (leaderboard.SNAPSHOT, leaderboard.ADDRESS, *whole.json["notes"]))

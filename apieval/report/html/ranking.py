@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from apieval.benchmarks import leaderboard
-from apieval.benchmarks.leaderboard import Published
+from apieval.core.protocol import Protocol
 from apieval.report.html.entries import Entry
+from apieval.settings import protocols
 
 _NEIGHBOURS = 3
 
@@ -23,7 +24,7 @@ class Line(NamedTuple):
     """One of our runs, or a published row."""
 
     entry: Entry | None
-    published: Published | None
+    published: Protocol | None
     macro: float | None
 
 
@@ -42,7 +43,8 @@ def ranking(entries: Sequence[Entry]) -> Ranking | None:
     ]
     if not ours:
         return None
-    lines = [Line(None, row, row.macro) for row in sorted(leaderboard.rows(), key=lambda row: -(row.micro or 0))]
+    rows = sorted(protocols.from_source(leaderboard.ADDRESS), key=lambda row: -row.scores.get("micro", 0))
+    lines = [Line(None, row, row.scores.get("macro")) for row in rows]
     lines += [Line(entry, None, entry.score.macro) for entry in ours]
     lines.sort(key=lambda line: 1 if line.macro is None else -line.macro)
     own = [index for index, line in enumerate(lines) if line.entry]
@@ -58,6 +60,6 @@ def ranking(entries: Sequence[Entry]) -> Ranking | None:
 def _place(entry: Entry, mean: str) -> Place:
     assert entry.score.intervals
     ours = entry.score.intervals[mean]
-    figures = [figure for row in leaderboard.rows() if (figure := getattr(row, mean)) is not None]
+    figures = [row.scores[mean] for row in protocols.from_source(leaderboard.ADDRESS) if mean in row.scores]
     above = sum(figure > round(ours.value, 2) for figure in figures)
     return Place(mean, above, sum(ours.low <= figure <= ours.high for figure in figures), len(figures))

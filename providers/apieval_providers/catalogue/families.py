@@ -18,16 +18,7 @@ class Family:
     names: str = "(?!)"
     model_types: str = "(?!)"
 
-    # The rest of this group is what `--like` takes. By the model of a published row:
-    checkpoints: Mapping[str, str] = field(default_factory=dict)
-    # They are assumed only under --serve. On the user's own server, the model that it has is asked.
-    only_to_serve: bool = False
-    # Why --serve cannot start it.
-    unservable: str = ""
-    media: str = "video"
-    # Its own sampling, which the leaderboard calls `dynamic`, as --fps-rule writes it.
-    fps_rule: str | None = None
-    # By a part of a row's setting, the vLLM flags that apply it.
+    # By a part of a published setting, the vLLM flags that apply it.
     row_flags: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     # The flags that vLLM always needs.
@@ -54,10 +45,6 @@ UNKNOWN = Family()
 @cache
 def families() -> dict[str, Family]:
     return {title: Family(title, **facts) for title, facts in tables("families").items()}
-
-
-def of_row(model: str) -> Family:
-    return next((family for family in families().values() if model in family.checkpoints), UNKNOWN)
 
 
 def of_checkpoint(name: str, model_type: str | None = None) -> Family:

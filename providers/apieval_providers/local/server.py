@@ -28,6 +28,7 @@ from apieval_providers.json_values import dig
 from apieval_providers.local import ollama
 from apieval_providers.wire import servers, thoughts, verdict
 from apieval_providers.wire.chat import AnyChat, bearer
+from apieval_providers.wire.extra_body import merged
 from apieval_providers.wire.failures import CHANGE_THE_SETTING
 from apieval_providers.wire.http import add_headers, checked_url, same_origin, with_version
 
@@ -152,6 +153,9 @@ class Local(AnyChat):
         fields = super()._fields(request)
         if self._context:
             return ollama.request(fields, self._context)
+        if self.options.patch and self.server == "vllm" and self.media == "video" and request.media:
+            # It would otherwise shrink the frames to a budget of its own, in silence.
+            fields = merged(fields, {"mm_processor_kwargs": {"do_resize": False}})
         hidden = self.server in ("vllm", "sglang") and self.family.thoughts in thoughts.SPECIAL_TOKENS
         return {"skip_special_tokens": False} | fields if hidden and self.effort != "none" else fields
 
