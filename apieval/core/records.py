@@ -103,6 +103,8 @@ class RunRecord(SpecRecord, total=False):
     full_counts: dict[str, int]
     seed: int
     repeats: int
+    # With --circular, by id: in how many orders its options are asked, if in several.
+    orders: dict[str, int]
     shard: str | None
     merged_from: list[str]
     # What the benchmark's `marked_by` made of the replies.

@@ -41,6 +41,8 @@ def merge_shards(runs: Sequence[Run], out: Path) -> Run:
         "outdated": [],
         "order": order,
     }
+    if "orders" in record:
+        record["orders"] = {name: count for shard in records for name, count in shard["orders"].items()}
     rows = [row for run in runs for row in run.rows]
     spend = [line for run in runs for line in JsonLog[SpendLine](run.path / run_folder.SPEND).read_new()]
     with run_folder.sole_writer(out):

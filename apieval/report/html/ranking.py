@@ -40,6 +40,7 @@ def ranking(entries: Sequence[Entry]) -> Ranking | None:
         entry
         for entry in entries
         if leaderboard.is_for(entry.record["benchmark"]) and entry.score.complete and not entry.caveats
+        if not entry.marked.is_circular
     ]
     if not ours:
         return None
