@@ -1,12 +1,15 @@
 """The report in a real browser."""
 
+import base64
 import csv
+import io
 import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from apieval.cli.main import main
 from apieval.report.html import packing
@@ -89,6 +92,18 @@ def write_kinds(run, fake):
     run("kinds/runs/stills", "--benchmark", file)
 
 
+def write_sounds(run, fake):
+    clips.make(Path("sounds/a.mp4"), 7, seconds=4, sound="tone")
+    clips.make(Path("sounds/mute.mp4"))
+    clips.draw(50, 0, (96, 64)).save("sounds/p.png")
+    rows = [
+        {"id": "both", "video": "a.mp4", "start": 1, "end": 3, "images": "p.png"},
+        {"id": "mute", "video": "mute.mp4"},
+    ]
+    file = clips.write_lines(Path("sounds/q.jsonl"), [{"question": "What?", "answer": 1, **row} for row in rows])
+    run("sounds/runs/a", "--benchmark", file, "--audio")
+
+
 @pytest.fixture(scope="module")
 def chromium():
     pytest.importorskip("playwright.sync_api", reason="pip install playwright to drive the report")
@@ -107,7 +122,7 @@ def reports(chromium, _fake_server, tmp_path_factory):
         patch.chdir(folder)
         for name, value in {"APIEVAL_CACHE_DIR": str(folder / "cache"), **dict.fromkeys(KEYS, KEY)}.items():
             patch.setenv(name, value)
-        for name, write in {"study": write_study, "kinds": write_kinds}.items():
+        for name, write in {"study": write_study, "kinds": write_kinds, "sounds": write_sounds}.items():
             _fake_server.reset()
             write(run, _fake_server)
             assert main(["report", f"{name}/runs", "--out", f"{name}.html"]) == 0
@@ -425,3 +440,17 @@ def test_a_phone_shows_counts_and_chance_and_needs_no_sideways_scrolling(opened,
         return boxes.slice(1).map((box, place) => box.left - boxes[place].right);
     })"""
     assert min(page.locator(".axis").evaluate_all(gaps)) > 10
+
+
+def test_a_card_plays_the_sound_and_shows_the_pictures(opened):
+    page = opened("sounds", "#questions?id=both")
+    beside = page.locator(".question .beside")
+    assert words(beside) == "Image 1 Also sent: 2 s of sound and 1 picture."
+    picture, sound = (
+        base64.b64decode(beside.locator(tag).get_attribute("src").split(",")[1]) for tag in ("img", "audio")
+    )
+    assert clips.read(Image.open(io.BytesIO(picture))).clip == 50
+    assert clips.listen(sound).codes == [(7, 1), (7, 1.5), (7, 2), (7, 2.5)]
+    loads = "a => new Promise(done => { a.onloadeddata = a.onerror = () => done(a.duration); a.load(); })"
+    assert beside.locator("audio").evaluate(loads) == pytest.approx(2, abs=0.2)
+    assert words(opened("sounds", "#questions?id=mute").locator(".beside")) == "The video has no sound."

@@ -310,6 +310,7 @@ def test_a_run_is_shown_resumed_and_replayed(run, cli, fake, table):
     assert json.loads(Path("saved/request.json").read_text()) == fake.served[0].body
     assert clips.listen(Path("saved/sound.wav").read_bytes()).codes == CUT_HEARD
     assert clips.read(Image.open("saved/image-1.jpeg")).clip == 50
+    cli("verify", done.folder)
     for name in ("d/a.mp4", "d/p.png"):
         Path(name).unlink()
     run("--audio", "--no-cache", "--out", done.folder, benchmark=benchmark)

@@ -76,7 +76,8 @@ def build_page(
     frames = _frames(entries, fitted.questions, search, room - fitted.data.size_bytes, note) if search else None
     html = environment.get_template("page.html").render(
         title=title,
-        policy=f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
+        policy="default-src 'none'; img-src data:; media-src data:; "
+        f"style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
         "base-uri 'none'; form-action 'none'",
         style=Markup(style),
         body=Markup(body),

@@ -18,20 +18,26 @@ from apieval.media.store.frames import FrameStore, Gone
 from apieval.media.store.pool import DecoderPool
 from apieval.media.store.preparer import Preparer
 from apieval.media.store.videos import Videos
-from apieval.report.html import strips
+from apieval.report.html import beside, strips
 from apieval.report.html.entries import Entry
 from apieval.report.html.strips import Infos, Shot, Showing, Strip
-from apieval.run.locate import Folders, locate_videos
+from apieval.run.locate import Attached, Folders, locate_attached, locate_videos
 from apieval.storage.run_folder import cache_of
 from apieval.text import plural
+
+# The most of the room that sound and a question's own pictures may take.
+_BESIDE_SHARE = 0.4
 
 
 class Pictured(NamedTuple):
     # One for each showing.
     strips: list[Strip]
     pictures: dict[Shot, bytes]
+    # For each showing, what went beside its video, and the files that those name.
+    besides: list[beside.Shown | None]
+    contents: list[bytes]
 
-    def to_json(self, order: Iterable[int]) -> Json:
+    def to_json(self, order: Sequence[int]) -> Json:
         """`of` has the place in `strips` of each showing, in that `order`."""
         pictures = {shot: place for place, shot in enumerate(self.pictures)}
         places = {strip: place for place, strip in enumerate(dict.fromkeys(self.strips))}
@@ -41,6 +47,7 @@ class Pictured(NamedTuple):
             "captions": list(captions),
             "strips": [[captions[s.caption], [[pictures[shot], label] for shot, label in s.frames]] for s in places],
             "pictures": [b64encode_as_string(picture) for picture in self.pictures.values()],
+            "beside": beside.to_json([self.besides[index] for index in order], self.contents),
         }
 
 
@@ -65,10 +72,16 @@ async def make_pictures(
 ) -> Pictured:
     async with Videos.open(cache_of(entries[0].record), remembers=False) as videos:
         files: dict[str, Path] = {}
+        attached = Attached({}, {})
         for entry in entries:
+            found = locate_attached(entry.record, (row for row, _ in entry.marked.rows()), moved, videos.index)
+            attached = Attached(attached.images | found.images, attached.sounds | found.sounds)
             lacking = (s for row, _ in entry.marked.rows() for s in row["segments"] if s["sha256"] not in files)
             files |= locate_videos(entry.record, lacking, moved, videos.index)
         info = await videos.index.info(files, videos.pool)
+        rest = beside.Beside(videos, files, attached, int(room_bytes * _BESIDE_SHARE))
+        besides = [await rest.of(showing) for showing in showings]
+        room_bytes -= sum(map(len, rest.contents)) + beside.listing_bytes(besides)
         planned = strips.plan(showings, info, room_bytes)
         shots = strips.shots_of(planned)
         if len(shots) > 1000:
@@ -93,7 +106,7 @@ async def make_pictures(
                 tasks.start_soon(work)
     made = painter.pictures
     planned = [strip if all(frame.shot in made for frame in strip.frames) else strips.UNDECODABLE for strip in planned]
-    return Pictured(planned, {shot: made[shot] for shot in sorted(strips.shots_of(planned))})
+    return Pictured(planned, {shot: made[shot] for shot in sorted(strips.shots_of(planned))}, besides, rest.contents)
 
 
 def _samplings(showings: Iterable[Showing], info: Infos) -> dict[tuple[str, float], dict[_Sampling, None]]:

@@ -28,15 +28,26 @@ function fold(className, summary, content) {
 const runName = (answer) => answer.name.content.cloneNode(true);
 const runChip = (answer) => runName(answer).querySelector(".chip");
 
+function figureOf(content, label, alt) {
+  const image = Object.assign(new Image(), { alt, src: `data:image/webp;base64,${content}` });
+  const button = element("button", "frame", image);
+  button.title = "Enlarge or shrink";
+  button.addEventListener("click", () => button.closest(".strip").classList.toggle("large"));
+  return element("figure", "", button, element("figcaption", "", label));
+}
+
+// The sound and the pictures that went beside the video.
+function besideOf({ frames }, { caption, pictures, sound }, whose) {
+  const { contents } = frames.beside;
+  const figures = pictures.map(([picture, label]) => figureOf(contents[picture], label, label));
+  const player = sound !== null && Object.assign(element("audio"), { controls: true, preload: "none" });
+  if (player) player.src = `data:audio/mpeg;base64,${contents[sound]}`;
+  const footnote = element("p", "footnote", whose && runChip(whose), " ", caption);
+  return element("div", "seen beside", figures.length && element("div", "strip", ...figures), player, footnote);
+}
+
 function stripOf({ frames }, [caption, shown], whose) {
-  const figures = shown.map(([picture, label]) => {
-    const image = Object.assign(new Image(), { alt: `Frame ${label}` });
-    image.src = `data:image/webp;base64,${frames.pictures[picture]}`;
-    const button = element("button", "frame", image);
-    button.title = "Enlarge or shrink";
-    button.addEventListener("click", () => button.closest(".strip").classList.toggle("large"));
-    return element("figure", "", button, element("figcaption", "", label));
-  });
+  const figures = shown.map(([picture, label]) => figureOf(frames.pictures[picture], label, `Frame ${label}`));
   const footnote = element("p", "footnote", whose && runChip(whose), " ", frames.captions[caption]);
   return element("div", "seen", figures.length && element("div", "strip", ...figures), footnote);
 }
@@ -134,6 +145,8 @@ function cardOf(data, { question, answers, others }, pattern) {
   const cut = ordered.length > ANSWERS_ON_SHOW + 1 ? ANSWERS_ON_SHOW : ordered.length;
   const pictured = ordered.find((answer) => answer.strip?.[1].length) ?? ordered[0];
   const whose = ordered.some((answer) => answer.strip !== pictured.strip) && pictured;
+  const accompanied = ordered.find((answer) => answer.beside);
+  const whoseBeside = ordered.some((answer) => answer.beside !== accompanied?.beside) && accompanied;
   const listed = (some) => element("div", "answers", ...some.map((answer) => answerOf(data, answer, pictured.strip)));
   const gold = !question.options ? ["The right answer is ", element("b", "", texts[question.gold]), "."] : [];
   const correct = ordered.filter((answer) => answer.outcome === "correct").length;
@@ -144,6 +157,7 @@ function cardOf(data, { question, answers, others }, pattern) {
     headOf(question),
     element("h3", "", texts[question.text]),
     pictured.strip && stripOf(data, pictured.strip, whose),
+    accompanied && besideOf(data, accompanied.beside, whoseBeside),
     element("p", "footnote video", texts[question.video]),
     "judgeQuestion" in question && element("p", "gold", "The judge answers from the caption: ", texts[question.judgeQuestion]),
     question.options && optionsOf(data, question),

@@ -22,6 +22,7 @@ async function loadData() {
   const keys = new Map([...names].map(([run, name]) => [run.split(" ")[0], name.dataset.key]));
   const answers = questions.flatMap((question) => question.answers);
   if (frames) answers.forEach((answer, place) => (answer.strip = frames.strips[frames.of[place]]));
+  if (frames?.beside) answers.forEach((answer, place) => (answer.beside = frames.beside.shown[frames.beside.of[place]]));
   // A question's `groups` become a tag and the group's questions, in their order.
   const groups = new Map();
   for (const question of questions) {
