@@ -6,6 +6,7 @@ import shutil
 import wave
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet
 import pytest
 from PIL import Image
@@ -197,8 +198,9 @@ def test_an_audio_visual_benchmark_has_sound_unless_its_result_says_otherwise(ru
     cli("run", "--out", deaf.folder, "--base-url", fake.base_url("anthropic"))
     run(benchmark=benchmark)
     assert [bool(seen.heard) for seen in fake.served] == [False, True]
-    rows = cli("table", "runs", "--format", "csv").out.splitlines()
-    assert {"claude" in row for row in rows if "no sound" in row} == {True}
+    head, claude, *_ = cli("table", "runs", "--format", "csv").out.splitlines()
+    assert head.startswith("name,av (no sound),av (with sound),")
+    assert claude.startswith("claude-haiku-5-5,100.00,,")
 
 
 @pytest.mark.parametrize(("provider", "server", "flags"), [("local", "vllm", []), ("chat", "gateway", GATEWAY)])
@@ -334,3 +336,23 @@ def test_a_function_gets_the_sound_and_the_pictures(table):
     assert got == [(1, 16_000), CUT_HEARD, [50, 51], 4]
     with pytest.raises(apieval.ApievalError, match=r"did not read `request\.audio`.*audio=False"):
         apieval.evaluate_sync(apieval.Settings(audio=True), questions=[question], model=lambda r: str(len(r.frames)))
+
+
+def test_a_description_is_of_the_video_and_its_sound_alone(run, cli, fake, table):
+    done = run("--audio", "--strategy", "describe-first", benchmark=table(CUT | {"images": "p.png"}))
+    assert [(seen.heard.codes, images(seen)) for seen in fake.served] == [(CUT_HEARD, []), (CUT_HEARD, [50])]
+    cli("show", done.folder, "q0", "--save", "saved")
+    assert Path("saved/image-1.jpeg").exists()
+
+
+@pytest.mark.long
+def test_real_clips_give_sound_of_their_own_length(shared_data):
+    paths = [path for path in sorted((shared_data / "clips").iterdir()) if path.suffix != ".md"]
+    loud = [(path, info) for path in paths if (info := inspect(path)).has_sound]
+    assert loud
+    for path, info in loud:
+        whole = np.frombuffer(sound.samples_of(Clip(path, "", info, 0, info.seconds)), "int16")
+        start = round(0.6 * info.seconds, 2)
+        part = np.frombuffer(sound.samples_of(Clip(path, "", info, start, info.seconds)), "int16")
+        assert (len(whole), len(part)) == pytest.approx((info.seconds * 16_000, (info.seconds - start) * 16_000), abs=1)
+        assert abs(part).mean() == pytest.approx(abs(whole[-len(part) :]).mean(), rel=0.1, abs=1), path.name
