@@ -186,7 +186,8 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
     if forecast.likely_usd is None:
         return [*lines, "Cost: unknown, as there is no price for this model. Give one with --price IN,OUT."]
     priced = f", priced as {forecast.priced_as}" if forecast.priced_as else ""
-    lines.append(f"Cost: likely {usd(forecast.likely_usd)}, at worst {usd(forecast.worst_usd)}{priced}.")
+    worst = "with no upper bound" if forecast.worst_usd is None else f"at worst {usd(forecast.worst_usd)}"
+    lines.append(f"Cost: likely {usd(forecast.likely_usd)}, {worst}{priced}.")
     if with_tiers and len(forecast.tiers_usd) > 1:
         lines.append("By --tier: " + " | ".join(f"{tier} {usd(cost)}" for tier, cost in forecast.tiers_usd.items()))
         if forecast.tiers_usd.get("flex") == forecast.tiers_usd["standard"]:

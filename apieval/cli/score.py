@@ -162,6 +162,11 @@ def _show_comparison(comparison: pairing.Comparison, a: MarkedRun) -> None:
         show(f"Headline: {headline} {figures.rstrip()}{test}")
     for side, ids in zip("AB", comparison.flipped.values(), strict=False):
         show(f"Right only in {side} ({len(ids)}): {_some(sorted(ids, key=natural_order))}")
+    before, after = comparison.per_question
+    if before and after and "strategy" in comparison.settings:
+        show(f"A question took, on average: {before} in A, and {after} in B.")
+        if before.cost_usd and after.cost_usd and (gain := comparison.headline):
+            show(f"B gives {gain.difference:+.2f} points at {after.cost_usd / before.cost_usd:.1f} times the cost.")
     if comparison.biased_ratio:
         show("")
         show_table(biased_ratio_table(comparison.biased_ratio))

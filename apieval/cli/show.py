@@ -16,10 +16,12 @@ from apieval.cli.main import OK
 from apieval.cli.terminal import JsonFlag
 from apieval.core.question import LETTERS, require_id
 from apieval.core.records import REPLIES_FROM
-from apieval.core.rows import MediaRecord, Row
+from apieval.core.rows import MediaRecord, Row, split_looks
 from apieval.errors import ApievalError
 from apieval.report.standing import marks_of
+from apieval.report.turns import tool_turns
 from apieval.scoring.marked_run import Marked, MarkedRun
+from apieval.scoring.summary import per_question
 from apieval.text import plural, usd
 
 if TYPE_CHECKING:
@@ -77,6 +79,8 @@ def _video_in_words(media: MediaRecord) -> str:
     if media["kind"] == "none":
         return "The model is shown no video."
     size = f"{media['width']}×{media['height']}"
+    if media.get("agentic"):
+        return f"Native video of {media['seconds']:g} s and {size}, which the model navigates by itself."
     if not (times := media["times"]):
         return f"Native video of {media['seconds']:g} s and {size}, which the server samples at {media['fps']:g} fps."
     unit = " s of their clips" if media.get("clips") else " s"
@@ -154,6 +158,13 @@ def _sections(marks: MarkedRun, row: Row, mark: Mark) -> Iterator[tuple[str, str
     yield "Subtitles", media.get("subtitles") if (media := row.get("media")) else None
     yield "Description", row.get("description")
     yield "Prompt", row.get("prompt")
+    for turn in tool_turns(row):
+        lines = [turn.said]
+        for call in turn.calls:
+            lines += [call.words, f"  {call.result}"]
+            if call.media:
+                lines.append(f"  {_video_in_words(call.media)}")
+        yield turn.title, "\n".join(filter(None, lines))
     yield "Thoughts", row.get("thoughts") or None
     yield "Reply", row["reply"]
     yield "Error", row.get("error")
@@ -167,7 +178,10 @@ def _sections(marks: MarkedRun, row: Row, mark: Mark) -> Iterator[tuple[str, str
     if usage := row.get("usage"):
         tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
         latency = f", {seconds:g} s" if (seconds := row.get("latency_s")) else ""
-        yield "Cost", f"{usd(row['cost_usd'])} for {tokens}{latency}{', from the cache' * row['cached']}"
+        cost = f"{usd(row['cost_usd'])} for {tokens}{latency}{', from the cache' if row['cached'] else ''}"
+        if (whole := per_question([row])) and whole.turns > 1:
+            cost = f"The last turn: {cost}\nIn all: {whole}"
+        yield "Cost", cost
 
 
 def _video(row: Row) -> Iterator[str]:
@@ -176,7 +190,7 @@ def _video(row: Row) -> Iterator[str]:
         whole = segment["start"] is None and segment["end"] is None
         yield segment["name"] + ("" if whole else f", from {segment['start'] or 0:g} s to {end}")
     if media := row.get("media"):
-        yield media_in_words(media)
+        yield media_in_words(split_looks(media)[0])
 
 
 def _reading(row: Row, mark: Mark) -> Iterator[str]:

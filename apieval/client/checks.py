@@ -18,9 +18,10 @@ from apieval.media.plan.layout import Size
 from apieval.text import plural
 from apieval_providers.base import SOUND_CHUNK_S
 from apieval_providers.catalogue.names import is_other_model
-from apieval_providers.contract import Failure, FailureKind, Reply, Usage
+from apieval_providers.contract import Failure, FailureKind, Reply, Tool, Usage
 from apieval_providers.local import server as local
 from apieval_providers.wire import thoughts, verdict
+from apieval_providers.wire.verdict import is_empty as is_empty
 
 OVERRIDE = "To go on all the same, add --trust-server."
 JUDGES_OVERRIDE = "To go on all the same, name the judge in apieval.toml and give it trust_server = true."
@@ -41,6 +42,14 @@ _FRAME_TOKENS = 8
 _LEAST_OF_FORMULA = 0.85
 # Most models take at least this share of what we expect of a frame at its full size.
 _FAR_FEWER = 0.25
+# A whole call, in the markers of Qwen, GLM, Hermes, Mistral, Llama or Gemma.
+_CALL_AS_TEXT = re.compile(
+    r"(<\|?tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>).{0,40}get_frames.{0,40}start.{0,80}end", re.DOTALL
+)
+_UNPARSED_CALL = (
+    "The server passed the model's tool call on as text, so it would count as a wrong answer. "
+    "Restart it with a tool parser for this model (--tool-call-parser on vLLM and SGLang)."
+)
 
 
 class Count(NamedTuple):
@@ -90,7 +99,11 @@ class ServerCheck:
         self._counts: dict[Size, dict[int, Count]] = {}
         # By their text, the requests with no frames. Only `doctor` sends the same text with and without.
         self._bare: dict[str, Count] = {}
-        self._answers_arrive = False
+        self._answers_arrive = self._calls_arrive = False
+        # What declaring the tools was found to add to a count.
+        self.tool_tokens: int | None = None
+        # The evidence that the server drops them.
+        self.drops_tools: str | None = None
         # The model that first answered, which is all that is known of an alias.
         self.served: str | None = None
         self.found_a_fault = False
@@ -110,7 +123,15 @@ class ServerCheck:
         """Gives the entry its warnings, and returns the fault that spoils the reply, if there is one."""
         model, media = self._model, entry["media"]
         count = Count.of(entry["fields"]["prompt"], media, reply)
+        is_later_turn = "looks" in media
+        is_first_turn = "tools" in entry["fields"] and not is_later_turn
+        if count and count.frames and is_first_turn:
+            count = count._replace(tokens=count.tokens - (self.tool_tokens or 0))
         faults = dict(_faults(model, count, reply))
+        self._calls_arrive |= bool(reply.tool_use)
+        # A parser may fail on a call that the model spoiled, but not from the start.
+        if is_first_turn and not self._calls_arrive and _CALL_AS_TEXT.search(reply.text):
+            faults["tool calls"] = _UNPARSED_CALL
         entry["warnings"] = dict(_doubts(model, entry, reply))
         if self.served and reply.model != self.served and is_other_model(self.served, reply.model):
             faults.setdefault("other model", f"{self.served} answered at first, and now {reply.model} has.")
@@ -127,11 +148,13 @@ class ServerCheck:
             else:
                 remedy = "Raise the server's context or its limit on images, or lower --max-frames."
                 faults["frames"] = f"{dropped} So the server drops frames. {remedy}"
+        if self.drops_tools and "tools" in entry["fields"]:
+            faults["tools"] = self.drops_tools
         if self.deaf and "sound" in media:
             faults["sound"] = self.deaf
         entry["warnings"] |= {_FAULT + kind: message for kind, message in faults.items()}
-        # A server that is trusted is still measured.
-        if not faults.keys() & {"blind", "frames"}:
+        # A server that is trusted is still measured. A later turn's count includes thoughts of unknown length.
+        if not faults.keys() & {"blind", "frames"} and not is_later_turn:
             self.learn(count, None if verdict.ANSWER_AS_THOUGHTS in reply.warnings else reply.text)
         if not faults or model.trusted:
             return None
@@ -159,6 +182,18 @@ class ServerCheck:
                 "take sound, or add --no-audio."
             )
         return added
+
+    def review_tools(self, tools: Sequence[Tool], without: Usage | None, declared: Usage | None) -> None:
+        """From the counts of one text, without the tools and with them. It may set `drops_tools`."""
+        if not (without and declared) or without.input_tokens < _bytes(CHECK_QUESTION) / 8:
+            return
+        self.tool_tokens = max(0, declared.input_tokens - without.input_tokens)
+        if self.tool_tokens < sum(_bytes(tool.description) for tool in tools) / 8:
+            self.drops_tools = (
+                f"A request was counted as {declared.input_tokens:,} input tokens with a tool, and as "
+                f"{without.input_tokens:,} without. So the server drops `tools`, and the model cannot look closer. "
+                "Use a model and a chat template that take tools, or leave out --strategy look-closer."
+            )
 
     def blind(self, count: Count) -> bool:
         bare = self._bare.get(count.text)
@@ -197,10 +232,6 @@ class ServerCheck:
             return 0.6 * (count.tokens - bare.tokens) / count.frames
         standing = self._model.tokens("", False, [], 0).most
         return _LEAST_SHARE * (count.tokens - _bytes(count.text) / 2 - standing) / count.frames
-
-
-def is_empty(reply: Reply) -> bool:
-    return reply.outcome == "answered" and not reply.text.strip()
 
 
 def confirm_empty(entry: CacheEntry, reply: Reply) -> None:
@@ -320,7 +351,8 @@ def _doubts(model: Model, entry: CacheEntry, reply: Reply) -> Iterator[tuple[str
         )
     elif shrunk := _shrunk(model, media, count):
         yield "shrunk", shrunk
-    if count.tokens > tokens.most and not config.server:
+    # The bound of a later turn also covers the earlier ones, and the agentic mode has none.
+    if count.tokens > tokens.most and not (config.server or media.keys() & {"looks", "agentic"}):
         yield (
             "too many tokens",
             f"A request was billed {count.tokens:,} input tokens, over our bound of {tokens.most:,}. "

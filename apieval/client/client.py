@@ -38,7 +38,7 @@ from apieval.media.store.videos import Videos
 from apieval.storage.cache import ResponseCache
 from apieval.storage.claims import Claims
 from apieval_providers.base import Provider
-from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Usage
+from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Tool, Usage
 from apieval_providers.wire.http import headroom
 
 MEDIA_BYTES_IN_FLIGHT = 320_000_000
@@ -165,7 +165,7 @@ class ModelClient:
 
         Sound and pictures would blur the count of the question's own request, so all its frames then go alone too.
         """
-        call = call._replace(max_output_tokens=1, answer_format=None)
+        call = call._replace(turns=call.turns[:1], max_output_tokens=1, answer_format=None)
         if not self._provider.self_hosted:
             call = _short_check(call.segments)
         with suppress(Gone):
@@ -188,6 +188,14 @@ class ModelClient:
         call = _short_check([Segment("hum", None)])
         lengths = checks.sound_lengths(longest_s)
         return self.check.hears(lengths, [await self._count(call, only_a_hum(seconds)) for seconds in lengths])
+
+    async def count_tools(self, tools: tuple[Tool, ...]) -> None:
+        """Sends a few words without the tools and with them."""
+        bare = _short_check([])
+        nothing = Prepared({"kind": "none", "frames": 0})
+        without = await self._count(bare, nothing)
+        declared = await self._count(bare._replace(tools=tools, spare_frames=1), nothing)
+        self.check.review_tools(tools, without, declared)
 
     async def _count(self, call: Call, media: Prepared) -> Usage | None:
         request = self.request(call, media) | {"is_check": True}
@@ -239,7 +247,7 @@ class ModelClient:
     def prepared(self, call: Call) -> AbstractAsyncContextManager[Prepared]:
         if not call.segments:
             return nullcontext(Prepared({"kind": "none", "frames": 0}))
-        return self._preparer.prepared(self._videos.clips(call.segments), call.subtitles, call.images)
+        return self._preparer.of_call(call)
 
     def sizes(self, call: Call) -> Sequence[Size]:
         """Of the frames that it will show, without decoding any."""
@@ -281,7 +289,8 @@ class ModelClient:
             return self._provider.body(self.model.request(call, parts, media.preface, reused)), video.uri
 
         def make() -> bytes:
-            return self._provider.body(self.model.request(call, media.load(lazily=True), media.preface, reused))
+            parts, looked_at = media.load(lazily=True), media.load_looks(lazily=True)
+            return self._provider.body(self.model.request(call, parts, media.preface, reused, looked_at))
 
         if media.size_bytes < _SMALL_BODY_BYTES:
             return make(), None

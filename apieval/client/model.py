@@ -10,19 +10,36 @@ import httpx2
 
 from apieval.answers.kinds.kind import Parser
 from apieval.core import identity
-from apieval.core.call import Call, Footage
-from apieval.core.config import DEFAULT_MAX_FRAMES, RunConfig
+from apieval.core.call import Call, Footage, Look
+from apieval.core.call import Part as CallPart
+from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.records import MediaRecord
 from apieval.files import Json, digest
 from apieval.media.plan.layout import MediaOptions, Patches, Size
 from apieval.media.plan.subtitles import after_preface
 from apieval_providers.base import Provider
-from apieval_providers.contract import Medium, Part, Request, Text, Tokens, Turn, Usage, asking
+from apieval_providers.contract import (
+    Frames,
+    Medium,
+    Part,
+    Request,
+    Text,
+    Tokens,
+    ToolResult,
+    ToolUse,
+    Turn,
+    Usage,
+    asking,
+)
 from apieval_providers.function import SEES_QUESTION, Function
 
 # Our guesses, until a run has replies of its own to go by.
 _LIKELY_OUTPUT = {"none": 20, "minimal": 100, "low": 400, "medium": 1200, "high": 3000, "xhigh": 6000, "max": 10_000}
 _MARGIN, _WRAPPING_TOKENS, _SCHEMA_TOKENS = 1.1, 64, 512
+# The likely and the most tokens for declaring a tool, with the instructions that an API or a chat template adds.
+_TOOL_TOKENS = 300, 1536
+# Of the bytes that a request holds. The first frames cannot be thinned later, so they leave the rest to the looks.
+_FIRST_FRAMES_SHARE = 0.75
 # A second output limit is four times the first, within these. Today's models take the higher.
 _LEAST_SECOND_LIMIT = 16_384
 _MOST_SECOND_LIMIT = 64_000
@@ -82,6 +99,8 @@ class Model:
             fields["question"] = [call.question_id, call.task, [segment.name for segment in call.segments]]
         if not call.is_plain:
             fields["turns"] = [[turn.role, *map(_outline, turn.parts)] for turn in call.turns]
+        if call.tools:
+            fields["tools"] = {"declared": digest([vars(tool) for tool in call.tools]), "usable": call.spare_frames > 0}
         return fields
 
     def key(self, call: Call) -> str:
@@ -91,7 +110,16 @@ class Model:
     def likely_output(self) -> int:
         return _LIKELY_OUTPUT.get(self.config.effort or "", _LIKELY_OUTPUT["medium"])
 
-    def request(self, call: Call, media: Sequence[Medium], preface: str = "", reused: bool = False) -> Request:
+    def request(
+        self,
+        call: Call,
+        media: Sequence[Medium],
+        preface: str = "",
+        reused: bool = False,
+        looked_at: Sequence[Frames | None] = (),
+    ) -> Request:
+        """`looked_at` has the frames of each of the call's looks."""
+        results = iter(looked_at)
         # Worked answers would mislead a model that is asked to describe.
         examples = self.config.examples if call.purpose == "answer" else None
         turns = asking("", examples=examples or ())[:-1]
@@ -102,12 +130,25 @@ class Model:
                 if isinstance(part, Footage):
                     parts += media
                     lead_in = preface
+                elif isinstance(part, Look):
+                    parts.append(ToolResult(part.call, part.text, next(results)))
+                elif isinstance(part, ToolUse):
+                    parts.append(part)
                 else:
                     parts.append(Text(after_preface(lead_in, part.text)))
                     lead_in = ""
             turns.append(Turn(turn.role, parts))
         config = self.config
-        return Request(turns, call.max_output_tokens, call.answer_format, reused, config.system, config.sampling_seed)
+        return Request(
+            turns,
+            call.max_output_tokens,
+            call.answer_format,
+            reused,
+            config.system,
+            config.sampling_seed,
+            tools=call.tools,
+            must_answer=bool(call.tools) and not call.spare_frames,
+        )
 
     @cached_property
     def _standing_texts(self) -> tuple[int, int]:
@@ -117,7 +158,10 @@ class Model:
         length = sum(len(text.encode(errors="replace")) for text in texts)
         # Any of --extra-body may be text that the model reads.
         extra = len(json.dumps(config.extra_body)) if config.extra_body else 0
-        return length, length + extra + _WRAPPING_TOKENS * (1 + len(texts) + config.subtitles)
+        most = length + extra + _WRAPPING_TOKENS * (1 + len(texts) + config.subtitles)
+        if self.provider.options.offers_tools:
+            return length + 4 * _TOOL_TOKENS[0], most + _TOOL_TOKENS[1]
+        return length, most
 
     def tokens_with(self, media: MediaRecord, prompt: str, constrained: bool = False) -> Tokens:
         pictures = [(one["size"][0], one["size"][1]) for one in media.get("images", ())]
@@ -137,7 +181,7 @@ class Model:
         return Tokens(media.least + length // 8, media.likely + (length + standing) // 4, most)
 
     def bound(self, input_tokens: int, call: Call) -> Usage:
-        most = coarse(input_tokens)
+        most = coarse(input_tokens + call.exchanged_tokens)
         # Sound can have a dearer rate, so all input counts as sound when there is any.
         return Usage(most, call.max_output_tokens, audio_tokens=most if self.config.audio else 0)
 
@@ -146,9 +190,13 @@ class Model:
         config, limits, video = self.config, self.provider.limits, self.config.media == "video"
         budget = (config.video_tokens, config.frame_tokens, config.min_frame_tokens)
         frames_a_token = 2 if video and (limits.paired_frames or not limits.one_frame_video) else 1
+        max_bytes = limits.media_bytes
+        if max_bytes and self.provider.options.offers_tools:
+            max_bytes = int(_FIRST_FRAMES_SHARE * max_bytes)
         return MediaOptions(
             form="none" if config.probe == "text-only" else limits.video if video else "frames",
-            fps=config.fps,
+            # In the agentic mode, a rate serves only for a guess at the tokens.
+            fps=DEFAULT_FPS if config.strategy == "agentic" else config.fps,
             frames=config.frames,
             max_frames=config.max_frames or config.frames or DEFAULT_MAX_FRAMES,
             max_pixels=config.max_pixels,
@@ -161,7 +209,7 @@ class Model:
             seed=config.probe_seed or 0,
             paired=video and limits.paired_frames,
             max_rate=limits.video_rate if video else None,
-            max_bytes=limits.media_bytes,
+            max_bytes=max_bytes,
             patches=Patches(config.patch, *budget, frames_a_token) if config.patch else None,
             image_format=config.image_format,
             wav_s=limits.wav_s,
@@ -181,7 +229,11 @@ def second_limit(provider: Provider) -> int | None:
     return limit if limit > provider.max_output_tokens else None
 
 
-def _outline(part: Text | Footage) -> list[object]:
+def _outline(part: CallPart) -> list[object]:
+    if isinstance(part, ToolUse):
+        return ["tool use", digest(part.verbatim)]
+    if isinstance(part, Look):
+        return ["look", part.text, part.start, part.end, part.frames]
     return ["text", len(part.text)] if isinstance(part, Text) else ["footage", len(part.segments)]
 
 

@@ -8,7 +8,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from apieval.client.looks import with_looks
 from apieval.client.model import Model
+from apieval.core.call import Call
 from apieval.core.config import RunConfig
 from apieval.core.question import Attachment
 from apieval.core.subtitles import Subtitles
@@ -94,6 +96,19 @@ class Showing:
             self._preparers[options] = Preparer(options, self._videos.store, self._videos.pool)
         async with self._preparers[options].prepared(clips, subtitles, images) as media:
             yield _twice(media) if self._needs_two and len(media.picks) == 1 else media
+
+    @asynccontextmanager
+    async def of_call(self, call: Call) -> AsyncIterator[Prepared]:
+        async with self.prepared(self._videos.clips(call.segments), call.subtitles, call.images) as media:
+            if call.tools:
+                async with with_looks(media, call, self._videos, self._model) as whole:
+                    yield whole
+            elif self._model.config.strategy == "agentic":
+                # Only the server knows which frames the model chose.
+                record = {name: value for name, value in media.record.items() if name != "capped_from"}
+                yield replace(media, record=record | {"frames": 0, "fps": 0, "agentic": True}, sizes=())
+            else:
+                yield media
 
 
 def _twice(media: Prepared) -> Prepared:

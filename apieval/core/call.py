@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from apieval.core.question import Attachment, Segment
 from apieval.core.rows import CacheEntry, Role
 from apieval.core.subtitles import Subtitles
-from apieval_providers.contract import AnswerFormat, Reply, Text
+from apieval_providers.contract import AnswerFormat, Reply, Text, Tool, ToolCall, ToolUse
 
 
 class Footage(NamedTuple):
@@ -17,9 +17,23 @@ class Footage(NamedTuple):
     images: tuple[Attachment, ...] = ()
 
 
+class Look(NamedTuple):
+    """The result of a tool call: a text, and frames from a span of the call's footage unless it is an error."""
+
+    call: ToolCall
+    text: str
+    # On the question's clock.
+    start: float = 0
+    end: float = 0
+    frames: int = 0
+
+
+Part = Text | Footage | ToolUse | Look
+
+
 class Turn(NamedTuple):
     role: Literal["user", "assistant"]
-    parts: tuple[Text | Footage, ...]
+    parts: tuple[Part, ...]
 
 
 class Call(NamedTuple):
@@ -32,9 +46,14 @@ class Call(NamedTuple):
     model: Literal["main", "judge"] = "main"
     # The question's. Only a model that is a function sees it.
     task: str = ""
+    tools: tuple[Tool, ...] = ()
+    # The frames that its reply may ask for. With none, the model must answer.
+    spare_frames: int = 0
+    # The most input tokens that its earlier tool calls and their results' texts take.
+    exchanged_tokens: int = 0
 
     @property
-    def parts(self) -> list[Text | Footage]:
+    def parts(self) -> list[Part]:
         return [part for turn in self.turns for part in turn.parts]
 
     @property
@@ -48,6 +67,10 @@ class Call(NamedTuple):
     @property
     def images(self) -> tuple[Attachment, ...]:
         return tuple(image for part in self.parts if isinstance(part, Footage) for image in part.images)
+
+    @property
+    def looks(self) -> list[Look]:
+        return [part for part in self.parts if isinstance(part, Look)]
 
     @property
     def shown(self) -> tuple[object, ...]:

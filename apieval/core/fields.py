@@ -103,8 +103,17 @@ class Asking:
     option_label: Literal["(A)", "A.", "A)", "A:"] = setting(
         "(A)", PROMPT, "How {options} marks each option.", clean=str, flag="none"
     )
-    strategy: Literal["direct", "describe-first"] = setting(
-        "direct", PROMPT, "describe-first asks for a description of the video, then the question."
+    strategy: Literal["direct", "describe-first", "look-closer", "agentic"] = setting(
+        "direct",
+        PROMPT,
+        "describe-first asks for a description of the video, then the question. look-closer gives the model a tool "
+        "that shows more frames. agentic lets Gemini navigate the video itself.",
+    )
+    max_turns: int | None = setting(
+        None, PROMPT, "With look-closer: the model's turns for a question, with its answer. Default: 5.", ge=2, le=50
+    )
+    look_frames: int | None = setting(
+        None, PROMPT, "With look-closer: the frames that the tool may add to a question. Default: 128.", gt=0, le=10_000
     )
     media: Literal["frames", "video"] | None = setting(
         None, MEDIA, "Default: native video for Gemini (unless the benchmark says otherwise), else frames as images."

@@ -13,7 +13,7 @@ Counting = Callable[[str, int, int], None]
 
 @dataclass(frozen=True)
 class Forecast:
-    """What is left to ask. Costs are None where no price is known."""
+    """What is left to ask. Costs are None where no price is known, and the worst case where nothing bounds it."""
 
     questions: int
     done: int
@@ -53,11 +53,12 @@ class Forecast:
         }
         asking = [one for one in each if one.requests]
         priced = all(one.likely_usd is not None for one in asking)
+        is_bounded = all(one.worst_usd is not None for one in asking)
         return cls(
             **counts,
             from_real_usage=all(one.from_real_usage for one in asking),
             likely_usd=sum(one.likely_usd or 0 for one in asking) if priced else None,
-            worst_usd=sum(one.worst_usd or 0 for one in asking) if priced else None,
+            worst_usd=sum(one.worst_usd or 0 for one in asking) if is_bounded else None,
             worst_request_usd=max(one.worst_request_usd for one in each),
             tiers_usd={},
             spent_usd=spent_usd,

@@ -1,6 +1,7 @@
 """The shapes of ledger rows, cache entries and spend lines, as docs/formats.md describes them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise, starmap
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from apieval.files import Json
@@ -36,6 +37,17 @@ class PictureRecord(TypedDict):
     sha256: str
 
 
+class LookRecord(TypedDict):
+    """A tool call and its result."""
+
+    # The model's turn that made it, counted from 1.
+    turn: int
+    tool: str
+    arguments: str
+    result: str
+    frames: int
+
+
 class MediaRecord(TypedDict, total=False):
     kind: str
     frames: int
@@ -52,6 +64,10 @@ class MediaRecord(TypedDict, total=False):
     subtitles: str
     # The words that gave the true times of a joined video's frames.
     time_note: str
+    # Their frames are the last of `times`.
+    looks: list[LookRecord]
+    # The model chose what to see of a native video, so `frames` and `fps` are 0.
+    agentic: bool
     # Whether it had sound: as `sound`, a file of its own, or else as a native video's track.
     audio: bool
     sound: SoundRecord
@@ -192,6 +208,8 @@ class StepRecord(TypedDict):
     warnings: dict[str, str] | None
     weights: str | None
     received: float | None
+    # Of a turn that called tools: `calls`, and the turn `verbatim`, which later turns send back.
+    tool_use: Json | None
 
 
 # The fields of the model's last step that a row also has as its own.
@@ -264,6 +282,20 @@ def steps_of(row: Row) -> list[StepRecord]:
 
 def _known_of(key: str, row: Mapping[str, Any]) -> Json:
     return {name: row.get(name) for name in SHOWN_IN_ROW} if key == row["key"] else {}
+
+
+def split_looks(media: MediaRecord) -> tuple[MediaRecord, list[tuple[LookRecord, MediaRecord]]]:
+    """The frames that came with the question, and each tool call with the frames that it got."""
+    if not (looks := media.get("looks")):
+        return media, []
+
+    def part(start: int, stop: int) -> MediaRecord:
+        times, clips = media["times"] or [], media["clips"]
+        return media | {"frames": stop - start, "times": times[start:stop], "clips": clips and clips[start:stop]}
+
+    counts = [look["frames"] for look in looks]
+    first, *later = starmap(part, pairwise(accumulate([0, media["frames"] - sum(counts), *counts])))
+    return first, list(zip(looks, later, strict=True))
 
 
 def outcome_key(key: str, judge_key: str | None) -> str:

@@ -29,7 +29,10 @@ def within_duration(question: Question, config: RunConfig) -> Question:
 def with_clock(question: Question, config: RunConfig) -> Question:
     """Says in its segments whether the model must be told when things happen."""
     asks_for_times = KINDS[question.kind].needs_times
-    if config.media == "frames":
+    if config.strategy == "agentic" or (config.strategy == "look-closer" and len(question.segments) > 1):
+        # The model goes to times of its own choice. A native video is then cut to begin with its interval.
+        timed = True
+    elif config.media == "frames":
         # With labels on all frames, this matters only where several clips are joined.
         is_labelled = config.span_timestamps or (config.timestamps and len(question.segments) > 1)
         timed = asks_for_times and is_labelled
@@ -65,7 +68,7 @@ def _marks(question: Question, model: Model, videos: Videos) -> Iterator[str]:
         return
     if options.audio:
         yield from (sound_mark(clip.sound_file[1]) for clip in clips if clip.sound_file)
-    if options.fps != model.config.fps:
+    if model.config.fps_rule and options.fps != model.config.fps:
         yield rate_mark(options.fps)
     if model.config.server == "ollama" and (call := strategy_for(model).next(question, [])):
         frames = (model.provider.tokens([size]).likely for size in lay_out(clips, options).sizes)

@@ -15,6 +15,7 @@ from apieval.core.fields import Asking
 from apieval.core.question import Segment
 from apieval.media.plan.layout import lay_out
 from apieval.media.store.videos import Videos
+from apieval.run.ask.looking import GET_FRAMES
 from apieval.text import plural, usd
 from apieval_providers.contract import AnswerFormat, Failure, Reply, Unsupported
 from apieval_providers.local import server as local
@@ -66,6 +67,7 @@ class Diagnosis:
             "pictures arrive": self._pictures,
             "all frames arrive": self._frames,
             **({"sound arrives": self._sound} if self._audio else {}),
+            **({"tools arrive": self._tools} if self._provider.options.offers_tools else {}),
             "thinking switch": self._thinking,
             "constraint": self._constraint,
         }
@@ -139,6 +141,15 @@ class Diagnosis:
         if check.deaf:
             return "unknown", f"short sound arrives, but a run on longer videos would stop. {check.deaf}"
         return "ok", f"a short sound added {added} tokens, and a long one is not cut"
+
+    async def _tools(self) -> tuple[Verdict, str]:
+        check = self._client.check
+        await self._client.count_tools((GET_FRAMES,))
+        if check.drops_tools:
+            return "problem", check.drops_tools
+        if check.tool_tokens is None:
+            return "unknown", "it takes token counts"
+        return "ok", f"declaring the tool added {check.tool_tokens} tokens"
 
     async def _thinking(self) -> tuple[Verdict, str]:
         reply, effort = await self._ask(_PUZZLE), self._provider.effort

@@ -29,6 +29,9 @@ async def examine(spec: RunSpec, observer: Observer) -> AsyncIterator[Finding]:
     demo = load("demo")
     plain = spec.changed(prompt=None, system=None, examples=None, probe=None, constrain=False)
     plain = plain.changed(subtitles=False, tier="standard", attempts=min(3, spec.limits.attempts), budget=None)
+    if spec.asking.strategy == "agentic":
+        # No count of that mode shows what arrived.
+        plain = plain.changed(strategy="direct")
     # A few tiny requests need no default cap, and so no price.
     plain = replace(plain.with_limits(yes=True), earlier=None)
     with tempfile.TemporaryDirectory(prefix="apieval-") as name:

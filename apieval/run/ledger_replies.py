@@ -1,13 +1,14 @@
 """The steps that a question's ledger rows hold. With them a run goes on even if the cache is gone."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from apieval.client.model import Model
 from apieval.client.stored import serves_limit
 from apieval.core.call import Call, Step
 from apieval.core.rows import CacheEntry, Row, StepRecord, steps_of
-from apieval_providers.contract import Reply, Usage
+from apieval_providers.contract import Reply, ToolCall, ToolUse, Usage
 
 
 class Stores(Protocol):
@@ -41,18 +42,20 @@ class LedgerReplies:
         forms = [call._replace(max_output_tokens=limit) for limit in limits if limit]
         by_key = {self._model.key(form): form for form in forms}
         for steps in self._history:
-            found = [_step(by_key[stored["key"]], stored) for stored in steps if stored["key"] in by_key]
+            found = [as_step(by_key[stored["key"]], stored) for stored in steps if stored["key"] in by_key]
             yield from (step for step in found if serves_limit(step, call))
             # A folder's limit is never lowered, so this is a second try whose first the row does not hold.
             if len(found) == 1 and found[0].call.max_output_tokens > call.max_output_tokens:
                 yield found[0]
 
 
-def _step(call: Call, stored: StepRecord) -> Step:
+def as_step(call: Call, stored: StepRecord) -> Step:
     usage = Usage(**stored["usage"]) if stored["usage"] else None
     reply = Reply(
         stored["status"], stored["reply"] or "", stored["model"], usage, stored["stop_reason"], stored["thoughts"]
     )
+    if use := stored["tool_use"]:
+        reply = replace(reply, tool_use=ToolUse(tuple(ToolCall(**one) for one in use["calls"]), use["verbatim"]))
     entry = CacheEntry(
         media=stored["media"] or {"kind": "none", "frames": 0},
         cost_usd=stored["cost_usd"],

@@ -16,21 +16,23 @@ from apieval.core.config import RunConfig
 from apieval.core.fields import Paths
 from apieval.core.question import Attachment, Question, Segment, require_id
 from apieval.core.records import RunRecord
-from apieval.core.rows import AttachmentRecord, Row, SegmentRecord
+from apieval.core.rows import AttachmentRecord, Row, SegmentRecord, steps_of
 from apieval.core.subtitles import SubtitleFile
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, is_own, read_own, write_whole
 from apieval.media.store.videos import Videos
 from apieval.run.ask.first_questions import ReadVideos
+from apieval.run.ask.looking import next_turn
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.strategy import strategy_for
 from apieval.run.corrections import with_clock
+from apieval.run.ledger_replies import as_step
 from apieval.run.locate import Attached, Folders, has_sound_file, locate_attached, locate_videos, recorded_questions
 from apieval.run.plan.remaining import Plan
 from apieval.run.plan.subtitles import with_subtitles
 from apieval.settings.naming import provider_class
 from apieval.storage import run_folder
-from apieval_providers.contract import Frames, ModelOptions, Picture, Request, Sound, Unsupported, Video
+from apieval_providers.contract import Frames, ModelOptions, Picture, Request, Sound, ToolResult, Unsupported, Video
 from apieval_providers.wire.http_provider import HttpProvider
 
 CONTENTS = "preview.json"
@@ -65,6 +67,10 @@ class Preview:
                 files[f"sound.{media.format}"] = media.data
         pictures = [media.jpeg for media in self.request.media if isinstance(media, Picture)]
         files |= {f"image-{number}.jpeg": jpeg for number, jpeg in enumerate(pictures, 1)}
+        results = [part for turn in self.request.turns for part in turn.parts if isinstance(part, ToolResult)]
+        for look, result in enumerate(results, 1):
+            jpegs = result.frames.jpegs if result.frames else ()
+            files |= {f"call-{look}-frame-{number:03}.jpg": jpeg for number, jpeg in enumerate(jpegs, 1)}
         return files | ({"request.json": self.body} if self.body else {})
 
 
@@ -91,9 +97,8 @@ async def preview_call(call: Call, model: Model, videos: Videos, *, reused: bool
     provider, notes = model.provider, []
     try:
         await videos.inspect(call.segments)
-        preparer = Showing(model, videos)
-        async with preparer.prepared(videos.clips(call.segments), call.subtitles, call.images) as media:
-            request = model.request(call, media.load(), media.preface, reused)
+        async with Showing(model, videos).of_call(call) as media:
+            request = model.request(call, media.load(), media.preface, reused, media.load_looks())
     except MediaError as error:
         raise ApievalError(f"The video of {call.question_id} cannot be shown: {error}") from None
     if media.video and provider.needs_upload(media.size_bytes):
@@ -158,13 +163,17 @@ def _recorded_call(
     call = strategy_for(replace(model, config=bare)).next(question, [])
     assert call
     # A describe-first question that ended at its first step was asked for no form of answer.
-    describing = config.strategy != bare.strategy and "description" not in row
-    return call._replace(
+    describing = config.strategy == "describe-first" and "description" not in row
+    call = call._replace(
         turns=one_turn(row["prompt"], call.segments, () if describing else images),
         repeat=row["repeat"],
         task=row["task"],
         answer_format=None if describing else call.answer_format,
     )
+    if config.strategy == "look-closer":
+        earlier = [as_step(call, step) for step in steps_of(row) if step["tool_use"] and step["key"] != row["key"]]
+        return next_turn(call, earlier, config) or call
+    return call
 
 
 def _found(segment: SegmentRecord, paths: dict[str, Path], attached: Attached, videos: Videos) -> Segment:

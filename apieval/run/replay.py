@@ -63,6 +63,8 @@ class Replay(ReplyStore):
         tape, recorded = self.tape, self.tape.config
         given = as_given(spec, benchmark)
         given["max_frames"] = None if given["frames"] else given["max_frames"] or DEFAULT_MAX_FRAMES
+        if recorded.strategy == "agentic":
+            given["max_frames"] = None
         if recorded.effort == "on" and given["effort"] != "none":
             # That server had no levels.
             given["effort"] = "on"
@@ -93,7 +95,9 @@ class Replay(ReplyStore):
 
 def _reader(config: RunConfig, recorded: RunConfig, sent: Json) -> Model:
     """Only its reading of responses is needed, so today's checks of settings cannot break an old replay."""
-    return Model(provider_class(recorded.provider)(ModelOptions(model=recorded.model)), config, sent)
+    return Model(
+        provider_class(recorded.provider)(ModelOptions(model=recorded.model, strategy=recorded.strategy)), config, sent
+    )
 
 
 def record_cassette(

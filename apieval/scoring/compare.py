@@ -18,6 +18,7 @@ from apieval.scoring.marked_run import Marked, MarkedRun
 from apieval.scoring.metrics import Sample
 from apieval.scoring.score import rounded
 from apieval.scoring.statistics import Difference, Interval, Point
+from apieval.scoring.summary import PerQuestion, per_question
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Comparison:
     headline: Paired | None = None
     # Only if one of the two runs reordered the clips.
     biased_ratio: BiasedRatio | None = None
+    # What a shared question took in A and in B.
+    per_question: Sequence[PerQuestion | None] = (None, None)
 
     def to_json(self) -> dict[str, Any]:
         fields = {**rounded(asdict(self)), "settings": self.settings}
@@ -114,6 +117,7 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
             "only_b": [q for q in shared if gains[q].value > 0],
         },
         warnings=_warnings(a, b, shared, changed),
+        per_question=[per_question(row for q in shared for row, _ in run.marked[q].values()) for run in (a, b)],
         biased_ratio=_biased_ratio(a, b, shared) if _one_is_reordered(a, b) else None,
     )
 

@@ -16,7 +16,7 @@ from apieval.scoring import external, metrics
 from apieval.scoring.marked_run import EXACT, MarkedRun
 from apieval.scoring.metrics import Answer
 from apieval.scoring.statistics import Interval
-from apieval.scoring.summary import warnings_of
+from apieval.scoring.summary import PerQuestion, per_question, warnings_of
 
 COUNTS = ("answered", "correct", "wrong", "unparsed", "truncated", "refused", "failed", "not_attempted")
 
@@ -106,6 +106,7 @@ class Score:
     # If not, the right answers are withheld, and nothing counts as correct or wrong.
     labelled: bool = True
     subset: Subset | None = None
+    per_question: PerQuestion | None = None
     # Of a task of lmms-eval: each metric's figure as the task gave it, on its own scale.
     figures: dict[str, float] = field(default_factory=dict)
 
@@ -118,7 +119,7 @@ class Score:
 def rounded(value: Any) -> Any:
     if isinstance(value, dict):
         # Chance can be one in a billion.
-        exact = ("chance", "p_value")
+        exact = ("chance", "p_value", "cost_usd")
         return {
             name: item if name in exact and isinstance(item, float) and not math.isnan(item) else rounded(item)
             for name, item in value.items()
@@ -165,6 +166,7 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
         finished=finished,
         labelled=run.labelled,
         subset=None if finished else _subset(run, answers),
+        per_question=per_question(row for row, _ in run.rows()),
         figures={name: one["figure"] for name, one in run.figures["metrics"].items()} if run.figures else {},
     )
 
@@ -259,6 +261,10 @@ def _had_limit(row: Row, limit: int) -> bool:
     return any(step.get("max_output_tokens") == limit and step["role"] != "verdict" for step in row["steps"])
 
 
+def _ends_in_a_call(row: Row) -> bool:
+    return any("tool_use" in step and step["key"] == row["key"] for step in row.get("steps", ()))
+
+
 def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
     record, benchmark = run.record, run.record["benchmark"]
     selected, full = sum(record["selected_counts"].values()), sum(record["full_counts"].values())
@@ -293,6 +299,8 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
         notes.append(f"Questions truncated at {first} output tokens were asked again with {second}.")
     if run.config.without_audio:
         notes.append("This audio-visual benchmark was asked without sound, so this is not its usual result.")
+    if calling := sum(map(_ends_in_a_call, (row for row, _ in run.rows()))):
+        notes.append(f"In {calling:,} of the replies, the model was still calling its tool when it had to answer.")
     if run.config.subtitles:
         notes.append("The model was shown subtitles.")
     if benchmark["pinned_revision"] == NO_PIN:

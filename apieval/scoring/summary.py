@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 from apieval.core.rows import Row, steps_of
 from apieval.scoring.marked_run import MarkedRun
 from apieval.scoring.statistics import Interval
+from apieval.text import usd
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,41 @@ class Summary:
     @property
     def cost_usd(self) -> float | None:
         return None if self.unpriced else self.priced_usd
+
+
+@dataclass(frozen=True)
+class PerQuestion:
+    """The means of what the model under test took for one answer. Its judge is left out."""
+
+    turns: float
+    # Each counts once, however many turns sent it. None where the model chose them at the server.
+    frames: float | None
+    # When it was first asked, whichever run paid. None without a price.
+    cost_usd: float | None
+
+    def __str__(self) -> str:
+        frames = "" if self.frames is None else f", {round(self.frames, 1):g} frames"
+        cost = "" if self.cost_usd is None else f", {usd(self.cost_usd)}"
+        return f"{round(self.turns, 1):g} {'turn' if round(self.turns, 1) == 1 else 'turns'}{frames}{cost}"
+
+
+def per_question(rows: Iterable[Row]) -> PerQuestion | None:
+    """None for the replies of another tool."""
+    turns, frames, costs = [], [], []
+    for row in rows:
+        if row["status"] != "failed" and (media := row.get("media")):
+            steps = [step for step in steps_of(row) if step["role"] != "verdict"]
+            # A turn that was cut and asked again is paid for twice, and counts once.
+            turns.append(1 + sum(step["status"] != "truncated" for step in steps[:-1]))
+            frames.append(None if media.get("agentic") else media["frames"])
+            costs += [step["cost_usd"] for step in steps]
+    if not turns:
+        return None
+    return PerQuestion(
+        turns=fmean(turns),
+        frames=None if None in frames else sum(filter(None, frames)) / len(turns),
+        cost_usd=None if None in costs else round(sum(filter(None, costs)) / len(turns), 9),
+    )
 
 
 def summarise(run: MarkedRun) -> Summary:

@@ -18,21 +18,12 @@ from apieval.core.question import Benchmark, question_fields
 from apieval.core.rows import Row
 from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError
+from apieval.settings import strategies
 from apieval_providers.base import Provider
-from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request, asking
+from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request, Tool, asking
 from apieval_providers.function import Function
 
 TIMEOUT_S, SLOW_TIMEOUT_S = 600.0, 1800.0
-# Those that a strategy needs besides the benchmark's own.
-_STRATEGIES_TEMPLATES = {
-    "describe-first": {
-        "describe": (
-            "List what happens in this video, in order. "
-            "Write one numbered line for each clip or event, with fewer than ten words on a line."
-        ),
-        "described": "{prompt}\n\nYour notes on the video:\n{description}\n\n{last_line}",
-    }
-}
 
 
 def model_options(spec: RunSpec, self_hosted: bool) -> ModelOptions:
@@ -61,17 +52,21 @@ def as_given(spec: RunSpec, benchmark: Benchmark) -> dict[str, Any]:
         "split": benchmark.split,
         "weights": inputs.revision,
         "without_audio": bool(benchmark.defaults.get("audio")) and not given.audio,
-        "fps": None if given.frames else given.fps or DEFAULT_FPS,
+        "fps": None if given.frames or given.strategy == "agentic" else given.fps or DEFAULT_FPS,
         "probe_seed": spec.selection.seed if given.probe else None,
         "system": (given.system or "").strip() or None,
-        "prompts": templates | _STRATEGIES_TEMPLATES.get(given.strategy, {}) | earlier.prompts,
+        "prompts": templates | strategies.TEMPLATES.get(given.strategy, {}) | earlier.prompts,
         "custom_prompts": custom,
         "examples": examples,
     }
 
 
 def fitted(spec: RunSpec, benchmark: Benchmark, provider: Provider) -> RunConfig:
+    if refusals := list(strategies.refusals(spec, provider)):
+        raise ApievalError("\n".join(refusals))
     frames, most = spec.asking.frames, _most_frames(benchmark, provider)
+    by_strategy = strategies.filled_in(spec, most)
+    most = most and most - by_strategy.get("look_frames", 0)
     if frames and most and frames > most and spec.origins["frames"] == "benchmark":
         frames = most
         provider.notes.append(f"{provider.model} takes only {frames} frames. This benchmark usually gets more.")
@@ -88,12 +83,15 @@ def fitted(spec: RunSpec, benchmark: Benchmark, provider: Provider) -> RunConfig
         "resolution": provider.resolution,
         **_time_labels(spec, benchmark, provider.media),
     }
-    config = RunConfig(**as_given(spec, benchmark) | by_provider)
+    config = RunConfig(**as_given(spec, benchmark) | by_provider | by_strategy)
     if refusals := [*_refusals(spec, config, provider, most), *_unfit_for_the_questions(spec, config, benchmark)]:
         raise ApievalError("\n".join(refusals))
     # These raise now, and not half-way through, if --extra-body clashes with a field that some request of ours has.
     for form in [None, *([AnswerFormat("AB"), AnswerFormat("AB", 2)] if config.constrain else [])]:
         provider.body(Request(asking("", Frames([b""], 1)), config.max_output_tokens, form, system=config.system))
+    if provider.options.offers_tools:
+        for must_answer in (False, True):
+            provider.body(Request(asking(""), 1, tools=[Tool("", "", {})], must_answer=must_answer))
     return config
 
 
@@ -120,7 +118,7 @@ def _custom_prompts(spec: RunSpec, benchmark: Benchmark) -> dict[str, str]:
     assert path
     templates = prompts.read_templates(path)
     for pattern in templates:
-        of_a_strategy = any(pattern in own for own in _STRATEGIES_TEMPLATES.values())
+        of_a_strategy = any(pattern in own for own in strategies.TEMPLATES.values())
         if not of_a_strategy and not any(fnmatchcase(task.casefold(), pattern.casefold()) for task in tasks):
             raise ApievalError(f"{path} has a template for `{pattern}`. The tasks are {', '.join(tasks)}.")
     return templates
@@ -136,10 +134,9 @@ def _refusals(spec: RunSpec, config: RunConfig, provider: Provider, most_frames:
     if spec.limits.tier not in provider.tiers:
         yield f"{provider.name} has no {spec.limits.tier} tier here. It has {', '.join(provider.tiers)}."
     if most_frames and (count := config.frames or config.max_frames or 0) > most_frames:
+        beside = f" beside --look-frames {config.look_frames}" if config.look_frames else ""
         name = "--frames" if config.frames else "--max-frames"
-        yield f"{name} {count} is over the {most_frames} frames that {config.model} takes. Lower it."
-    if config.probe == "text-only" and config.strategy != "direct":
-        yield f"--strategy {config.strategy} has nothing to describe under --probe text-only."
+        yield f"{name} {count} is over the {most_frames} frames that {config.model} takes{beside}. Lower it."
     for name in ("top_p", "top_k", "sampling_seed"):
         if getattr(config, name) is not None and name not in provider.sampling:
             yield f"{config.model} would not heed {flag(name)} here ({provider.server or provider.name}). Leave it out."

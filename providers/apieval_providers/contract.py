@@ -192,7 +192,12 @@ class Request:
 
     @property
     def text(self) -> str:
-        return self.turns[-1].text
+        return self._asked[-1].text
+
+    @property
+    def _asked(self) -> list[Turn]:
+        """The examples and the question, without the tool exchange that may follow."""
+        return [turn for turn in self.turns if not any(isinstance(part, ToolUse | ToolResult) for part in turn.parts)]
 
     @property
     def media(self) -> list[Medium]:
@@ -201,7 +206,7 @@ class Request:
     @property
     def examples(self) -> list[tuple[str, str]]:
         """The texts of the earlier turns, as pairs of a prompt and its reply."""
-        earlier = [turn.text for turn in self.turns[:-1]]
+        earlier = [turn.text for turn in self._asked[:-1]]
         return list(zip(earlier[::2], earlier[1::2], strict=True))
 
 

@@ -50,6 +50,8 @@ class Prepared:
     times: Sequence[float] | None = None
     # Each reads what follows the video: its sound, and then the question's pictures.
     beside: Sequence[Callable[[], Sound | Picture]] = ()
+    # The frames of each tool result. `record` and `sizes` include them.
+    looks: Sequence["Prepared"] = ()
 
     @property
     def size_bytes(self) -> int:
@@ -60,6 +62,9 @@ class Prepared:
         """`lazily` leaves each frame on disk until it is used, which must be while it is still prepared."""
         video = [uploaded or self._video(lazily)] if self.picks else []
         return [*video, *(read() for read in self.beside)]
+
+    def load_looks(self, lazily: bool = False) -> list[Frames | None]:
+        return [next((one for one in look.load(lazily) if isinstance(one, Frames)), None) for look in self.looks]
 
     def _video(self, lazily: bool) -> Frames | Video:
         blobs = store.Picked(self.picks) if lazily else store.read_picked(self.picks)

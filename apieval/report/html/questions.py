@@ -12,6 +12,7 @@ from apieval.report.html.entries import Entry, outcome_of
 from apieval.report.html.explanations import is_any_of, option_of, place_of, reasons, written
 from apieval.report.html.patterns import Answered
 from apieval.report.study.privacy import bare_name
+from apieval.report.turns import tool_turns
 from apieval.scoring.marked_run import Marked
 from apieval.text import inert
 
@@ -87,6 +88,15 @@ def _answer(entry: Entry, answer: Marked, shown: Row, texts: Texts) -> Json:
         "uncounted": not entry.marked.counts(answer),
     }
     data |= {name: value for name, value in optional.items() if value}
+    if turns := tool_turns(row):
+        data["turns"] = [
+            {
+                "title": texts.add_essential(turn.title),
+                "said": texts.add(turn.said),
+                "calls": [[texts.add(call.words), texts.add(call.result), bool(call.media)] for call in turn.calls],
+            }
+            for turn in turns
+        ]
     if place := place_of(mark):
         data["place"] = texts.add_essential(place)
     remarks = list(reasons(answer))

@@ -99,6 +99,11 @@ def _strip(showing: Showing, info: Infos, length: int) -> Strip:
     if not media:
         caption = "The request failed, so the run recorded no frames. These are evenly spaced stills of the video."
         return Strip(caption, _stills(showing, videos, min(STRIP_LENGTHS)))
+    if media.get("agentic"):
+        caption = (
+            "Sent as native video, which the model navigated. These are evenly spaced stills of the same interval."
+        )
+        return Strip(caption, _stills(showing, videos, length))
     if media["times"] is None:
         caption = f"Sent as native video, and the server picked its own frames at {media['fps']:g} fps."
         stills = _stills(showing, videos, min(length, media["frames"]))

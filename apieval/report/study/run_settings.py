@@ -67,6 +67,8 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "audio": lambda _: "sound",
     WITHOUT_AUDIO: lambda _: "no sound",
     "strategy": str,
+    "max_turns": "at most {} turns".format,
+    "look_frames": lambda count: f"at most {plural(count, 'more frame')} on request",
     "replies_from": "replies from {}".format,
     "probe": "{} probe".format,
     "probe_seed": "seed {}".format,

@@ -54,7 +54,10 @@ def score_table(score: Score, record: RunRecord, *, flat: bool = False) -> Table
         table = Table(["task", "done", "questions"], rows)
     else:
         table = _by_level(score, levels) if levels and not flat else _by_task(score, record, flat)
-    table.notes = [*_summary_lines(score, record, bool(levels)), *score.notes]
+    took = []
+    if score.per_question and record["settings"]["strategy"] != "direct":
+        took.append(f"A question took, on average: {score.per_question}.")
+    table.notes = [*_summary_lines(score, record, bool(levels)), *took, *score.notes]
     return table
 
 

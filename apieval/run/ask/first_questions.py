@@ -30,13 +30,16 @@ async def ask_first(
 ) -> None:
     """A short question, or else a check with fewer frames, and then the longest. No answer counts until both pass."""
     model = client.model
+    if model.provider.may_drop_parts:
+        await _check_tools(calls, client)
     has_sound = model.provider.may_drop_parts and await _check_sound(calls, client)
     # Through a gateway, the tokens of sound would hide that no frame arrives.
     if not (model.provider.self_hosted or has_sound) or model.trusted:
         return
     for row, _ in run.rows():
         usage, media = row["usage"], row["media"]
-        if usage and media and not row.get("warnings"):
+        # A row's count includes its tool exchange, which says too little of its frames.
+        if usage and media and not (row.get("warnings") or model.provider.options.offers_tools):
             text = row["prompt"] + words_of(media)
             client.check.learn(Count(frame_sizes(media), usage["input_tokens"], text, is_mixed(media)), row["reply"])
     first = _short_and_longest(calls, client)
@@ -83,6 +86,16 @@ async def _check_sound(calls: Mapping[PendingQuestion, Call], client: ModelClien
         client.signal.stop("setup", f"{client.check.deaf} {OVERRIDE}")
         await anyio.lowlevel.checkpoint()
     return True
+
+
+async def _check_tools(calls: Mapping[PendingQuestion, Call], client: ModelClient) -> None:
+    """It stops the run if the server drops them."""
+    if tools := next((call.tools for call in calls.values() if call.tools), None):
+        with suppress(Failure, CapReached):
+            await client.count_tools(tools)
+    if client.check.drops_tools and not client.model.trusted:
+        client.signal.stop("setup", f"{client.check.drops_tools} {OVERRIDE}")
+        await anyio.lowlevel.checkpoint()
 
 
 async def _count_fewer_frames(call: Call, client: ModelClient) -> None:

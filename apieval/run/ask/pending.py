@@ -1,7 +1,7 @@
 """One question on its way to an outcome, and the ledger row that it ends in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import cast
 
 from apieval.client.checks import is_empty
@@ -113,6 +113,7 @@ class PendingQuestion:
 
 def _record(step: Step) -> StepRecord:
     call, key, entry, reply, _ = step
+    use = reply.tool_use
     return {
         "role": call.purpose,
         "key": key,
@@ -130,6 +131,7 @@ def _record(step: Step) -> StepRecord:
         "warnings": entry["warnings"] or None,
         "weights": entry.get("weights"),
         "received": entry.get("received"),
+        "tool_use": {"calls": list(map(asdict, use.calls)), "verbatim": use.verbatim} if use else None,
     }
 
 

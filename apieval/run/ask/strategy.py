@@ -15,11 +15,14 @@ from apieval.core.config import RunConfig
 from apieval.core.question import Question, question_fields
 from apieval.core.rows import CacheEntry, Row
 from apieval.files import Json
-from apieval_providers.contract import Reply
+from apieval.run.ask import looking
+from apieval_providers.contract import Reply, ToolCall, ToolUse, Usage
 
 # In place of a reply that has not come: one of about 100 tokens, and one that the output limit cut.
 _USUAL = Reply("answered", "w" * 500, None, None)
 _CUT = Reply("truncated", "", None, None)
+# A call that gets no frames, after which the model has the most turns and frames left.
+_CALLS = Reply("answered", "", None, Usage(0, 100), tool_use=ToolUse((ToolCall("", "", ""),), "[]"))
 _NO_ENTRY = CacheEntry(media={}, cost_usd=None, latency_s=None, tier="standard", warnings={})
 
 
@@ -27,7 +30,8 @@ class Foreseen(NamedTuple):
     call: Call
     # The input tokens that earlier replies, which have not come yet, may add to it.
     unknown_tokens: int = 0
-    likely: bool = True
+    # It is the call before it again, with a higher output limit.
+    is_second_try: bool = False
 
 
 class Strategy(ABC):
@@ -41,9 +45,10 @@ class Strategy(ABC):
         while call := self.next(question, steps):
             yield Foreseen(call, unknown_tokens)
             if again := self.next(question, [*steps, Step(call, "", _NO_ENTRY, _CUT, cached=False)]):
-                yield Foreseen(again, unknown_tokens, likely=False)
-            steps = [*steps, Step(call, "", _NO_ENTRY, _USUAL, cached=False)]
-            unknown_tokens += (again or call).max_output_tokens
+                yield Foreseen(again, unknown_tokens, is_second_try=True)
+            steps = [*steps, Step(call, "", _NO_ENTRY, _CALLS if call.spare_frames else _USUAL, cached=False)]
+            written = (again or call).max_output_tokens
+            unknown_tokens += looking.most_exchanged(written) if call.spare_frames else written
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,20 @@ class _DescribeFirst(Strategy):
         return call._replace(
             turns=one_turn(prompts.fill(templates["described"], values), question.segments, question.images)
         )
+
+
+@dataclass(frozen=True)
+class _LookCloser(Strategy):
+    config: RunConfig
+
+    def next(self, question: Question, steps: Sequence[Step]) -> Call | None:
+        config = self.config
+        call = _asking(config, question)
+        values = {"prompt": call.text, "turns": str((config.max_turns or 0) - 1), "frames": str(config.look_frames)}
+        values["share"] = str(looking.frames_a_call(config))
+        text = prompts.fill((config.prompts | config.custom_prompts)["look_closer"], values)
+        first = call._replace(turns=one_turn(text, question.segments, question.images))
+        return looking.next_turn(first, steps, config)
 
 
 @dataclass(frozen=True)
@@ -109,7 +128,9 @@ class _Judged(Strategy):
 
 def strategy_for(model: Model) -> Strategy:
     config = model.config
-    strategy: Strategy = _DescribeFirst(config) if looks_first(config.strategy) else _Direct(config)
+    # The agentic mode is one call, in which the server does the looking.
+    own = {"describe-first": _DescribeFirst(config), "look-closer": _LookCloser(config)}
+    strategy = own.get(config.strategy, _Direct(config))
     if model.second_limit:
         strategy = _WithMoreRoom(strategy, model.second_limit)
     if model.judge:
@@ -127,11 +148,6 @@ def verdict_of(question: Question, answer: Step, judged: Step) -> Json | None:
     """None if it cannot be read."""
     finished = judged.reply.outcome == "answered"
     return read_verdict(judged.reply.text, _as_row(question, answer)) if finished else None
-
-
-def looks_first(strategy: str) -> bool:
-    """Whether it needs the video for a step of its own."""
-    return strategy != "direct"
 
 
 def _asking(config: RunConfig, question: Question) -> Call:

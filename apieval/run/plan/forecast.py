@@ -1,5 +1,6 @@
 """Tokens and money before they are spent: the likely figure, and the worst case."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,10 +13,11 @@ from apieval.core.call import Call
 from apieval.core.observer import Forecast
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
-from apieval.media.plan.layout import Layout, fit_picture, lay_out, seconds_of_sound
+from apieval.media.plan.layout import Layout, Size, fit_picture, lay_out, seconds_of_sound
 from apieval.media.plan.subtitles import nominal_text
 from apieval.media.store.saving import KeyframeSaving
 from apieval.media.store.videos import Videos, is_unread
+from apieval.run.ask.looking import frames_a_call
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.strategy import Foreseen
 from apieval.scoring.marked_run import MarkedRun
@@ -24,6 +26,7 @@ from apieval_providers.contract import Tier, Tokens, Usage
 ENOUGH_REPLIES = 3
 # In tokens, with thinking.
 _LIKELY_VERDICT = 200
+_LIKELY_LOOKS = 2
 
 
 def forecast(
@@ -47,8 +50,8 @@ def forecast(
     tokens: Tokens | None = None
     seen: set[str] = set()
     saving = KeyframeSaving(model.media, videos.store)
-    for call, unknown_tokens, is_likely in (foreseen for one in pending for foreseen in _remaining_calls(one)):
-        if not is_likely:
+    for call, unknown_tokens, is_second_try in (foreseen for one in pending for foreseen in _remaining_calls(one)):
+        if is_second_try:
             # A second try has the input of the call before it.
             if tokens:
                 bounds[tariffs[0], model.bound(tokens.most + unknown_tokens, call)] += 1
@@ -65,8 +68,19 @@ def forecast(
             sound_s = seconds_of_sound(clips, model.media)
             pictures = [fit_picture(image.size, model.media.picture) for image in call.images]
             tokens = model.tokens(call.text + cues, bool(call.answer_format), layout.sizes, sound_s, pictures)
-            frames, capped = frames + len(layout.sizes), capped + bool(layout.capped_from)
-            saving.add(clips, layout)
+            sizes = layout.sizes
+            if call.looks:
+                # The model may have asked for every frame that it is allowed.
+                looked_at = _look_sizes(layout, model)
+                most = model.tokens(call.text + cues, False, [*sizes, *looked_at], sound_s, pictures).most
+                sizes = [*sizes, *looked_at[: len(call.looks) * frames_a_call(model.config)]]
+                tokens = model.tokens(call.text + cues, False, sizes, sound_s, pictures)._replace(most=most)
+                if unknown_tokens and len(call.looks) > _LIKELY_LOOKS:
+                    bounds[tariff, model.bound(most + unknown_tokens, call)] += 1
+                    continue
+            frames, capped = frames + len(sizes), capped + bool(layout.capped_from)
+            if not call.looks:
+                saving.add(clips, layout)
             usage = Usage(coarse(tokens.likely * scale), round(min(output, call.max_output_tokens)))
             if sound_s:
                 usage = replace(
@@ -78,7 +92,8 @@ def forecast(
         likely[tariff, usage] += 1
         bound = asked.bound(tokens.most + unknown_tokens, call)
         bounds[tariff, bound] += 1
-        firsts.add((tariff, bound))
+        if not (call.looks and unknown_tokens):
+            firsts.add((tariff, bound))
 
     def likely_usd(tier: Tier) -> float:
         return sum(t.prices.cost(u, t.tier if t.role else tier) * n for (t, u), n in likely.items() if t.prices)
@@ -86,6 +101,7 @@ def forecast(
     tariff, total = tariffs[0], len(run.record["order"]) * run.repeats
     priced = all(each.prices for each in tariffs)
     tiers: dict[str, float] = {tier: likely_usd(tier) for tier in model.provider.tiers if priced}
+    is_bounded = priced and not (bounds and model.config.strategy == "agentic")
     worst = {(each, bound): each.worst(bound) or 0.0 for each, bound in bounds}
     return Forecast(
         questions=total,
@@ -97,7 +113,7 @@ def forecast(
         output_tokens=sum(usage.output_tokens * count for (_, usage), count in likely.items()),
         from_real_usage=measured is not None,
         likely_usd=tiers.get(tariff.tier),
-        worst_usd=sum(worst[bound] * count for bound, count in bounds.items()) if priced else None,
+        worst_usd=sum(worst[bound] * count for bound, count in bounds.items()) if is_bounded else None,
         worst_request_usd=max((worst[bound] for bound in firsts), default=0.0),
         tiers_usd=tiers,
         spent_usd=None if budget.own.unpriced else budget.own.committed,
@@ -110,6 +126,11 @@ def forecast(
         unhashed=sum(any(map(is_unread, one.question.segments)) for one in pending),
         priced_as=tariff.prices.record(tariff.tier).get("priced_as") if tariff.prices else None,
     )
+
+
+def _look_sizes(layout: Layout, model: Model) -> list[Size]:
+    """Of all the frames that the tool may add to a question."""
+    return [max(layout.sizes, key=math.prod)] * model.config.look_frames if model.config.look_frames else []
 
 
 def _remaining_calls(pending: PendingQuestion) -> Iterator[Foreseen]:
@@ -138,11 +159,16 @@ def checked_layout(call: Call, model: Model, videos: Videos) -> Layout:
             f"{call.question_id} has {seconds:.0f} s of sound, and {provider.model} takes {most_s:.0f} s. "
             "Choose other questions or another model, or add --no-audio."
         )
+    if model.config.strategy == "agentic" and layout.form != "source":
+        raise ApievalError(
+            f"--strategy agentic needs one video file of half a second or more, which {call.question_id} is not. "
+            "Choose other questions, or use --strategy look-closer."
+        )
     if layout.form == "mp4" and options.max_rate and layout.rate > options.max_rate:
         raise ApievalError(
             f"{call.question_id} would have {layout.rate:g} frames a second, and this video input keeps "
             f"{options.max_rate:g}. {provider.limits.video_rate_remedy}"
         )
     if not any(map(videos.is_assumed, call.segments)):
-        provider.check(layout.sizes)
+        provider.check([*layout.sizes, *_look_sizes(layout, model)])
     return layout
