@@ -93,7 +93,7 @@ class Question:
 
     @property
     def video(self) -> str:
-        return " + ".join(segment.name for segment in self.segments)
+        return " + ".join(one.name for one in self.segments or self.images[:1])
 
     @property
     def cluster(self) -> str:

@@ -2,13 +2,15 @@
 
 import shlex
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import replace
+from itertools import combinations
 
 import httpx2
 
 from apieval.client.model import Model
 from apieval.core import spellings
+from apieval.core.fields import flag
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark
 from apieval.core.spec import RunSpec
@@ -52,8 +54,9 @@ async def open_model(
             options = model_options(spec, kind.self_hosted)
             http = await stack.enter_async_context(new_client(options.timeout_s))
             first, *others = await _discovered(kind, spec, options, http, observer)
-            provider = kind(first)
-            replicas = [provider.at(other) for other in others]
+            unfit = _unfit_defaults(kind, first, spec, observer)
+            spec, provider = spec.changed(**unfit), kind(replace(first, **unfit))
+            replicas = [provider.at(replace(other, **unfit)) for other in others]
             provider.concurrency *= 1 + len(replicas)
             config = fitted(spec, benchmark, provider)
             if provider.address:
@@ -78,6 +81,27 @@ async def open_judge(spec: RunSpec, benchmark: Benchmark, observer: Observer) ->
         except ApievalError as error:
             raise ApievalError(f"--judge: {error}") from None
         yield judge
+
+
+def _unfit_defaults(kind: type[Provider], options: ModelOptions, spec: RunSpec, observer: Observer) -> Json:
+    """The benchmark's generation settings that this model cannot take, each as None. No flag could take them away."""
+    names = ("top_p", "temperature", "max_output_tokens")
+    own = [name for name in names if spec.origins.get(name) == "benchmark" and getattr(options, name) is not None]
+    for count in range(len(own) + 1 if own else 0):
+        for left_out in combinations(own, count):
+            unfit: Json = dict.fromkeys(left_out)
+            with suppress(Unsupported):
+                provider = kind(replace(options, **unfit))
+                kept = set(own) - unfit.keys()
+                # The models that take no temperature are those that think unasked.
+                thinks = provider.effort != "none" and (provider.effort or "temperature" in unfit)
+                if ("top_p" in kept and "top_p" not in provider.sampling) or ("max_output_tokens" in kept and thinks):
+                    continue
+                for name in unfit:
+                    why = "thinks, which needs room" if name == "max_output_tokens" else "does not take it"
+                    observer.note(f"The task's {flag(name)} {getattr(options, name)} is left out: the model {why}.")
+                return unfit
+    return {}
 
 
 def _planned(launch: Launch, benchmark: Benchmark, kind: type[Provider], observer: Observer) -> Model:

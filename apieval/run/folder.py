@@ -82,7 +82,8 @@ def continued(out: Path, earlier: RunRecord | None, spec: RunSpec, config: RunCo
 
 def second_limit_in(earlier: RunRecord | None, spec: RunSpec, model: Model) -> int | None:
     """Only a limit that nobody chose gets a second. A folder keeps its own, until a command first names a limit."""
-    chosen = spec.chose("max_output_tokens")
+    is_the_tasks = is_external(spec.inputs.benchmark) and spec.origins.get("max_output_tokens") == "benchmark"
+    chosen = spec.chose("max_output_tokens") and not is_the_tasks
     if earlier is None and spec.original and spec.original.same_model:
         earlier = cast(RunRecord, spec.original.record)
     if earlier is None:

@@ -15,7 +15,7 @@ from apieval.core.call import Call, Step
 from apieval.core.question import Benchmark
 from apieval.core.records import RunRecord
 from apieval.core.rows import Row
-from apieval.core.spec import RunSpec
+from apieval.core.spec import Layer, RunSpec
 from apieval.errors import ApievalError
 from apieval.media.store.videos import Videos
 from apieval.run import folder
@@ -102,6 +102,7 @@ async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Works
         given = context.benchmark
         if harness := context.harness_of(spec.inputs.benchmark):
             given = await anyio.to_thread.run_sync(harness.load, spec, observer, abandon_on_cancel=True)
+            spec = _with_defaults(spec, given)
         supply = held.enter_context(open_supply(spec, observer)) if spec.paths.fetch and not replies else None
         benchmark = supply.benchmark if supply else given or benchmark_of(spec)
         check_annotations(benchmark, spec, observer)
@@ -132,6 +133,13 @@ async def open_workspace(spec: RunSpec, context: Context) -> AsyncIterator[Works
         shared = scratch if paths.no_cache or paths.replay else cache_folder(paths.cache_dir)
         videos = await held.enter_async_context(_open_videos(spec, shared))
         yield Workspace(spec, benchmark, model, replies, out, earlier, videos, shared, held, locked, supply)
+
+
+def _with_defaults(spec: RunSpec, benchmark: Benchmark) -> RunSpec:
+    """Those that only its questions could tell, such as a system prompt."""
+    new = {name: value for name, value in benchmark.defaults.items() if not spec.chose(name)}
+    origins = {**spec.origins, **dict.fromkeys(new, "benchmark")}
+    return replace(spec.changed(**new), origins=origins, said=(Layer("benchmark", new), *spec.said))
 
 
 def _open_videos(spec: RunSpec, cache: Path) -> AbstractAsyncContextManager[Videos]:

@@ -11,7 +11,7 @@ from tests import clips
 from tests.fake import schemas, streams, tools
 from tests.fake.core import KEY, Seen, by_schema, conversation, decoded, only, picture, require
 
-STANDARD = ["model", "messages", "max_tokens", "temperature", "response_format", "reasoning_effort"]
+STANDARD = ["model", "messages", "max_tokens", "temperature", "top_p", "response_format", "reasoning_effort"]
 STANDARD += ["tools", "tool_choice"]
 STREAMING = ["stream", "stream_options"]
 OWNERS = {"vllm": "vllm", "sglang": "sglang", "llama.cpp": "llamacpp", "ollama": "library"}

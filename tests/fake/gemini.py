@@ -40,7 +40,7 @@ def parse(state, model, body):
         blob = part.get("inlineData") or part.get("fileData")
         if spelt := part.get("inline_data"):
             blob = {"mimeType": spelt["mime_type"], "data": spelt["data"]}
-        if blob and blob["mimeType"] == "image/jpeg":
+        if blob and blob["mimeType"] in ("image/jpeg", "image/png"):
             seen.pictures.append(picture(blob["data"]))
         elif blob and blob["mimeType"] in ("audio/wav", "audio/mp3"):
             seen.heard = clips.listen(decoded(blob["data"]))

@@ -86,12 +86,13 @@ def soundtrack(entry: Path, clips: Sequence[Clip], counts: Sequence[int], order:
         return store.write(entry, [file], {"seconds": seconds})
 
 
-def picture(entry: Path, source: Path | bytes, sha256: str, limit: tuple[int, int]) -> Json:
+def picture(entry: Path, source: Path | bytes, sha256: str, limit: tuple[int, int], form: str = "jpeg") -> Json:
     content = source if isinstance(source, bytes) else source.read_bytes()
     if hashlib.sha256(content).hexdigest() != sha256:
         raise MediaError("it has changed since the run began. Run the command again")
     shown = images.beside_the_video(content, limit)
-    return store.write(entry, [to_jpeg(shown, PICTURE_QUALITY)], {"size": shown.size})
+    encoded = to_png(shown) if form == "png" else to_jpeg(shown, PICTURE_QUALITY)
+    return store.write(entry, [encoded], {"size": shown.size})
 
 
 def draw_red_shape(path: Path, frames: int, rate: float) -> None:

@@ -297,7 +297,7 @@ def is_sent_as_source(clips: Sequence[Clip], options: MediaOptions) -> bool:
 
 def lay_out(clips: Sequence[Clip], options: MediaOptions, cap: int | None = None) -> Layout:
     seconds = sum(clip.seconds for clip in clips)
-    if options.form == "none":
+    if options.form == "none" or not clips:
         return Layout("none", [], [], [], seconds, 0)
     cap = cap or options.max_frames
     counts = _counts(clips, options, cap)
