@@ -16,6 +16,7 @@ from apieval.errors import ApievalError
 from apieval.files import is_own, require_replaceable, write_whole
 from apieval.report.study.card import card_of
 from apieval.report.study.finding import DEFAULT_FOLDER, read_in_full, require_runs
+from apieval.report.study.published import published_rows
 from apieval.report.text import study_table
 from apieval.report.text.answer_files import AnswerFile, answer_file
 from apieval.report.text.methods import methods_paragraph
@@ -37,6 +38,7 @@ def table(
     *runs: Path,
     by: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
     metric: Annotated[list[str] | None, Parameter(metavar="BENCHMARK=NAME")] = None,
+    published: Annotated[bool, Parameter(show_default=False)] = False,
     format: Literal["table", "markdown", "csv", "latex"] | None = None,
     out: Annotated[Path | None, Parameter(metavar="FILE")] = None,
     methods: Annotated[bool, Parameter(show_default=False)] = False,
@@ -48,6 +50,7 @@ def table(
         runs: Runs' folders, or folders that hold runs at any depth. Default: runs.
         by: Give a column to each task, or to each value of this tag.
         metric: What a benchmark's column shows, as in charades_sta=mIoU. Default: its protocol's, or its headline.
+        published: Add the published figures for these benchmarks, marked as such.
         format: Default: by the ending of --out, or else a table for the terminal.
         out: Write to this .tex, .md or .csv file.
         methods: Write only the paragraph of settings for a paper's methods section.
@@ -60,16 +63,21 @@ def table(
         raise ApievalError(
             "--methods writes a paragraph, which has no columns. Leave out --by, and do not ask for CSV."
         )
+    if published and (other := "--methods" if methods else None if by is None else "--by"):
+        raise ApievalError(f"--published adds rows of headline figures, which {other} has no place for. Leave one out.")
     if out:
         require_replaceable(out, "--out", "a table", study_table.SIGNATURE)
     study = card_of(require_runs(runs or [DEFAULT_FOLDER], warn), by, metric or ())
+    others = published_rows(study) if published else []
+    if published and not others:
+        warn("apieval has no published figure for these benchmarks, variants and metrics.")
     if json:
-        show_json(study_table.to_json(study))
+        show_json(study_table.to_json(study, others))
     elif form == "table":
         room = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
-        show(methods_paragraph(study) if methods else study_table.for_terminal(study, room))
+        show(methods_paragraph(study) if methods else study_table.for_terminal(study, room, others))
     else:
-        text = study_table.methods_for_file(study, form) if methods else study_table.for_file(study, form)
+        text = study_table.methods_for_file(study, form) if methods else study_table.for_file(study, form, others)
         if out:
             _write(out, (study_table.FILE_OPENINGS[form] + text).encode())
             show(f"Wrote {out}: {'the methods paragraph' if methods else plural(len(study.rows), 'row')}.")

@@ -32,7 +32,7 @@ from apieval.run.plan.selection import select, selected_before
 from apieval.run.planning import identify
 from apieval.run.preview import recorded_model
 from apieval.run.workspace import benchmark_of
-from apieval.scoring.marked_run import MarkedRun, metrics_of
+from apieval.scoring.marked_run import MarkedRun
 from apieval.settings.fitting import as_given
 from apieval.settings.merge import merge
 from apieval.settings.repeating import recorded_layer
@@ -136,17 +136,18 @@ def _unconnected(record: Mapping[str, Any]) -> Model:
 
 
 def _record_differences(record: RunRecord, spec: RunSpec, benchmark: Benchmark) -> Iterator[Finding]:
-    theirs = {**record["benchmark"], "full_counts": record["full_counts"]}
-    ours = {**benchmark.record(), "full_counts": benchmark.counts}
+    theirs: Json = {**record["benchmark"], "full_counts": record["full_counts"]}
+    ours: Json = {**benchmark.record(), "full_counts": benchmark.counts}
     for name in ("annotations_sha256", "full_counts", "official_counts", "marked_by"):
         if theirs.get(name) != ours.get(name):
             yield Finding("benchmark", None, _contrast(name, theirs.get(name), ours.get(name)))
     if theirs["revision"] == theirs["pinned_revision"] != benchmark.pinned_revision:
         yield Finding("benchmark", None, _contrast("revision", theirs["revision"], benchmark.pinned_revision))
     # Format 1 recorded no metrics, and another tool's come with its figures.
-    for metric in metrics_of(record) if record["format"] > 1 and not benchmark.marked_by else ():
-        if metric not in benchmark.metrics:
-            yield Finding("benchmark", None, f"its metric {metric.name} is not defined so in your copy")
+    for metric in theirs["metrics"] if record["format"] > 1 and not benchmark.marked_by else ():
+        definition = {name: value for name, value in metric.items() if name != "counts"}
+        if not any(definition.items() <= one.items() for one in ours["metrics"]):
+            yield Finding("benchmark", None, f"its metric {metric['name']} is not defined so in your copy")
     if not record["settings"].get(REPLIES_FROM):
         templates = as_given(spec.changed(prompt=None, examples=None), benchmark)["prompts"]
         for name, text in record["settings"]["prompts"].items():
@@ -169,7 +170,8 @@ def _check_selection(
     is_old = any("checksum" not in row for row in ledger)
     is_recorded = not (is_old or spec.selection.skip_missing or record["settings"].get(REPLIES_FROM))
     if is_recorded:
-        hidden = (r for r in ledger if r["id"] in tasks and (r["id"] not in listed or r["repeat"] >= marks.repeats))
+        needed = {name: marks.rows_needed(name) if name in listed else 0 for name in tasks}
+        hidden = (row for row in ledger if row["id"] in tasks and row["repeat"] >= needed[row["id"]])
         detail = "the ledger has a row for it that the score leaves out"
         found.differences += dict.fromkeys(Finding("selection", row["id"], detail) for row in hidden)
     if listed.keys() >= tasks.keys():
@@ -356,7 +358,7 @@ def _absent_files(problems: Problems) -> Iterator[Finding]:
 
 def _unfinished(marks: MarkedRun) -> Iterator[Finding]:
     for name, _, _ in marks.record["order"]:
-        if len(marks.marked[name]) < marks.repeats:
+        if not marks.has_all_rows(name):
             yield Finding("No answer", name, "it was not asked, or its row was deleted")
         elif not marks.is_finished(name):
             yield Finding("No answer", name, "it failed, or awaits a judge")

@@ -33,8 +33,8 @@ def names_a_run(like: str | None) -> bool:
     return False
 
 
-def original_of(command: Json) -> Original:
-    """`command` has any named model's settings."""
+def original_of(command: Json, named_model: str | None) -> Original:
+    """`command` has the named model's settings."""
     run = Run(Path(command["like"]).expanduser())
     settings, out = run.record["settings"], command.get("out")
     if tool := settings.get(REPLIES_FROM):
@@ -46,6 +46,8 @@ def original_of(command: Json) -> Original:
         record["judge"] = _without_limits(record["judge"])
         record["marking"] = record["marking"] | {"judge": _judge_name(record, command)}
     same_model = all(command.get(name, settings[name]) == settings[name] for name in ("provider", "model"))
+    if named_model and "model" not in command:
+        same_model = same_model and named_model == record.get("named_model")
     selects = any(SETTINGS[name].role == "selection" and name not in _KEEP_THE_QUESTIONS for name in command)
     return Original(run.path, record, same_model, same_questions=not selects)
 
@@ -93,7 +95,7 @@ def repeat_layer(original: Original, command: Json) -> tuple[Layer, str]:
     """With a note that says what is repeated."""
     record = original.record
     layer, provider = recorded_layer(record), record["settings"]["provider"]
-    dropped = set() if "serve" not in command else {"revision", "server"}
+    dropped: set[str] = set()
     if not original.same_model:
         dropped |= {*_OF_THE_MODEL, *(name for name in _DEFAULT_BY_MODEL if layer.origins[name] == DEFAULT)}
     if command.get("provider", provider) != provider:

@@ -52,7 +52,7 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         layers.append(cassette_layer(tape))
         earlier = tape.config
     notes = []
-    original = repeating.original_of(command) if repeating.names_a_run(command.get("like")) else None
+    original = repeating.original_of(command, named.name) if repeating.names_a_run(command.get("like")) else None
     if original:
         repeated, note = repeating.repeat_layer(original, command)
         # It may have followed a protocol, which is then this run's too.

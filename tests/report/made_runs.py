@@ -53,7 +53,7 @@ def make_run(
         **{"seed": 0, "repeats": 1, "redo": [], "warnings": [], "outdated": []},
         "order": [[row["id"], row["task"], place] for place, row in enumerate(rows)],
     }
-    newer = {name: value for name, value in dict(record).items() if name in ("marking", "judge", "origins")}
+    newer = {name: value for name, value in dict(record).items() if name in ("marking", "judge", "origins", "protocol")}
     (folder / "run.json").write_text(json.dumps(stored | dict(record) | dict.fromkeys(newer)))
     if newer:
         (folder / "run.json").write_text(json.dumps(read_record(folder) | newer | {"format": FORMAT}))

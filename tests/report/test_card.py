@@ -75,6 +75,28 @@ def test_a_column_shows_the_chosen_metric_or_else_the_protocols(cli, card):
     assert json.loads(cli("table", "--json").out)["metrics"] == {"quiz": "micro"}
 
 
+def test_published_rows_are_marked_and_never_ranked(cli):
+    means = {"metrics": [vars(MICRO) | {"name": "accuracy", "counts": {}}]}
+    make_run("runs/a", benchmark="videomme", right=range(4), about=means)
+    make_run("runs/b", benchmark="videomme", right=range(4), about=means, subtitles=True)
+    table = cli("table", "--published", "--json").json
+    [cells] = [row["cells"] for row in table["published"] if row["name"] == "Qwen2.5-VL-7B-Instruct"]
+    figures = {name: cell["value"] for name, cell in cells.items()}
+    assert figures == {"videomme (no subtitles)": 65.1, "videomme (with subtitles)": 71.6}
+    assert all(cell["source"].startswith("https://") for cell in cells.values())
+    assert table["rows"] == cli("table", "--json").json["rows"]
+    for form in ("table", "markdown", "latex", "csv"):
+        lines = cli("table", "--published", "--format", form).out.splitlines()
+        [line] = [line for line in lines if "Qwen2.5-VL-7B-Instruct (published)" in line]
+        assert "65.1" in line and not any(sign in line for sign in ("*", "±", "\\pm", "textbf"))
+    assert "no place for" in cli("table", "--published", "--by", "task", expect=2).err
+
+
+def test_a_table_of_ones_own_never_passes_for_a_published_benchmark(cli):
+    make_run("runs/a", benchmark="tvbench", record={"source": {"benchmark": "/mine/tvbench.csv"}})
+    assert "no published figure" in cli("table", "--published").err
+
+
 @pytest.mark.parametrize(
     ("pairs", "complaint"),
     [

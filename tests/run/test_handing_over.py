@@ -136,6 +136,11 @@ def test_a_judges_name_that_means_another_model_here_is_not_followed(handed):
     assert (like().judge.asking.provider, like().judge.asking.model) == ("openai", "gpt-6-luna")
 
 
+def test_a_named_model_that_leaves_its_model_open_is_another_one(handed):
+    Path("apieval.toml").write_text('[models.mine]\nprovider = "openai"')
+    assert (like().asking.model, like(model="mine").asking.model) == (Run(RUN).record["settings"]["model"], None)
+
+
 def test_what_would_be_no_repeat_is_refused(cli, fake, handed):
     for out in (RUN, RUN / "inside"):
         with pytest.raises(ApievalError, match="a folder of its own"):
@@ -246,6 +251,16 @@ def test_what_is_missing_is_not_passed(cli, handed):
     assert (found["agrees"], [one["id"] for one in found["unchecked"]]) == (False, ["number"])
 
 
+def test_an_edited_picture_is_named(cli, run):
+    clips.make(Path("0.mp4"), seconds=1)
+    clips.draw(1, 0, (64, 48)).save("figure.png")
+    row = {"video": "0.mp4", "images": ["figure.png"], "question": "?", "candidates": ["x", "y"], "answer": "x"}
+    run("--frames", 1, "--out", RUN, benchmark=clips.write_lines(Path("pictured.jsonl"), [row]))
+    cli("verify", RUN)
+    clips.draw(2, 0, (64, 48)).save("figure.png")
+    assert "picture" in {one["subject"] for one in cli("verify", RUN, "--json", expect=4).json["differences"]}
+
+
 def test_picked_questions_cannot_pass_for_a_sample(cli, handed):
     edit_rows(lambda rows: without(rows, "number"))
     edit_record(lambda record: drop(record, "number"))
@@ -278,8 +293,17 @@ def test_the_last_releases_runs_are_verified(cli, folder):
     assert found.json["agrees"], found.out
 
 
+NEWER = [
+    f"openai {cases.DEMO} --strategy look-closer --frames 2",
+    f"gemini {cases.DEMO} --strategy agentic",
+    f"openai {cases.DEMO} --circular --repeats 2 --frames 1",
+    "gemini --benchmark tvbench --audio --media frames --fps 1",
+    f"local {cases.DEMO} --revision r --patch 32 --video-tokens 2000 --top-p 0.9 --sampling-seed 3",
+]
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("case", cases.CASES)
+@pytest.mark.parametrize("case", [*cases.CASES, *NEWER])
 def test_any_run_is_verified_and_repeated(cli, proxied, case):
     cases.observe(case, proxied)
     sent = bodies(proxied)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from apieval.core.cells import folded
 from apieval.core.question import Metric
@@ -14,7 +13,7 @@ from apieval.scoring.marked_run import metrics_of
 from apieval.storage.summaries import Summarised
 
 # The settings that make another column of a benchmark, with their words.
-_VARIANTS = {"subtitles": "subtitles", "audio": "sound"}
+VARIANTS = {"subtitles": "subtitles", "audio": "sound"}
 
 
 def card_of(runs: Sequence[Summarised], by: str | None = None, metrics: Sequence[str] = ()) -> Study:
@@ -27,9 +26,9 @@ def card_of(runs: Sequence[Summarised], by: str | None = None, metrics: Sequence
     for column, own in groups.items():
         metric = chosen.get(column) or _protocols_metric(own) or column.metric
         heading = column.title if metric == column.metric else f"{column.title} {metric.name}"
-        differing = [name for name in _VARIANTS if len({_has(run, name) for run in own}) > 1]
+        differing = [name for name in VARIANTS if len({_has(run, name) for run in own}) > 1]
         for run in sorted(own, key=lambda run: [_has(run, name) for name in differing]):
-            variant = ", ".join(f"{'with' if _has(run, name) else 'no'} {_VARIANTS[name]}" for name in differing)
+            variant = ", ".join(f"{'with' if _has(run, name) else 'no'} {VARIANTS[name]}" for name in differing)
             suffix = f" ({variant})" if variant else ""
             column_of[run] = Column(column.name + suffix, heading + suffix, metric=metric, variant=variant)
     return study_of(runs, by, column_of, lambda run: _of_its_row(run, column_of[run]))
@@ -40,9 +39,9 @@ def _has(run: Summarised, setting: str) -> bool:
 
 
 def _of_its_row(run: Summarised, column: Column) -> dict[str, Value]:
-    said = {*_VARIANTS, *([WITHOUT_AUDIO] if _VARIANTS["audio"] in column.variant else [])}
+    said = {*VARIANTS, *([WITHOUT_AUDIO] if VARIANTS["audio"] in column.variant else [])}
     # Another tool's name for the variant, such as w_subtitle.
-    if _VARIANTS["subtitles"] in column.variant and "sub" in (run.record["settings"].get("variant") or ""):
+    if VARIANTS["subtitles"] in column.variant and "sub" in (run.record["settings"].get("variant") or ""):
         said.add("variant")
     return {name: value for name, value in values_of(run).items() if name not in said}
 
@@ -55,9 +54,9 @@ def _metrics(runs: Sequence[Summarised]) -> dict[str, Metric]:
 
 def _protocols_metric(runs: Sequence[Summarised]) -> Metric | None:
     """The one that the runs' published figures are given in, unless they differ in that."""
-    protocols: list[Any] = [dict(run.record).get("protocol") for run in runs]
-    names = {next(iter(protocol["scores"]), None) for protocol in protocols if protocol}
-    return _metrics(runs).get(names.pop() or "") if len(names) == 1 else None
+    protocols = (run.record.get("protocol") for run in runs)
+    names = {next(iter(protocol["scores"])) for protocol in protocols if protocol and protocol["scores"]}
+    return _metrics(runs).get(names.pop()) if len(names) == 1 else None
 
 
 def _chosen_metrics(given: Sequence[str], groups: dict[Column, list[Summarised]]) -> dict[Column, Metric]:

@@ -138,11 +138,13 @@ def _kept_apart(study: Study) -> Iterator[str]:
             yield f"The runs on {name} used {sets} different sets of questions, which are kept apart."
         if len(set(own)) < len(own):
             yield f"The runs on {name} were marked in different ways, which are kept apart."
+    rule = "Only runs on the same questions are ranked. "
     for column in study.benchmarks:
         cells = {name: c for name, c in study.cells_of(column).items() if c.score and PROBED not in c.caveats}
         ranked = {cell.questions for cell in _rivals(cells.values())}
         if rest := [f"{name} ({plural(c.size, 'question')})" for name, c in cells.items() if c.questions not in ranked]:
-            yield f"Only runs on the same questions are ranked. Not ranked on {column.title}: {'; '.join(rest)}."
+            yield f"{rule}Not ranked on {column.title}: {'; '.join(rest)}."
+            rule = ""
 
 
 def _break_down(study: Study, by: str) -> list[Column]:

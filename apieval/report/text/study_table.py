@@ -3,11 +3,13 @@
 import math
 import re
 import textwrap
+from collections.abc import Sequence
 
 from apieval.files import Json
 from apieval.report.study.cells import Cell
 from apieval.report.study.columns import Column
 from apieval.report.study.grid import Study, StudyRow
+from apieval.report.study.published import PublishedRow
 from apieval.report.text.latex import latex_text
 from apieval.report.text.methods import methods_paragraph
 from apieval.report.text.table import Figure, Table, markdown_text, to_csv, to_latex, to_markdown, to_terminal
@@ -18,18 +20,30 @@ _MARKDOWN_OPENING, _LATEX_OPENING = "<!-- Written by apieval table. -->", "% Wri
 FILE_OPENINGS = {"latex": "", "markdown": f"{_MARKDOWN_OPENING}\n\n", "csv": "\ufeff"}
 SIGNATURE = re.compile(f'{_LATEX_OPENING}|{_MARKDOWN_OPENING}|(\ufeff)?name,.* best"?,notes\n'.encode())
 _WIDEST_PARAGRAPH = 100
+_PUBLISHED_NOTE = (
+    "Published rows are their sources' figures, with other prompts and perhaps other settings. "
+    "They have no interval, and are not ranked or tested. `apieval table --json --published` gives each source."
+)
+Published = Sequence[PublishedRow]
 
 
 def _columns(study: Study) -> dict[Column, dict[str, Cell]]:
     return {column: study.cells_of(column) for column in filter(None, [*study.columns, study.total])}
 
 
-def _table(study: Study, first_heading: str, bold: str) -> Table:
+def _label(row: PublishedRow) -> str:
+    return f"{row.name} (published)"
+
+
+def _table(study: Study, published: Published, first_heading: str, bold: str) -> Table:
     def figure(cell: Cell | None) -> Figure:
         if not (cell and cell.score):
             return Figure(marks=cell.marks if cell else "")
         error = "" if cell.score.is_bare else f"{(cell.score.high - cell.score.low) / 2:.1f}"
         return Figure(f"{cell.score.value:.1f}", error, cell.best and len(study.rows) > 1, cell.marks)
+
+    def given(row: PublishedRow, column: Column) -> Figure:
+        return Figure(f"{row.scores[column]:.1f}") if column in row.scores else Figure()
 
     columns = {column: cells for column, cells in _columns(study).items() if cells}
     sentences = ["Scores are percentages, ± half the width of the 95% interval."]
@@ -43,15 +57,17 @@ def _table(study: Study, first_heading: str, bold: str) -> Table:
     if any(len(cells) < len(study.rows) for cells in columns.values()):
         sentences.append("A dash means not measured.")
     grouped = len(study.benchmarks) > 1 and any(column.group for column in columns)
+    notes = [" ".join(sentences), *(caveat.note for caveat in study.caveats), *study.notes]
     return Table(
         header=[first_heading, *(column.title for column in columns)],
         rows=[[row.name, *(figure(cells.get(row.name)) for cells in columns.values())] for row in study.rows],
-        notes=[" ".join(sentences), *(caveat.note for caveat in study.caveats), *study.notes],
+        footer=[[_label(row), *(given(row, column) for column in columns)] for row in published],
+        notes=[*notes, _PUBLISHED_NOTE] if published else notes,
         groups=["", *(column.group for column in columns)] if grouped else (),
     )
 
 
-def _numbers(study: Study) -> Table:
+def _numbers(study: Study, published: Published) -> Table:
     """Every cell is a number or empty, but for the first and the last of a row."""
 
     def numbers(cell: Cell | None) -> list[str]:
@@ -71,20 +87,25 @@ def _numbers(study: Study) -> Table:
     columns = _columns(study)
     names = [column.name for column in columns]
     more = [f"{name} {part}" for name in names for part in ("low", "high", "best")]
-    return Table(["name", *names, *more, "notes"], [line(row.name) for row in study.rows])
+    lines = [line(row.name) for row in study.rows]
+    for row in published:
+        scores = (f"{row.scores[column]:.2f}" if column in row.scores else "" for column in columns)
+        sources = "; ".join(f"{column.name}: published in {one.source}" for column, one in row.sources.items())
+        lines.append([_label(row), *scores, *("" for _ in more), sources])
+    return Table(["name", *names, *more, "notes"], lines)
 
 
-def for_terminal(study: Study, room: float) -> str:
-    table, width = _table(study, "model", "*"), int(min(room, _WIDEST_PARAGRAPH))
+def for_terminal(study: Study, room: float, published: Published = ()) -> str:
+    table, width = _table(study, published, "model", "*"), int(min(room, _WIDEST_PARAGRAPH))
     paragraphs = [*table.notes, "", methods_paragraph(study)]
     table.notes = [textwrap.fill(text, width, break_on_hyphens=False) for text in paragraphs]
     return to_terminal(table, room)
 
 
-def for_file(study: Study, form: str) -> str:
+def for_file(study: Study, form: str, published: Published = ()) -> str:
     if form == "csv":
-        return to_csv(_numbers(study))
-    table = _table(study, "Model", "Bold")
+        return to_csv(_numbers(study, published))
+    table = _table(study, published, "Model", "Bold")
     if form == "markdown":
         return f"{to_markdown(table)}\n{methods_for_file(study, form)}"
     # The methods paragraph is a comment, as it belongs elsewhere in a paper.
@@ -99,7 +120,7 @@ def methods_for_file(study: Study, form: str) -> str:
     return f"{_LATEX_OPENING}\n{latex_text(paragraph)}\n" if form == "latex" else f"{markdown_text(paragraph)}\n"
 
 
-def to_json(study: Study) -> Json:
+def to_json(study: Study, published: Published = ()) -> Json:
     def cell(found: Cell) -> Json:
         figures = {name: found.score and rounded(getattr(found.score, name)) for name in ("value", "low", "high")}
         caveats, runs = [caveat.name for caveat in found.caveats], [str(run.path) for run in found.runs]
@@ -110,8 +131,17 @@ def to_json(study: Study) -> Json:
         total = {study.total.name: found.total and cell(found.total)} if study.total else {}
         return {"name": found.name, "cells": cells, **total}
 
+    def given(found: PublishedRow) -> Json:
+        cells = {
+            column.name: {"value": found.scores[column], "settings": one.described}
+            | {"source": one.source, "by": one.by, "seen_in": one.seen_in}
+            for column, one in found.sources.items()
+        }
+        return {"name": found.name, "cells": cells}
+
     return {
         "rows": list(map(row, study.rows)),
+        "published": list(map(given, published)),
         "columns": [column.name for column in study.columns],
         "metrics": {column.name: column.metric.name for column in study.columns},
         "caveats": {caveat.name: caveat.explanation for caveat in study.caveats},
