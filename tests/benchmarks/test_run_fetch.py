@@ -144,3 +144,13 @@ def test_a_blind_run_needs_no_video_and_is_paid_for_once(run, cli, fetch, fake, 
     fetch(bench, "--limit", 3)
     run("--probe", "text-only", "--limit", 3, *flags, benchmark=bench)
     assert len(fake.served) == 3
+
+
+def test_a_sound_file_is_fetched_with_its_video(run, fake, hub, videos):
+    sounds = {f"videos/{n}.mp4.wav": clips.make_sound(Path("tone.wav"), n, 1).read_bytes() for n in range(30)}
+    publish(hub, videos, in_zips(videos | sounds, 5))
+    Path("bench.toml").write_text('sound_name = "{video}.wav"\n' + Path("bench.toml").read_text())
+    for out in ("first", "first", "second"):
+        run(*FETCH, "--audio", "--limit", 3, "--out", out, benchmark="bench.toml")
+    assert [seen.heard.codes[0].clip == seen.codes[0].clip for seen in fake.served] == [True] * 3
+    assert len(on_disk()) == 6

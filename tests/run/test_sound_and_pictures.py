@@ -17,6 +17,7 @@ from apieval.media.decode.inspection import inspect
 from apieval.media.plan.layout import Clip, choose
 from apieval_providers import registry
 from apieval_providers.contract import ModelOptions, Unsupported
+from apieval_providers.in_process import Plugin
 from tests import clips
 from tests.conftest import PRICE
 from tests.fake.core import KEY
@@ -184,6 +185,25 @@ def test_long_sound_goes_as_mp3_or_is_refused_beforehand(run, fake, table, monke
 def test_a_model_that_takes_no_sound_is_refused(provider, options):
     with pytest.raises(Unsupported, match=r"takes no sound.*--no-audio"):
         registry.find(provider)(ModelOptions(audio=True, **options))
+
+
+def test_a_plug_in_gets_only_what_it_says_that_it_takes():
+    class Deaf(apieval.Provider):
+        async def ask(self, request): ...
+
+    class Entry:
+        dist, value = None, "lab"
+
+        def load(self):
+            return Deaf
+
+    plug_in = type("Lab", (Plugin,), {"name": "lab", "_entries": [Entry()]})
+    with pytest.raises(Unsupported, match='add "audio" to its `takes`'):
+        plug_in(ModelOptions(audio=True))
+    with pytest.raises(Unsupported, match='add "images" to its `takes`'):
+        plug_in(ModelOptions()).picture_tokens([(64, 64)])
+    Deaf.takes = ("audio", "images")
+    assert plug_in(ModelOptions(audio=True)).picture_tokens([(64, 64)]).most > 0
 
 
 def test_an_audio_visual_benchmark_has_sound_unless_its_result_says_otherwise(run, cli, fake, table):
