@@ -106,7 +106,7 @@ def show(
     Args:
         run: The run's folder.
         id: The question's id, as `compare` and the report give it.
-        repeat: Which of the question's repeats, counted from 0.
+        repeat: Which of the question's repeats, counted from 0. With --circular, each order is one.
         save: Write the frames or video, the prompt and the request's body into this folder.
         data: With --save: the benchmark's folder, if it has moved since the run.
         videos: With --save: where the videos are, if they have moved since the run.
@@ -123,7 +123,8 @@ def show(
     if json:
         terminal.show_json({**with_mark(row, mark), "value": mark.value, "saved": list(map(str, saved))})
         return OK
-    repeats = f", repeat {repeat} of 0 to {marks.repeats - 1}" if marks.repeats > 1 else ""
+    last = marks.rows_needed(row["id"]) - 1
+    repeats = f", repeat {repeat} of 0 to {last}" if last else ""
     terminal.show(f"{row['id']}{repeats}: {marks.config.model} on {marks.config.benchmark}")
     show_sections(_sections(marks, row, mark), saved)
     return OK
@@ -131,8 +132,8 @@ def show(
 
 def _chosen(marks: MarkedRun, question: str, repeat: int) -> Marked:
     require_id(question, [entry[0] for entry in marks.record["order"]])
-    if not 0 <= repeat < marks.repeats:
-        raise ApievalError(f"--repeat {repeat}: this run has {plural(marks.repeats, 'repeat')}, counted from 0.")
+    if not 0 <= repeat < (count := marks.rows_needed(question)):
+        raise ApievalError(f"--repeat {repeat}: this run has {plural(count, 'repeat')}, counted from 0.")
     if repeat not in marks.marked[question]:
         raise ApievalError(f"{question} has not been asked yet. The run's own command continues it.")
     return marks.marked[question][repeat]

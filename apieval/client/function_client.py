@@ -251,7 +251,9 @@ class FunctionClient(ModelClient):
         return getattr(seat.decoded, name)
 
     async def _decode_apart(self, seats: Sequence[_Seat]) -> None:
-        async with self._open_videos() as videos, anyio.create_task_group() as tasks:
+        async with self._open_videos() as fresh, anyio.create_task_group() as tasks:
+            videos = copy(self._videos)
+            videos.store, videos.pool = fresh.store, fresh.pool
             apart = copy(self)
             apart._preparer = Showing(self.model, videos)
             for seat in seats:

@@ -32,6 +32,7 @@ from apieval_providers.contract import (
     asking,
 )
 from apieval_providers.function import SEES_QUESTION, Function
+from apieval_providers.wire.extra_body import reseeded, seed_of_repeat
 
 # Our guesses, until a run has replies of its own to go by.
 _LIKELY_OUTPUT = {"none": 20, "minimal": 100, "low": 400, "medium": 1200, "high": 3000, "xhigh": 6000, "max": 10_000}
@@ -97,6 +98,10 @@ class Model:
         fields = identity.key_fields(self.asked(call).settings, self.asked(call).sent, call)
         if self.asked(call).sent.get(SEES_QUESTION):
             fields["question"] = [call.question_id, call.task, [segment.name for segment in call.segments]]
+        extra = self.asked(call).config.extra_body
+        if extra and reseeded(extra, call.repeat) != extra:
+            # Without this mark, the key is that of a copy of the first repeat.
+            fields["own_seed"] = True
         if not call.is_plain:
             fields["turns"] = [[turn.role, *map(_outline, turn.parts)] for turn in call.turns]
         if call.tools:
@@ -145,7 +150,8 @@ class Model:
             call.answer_format,
             reused,
             config.system,
-            config.sampling_seed,
+            None if config.sampling_seed is None else seed_of_repeat(config.sampling_seed, call.repeat),
+            repeat=call.repeat,
             tools=call.tools,
             must_answer=bool(call.tools) and not call.spare_frames,
         )

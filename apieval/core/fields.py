@@ -99,6 +99,11 @@ class Asking:
         clean=spellings.lower,
     )
     probe: Probe | None = setting(None, QUESTIONS, "Take something away, to see what the score rests on.")
+    circular: bool = setting(
+        False,
+        QUESTIONS,
+        "Ask each rotation of a question's options. It counts only if it is right in every order.",
+    )
     system: str | None = setting(None, PROMPT, "The text of a system prompt.", value="TEXT")
     option_label: Literal["(A)", "A.", "A)", "A:"] = setting(
         "(A)", PROMPT, "How {options} marks each option.", clean=str, flag="none"
@@ -342,7 +347,7 @@ class Selection:
     skip_missing: bool = setting(
         False, QUESTIONS, "Leave out questions whose videos are missing or do not open. The result is partial."
     )
-    repeats: int = setting(1, QUESTIONS, "Ask each question this many times.", gt=0, le=100)
+    repeats: int = setting(1, QUESTIONS, "Ask each question this many times, and also score a vote.", gt=0, le=100)
     shard: str | None = setting(
         None,
         QUESTIONS,

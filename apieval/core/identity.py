@@ -34,7 +34,7 @@ _NOT_IN_KEY = _names(
     "benchmark split circular strategy prompts custom_prompts fps_rule span_timestamps without_audio option_label"
 )
 # These may change with an upgrade or a move, or need the downloaded files. Neither may break a user's test.
-NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections cues")
+NOT_IN_REPLAY_KEY = _names("endpoint media_version sent corrections cues own_seed")
 
 
 def stored_settings(config: RunConfig) -> Json:

@@ -35,7 +35,7 @@ class Work:
     @property
     def pending(self) -> list[PendingQuestion]:
         ids = {question.id for question in self.questions.values()}
-        return [one for one in self.plan.pending if one.question.id in ids and one.repeat < self.repeats]
+        return [one for one in self.plan.pending if one.question.id in ids and one.repeat < self.repeats * one.orders]
 
 
 async def plan_work(space: Workspace, context: Context) -> Work:

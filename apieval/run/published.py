@@ -50,7 +50,8 @@ def beside(space: Workspace, questions: int, score: Score | None = None) -> Publ
     """For a run of so many `questions`. A dry run has no score."""
     spec, config = space.spec, space.model.config
     protocol = spec.protocol or _known(spec, config)
-    if not (protocol and protocol.scores):
+    # No published figure is of circular evaluation.
+    if config.circular or not (protocol and protocol.scores):
         return None
     facts = (protocol.described, protocol.source, protocol.by, protocol.seen_in)
     figures = (protocol.title, protocol.scores, _ours(protocol, score) if score else {})

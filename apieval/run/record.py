@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from apieval.answers.marking import in_every_order
 from apieval.benchmarks.spec import built_in
 from apieval.client.checks import TRUSTED
 from apieval.core.external import is_external
@@ -55,7 +56,7 @@ def new_record(space: Workspace, work: Work, sweep: Sweep | None) -> RunRecord:
         "shard": spec.selection.shard,
         "figures": earlier.get("figures"),
         "outdated": work.plan.outdated,
-        **_selected(work.questions, work.repeats, benchmark),
+        **_selected(work.questions, work.repeats, space),
     }
 
 
@@ -78,7 +79,7 @@ def with_earlier_questions(record: RunRecord, space: Workspace, work: Work) -> R
             f"{space.out} has more questions than this command selects, and they were marked in another way. "
             "Select them all, or give this trial its own --out. The cache has the answers."
         )
-    whole = record | _selected(work.plan.questions, earlier["repeats"], space.benchmark)
+    whole = record | _selected(work.plan.questions, earlier["repeats"], space)
     whole |= {"selection": earlier["selection"], "seed": earlier["seed"], "figures": earlier.get("figures")}
     if (where := record["selection"]["where"]) and len(whole["order"]) > len(earlier["order"]):
         # The folder's questions are then no fair sample any more.
@@ -98,13 +99,17 @@ def _marked_by(record: RunRecord) -> object:
     return (judge["settings"], judge["unparsed"]) if judge else record["marking"]["judge"]
 
 
-def _selected(questions: Mapping[int, Question], repeats: int, benchmark: Benchmark) -> RunRecord:
+def _selected(questions: Mapping[int, Question], repeats: int, space: Workspace) -> RunRecord:
     counts = Counter(question.task for question in questions.values())
-    return {
-        "selected_counts": {task: counts[task] for task in benchmark.counts if counts[task]},
+    selected: RunRecord = {
+        "selected_counts": {task: counts[task] for task in space.benchmark.counts if counts[task]},
         "repeats": repeats,
         "order": [(question.id, question.task, place) for place, question in questions.items()],
     }
+    if space.model.config.circular:
+        orders = {question.id: len(in_every_order(question)) for question in questions.values()}
+        selected["orders"] = {name: count for name, count in orders.items() if count > 1}
+    return selected
 
 
 def _judge(space: Workspace) -> JudgeRecord | None:

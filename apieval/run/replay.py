@@ -15,7 +15,7 @@ from apieval.core.rows import CacheEntry
 from apieval.core.spec import RunSpec
 from apieval.errors import ReplayMiss
 from apieval.files import Json
-from apieval.run.ask.pending import PendingQuestion
+from apieval.run.ask.pending import askings
 from apieval.run.ask.strategy import Strategy
 from apieval.run.plan.remaining import Plan
 from apieval.settings.fitting import as_given
@@ -108,8 +108,8 @@ def record_cassette(
     stored: Callable[[Call], Step | None],
 ) -> int:
     """Returns how many questions it lacks."""
-    repeats = range(record["repeats"])
-    every = [PendingQuestion(question, repeat, strategy) for question in questions for repeat in repeats]
+    repeats, circular = record["repeats"], "orders" in record
+    every = [one for question in questions for one in askings(question, repeats, strategy, circular=circular)]
     lacking = sum(pending.follow(stored) is not None for pending in every)
     entries: dict[str, CacheEntry] = {}
     for step in (step for pending in every for step in pending.steps):

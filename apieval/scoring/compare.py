@@ -14,7 +14,7 @@ from apieval.core.records import REPLIES_FROM
 from apieval.core.rows import Row, SegmentRecord
 from apieval.errors import ApievalError
 from apieval.scoring import metrics
-from apieval.scoring.marked_run import Marked, MarkedRun
+from apieval.scoring.marked_run import CIRCULAR, Marked, MarkedRun
 from apieval.scoring.metrics import Sample
 from apieval.scoring.score import rounded
 from apieval.scoring.statistics import Difference, Interval, Point
@@ -82,6 +82,11 @@ def require_same_marking(rules: Sequence[Mapping[str, str]], names: Sequence[str
     """For each of two runs, `rules` has `Answer.marking` by question."""
     if (question := metrics.marked_differently(*rules)) is not None:
         first, second = (own[question] or "the default rules" for own in rules)
+        if (CIRCULAR in first) != (CIRCULAR in second):
+            raise ApievalError(
+                f"Only {names[CIRCULAR in second]} has --circular, whose score is a harder one. Run the other with "
+                "--circular too, in a new folder. The cache has its answers in the usual order."
+            )
         raise ApievalError(
             f"The runs were marked differently, so their difference is not the models'. Question {question} was "
             f"marked with {first} in {names[0]}, and with {second} in {names[1]}. "

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
+from statistics import stdev
 from typing import Any
 
 from apieval.answers.judging import way_on
@@ -13,8 +14,9 @@ from apieval.answers.reading.text import READER_VERSION
 from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED, Metric
 from apieval.core.rows import OUTCOMES, Row
 from apieval.scoring import external, metrics
-from apieval.scoring.marked_run import EXACT, MarkedRun
+from apieval.scoring.marked_run import EXACT, MarkedRun, is_correct
 from apieval.scoring.metrics import Answer
+from apieval.scoring.repeats import USUAL_ORDER, rows_expected
 from apieval.scoring.statistics import Interval
 from apieval.scoring.summary import PerQuestion, per_question, warnings_of
 
@@ -109,6 +111,24 @@ class Score:
     per_question: PerQuestion | None = None
     # Of a task of lmms-eval: each metric's figure as the task gave it, on its own scale.
     figures: dict[str, float] = field(default_factory=dict)
+    # With several repeats: the headline in each, counted from 0, and the sample standard deviation of those.
+    by_repeat: dict[str, float] = field(default_factory=dict)
+    deviation: float | None = None
+
+    def flat(self, prefix: str = "") -> dict[str, float]:
+        """Its numbers for a logger, under names such as `tasks/colour`. An unfinished run has no scores."""
+        numbers: dict[str, float | None] = {}
+        if self.headline:
+            headline = self.headline
+            numbers |= {"headline": headline.value, "headline_low": headline.low, "headline_high": headline.high}
+            numbers |= {f"metrics/{name}": found.value for name, found in self.metrics.items()}
+            numbers |= {f"tasks/{name}": task.accuracy for name, task in self.tasks.items()}
+            for tag, values in self.by_tag.items():
+                numbers |= {f"by_tag/{tag}/{value}": found.value for value, found in values.items()}
+        numbers |= {f"counts/{name}": count for name, count in self.counts.items()}
+        numbers |= {"deviation": self.deviation, "cost_usd": self.cost_usd, "finished": self.finished}
+        known = {name: float(number) for name, number in numbers.items() if number is not None}
+        return {prefix + name: number for name, number in known.items() if not math.isnan(number)}
 
     def to_json(self) -> dict[str, Any]:
         """With percentages rounded, once, to two decimals."""
@@ -141,6 +161,7 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
     chances = {mean.name: guess for mean in (MACRO, MICRO) if (guess := metrics.chance(answers, mean)) is not None}
     by_task = metrics.breakdown(answers, metrics.TASK)
     headline = run.metrics[0].name
+    by_repeat = _by_repeat(run, answers) if finished else {}
     has_means = MICRO.name in found
     return Score(
         benchmark=record["benchmark"]["name"],
@@ -166,15 +187,24 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
         finished=finished,
         labelled=run.labelled,
         subset=None if finished else _subset(run, answers),
+        by_repeat=by_repeat,
+        deviation=stdev(by_repeat.values()) if by_repeat else None,
         per_question=per_question(row for row, _ in run.rows()),
         figures={name: one["figure"] for name, one in run.figures["metrics"].items()} if run.figures else {},
     )
 
 
+def _by_repeat(run: MarkedRun, answers: list[Answer]) -> dict[str, float]:
+    if run.repeats == 1:
+        return {}
+    found = {repeat: metrics.in_one_repeat(answers, run.metrics[0], repeat) for repeat in range(run.repeats)}
+    return {str(repeat): one.value for repeat, one in found.items() if one}
+
+
 def _task_score(run: MarkedRun, task: str, answers: list[Answer]) -> TaskScore:
-    scored = list(filter(run.counts, run.rows(task)))
+    scored = [repeat for question in run.tasks[task] for repeat in run.finished_repeats(question)]
     total = len(run.tasks[task]) * run.repeats
-    correct = sum(mark.correct for _, mark in scored) if run.labelled else 0
+    correct = sum(map(is_correct, scored)) if run.labelled else 0
     result = TaskScore(correct, total, len(scored), chance=metrics.chance(answers, MICRO))
     if len(scored) < total or not (mean := metrics.measure(answers, MICRO)):
         return result
@@ -222,6 +252,8 @@ def estimate(run: MarkedRun) -> Estimate | None:
 def _stratum_sizes(run: MarkedRun, metric: Metric) -> Counter[str]:
     """How many questions of the run's tasks, asked or not, fall in each stratum that the metric averages."""
     recorded = {found["name"]: found["counts"] for found in run.record["benchmark"]["metrics"]}
+    # Under --circular the headline has another name.
+    recorded.setdefault(run.metrics[0].name, next(iter(recorded.values())))
     by_task = recorded.get(metric.name) or {task: {task: size} for task, size in run.record["full_counts"].items()}
     return sum((Counter(by_task.get(task)) for task in run.tasks), Counter[str]())
 
@@ -234,7 +266,7 @@ def _counts(run: MarkedRun) -> dict[str, int]:
         if row["status"] == "answered" and is_read and (run.labelled or mark.prediction is None):
             counts["correct" if mark.correct else "unparsed" if mark.prediction is None else "wrong"] += 1
     asked = sum(counts[status] for status in (*OUTCOMES, "failed"))
-    counts["not_attempted"] = len(run.record["order"]) * run.repeats - asked
+    counts["not_attempted"] = rows_expected(run.record) - asked
     return {name: counts[name] for name in COUNTS}
 
 
@@ -290,6 +322,11 @@ def _notes(run: MarkedRun, counts: dict[str, int], finished: bool) -> list[str]:
         )
     if not benchmark["official_counts"]:
         notes.append("The data has other question counts than the official ones. This is not a benchmark result.")
+    if run.is_circular:
+        notes.append(
+            "Circular: a question counts only if it is right in every order of its options. "
+            f"{USUAL_ORDER} is the score in the benchmark's own order."
+        )
     if run.config.probe:
         notes.append(f"Probed with {run.config.probe}. This is not a benchmark result.")
     if run.failed_as_wrong and counts["failed"]:

@@ -22,6 +22,7 @@ from apieval.settings import strategies
 from apieval_providers.base import Provider
 from apieval_providers.contract import AnswerFormat, Frames, ModelOptions, Request, Tool, asking
 from apieval_providers.function import Function
+from apieval_providers.in_process import Plugin
 
 TIMEOUT_S, SLOW_TIMEOUT_S = 600.0, 1800.0
 
@@ -131,6 +132,8 @@ def _refusals(spec: RunSpec, config: RunConfig, provider: Provider, most_frames:
         yield f"--server and --revision are for --provider local, not {provider.name}."
     if spec.limits.batch_size and provider.name != Function.name:
         yield f"`batch_size` is for a model that is a Python function, not {provider.name}. Leave it out."
+    if isinstance(provider, Plugin) and spec.selection.repeats > 1 and "seed" in config.extra_body:
+        yield "A plug-in gets one --extra-body, so its `seed` would make --repeats copies of one sample. Leave it out."
     if spec.limits.tier not in provider.tiers:
         yield f"{provider.name} has no {spec.limits.tier} tier here. It has {', '.join(provider.tiers)}."
     if most_frames and (count := config.frames or config.max_frames or 0) > most_frames:
@@ -177,14 +180,18 @@ def _unfit_for_the_questions(spec: RunSpec, config: RunConfig, benchmark: Benchm
     rules = {s.subtitle_file.rule for question in examples for s in question.segments if s.subtitle_file}
     if has_field and config.subtitles and config.media == "frames" and "interleaved" in rules:
         yield f"{benchmark.name}'s subtitles go among the frames. Take {{subtitles}} out of the --prompt template."
-    if config.probe == "rotate-options" and not any(KINDS[question.kind].lettered for question in examples):
-        yield "--probe rotate-options needs questions with lettered options, and there are none."
+    rotating = {"--probe rotate-options": config.probe == "rotate-options", "--circular": config.circular}
+    for name, is_given in rotating.items():
+        if is_given and not any(KINDS[question.kind].lettered for question in examples):
+            yield f"{name} needs questions with lettered options, and there are none."
+    if all(rotating.values()):
+        yield "--circular asks every rotation, so --probe rotate-options adds nothing. Leave one out."
 
 
 def check_marking(spec: RunSpec, benchmark: Benchmark, observer: Observer, *, has_judge: bool, spends: bool) -> None:
     """Refuses what could not give a score, before anything is spent."""
     needing_a_score = {"--precision": spec.selection.precision, "--against": spec.selection.against}
-    for name, value in (needing_a_score | {"--probe": spec.asking.probe}).items():
+    for name, value in (needing_a_score | {"--probe": spec.asking.probe, "--circular": spec.asking.circular}).items():
         if value and not benchmark.labelled:
             raise ApievalError(
                 f"{name} needs a score, and these questions of {benchmark.name} have no public answers. "

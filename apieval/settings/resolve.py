@@ -163,8 +163,6 @@ def _check(merged: Merged, command: Json) -> None:
             f"This run shares its cap through {values['budget']}, which is gone. Give its place, or a new file, "
             "as --budget."
         )
-    if values.get("repeats", 1) > 1 and "seed" in values.get("extra_body", {}):
-        raise ApievalError("With one `seed` in --extra-body, --repeats would count copies of one sample. Leave it out.")
 
 
 def _spec_of(merged: Merged) -> RunSpec:

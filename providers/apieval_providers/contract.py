@@ -189,6 +189,8 @@ class Request:
     tools: Sequence[Tool] = ()
     # The tools stay declared, as the earlier turns need, and the model may not call them.
     must_answer: bool = False
+    # Which sample of this request it is. Each derives its own seed from one in `extra_body`.
+    repeat: int = 0
 
     @property
     def text(self) -> str:

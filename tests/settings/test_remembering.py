@@ -269,11 +269,6 @@ def test_a_makers_name_always_means_the_maker(line, given):
     assert resolved(model="gpt-6-luna").asking.model == "gpt-6-luna"
 
 
-def test_repeats_are_not_copies_of_one_seeded_sample():
-    with pytest.raises(ApievalError, match="copies of one sample"):
-        resolved(provider="openai", repeats=3, extra_body={"seed": 1})
-
-
 def test_a_flag_that_does_not_exist_is_not_taken_for_another(cli):
     assert "--extra-body" in (said := cli("run", "--min-p", 0.8, expect=2).err) and "Did you mean" not in said
     assert "Did you mean --max-cost?" in cli("run", "--max-cots", 1, expect=2).err

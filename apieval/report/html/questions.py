@@ -14,6 +14,7 @@ from apieval.report.html.patterns import Answered
 from apieval.report.study.privacy import bare_name
 from apieval.report.turns import tool_turns
 from apieval.scoring.marked_run import Marked
+from apieval.scoring.repeats import orders_of
 from apieval.text import inert
 
 
@@ -83,7 +84,7 @@ def _answer(entry: Entry, answer: Marked, shown: Row, texts: Texts) -> Json:
     data: Json = {"run": entry.number, "outcome": outcome_of(answer)}
     data |= {name: texts.add(str(text)) for name, text in long.items() if text}
     optional = {
-        "repeat": entry.marked.repeats > 1 and row["repeat"] + 1,
+        "repeat": entry.marked.repeats > 1 and row["repeat"] // orders_of(entry.record, row["id"]) + 1,
         "probe": entry.settings.probe,
         "uncounted": not entry.marked.counts(answer),
     }
@@ -101,7 +102,7 @@ def _answer(entry: Entry, answer: Marked, shown: Row, texts: Texts) -> Json:
         data["place"] = texts.add_essential(place)
     remarks = list(reasons(answer))
     if row["options"] != shown["options"]:
-        remarks.insert(0, "This run had the options in another order.")
+        remarks.insert(0, "This request had the options in another order.")
     if remarks:
         data["remarks"] = texts.add_essential(" ".join(remarks))
     if mark.prediction is None:

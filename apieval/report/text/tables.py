@@ -177,6 +177,8 @@ def _summary_lines(score: Score, record: RunRecord, by_level: bool) -> list[str]
         lines.append(f"Mean EM over files (ours): {_figures(score.intervals['macro'])}")
     if score.headline and score.headline.name != "macro":
         lines.append(headline_line(score.headline))
+    if score.deviation is not None:
+        lines.append(f"Standard deviation between the {len(score.by_repeat)} repeats: {percent(score.deviation)}")
     if part := score.subset:
         lines.append(f"On the {plural(part.questions, 'question')} with a reply, not a result. {headline_line(part)}")
     if score.metrics and _has_partial_credit(score):

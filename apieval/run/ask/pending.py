@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import cast
 
+from apieval.answers.marking import in_every_order
 from apieval.client.checks import is_empty
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
@@ -24,6 +25,8 @@ class PendingQuestion:
     strategy: Strategy
     steps: list[Step] = field(default_factory=list)
     attempts: int = 0
+    # With --circular, `repeat` also counts through this many orders of the options.
+    orders: int = 1
 
     def next_call(self) -> Call | None:
         call = self.strategy.next(self.question, self.steps)
@@ -109,6 +112,12 @@ class PendingQuestion:
                 row |= {f"description_{name}": dict(step)[name] for name in ("key", "usage", "cost_usd")}
         row["checksum"] = replies_checksum(steps)
         return about(self.question, with_steps(row, steps))
+
+
+def askings(question: Question, repeats: int, strategy: Strategy, *, circular: bool) -> list[PendingQuestion]:
+    """One for each ledger row that the question needs."""
+    orders = in_every_order(question) if circular else [question]
+    return [PendingQuestion(one, repeat, strategy, orders=len(orders)) for repeat, one in enumerate(orders * repeats)]
 
 
 def _record(step: Step) -> StepRecord:

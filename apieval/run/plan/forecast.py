@@ -21,6 +21,7 @@ from apieval.run.ask.looking import frames_a_call
 from apieval.run.ask.pending import PendingQuestion
 from apieval.run.ask.strategy import Foreseen
 from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.repeats import rows_expected
 from apieval_providers.contract import Tier, Tokens, Usage
 
 ENOUGH_REPLIES = 3
@@ -98,7 +99,7 @@ def forecast(
     def likely_usd(tier: Tier) -> float:
         return sum(t.prices.cost(u, t.tier if t.role else tier) * n for (t, u), n in likely.items() if t.prices)
 
-    tariff, total = tariffs[0], len(run.record["order"]) * run.repeats
+    tariff, total = tariffs[0], rows_expected(run.record)
     priced = all(each.prices for each in tariffs)
     tiers: dict[str, float] = {tier: likely_usd(tier) for tier in model.provider.tiers if priced}
     is_bounded = priced and not (bounds and model.config.strategy == "agentic")

@@ -8,7 +8,7 @@ from apieval.answers.marking import mark, with_mark
 from apieval.client.model import Model
 from apieval.core.question import Question, in_groups
 from apieval.core.rows import Row, key_of
-from apieval.run.ask.pending import PendingQuestion, about, is_about
+from apieval.run.ask.pending import PendingQuestion, about, askings, is_about
 from apieval.run.ask.strategy import strategy_for
 from apieval.run.ledger_replies import LedgerReplies, Stores
 
@@ -59,9 +59,8 @@ def make_plan(
 
     failed_before: list[PendingQuestion] = []
     for question in questions.values():
-        for repeat in range(repeats):
-            pending = PendingQuestion(question, repeat, strategy)
-            earlier = history.get((question.id, repeat), [])
+        for pending in askings(question, repeats, strategy, circular=model.config.circular):
+            earlier = history.get((question.id, pending.repeat), [])
             ledger = LedgerReplies(earlier, model, stores)
             call = pending.follow(ledger.recall)
             last = earlier[-1] if earlier else None
@@ -80,11 +79,11 @@ def make_plan(
                 (failed_before if earlier and earlier[-1]["status"] == "failed" else plan.pending).append(pending)
             elif not last or ledger.met_stale or not _is_outcome(last, keys[-1], pending.reply):
                 plan.free.append(pending.final_row(model))
-            elif is_about(last, question):
+            elif is_about(last, pending.question):
                 plan.kept.append(last)
             else:
                 # A corrected gold answer changes no request, only the mark.
-                plan.free.append(about(question, last))
+                plan.free.append(about(pending.question, last))
     # Questions that fail for good must not stand in the way of the others.
     plan.pending += failed_before
     return plan

@@ -31,7 +31,7 @@ from apieval_providers.contract import (
     Video,
 )
 from apieval_providers.json_values import storable
-from apieval_providers.wire.extra_body import merged, refuse_reserved
+from apieval_providers.wire.extra_body import merged, refuse_reserved, reseeded
 
 # Random, so that no prompt holds it.
 _STAND_IN = os.urandom(18)
@@ -65,7 +65,7 @@ class JsonBodies(Provider):
         return body.getvalue()
 
     def _fields(self, request: Request) -> Json:
-        return merged(self._body(request), self.options.extra_body)
+        return merged(self._body(request), reseeded(self.options.extra_body, request.repeat))
 
     def _messages(self, request: Request) -> list[Json]:
         messages: list[Json] = []

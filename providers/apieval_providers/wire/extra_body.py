@@ -1,5 +1,7 @@
 """What `--extra-body` may add to a request."""
 
+import zlib
+
 from apieval_providers.contract import Json, Unsupported
 
 # These change the response's shape or overrule the output limit. `merged` guards the limit's own field.
@@ -34,6 +36,22 @@ def merged(base: Json, extra: Json) -> Json:
             raise Unsupported(f"--extra-body would replace `{name}`, which apieval sets. Use its own flag instead.")
         else:
             result[name] = value
+    return result
+
+
+def seed_of_repeat(seed: int, repeat: int) -> int:
+    """Hashed, so that runs with neighbouring seeds share no sample. A negative seed asks a server for a random one."""
+    return zlib.crc32(f"{seed} {repeat}".encode()) >> 1 if repeat and seed >= 0 else seed
+
+
+def reseeded(extra: Json, repeat: int) -> Json:
+    """With one seed, repeats would be copies of one sample."""
+    result = dict(extra)
+    for name, value in extra.items():
+        if _folded(name) in ("seed", "samplingseed") and isinstance(value, int):
+            result[name] = seed_of_repeat(value, repeat)
+        elif isinstance(value, dict) and _folded(name) in map(_folded, _GROUPS):
+            result[name] = reseeded(value, repeat)
     return result
 
 
