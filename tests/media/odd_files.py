@@ -49,7 +49,7 @@ def shown(clip, options=FRAMES):
 
     async def prepare(folder):
         async with Preparer(options, FrameStore(folder, 1e9), InProcess()).prepared([clip]) as media:
-            return media.record, media.load()
+            return media.record, next(iter(media.load()), None)
 
     with TemporaryDirectory() as folder:
         record, media = anyio.run(prepare, Path(folder))

@@ -76,7 +76,7 @@ def test_one_folder_at_two_rates_shares_no_frames(folder, tmp_path):
         await videos.inspect([segment])
         preparer = Preparer(MediaOptions(fps=None, frames=1), videos.store, videos.pool)
         async with preparer.prepared([videos.clip(segment._replace(rate=rate))]) as media:
-            return clips.read(Image.open(io.BytesIO(media.load().jpegs[0]))).time
+            return clips.read(Image.open(io.BytesIO(media.load()[0].jpegs[0]))).time
 
     assert [anyio.run(first_frame, rate) for rate in (5, 10)] == [1.0, 2.0]
     with pytest.raises(MediaError, match="needs a rate"):

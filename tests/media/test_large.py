@@ -75,7 +75,7 @@ def test_picked_blobs_come_in_order_and_few_at_a_time(tmp_path):
 def test_an_upload_goes_in_pieces_and_is_made_again_if_the_store_damaged_it(run, fake, tmp_path, monkeypatch):
     monkeypatch.setattr(gemini, "INLINE_BYTES", 10)
     monkeypatch.setattr("google.genai._api_client.CHUNK_SIZE", 500)
-    monkeypatch.delattr("apieval.media.store.preparer.Prepared.load")
+    monkeypatch.delattr("apieval.media.store.preparer.Prepared._video")
     flags = {"provider": "gemini", "benchmark": clips.write_questions(tmp_path / "q", 1)}
     first = run("--frame-dir", "frames", **flags)
     assert sum("resumable" in path for path in fake.paths) > 2
