@@ -145,7 +145,7 @@ def _family_flags(spec: RunSpec, options: Mapping[str, str]) -> list[str]:
     if (tokens := spec.asking.video_tokens) and family.pixels_a_token and spec.asking.media == "video":
         # vLLM makes room for the largest video that its own budget allows.
         size = {"shortest_edge": 4096, "longest_edge": tokens * family.pixels_a_token}
-        flags["--mm-processor-kwargs"] = json.dumps({"size": size}, separators=(",", ":"))
+        flags["--mm-processor-kwargs"] = json.dumps({"videos_kwargs": {"size": size}}, separators=(",", ":"))
     thinks_under_constraint = spec.asking.constrain and spec.asking.effort not in (None, "none")
     if family.reasoning_parser and (family.always_parsed or thinks_under_constraint):
         flags["--reasoning-parser"] = family.reasoning_parser

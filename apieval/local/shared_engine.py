@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 
 from apieval.core.config import DEFAULT_MAX_FRAMES
 from apieval.core.observer import Observer
+from apieval.core.question import Benchmark
 from apieval.core.spec import RunSpec
 from apieval.local.engines import MediaNeeds
 from apieval.local.launch import Engine, Launch
@@ -15,13 +16,16 @@ class SharedEngine:
 
     def __init__(self, every: Sequence[RunSpec] = ()) -> None:
         self._planned = [spec for spec in every if spec.access.serve]
+        # The most beside a video. A study's dry runs show it every benchmark before it starts.
+        self._pictures = 0
         self._stack = AsyncExitStack()
         self._running: tuple[object, Engine] | None = None
 
-    def needs(self, spec: RunSpec) -> MediaNeeds:
+    def needs(self, spec: RunSpec, benchmark: Benchmark) -> MediaNeeds:
         """The most that this run, or any other on the same engine, puts in a request."""
+        self._pictures = max([self._pictures, *(len(question.images) for question in benchmark.questions)])
         each = [_needs(one) for one in (spec, *self._planned) if _engine_of(one) == _engine_of(spec)]
-        return MediaNeeds(max(needs.images for needs in each), max(needs.videos for needs in each))
+        return MediaNeeds(max(needs.images for needs in each) + self._pictures, max(needs.videos for needs in each))
 
     async def started(self, launch: Launch, observer: Observer) -> Engine:
         if not self._running or self._running[0] != launch.signature or self._running[1].process.poll() is not None:

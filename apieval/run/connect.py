@@ -42,7 +42,7 @@ async def open_model(
         async with AsyncExitStack() as stack:
             if spec.access.serve:
                 shared = shared or await stack.enter_async_context(aclosing(SharedEngine()))
-                launch = Launch(spec, kind.self_hosted, shared.needs(spec))
+                launch = Launch(spec, kind.self_hosted, shared.needs(spec, benchmark))
                 planned = _planned(launch, benchmark, kind, observer)
                 if spec.limits.dry_run:
                     starts = f"A real run starts: {shlex.join(launch.command)}"

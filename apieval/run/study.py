@@ -58,6 +58,8 @@ class Study:
         self.labels = [member.label for member in self._members]
         self.is_dry = self.specs[0].limits.dry_run
         self.planned: list[Result] = []
+        self._engine = SharedEngine(self.specs)
+        self._context = replace(self._context, engine=self._engine)
 
     async def plan(self) -> Forecast:
         self.planned = [await self._dry_run(spec, label) for spec, label in zip(self.specs, self.labels, strict=True)]
@@ -80,11 +82,11 @@ class Study:
             self.specs = [spec.with_limits(yes=True) for spec in self.specs]
         self._remember()
         results: list[Result] = []
-        async with aclosing(SharedEngine(self.specs)) as engine:
+        async with aclosing(self._engine):
             for number, (spec, label) in enumerate(zip(self.specs, self.labels, strict=True), 1):
                 observer.note(f"\nRun {number} of {len(self.specs)}: {label}")
                 signal.stopped = None
-                results.append(await evaluate(spec, replace(self._context, engine=engine)))
+                results.append(await evaluate(spec, self._context))
                 if signal.stopped and signal.stopped.cause in ("cap", "disk", "interrupted"):
                     break
         stops = [result.stopped for result in results if result.stopped and not result.stopped.is_success]

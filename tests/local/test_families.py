@@ -11,6 +11,7 @@ from apieval.settings import protocols
 from apieval_providers.catalogue import families
 from apieval_providers.wire import thoughts
 from tests import clips
+from tests.benchmarks.card import write_card
 
 OPEN_ROWS = [row for row in protocols.from_source(leaderboard.ADDRESS) if row.settings["provider"] == "local"]
 
@@ -59,6 +60,10 @@ def test_every_open_row_gives_a_command_or_says_why_not(planned):
         ("--like Nemotron-Nano-12B-v2-VL", "--video-pruning-rate 0.5"),
         ("--like Qwen3-VL-4B", '--mm-processor-kwargs {"size":{"shortest_edge":4096,"longest_edge":163840000}}'),
         ("--provider local --model Qwen/Qwen3-VL-4B-Instruct --media video", ""),
+        (
+            "--like Qwen3-VL-2B-Instruct",
+            '--mm-processor-kwargs {"videos_kwargs":{"size":{"shortest_edge":4096,"longest_edge":458752000}}}',
+        ),
         ("--provider local --model openbmb/MiniCPM-V-4.7-35B-A3B --media video", "--reasoning-parser minicpmv"),
     ],
 )
@@ -89,6 +94,15 @@ def test_a_rows_budget_changes_the_key_also_under_the_users_name_for_the_weights
     words = ["--revision", "v1", "--media", "video", "--fps", 8, "--max-frames", 2048, "--max-pixels", 448**2]
     keys = {serve(*words, *like).rows[0]["key"] for like in ([], ["--like", "Qwen3-VL-4B"])}
     assert len(keys) == len(fake.served) == 2
+
+
+def test_a_reports_runs_share_an_engine_with_room_for_its_pictures(cli, engine, fake):
+    write_card(["mlvu", "videommmu"])
+    fake.model = lambda seen: "B"
+    cli("run", *engine.flags()[:-2], "--like", "Qwen3-VL-8B-Instruct", "--benchmark", "mlvu,videommmu", "--fps", 0.5)
+    assert (len(engine.starts), json.loads(engine.value("--limit-mm-per-prompt"))) == (1, {"image": 1, "video": 1})
+    assert all(seen.body["mm_processor_kwargs"] == {"videos_kwargs": {"do_resize": False}} for seen in fake.served)
+    assert {picture.size for seen in fake.served for picture in seen.pictures} == {(448, 320)}
 
 
 def test_probes_share_one_engine(cli, engine):

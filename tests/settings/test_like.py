@@ -13,7 +13,7 @@ from apieval.errors import ApievalError
 from apieval.settings import protocols
 from apieval.settings.like import runs_of_report
 from tests import clips
-from tests.benchmarks.samples import SAMPLES, write
+from tests.benchmarks.card import write_card
 from tests.specs import resolved
 
 QWEN = "Qwen3-VL-8B-Instruct"
@@ -45,8 +45,7 @@ def on_samples(cli, fake):
 
     def call(names, *words, provider="local", expect=0):
         fake.server, fake.model = "vllm", lambda seen: "C"
-        for name in names:
-            write(SAMPLES[name].files, built_in(name).folder or name)
+        write_card(names)
         return cli("run", "--base-url", fake.base_url(provider), *words, expect=expect)
 
     return call
@@ -224,6 +223,25 @@ def test_a_whole_report_runs_under_one_cap_and_resumes(on_samples, cli, fake):
         ("benchmark=videomme subtitles=True", {"accuracy": 65}, {"accuracy": 100}),
     ]
     assert re.search(r"charades_sta +mIoU +0.00 .* mIoU 56.0\n", cli("run", "--out", "study").out)
+
+
+@pytest.mark.parametrize(
+    ("name", "benchmark", "model", "frames"),
+    [
+        ("Gemini 3 Pro", "videommmu", "gemini-3-pro-preview", 32),
+        ("Gemini 3.8 Flash", "lvbench", "gemini-3.8-flash", 1024),
+    ],
+)
+def test_geminis_published_settings_reach_the_server(cli, fake, name, benchmark, model, frames):
+    write_card([benchmark])
+    if benchmark == "lvbench":
+        clips.make(next(Path().rglob("-aB.mp4")), seconds=550, rate=2)
+    fake.model = lambda seen: "B"
+    words = ["--like", name, "--benchmark", "published", "--base-url", fake.base_url("gemini"), "--json"]
+    (run,) = cli("run", *words).json["runs"]
+    assert (run["benchmark"], run["model"], run["finished"]) == (benchmark, model, True)
+    assert {len(seen.pictures) for seen in fake.served} == {frames}
+    assert fake.served[0].body["generationConfig"]["mediaResolution"] == "MEDIA_RESOLUTION_HIGH"
 
 
 def test_a_users_protocol_may_leave_the_model_and_the_benchmark_open(tmp_path):

@@ -155,7 +155,7 @@ class Local(AnyChat):
             return ollama.request(fields, self._context)
         if self.options.patch and self.server == "vllm" and self.media == "video" and request.media:
             # It would otherwise shrink the frames to a budget of its own, in silence.
-            fields = merged(fields, {"mm_processor_kwargs": {"do_resize": False}})
+            fields = merged(fields, {"mm_processor_kwargs": {"videos_kwargs": {"do_resize": False}}})
         hidden = self.server in ("vllm", "sglang") and self.family.thoughts in thoughts.SPECIAL_TOKENS
         return {"skip_special_tokens": False} | fields if hidden and self.effort != "none" else fields
 
