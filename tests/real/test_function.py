@@ -1,34 +1,44 @@
-"""SmolVLM-256M as a function in this process, as a training loop would score its checkpoint."""
-
-from pathlib import Path
+"""The docs' training loop as it is written, with the real SmolVLM-256M and a real TensorBoard writer."""
 
 import pytest
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import constants, try_to_load_from_cache
 
 import apieval
 from apieval.cli.demo import MODEL
+from tests.cli.test_docs import blocks
+from tests.conftest import ROOT
 
 pytestmark = pytest.mark.timeout(1200)
 
 
-def test_the_model_in_this_process_gets_the_colours_right():
+def test_batches_get_the_answers_of_single_calls_and_their_scores_reach_tensorboard(monkeypatch):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     # Tests reach only loopback, so this one cannot download the weights.
-    if not isinstance(weights := try_to_load_from_cache(MODEL, "model.safetensors"), str):
+    if not isinstance(try_to_load_from_cache(MODEL, "model.safetensors"), str):
         pytest.skip("run `apieval demo` first, which downloads the weights")
-    folder = Path(weights).parent
-    processor = transformers.AutoProcessor.from_pretrained(folder, do_image_splitting=False)
-    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
-    gradients = []
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    calls, generate = [], transformers.GenerationMixin.generate
 
-    def answer(request):
-        gradients.append(torch.is_grad_enabled())
-        content = [*({"type": "image"} for _ in request.frames), {"type": "text", "text": request.text}]
-        prompt = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        inputs = processor(text=prompt, images=list(request.frames), return_tensors="pt")
-        output = model.generate(**inputs, max_new_tokens=16, do_sample=False)
-        return processor.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    def watched(model, **inputs):
+        mask = inputs["attention_mask"]
+        calls.append({"size": len(mask), "padded": not mask.all(), "gradients": torch.is_grad_enabled()})
+        return generate(model, **inputs)
 
-    with torch.no_grad():
-        result = apieval.evaluate_sync(apieval.Settings(benchmark="demo", task="colour", frames=1), model=answer)
-    assert (result.score.micro, gradients) == (100, [False] * 4), result.run.rows
+    monkeypatch.setattr(transformers.GenerationMixin, "generate", watched)
+    loop = {}
+    exec(next(text for _, file, text in blocks(ROOT / "docs/python.md") if file == "train.py"), loop)
+    assert [call["size"] for call in calls] == [4, 2, 4, 2]
+    assert any(call["padded"] for call in calls) and not any(call["gradients"] for call in calls)
+
+    batched = loop["result"]
+    singly = apieval.evaluate_sync(
+        loop["settings"].changed(batch_size=None), model=lambda one: loop["answer"]([one])[0]
+    )
+    assert {row["id"]: row["reply"] for row in batched.run.rows} == {row["id"]: row["reply"] for row in singly.run.rows}
+    assert batched.score.tasks["colour"].accuracy == 100
+
+    logged = events.EventAccumulator("logs").Reload()
+    for key, number in batched.score.flat("eval/").items():
+        assert {event.step: event.value for event in logged.Scalars(key)} == pytest.approx({100: number, 200: number})
+    assert "eval/headline" in logged.Tags()["scalars"]

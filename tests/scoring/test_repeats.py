@@ -73,6 +73,8 @@ def test_a_stored_run_gives_each_repeats_score_and_their_deviation(run, cli, fak
     assert [*score.by_repeat.values(), score.deviation] == pytest.approx([*each, stdev(each)])
     printed = cli("score", folder).out
     assert all(words in printed for words in ("majority", "any_right", "deviation between the 3 repeats"))
+    table = cli("table", folder, "--metric", "questions=any_right", "--format", "csv").out
+    assert f"{score.metrics['any_right'].value:.2f}" in table != cli("table", folder, "--format", "csv").out
     assert len(fake.served) == 18
     assert "majority" not in run("--limit", 6, "--frames", 1, "--out", "once", *PRICE).json["metrics"]
 
