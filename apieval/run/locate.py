@@ -74,6 +74,16 @@ def has_sound_file(segment: SegmentRecord) -> bool:
     return any(mark.startswith(SOUND_MARK) for mark in segment.get("corrections", ()))
 
 
+def locate_by_name(record: RunRecord, names: set[str], moved: Folders) -> dict[str, Path]:
+    """For imported replies, which have no hashes."""
+    found: dict[str, Path] = {}
+    for paths in _places(record, names, moved):
+        found = {name: paths[name] for name in names & paths.keys()} | found
+        if len(found) == len(names):
+            break
+    return found
+
+
 def recorded_questions(record: RunRecord, moved: Folders) -> Iterator[list[Question]]:
     """The run's benchmark, from each place where it still loads."""
     benchmark = (record.get("source") or {}).get("benchmark") or record["benchmark"]["name"]

@@ -256,7 +256,7 @@ def test_imported_replies_have_no_frames_for_the_true_reason(cli):
     segment = {"name": "a.mp4", "sha256": "", "start": None, "end": None}
     edited(make_run("runs/a", size=2, replies_from="lmms-eval"), lambda n: {"segments": [segment]})
     said = cli("report", "runs").err
-    assert "another tool" in said and "--videos" not in said
+    assert "another tool, and their videos were not found" in said and "changed" not in said
 
 
 def test_a_run_is_not_tested_against_one_that_was_marked_differently(run, fake):

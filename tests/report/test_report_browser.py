@@ -6,6 +6,8 @@ import io
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,8 @@ from PIL import Image
 
 from apieval.cli.main import main
 from apieval.report.html import packing
+from apieval.storage.run_folder import Run
+from apieval.text import inert
 from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import KEYS, PRICE
@@ -104,6 +108,35 @@ def write_sounds(run, fake):
     run("sounds/runs/a", "--benchmark", file, "--audio")
 
 
+def write_doubts():
+    """Ten runs on 40 questions, with a trial, a small probe, an unfinished run and a damaged one."""
+
+    def keyed(name, **rows):
+        return lambda n: {"key": f"{name} {n}", **rows.get(f"q{n}", {})}
+
+    unpriced = {"cost_usd": None}
+    edited(make_run("doubts/best", "best", right=range(4, 40)), keyed("best", q0={"reply": "C"}, q39=unpriced))
+    edited(make_run("doubts/trial", "best", right=range(4, 40), selected=5), keyed("best", q0={"reply": "C"}))
+    edited(make_run("doubts/second", "second", right=range(3, 20)), keyed("second", q1={"reply": "?"}))
+    edited(make_run("doubts/third", "third", right=range(3, 18)), keyed("third"))
+    make_run("doubts/lucky", "lucky", right=range(3, 40), selected=5, answered=5)
+    make_run("doubts/probed", "second", right=[], selected=12, probe="single-frame", probe_seed=0)
+    make_run("doubts/stopped", "stopped", right=range(3, 40), answered=10)
+    for number in range(4):
+        make_run(f"doubts/other{number}", f"other{number}", benchmark="another", right=range(40))
+    make_run("doubts/damaged", record={"order": [["q0", "unknown", 0]]})
+    assert main(["report", "doubts", "--no-frames", "--out", "doubts.html"]) == 0
+    assert main(["report", "doubts/best", "doubts/trial", "--no-frames", "--out", "shared.html"]) == 0
+
+
+def write_imported(name, questions, replies):
+    """Returns the commands that make their report."""
+    clips.write_lines(Path(f"{name}/questions.jsonl"), questions)
+    clips.write_lines(Path(f"{name}/replies.jsonl"), [{"id": key, "reply": reply} for key, reply in replies.items()])
+    files = ["--predictions", f"{name}/replies.jsonl", "--benchmark", f"{name}/questions.jsonl", "--answers", "letter"]
+    return [["score", *files, "--out", f"{name}/run"], ["report", f"{name}/run", "--out", f"{name}.html"]]
+
+
 @pytest.fixture(scope="module")
 def chromium():
     pytest.importorskip("playwright.sync_api", reason="pip install playwright to drive the report")
@@ -134,6 +167,11 @@ def reports(chromium, _fake_server, tmp_path_factory):
         record = {"marking": {"judge": "exact"}, "order": [[name, "one", place] for place, name in enumerate(RULED)]}
         edited(make_run("rules", size=len(rows), tasks=["one"], record=record), rows.__getitem__)
         assert main(["report", "rules", "--no-frames", "--out", "rules.html"]) == 0
+        write_doubts()
+        clips.make(Path("imported/here.mp4"), 7, seconds=3)
+        asked = {"question": "?", "candidates": ["x", "y"], "answer": "A", "start": 1}
+        rows = [{"id": name, "video": f"{name}.mp4", **asked} for name in ("here", "gone")]
+        assert list(map(main, write_imported("imported", rows, {"here": "A", "gone": "B"}))) == [0, 0]
         for step in range(27):
             record = shutil.copytree("study/runs/a", f"study/more/{step}") + "/run.json"
             Path(record).write_text(json.dumps(json.loads(Path(record).read_text()) | {"name": f"step-{step}"}))
@@ -415,6 +453,95 @@ def test_menus_follow_the_benchmark_a_probe_links_to_its_losses_and_frames_grow(
     small = frame.bounding_box()["width"]
     frame.click()
     assert frame.bounding_box()["width"] > 1.5 * small
+
+
+def test_a_trial_is_not_the_best_run_and_other_benchmarks_get_no_average(opened):
+    page = opened("doubts")
+    assert page.locator("#overview thead th").all_inner_texts()[1:] == ["another\nmacro", "quiz\nmacro"]
+    bold = page.locator("#overview tbody tr:has(td.best:last-child) th").all_inner_texts()
+    assert [name.split()[1:] for name in bold] == [["best"]]
+    assert "on 5 questions" in words(page.locator("#overview tbody tr", has_text="lucky"))
+    assert "shrinks to nothing" in page.text_content(".estimate")
+
+
+def test_a_small_probe_stands_beside_the_plain_score_on_its_own_questions(opened):
+    probes = opened("doubts").locator("#probes")
+    assert "change -75.0" in words(probes) and "plain 75.00 on these 12 questions" in words(probes)
+    assert [words(row).split()[:3] for row in probes.locator("tbody tr").all()] == [
+        ["one", "6", "66.67"],
+        ["two", "6", "83.33"],
+    ]
+
+
+def test_a_likely_bad_label_counts_each_reply_once_and_needs_no_unread_one(opened):
+    assert listed(opened("shared", "#questions?pattern=same-mistake")) == []
+    page = opened("doubts", "#questions?pattern=same-mistake")
+    assert page.locator(".question .id").all_inner_texts() == ["q2", "q1"]
+
+
+def test_one_reply_without_a_price_leaves_the_rest_of_the_cost(opened):
+    page = opened("doubts")
+    row = page.locator("#scores tbody tr", has_text="best").first
+    assert re.search(r"at least \$0.039\d* 1 request had no usage or price", words(row))
+    assert "best" in page.locator("#cost table").last.text_content()
+
+
+def test_notes_show_no_backticks_and_runs_have_their_own_colours(opened):
+    page = opened("doubts")
+    assert "`" not in page.text_content("header") + page.text_content("main")
+    assert "order" in page.locator("#skipped code").all_inner_texts()
+    colours = "chips => chips.map(chip => getComputedStyle(chip).getPropertyValue('--tone'))"
+    tones = page.locator("#overview .chip").evaluate_all(colours)
+    assert len(set(tones)) == len(tones) > 10
+
+
+def test_a_tags_count_opens_the_questions_that_it_leaves_out(opened):
+    page = opened("study")
+    count = page.locator("#tags .count").first
+    right, of = map(int, count.inner_text().split("/"))
+    count.click()
+    assert len(listed(page)) == of - right > 0
+
+
+def test_imported_replies_get_stills_that_are_marked_as_such(opened):
+    page = opened("imported")
+    here, gone = (page.locator(".question", has_text=name) for name in ("here.mp4", "gone.mp4"))
+    assert "did not record what the model saw. These are evenly spaced stills" in words(here)
+    assert "Its video was not found." in words(gone) and not gone.locator("img").count()
+    sources = here.locator("img").evaluate_all("images => images.map(image => image.src)")
+    codes = [clips.read(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))) for source in sources]
+    assert {code.clip for code in codes} == {7}
+    assert [code.time for code in codes] == pytest.approx([1 + (n + 0.5) / 6 for n in range(12)], abs=0.11)
+
+
+@pytest.mark.long
+def test_real_replies_on_real_clips(opened, reports, shared_data):
+    """The replies' choices are model-labelled. Each is paired with a clip that it is not about."""
+    videos = sorted(path for path in (shared_data / "clips").iterdir() if path.suffix != ".md")
+    replies = [row for file in sorted(shared_data.glob("replies/*.jsonl")) for row in clips.read_lines(file)]
+    questions = [
+        {"id": f"q{n}", "video": str(videos[n % len(videos)]), "question": "?", "candidates": row["options"]}
+        | {"answer": row["choice"] or "A"}
+        for n, row in enumerate(replies)
+    ]
+    # Playwright keeps an event loop running here, beside which no command can start its own.
+    for command in write_imported("real", questions, {f"q{n}": row["reply"] for n, row in enumerate(replies)}):
+        subprocess.run([sys.executable, "-m", "apieval", *command], check=True)
+    shutil.copy("real.html", reports)
+    page = opened("real", viewport=PHONE)
+    while page.is_visible("#more"):
+        page.click("#more")
+    read = """cards => cards.map(card => [card.querySelector('.id').textContent,
+        card.querySelector('.outcome').textContent, card.querySelector('.reply')?.textContent ?? '',
+        card.querySelectorAll('img').length])"""
+    cards = {name: rest for name, *rest in page.locator(".question").evaluate_all(read)}
+    rows = {row["id"]: row for row in Run("real/run").rows}
+    assert cards.keys() == rows.keys() and len(rows) == len(replies)
+    for name, (outcome, reply, stills) in cards.items():
+        assert (outcome == "correct") == bool(rows[name]["correct"])
+        assert reply.split() == inert(rows[name]["reply"]).split()
+        assert stills == 12
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
 def test_thirty_runs_are_ranked_and_folded(opened):

@@ -45,7 +45,7 @@ class Beside:
         self.contents: list[bytes] = []
 
     async def of(self, showing: Showing) -> Shown | None:
-        row, config = showing
+        row, config, _ = showing
         media = row.get("media")
         seconds, images = sound_s(media) if media else 0, row.get("images", [])
         if not (media and (seconds or images)):

@@ -137,13 +137,14 @@ def _frames(
         return place > 0, row["id"] not in mistaken
 
     order = sorted(range(len(answers)), key=urgency)
-    showings = [strips.Showing(answers[index][2].row, answers[index][1].settings) for index in order]
+    in_order = (answers[index] for index in order)
+    showings = [strips.Showing(answer.row, entry.settings, entry.run.path) for _, entry, answer in in_order]
     # Base64 writes three bytes as four.
     room = (room - _ANSWER_BYTES * len(answers)) * 3 // 4
     made = anyio.run(partial(make_pictures, showings, entries, search, room, note))
     reasons = {
         strips.NOT_AT_HAND: "their videos were not found, or have changed. If they have moved, give --data or --videos",
-        strips.IMPORTED: "they come from another tool, which did not record what the model saw",
+        strips.IMPORTED: "they come from another tool, and their videos were not found. For stills, give --videos",
         strips.UNDECODABLE: "their videos could not be decoded",
         strips.NO_ROOM: "the file would grow too large. Report fewer runs at a time to get them all",
     }

@@ -21,7 +21,7 @@ from apieval.media.store.videos import Videos
 from apieval.report.html import beside, strips
 from apieval.report.html.entries import Entry
 from apieval.report.html.strips import Infos, Shot, Showing, Strip
-from apieval.run.locate import Attached, Folders, locate_attached, locate_videos
+from apieval.run.locate import Attached, Folders, locate_attached, locate_by_name, locate_videos
 from apieval.storage.run_folder import cache_of
 from apieval.text import plural
 
@@ -72,12 +72,20 @@ async def make_pictures(
 ) -> Pictured:
     async with Videos.open(cache_of(entries[0].record), remembers=False) as videos:
         files: dict[str, Path] = {}
+        hashes: dict[Path, str] = {}
         attached = Attached({}, {})
         for entry in entries:
             found = locate_attached(entry.record, (row for row, _ in entry.marked.rows()), moved, videos.index)
             attached = Attached(attached.images | found.images, attached.sounds | found.sounds)
-            lacking = (s for row, _ in entry.marked.rows() for s in row["segments"] if s["sha256"] not in files)
-            files |= locate_videos(entry.record, lacking, moved, videos.index)
+            lacking = [s for row, _ in entry.marked.rows() for s in row["segments"] if s["sha256"] not in files]
+            if entry.settings.replies_from:
+                paths = locate_by_name(entry.record, {segment["name"] for segment in lacking}, moved)
+                hashes |= videos.index.hashes(set(paths.values()) - hashes.keys())
+                named = {name: hashes[path] for name, path in paths.items() if path in hashes}
+                files |= {sha256: paths[name] for name, sha256 in named.items()}
+                showings = [_with_hashes(one, named) if one.run == entry.run.path else one for one in showings]
+            else:
+                files |= locate_videos(entry.record, lacking, moved, videos.index)
         info = await videos.index.info(files, videos.pool)
         rest = beside.Beside(videos, files, attached, int(room_bytes * _BESIDE_SHARE))
         besides = [await rest.of(showing) for showing in showings]
@@ -109,10 +117,15 @@ async def make_pictures(
     return Pictured(planned, {shot: made[shot] for shot in sorted(strips.shots_of(planned))}, besides, rest.contents)
 
 
+def _with_hashes(showing: Showing, by_name: Mapping[str, str]) -> Showing:
+    segments = [segment | {"sha256": by_name.get(segment["name"], "")} for segment in showing.row["segments"]]
+    return showing._replace(row=showing.row | {"segments": segments})
+
+
 def _samplings(showings: Iterable[Showing], info: Infos) -> dict[tuple[str, float], dict[_Sampling, None]]:
     """For each video and rate, the ways in which runs sampled it."""
     found: dict[tuple[str, float], dict[_Sampling, None]] = defaultdict(dict)
-    for row, config in showings:
+    for row, config, _ in showings:
         if not (media := row.get("media")) or not (times := media.get("times")):
             continue
         clips, spacing = media.get("clips") or [0] * len(times), config.spacing

@@ -5,6 +5,7 @@ A ledger row has the time of every frame in the order of showing, so no setting 
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from apieval.core.config import RunConfig
@@ -27,6 +28,8 @@ class Showing(NamedTuple):
 
     row: Row
     config: RunConfig
+    # Its run's folder.
+    run: Path
 
 
 class Shot(NamedTuple):
@@ -52,7 +55,8 @@ class Strip(NamedTuple):
 NOT_AT_HAND = Strip("No frames: the video was not found, or is not the file that the run used.")
 UNDECODABLE = Strip("No frames: the video could not be decoded.")
 NO_ROOM = Strip("No frames: they were left out to keep this file small.")
-IMPORTED = Strip("No frames: this reply comes from another tool, which did not record what the model saw.")
+_NOT_RECORDED = "This reply comes from another tool, which did not record what the model saw."
+IMPORTED = Strip(f"{_NOT_RECORDED} Its video was not found.")
 NO_VIDEO = Strip("The model was shown no video.")
 
 
@@ -85,9 +89,9 @@ def size_sent(info: VideoInfo, config: RunConfig) -> Size:
 
 
 def _strip(showing: Showing, info: Infos, length: int) -> Strip:
-    row, config = showing
+    row, config, _ = showing
     media, segments = row.get("media"), row.get("segments", [])
-    if not media and segments and not any(segment["sha256"] for segment in segments):
+    if config.replies_from and not all(segment["sha256"] for segment in segments):
         return IMPORTED
     if config.probe == "text-only" or not segments or (media and media["kind"] == "none"):
         return NO_VIDEO
@@ -96,6 +100,8 @@ def _strip(showing: Showing, info: Infos, length: int) -> Strip:
     videos = [known for segment in segments if isinstance(known := info[segment["sha256"]], VideoInfo)]
     if len(videos) < len(segments):
         return UNDECODABLE
+    if config.replies_from:
+        return Strip(f"{_NOT_RECORDED} These are evenly spaced stills of its video.", _stills(showing, videos, length))
     if not media:
         caption = "The request failed, so the run recorded no frames. These are evenly spaced stills of the video."
         return Strip(caption, _stills(showing, videos, min(STRIP_LENGTHS)))

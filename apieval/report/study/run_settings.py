@@ -130,8 +130,8 @@ def values_of(run: Summarised) -> dict[str, Value]:
 
 
 def protocol_name(run: Summarised) -> str | None:
-    protocol: Any = dict(run.record).get("protocol")
-    return str(protocol["name"]) if protocol else None
+    protocol = run.record.get("protocol")
+    return f"{protocol['name']} {protocol.get('variant', '')}".strip() if protocol else None
 
 
 def media_in_words(media: str, summary: Summary) -> str:
