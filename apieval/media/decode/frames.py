@@ -1,8 +1,13 @@
 """Decoding the wanted frames of a clip, and as few others as is safe."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
+from queue import SimpleQueue
 from typing import TypeVar
 
 import av
@@ -31,6 +36,11 @@ SKIPS_UNREFERENCED_FRAMES = {"h264"}
 # A few frames may give no picture in a sound stream, such as those before its first keyframe.
 _SLIP_S = 0.25
 _PACKETS_WORTH_A_SEEK = 100
+# Shorter clips keep the cores busy by being many.
+_PACKETS_WORTH_THREADS = 2000
+_LEAST_BATCH_PACKETS = 200
+# A thread holds the wanted frames of its batch until their turn comes.
+_MOST_BATCH_PIXELS = 50_000_000
 
 
 class _Surprise(Exception):
@@ -38,7 +48,7 @@ class _Surprise(Exception):
 
 
 def sample(
-    clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T], seek: Seek = "exact"
+    clip: Clip, count: int, spacing: Spacing, keep: Callable[[VideoFrame], T], seek: Seek = "exact", threads: int = 1
 ) -> list[tuple[float, T]]:
     """The time and `keep(frame)` of each chosen frame."""
 
@@ -48,7 +58,7 @@ def sample(
         moved = snapped(chosen, times, timeline.keyframe_times, clip) if seek == "keyframe" else chosen
         return [*moved[:-1], chosen[-1]] if spacing == "last" else moved
 
-    return _pick(clip, among, keep, [(clip.start, clip.end)], any_codec=seek == "keyframe")
+    return _pick(clip, among, keep, [(clip.start, clip.end)], any_codec=seek == "keyframe", threads=threads)
 
 
 def on_show(clip: Clip, moments: Sequence[float], keep: Callable[[VideoFrame], T]) -> list[T]:
@@ -71,30 +81,96 @@ def _pick(
     keep: Callable[[VideoFrame], T],
     watched: Sequence[Span],
     any_codec: bool = False,
+    threads: int = 1,
 ) -> list[tuple[float, T]]:
-    """With `any_codec`, the keyframes of every codec are trusted, as a player trusts them when it seeks."""
+    kept: list[tuple[float, T]] = []
     damage.require_clear_of(clip.info.damaged, watched)
     with Source(clip.path) as source:
         timeline = source.timeline(clip.info, clip.start, clip.end)
-        chosen = among(timeline)
-        if clip.info.orderly and (any_codec or clip.info.codec in SKIPS_BETWEEN_KEYFRAMES):
-            try:
-                wanted = {timeline.stamps[index] for index in chosen}
-                kept = {frame.pts: keep(frame) for frame in _only(source, clip, timeline, wanted)}
-                return [(timeline.times[index], kept[timeline.stamps[index]]) for index in chosen]
-            except (_Surprise, KeyError, av.FFmpegError):
-                source.stream.codec_context.skip_frame = "DEFAULT"
+        for moment, frame in chosen_frames(source, clip, timeline, among(timeline), watched, any_codec, threads):
+            kept.append(kept[-1] if kept and kept[-1][0] == moment else (moment, keep(frame)))
+    return kept
+
+
+def chosen_frames(
+    source: Source,
+    clip: Clip,
+    timeline: Timeline,
+    chosen: Sequence[int],
+    watched: Sequence[Span],
+    any_codec: bool = False,
+    threads: int = 1,
+) -> Iterator[tuple[float, VideoFrame]]:
+    """The time and the frame at each of some ascending indices into the timeline.
+
+    With `any_codec`, the keyframes of every codec are trusted, as a player trusts them when it seeks.
+    """
+    damage.require_clear_of(clip.info.damaged, watched)
+    left = deque(chosen)
+    if clip.info.orderly and (any_codec or clip.info.codec in SKIPS_BETWEEN_KEYFRAMES):
+        stamps = {timeline.stamps[index] for index in chosen}
+        positions = [position for position, entry in enumerate(timeline.entries) if entry.stamp in stamps]
+        with suppress(_Surprise, av.FFmpegError):
+            for frame in _side_by_side(source, clip, timeline, positions, threads):
+                while left and timeline.stamps[left[0]] == frame.pts:
+                    yield timeline.times[left.popleft()], frame
+        source.stream.codec_context.skip_frame = "DEFAULT"
+        source.stream.codec_context.flush_buffers()
+    if left:
         frames = every_frame(source, clip, timeline, watched)
-        return _nearest(frames, [timeline.times[index] for index in chosen], keep)
+        yield from _nearest(frames, [timeline.times[index] for index in left])
 
 
-def _only(source: Source, clip: Clip, timeline: Timeline, wanted: set[int]) -> Iterator[VideoFrame]:
+def _side_by_side(
+    source: Source, clip: Clip, timeline: Timeline, positions: Sequence[int], threads: int
+) -> Iterator[VideoFrame]:
+    """`_only`, with the keyframes of a long clip shared among threads. The frames still come in order."""
+    batches = _batches(timeline, positions) if threads > 1 and len(timeline.entries) >= _PACKETS_WORTH_THREADS else []
+    if len(batches) < 2 or max(map(len, batches)) * math.prod(clip.info.size) > _MOST_BATCH_PIXELS:
+        yield from _only(source, clip, timeline, positions)
+        return
+    idle: SimpleQueue[Source] = SimpleQueue()
+
+    def decode(batch: Sequence[int]) -> list[VideoFrame]:
+        own = idle.get()
+        try:
+            return list(_only(own, clip, timeline, batch))
+        finally:
+            idle.put(own)
+
+    with ExitStack() as opened:
+        for _ in range(threads):
+            idle.put(opened.enter_context(Source(clip.path)))
+        executor = opened.enter_context(ThreadPoolExecutor(threads))
+        ahead: deque[Future[list[VideoFrame]]] = deque()
+        for batch in batches:
+            ahead.append(executor.submit(decode, batch))
+            if len(ahead) > threads + 1:
+                yield from ahead.popleft().result()
+        while ahead:
+            yield from ahead.popleft().result()
+
+
+def _batches(timeline: Timeline, positions: Sequence[int]) -> list[list[int]]:
+    """Frames that build on the same keyframe stay together."""
+    batches: list[list[int]] = []
+    start = -math.inf
+    for keyframe, group in groupby(positions, timeline.keyframe_before):
+        if keyframe - start >= _LEAST_BATCH_PACKETS:
+            batches.append([])
+            start = keyframe
+        batches[-1] += group
+    return batches
+
+
+def _only(source: Source, clip: Clip, timeline: Timeline, positions: Sequence[int]) -> Iterator[VideoFrame]:
+    """The frames at some ascending positions among the timeline's entries."""
+    wanted = {timeline.entries[position].stamp for position in positions}
     needed: set[int] = set()
-    for position in reversed(range(len(timeline.entries))):
-        if timeline.entries[position].stamp in wanted:
-            first = timeline.keyframe_before(position)
-            if not (position in needed and first in needed):
-                needed.update(range(first, position + 1))
+    for position in reversed(positions):
+        first = timeline.keyframe_before(position)
+        if not (position in needed and first in needed):
+            needed.update(range(first, position + 1))
     skips = clip.info.codec in SKIPS_UNREFERENCED_FRAMES
     for position, packet in _packets_at(sorted(needed), source, clip, timeline):
         decoder = source.stream.codec_context
@@ -197,17 +273,15 @@ def _decoded(source: Source, clip: Clip, timeline: Timeline) -> Iterator[tuple[f
 
 
 def _nearest(
-    frames: Iterator[tuple[float, VideoFrame]], moments: Sequence[float], keep: Callable[[VideoFrame], T]
-) -> list[tuple[float, T]]:
-    kept: list[tuple[float, T]] = []
+    frames: Iterator[tuple[float, VideoFrame]], moments: Iterable[float]
+) -> Iterator[tuple[float, VideoFrame]]:
     current = next(frames, None)
     for moment in moments:
         while current and current[0] < moment - EPSILON_S and (following := next(frames, None)):
             current = following
         if current is None or abs(current[0] - moment) > damage.STAND_IN_S:
             raise damage.undecodable(moment, moment + damage.STAND_IN_S)
-        kept.append(kept[-1] if kept and kept[-1][0] == current[0] else (current[0], keep(current[1])))
+        yield current
     # The verdict on damage comes with the last frame.
     for _ in frames:
         pass
-    return kept

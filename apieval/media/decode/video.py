@@ -1,6 +1,7 @@
 """Making the video file that a model is sent."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import IO, NamedTuple
@@ -11,7 +12,7 @@ from av.container import OutputContainer
 from av.video.frame import PictureType
 from PIL import Image
 
-from apieval.media.decode.frames import every_frame, require_decodable
+from apieval.media.decode.frames import chosen_frames, every_frame, require_decodable
 from apieval.media.decode.picture import SMPTE_170M, Painter, to_yuv
 from apieval.media.decode.sound import require_steady_clock
 from apieval.media.decode.timeline import Source, Timeline
@@ -20,7 +21,10 @@ from apieval.media.plan.layout import CONTAINERS, Clip, Size, even
 _X264 = {"crf": "18", "preset": "veryfast"}
 # For every frame of a clip. It is as faithful and twice as quick, in a somewhat larger file.
 _QUICK_X264 = {"crf": "19", "preset": "superfast"}
+# At a low rate x264 spends more on each frame, so sampled frames come out at least as faithful as with the above.
+_SAMPLED_X264 = {"crf": "23", "preset": "superfast"}
 _MILLISECOND = Fraction(1, 1000)
+_SAME_MOMENT_S = 1e-4
 _CLOSING_FRAME_MS = 40
 
 
@@ -34,11 +38,20 @@ class Cut(NamedTuple):
     offsets: tuple[float, float] | None = None
 
 
-def cut(file: IO[bytes], clip: Clip, size: Size, sound: bool, from_zero: bool = False) -> Cut:
+def cut(
+    file: IO[bytes],
+    clip: Clip,
+    size: Size,
+    sound: bool,
+    from_zero: bool = False,
+    rate: float | None = None,
+    threads: int = 1,
+) -> Cut:
     """The clip's interval: its own packets where a server would show those rightly, else encoded anew.
 
     A copy begins at a keyframe, from which a server counts its times. `from_zero` makes the interval begin at 0.
-    The file never holds a frame from after the interval.
+    The file never holds a frame from after the interval. If the server samples at a known `rate`, a video that is
+    encoded anew holds only the frames that it will sample.
     """
     info = clip.info
     sound = sound and info.has_sound
@@ -53,6 +66,8 @@ def cut(file: IO[bytes], clip: Clip, size: Size, sound: bool, from_zero: bool = 
         if clip.can_be_copied(size, sound) and unedited and on_time and not runs_on:
             require_decodable(clip)
             return _remux(file, source, clip, timeline, CONTAINERS[info.codec], sound)
+        if rate:
+            return _transcode_sampled(file, source, clip, timeline, even(size), sound, rate, threads)
         return _transcode(file, source, clip, timeline, even(size), sound)
 
 
@@ -105,10 +120,36 @@ def _transcode(file: IO[bytes], source: Source, clip: Clip, timeline: Timeline, 
             end = round(clip.seconds * 1000)
             stamp = max(stamp + 1, end - _CLOSING_FRAME_MS)
             _write(output, stream, picture, stamp, _MILLISECOND)
-        for packet in stream.encode(None):
-            if still_edge and packet.pts == stamp:
-                packet.duration = max(1, end - stamp)
-            output.mux(packet)
+        _finish(output, stream, stamp, max(1, end - stamp) if still_edge else None)
+        if voice:
+            _copy_sound(clip, zero, output, voice)
+    return Cut("video/mp4", "re-encoded", size)
+
+
+def _transcode_sampled(
+    file: IO[bytes], source: Source, clip: Clip, timeline: Timeline, size: Size, sound: bool, rate: float, threads: int
+) -> Cut:
+    """The frames that `_transcode`'s video has on show every 1/rate seconds, each at that very time."""
+    frames = clip.frames_among(timeline.times)
+    zero = clip.start if clip.has_still_edge else timeline.times[frames[0]]
+    times = [round((timeline.times[index] - zero) * 1000) / 1000 for index in frames]
+    played_s = timeline.times[frames[-1]] - zero + clip.info.seconds / clip.info.frames
+    seconds = clip.seconds if clip.has_still_edge else min(clip.seconds, played_s)
+    count = max(1, math.ceil((seconds - _SAME_MOMENT_S) * rate))
+    chosen = [frames[max(0, bisect_right(times, number / rate + _SAME_MOMENT_S) - 1)] for number in range(count)]
+    steady = Fraction(rate).limit_denominator(100_000)
+    # Every sample falls on a tick, and the ticks are fine enough for the last frame to end with the interval.
+    ticks_a_frame = math.ceil(1000 / steady)
+    tick = 1 / (steady * ticks_a_frame)
+    last_stamp = (count - 1) * ticks_a_frame
+    painter = Painter(size, clip.info)
+    with av.open(file, "w", format="mp4") as output:
+        stream = _add_picture(output, size, steady, tick, _SAMPLED_X264)
+        voice = _add_voice(output) if sound else None
+        sampled = chosen_frames(source, clip, timeline, chosen, [(clip.start, clip.end)], threads=threads)
+        for number, (_, frame) in enumerate(sampled):
+            _write(output, stream, painter.yuv(frame), number * ticks_a_frame, tick)
+        _finish(output, stream, last_stamp, max(1, round(seconds / tick) - last_stamp))
         if voice:
             _copy_sound(clip, zero, output, voice)
     return Cut("video/mp4", "re-encoded", size)
@@ -142,6 +183,13 @@ def _write(output: OutputContainer, stream: av.VideoStream, frame: VideoFrame, s
     # A decoded frame would bring its own length, and make the encoder repeat the source's choice of keyframes.
     frame.pts, frame.time_base, frame.duration, frame.pict_type = stamp, tick, 0, PictureType.NONE
     output.mux(stream.encode(frame))
+
+
+def _finish(output: OutputContainer, stream: av.VideoStream, last_stamp: int, last_ticks: int | None) -> None:
+    for packet in stream.encode(None):
+        if last_ticks and packet.pts == last_stamp:
+            packet.duration = last_ticks
+        output.mux(packet)
 
 
 def _add_voice(output: OutputContainer) -> AudioStream:
