@@ -28,10 +28,11 @@ HD = Shape("1080p", (1920, 1080), 10, 5_000_000)
 SHORT = Shape("short", (320, 240), 4, 300_000, rate=10)
 TINY = Shape("tiny", (160, 120), 1, 100_000)
 # Three groups of pictures, which 72 copies make half an hour of.
-LONG_PIECE = Shape("480p-piece", (854, 480), 25, 1_000_000, keyframe_gap=250)
+LONG_PIECE = Shape("vga-piece", (640, 480), 25, 800_000, keyframe_gap=250)
+LONG_S = 1800
 # Heavy, with keyframes so close that checking it decodes little.
 HEAVY_PIECE = Shape("heavy-piece", (640, 480), 2, 6_000_000, keyframe_gap=10)
-PANNING = Shape("panning", (854, 480), 15, 0, panning=True)
+PANNING = Shape("panning-vga", (640, 480), 15, 0, panning=True)
 AVI = Shape("720p", (1280, 720), 5, 4_000_000)
 _MOVERS = 6
 _MARGIN = 0.15

@@ -1,4 +1,4 @@
-"""A loopback stand-in for OpenAI and Gemini that does as little as it can, in a process of its own."""
+"""A loopback stand-in for OpenAI, Gemini and chat servers that does as little as it can, in a process of its own."""
 
 import asyncio
 import json
@@ -97,10 +97,14 @@ class _Handler:
             return "429 Too Many Requests", advice, {"error": {"message": "Slow down.", "code": "rate_limit_exceeded"}}
         await asyncio.sleep(self._manner.latency_s)
         self._log.append(Seen(arrived, time.monotonic(), frames, size, False))
-        gemini = b"generatecontent" in head
-        answer = (_as_gemini if gemini else _as_openai)(self._manner.reply, 50 + 360 * frames)
+        shape, stream = _as_openai, streams.responses
+        if b"generatecontent" in head:
+            shape, stream = _as_gemini, streams.gemini
+        elif b"/chat/completions" in head:
+            shape, stream = _as_chat, streams.chat
+        answer = shape(self._manner.reply, 50 + 360 * frames)
         if streamed or b":streamgeneratecontent" in head:
-            return "200 OK", "", "".join((streams.gemini if gemini else streams.responses)(answer))
+            return "200 OK", "", "".join(stream(answer))
         return "200 OK", "", answer
 
 
@@ -141,6 +145,15 @@ def _as_gemini(text: str, tokens: int) -> dict[str, Any]:
     return {
         "candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}],
         "usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 5},
+    }
+
+
+def _as_chat(text: str, tokens: int) -> dict[str, Any]:
+    return {
+        "id": "chat_1",
+        "model": "mock",
+        "choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": tokens, "completion_tokens": 5, "total_tokens": tokens + 5},
     }
 
 

@@ -15,10 +15,11 @@ from bench.workloads import Workload
 
 APIEVAL = [sys.executable, "-m", "apieval"]
 INSPECT_AI = "inspect-ai==0.3.298"
-_BASELINES = Path(__file__).with_name("baselines")
+BASELINES = Path(__file__).with_name("baselines")
 # Nothing of the user's keys, addresses or proxies reaches a tool.
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONPATH")
 _KEY = "not-a-real-key"
+NO_PEERS = "not installed: see the README"
 
 
 class Trial(NamedTuple):
@@ -35,6 +36,12 @@ class Tools:
     def __init__(self, work: Path, scratch: Path) -> None:
         self._work, self._scratch = work, scratch
 
+    @property
+    def peers(self) -> Path | None:
+        """The Python that has other harnesses' decoders. It takes gigabytes, so the user installs it."""
+        python = self._work / "peers/bin/python"
+        return python if python.exists() else None
+
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
@@ -48,24 +55,27 @@ class Tools:
         cache: Path | None = None,
         launcher: Sequence[str] = APIEVAL,
         statuses: Sequence[int] = (0,),
+        capped: bool = False,
     ) -> Trial:
-        """Without a `cache`, nothing is cached at the start."""
+        """Without a `cache`, nothing is cached at the start. If `capped`, the run has the default cost cap."""
         folder = self.new_folder()
         aim = ["--provider", provider, "--base-url", server.url, "--effort", effort]
+        if not capped:
+            aim.append("--yes")
         places = ["--out", folder / "run", "--cache-dir", cache or folder / "cache"]
         trial = _trial([*launcher, "run", *aim, *places, *workload.flags, *flags], server, folder, statuses)
         shutil.rmtree(folder / "cache", ignore_errors=True)
         return trial
 
     def plain(self, server: Server, workload: Workload) -> Trial:
-        return _trial([sys.executable, _BASELINES / "plain.py", workload.questions, "low"], server, self.new_folder())
+        return _trial([sys.executable, BASELINES / "plain.py", workload.questions, "low"], server, self.new_folder())
 
     def bare_loop(self, server: Server, workload: Workload, way: str) -> Trial:
-        return _trial([sys.executable, _BASELINES / "bare_loop.py", workload.count, way], server, self.new_folder())
+        return _trial([sys.executable, BASELINES / "bare_loop.py", workload.count, way], server, self.new_folder())
 
     def inspect_ai(self, server: Server, workload: Workload, effort: str = "low") -> Trial:
         folder = self.new_folder()
-        command = [self._inspect_python(), _BASELINES / "with_inspect.py", workload.questions, effort, folder]
+        command = [self._inspect_python(), BASELINES / "with_inspect.py", workload.questions, effort, folder]
         return _trial(command, server, folder)
 
     def _inspect_python(self) -> Path:
@@ -79,6 +89,14 @@ class Tools:
             cost_of([python, "-m", "pip", "install", "--quiet", *packages])
             note.write_text("\n".join(packages))
         return python
+
+
+def on_cores(count: int) -> list[str]:
+    """A launcher of apieval."""
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < count:
+        raise SystemExit(f"It needs {count} cores.")
+    return ["taskset", "-c", ",".join(map(str, cores[:count])), *APIEVAL]
 
 
 def _trial(command: Sequence[object], server: Server, folder: Path, statuses: Sequence[int] = (0,)) -> Trial:

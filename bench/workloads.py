@@ -22,6 +22,11 @@ class Workload(NamedTuple):
     # What tells apieval of them.
     flags: list[object]
 
+    @property
+    def video(self) -> Path:
+        """Of the first question."""
+        return Path(json.loads(self.questions.read_text().splitlines()[0])["video"])
+
 
 class Workloads:
     def __init__(self, masters: Path, scratch: Path, footage: Path | None) -> None:

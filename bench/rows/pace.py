@@ -1,7 +1,6 @@
 """Whether the cores, the request slots and the provider's allowance are kept in use."""
 
 import math
-import os
 import random
 from collections.abc import Iterator
 from statistics import median
@@ -10,7 +9,7 @@ from bench.clips import SD, TINY
 from bench.measure import Measure, Rig
 from bench.server import serving
 from bench.simulated_limits import simulate
-from bench.tools import APIEVAL, require_same_work
+from bench.tools import on_cores, require_same_work
 from tests.fake import limits
 
 SLOTS, REPLY_S = 256, 2.0
@@ -22,15 +21,11 @@ LIMITS = {
 
 
 def two_cores(rig: Rig) -> Iterator[Measure]:
-    cores = sorted(os.sched_getaffinity(0))
-    if len(cores) < 2:
-        raise SystemExit("The row `cores` needs two cores.")
     workload = rig.workloads.whole(SD, 32)
     rates = []
     with serving() as server:
         for count in (1, 2):
-            pinned = ["taskset", "-c", ",".join(map(str, cores[:count])), *APIEVAL]
-            trials = [rig.tools.apieval(server, workload, launcher=pinned) for _ in range(rig.rounds)]
+            trials = [rig.tools.apieval(server, workload, launcher=on_cores(count)) for _ in range(rig.rounds)]
             require_same_work(workload, *trials)
             # From when each core has delivered its first clip, which leaves start-up out.
             spans = [trial.log[-1].arrived - trial.log[count - 1].arrived for trial in trials]
@@ -41,13 +36,16 @@ def two_cores(rig: Rig) -> Iterator[Measure]:
 
 def busy_slots(rig: Rig) -> Iterator[Measure]:
     workload = rig.workloads.whole(TINY, 256, each=10)
-    with serving(latency_s=REPLY_S) as server:
-        trial = rig.tools.apieval(server, workload, "--concurrency", SLOTS)
-    require_same_work(workload, trial)
-    span = max(seen.answered for seen in trial.log) - min(seen.arrived for seen in trial.log)
-    busy = 100 * workload.count * REPLY_S / (SLOTS * span)
-    detail = f"{span:.1f} s from first request to last reply, {trial.cost.wall_s:.1f} s in all"
-    yield Measure(f"{SLOTS} slots busy, {workload.count:,} questions", busy, "at least", 95, "%", detail)
+    for name, capped in (
+        (f"{SLOTS} slots busy, {workload.count:,} questions", False),
+        ("  with the default cap", True),
+    ):
+        with serving(latency_s=REPLY_S) as server:
+            trial = rig.tools.apieval(server, workload, "--concurrency", SLOTS, capped=capped)
+        require_same_work(workload, trial)
+        span = max(seen.answered for seen in trial.log) - min(seen.arrived for seen in trial.log)
+        busy = 100 * workload.count * REPLY_S / (SLOTS * span)
+        yield Measure(name, busy, "at least", 95, "%", f"{span:.1f} s from first request to last reply")
 
 
 def untold_limit(rig: Rig) -> Iterator[Measure]:

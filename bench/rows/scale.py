@@ -54,6 +54,6 @@ def first_request(rig: Rig) -> Iterator[Measure]:
         os.truncate(video, VIDEO_BYTES)
     with serving() as server:
         started = time.monotonic()
-        trial = rig.tools.apieval(server, workload, "--price", "1,4", "--max-cost", 0.3, statuses=(3,))
+        trial = rig.tools.apieval(server, workload, "--price", "1,4", "--max-cost", 0.3, statuses=(3,), capped=True)
     waited, name = trial.log[0].arrived - started, f"First request on {VIDEOS * VIDEO_BYTES / 1e9:.0f} GB never seen"
     yield Measure(name, waited, "under", 30, " s", f"{VIDEOS} files")

@@ -1,30 +1,37 @@
-"""Loads 100,000 questions from each format, in a process of its own: `python -m bench.tables`."""
+"""Loads 100,000 questions from each format, in a process of its own."""
 
 import csv
 import json
-import resource
-import subprocess
 import sys
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+from bench.measure import Measure, Rig
+from bench.process import cost_of
 
 ROWS, MOST_CPU_S, MOST_MB = 100_000, 10, 500
 HEADER = ["ID", "Clip", "Prompt", "A", "B", "C", "D", "Gold", "Start", "End", "Category", "Difficulty"]
 COLUMNS = ["video=Clip", "question=Prompt", "candidates=A,B,C,D", "answer=Gold", "task=Category"]
 SUFFIXES = ("csv", "tsv", "xlsx", "parquet", "jsonl", "json")
+_LOAD = f"""
+import sys
+from apieval.benchmarks.load import load
+loaded = load(sys.argv[1], column=sys.argv[2:], answers="letter")
+assert (len(loaded.questions), loaded.problems) == ({ROWS}, [])
+"""
 
 
-def row(n: int) -> list[object]:
+def _row(n: int) -> list[object]:
     question = f"What does the person pick up after opening the door in scene {n}?"
     options = [f"The {thing} on shelf {n % 997}" for thing in ("cup", "pen", "key", "book")]
     return [f"q{n}", f"clips/{n // 4}.mp4", question, *options, "ABCD"[n % 4], 1.5, 9, f"task{n % 9}", f"level {n % 3}"]
 
 
-def write(folder: Path) -> None:
+def _write(folder: Path) -> None:
     import openpyxl
     import pyarrow.parquet
 
-    rows = list(map(row, range(ROWS)))
+    rows = list(map(_row, range(ROWS)))
     records = [dict(zip(HEADER, cells, strict=True)) for cells in rows]
     for suffix, delimiter in (("csv", ","), ("tsv", "\t")):
         with (folder / f"q.{suffix}").open("w", newline="") as file:
@@ -43,29 +50,11 @@ def write(folder: Path) -> None:
         (folder / f"clips/{number}.mp4").touch()
 
 
-def measure(path: Path) -> bool:
-    from apieval.benchmarks.load import load
-
-    loaded = load(str(path), column=COLUMNS, answers="letter")
-    assert (len(loaded.questions), loaded.problems) == (ROWS, [])
-    used = resource.getrusage(resource.RUSAGE_SELF)
-    cpu_s, megabytes = used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
-    met = cpu_s < MOST_CPU_S and megabytes < MOST_MB
-    print(f"{path.suffix[1:]:<8}{cpu_s:5.1f} CPU s{megabytes:6.0f} MB  {'met' if met else 'MISSED'}")
-    return met
-
-
-def main(step: str = "", path: str = "") -> int:
-    if step == "write":
-        write(Path(path))
-        return 0
-    if step == "measure":
-        return not measure(Path(path))
-    with tempfile.TemporaryDirectory() as folder:
-        # A child inherits its parent's peak memory, so the files are written in a child too.
-        steps = [["write", folder], *(["measure", f"{folder}/q.{suffix}"] for suffix in SUFFIXES)]
-        return max([subprocess.call([sys.executable, "-m", "bench.tables", *words]) for words in steps])
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+def loading(rig: Rig) -> Iterator[Measure]:
+    _write(folder := rig.tools.new_folder())
+    costs = {suffix: cost_of([sys.executable, "-c", _LOAD, folder / f"q.{suffix}", *COLUMNS]) for suffix in SUFFIXES}
+    slowest = max(costs, key=lambda suffix: costs[suffix].cpu_s)
+    largest = max(costs, key=lambda suffix: costs[suffix].peak_mb)
+    name = f"CPU to load {ROWS:,} questions, worst of {len(SUFFIXES)} formats"
+    yield Measure(name, costs[slowest].cpu_s, "under", MOST_CPU_S, " s", slowest)
+    yield Measure("  peak memory", costs[largest].peak_mb, "under", MOST_MB, " MB", largest)

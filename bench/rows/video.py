@@ -2,28 +2,23 @@
 
 import json
 import math
-import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from apieval.media.decode import worker
 from apieval.media.plan.layout import Clip
 from apieval.media.store import fingerprint
 from bench import clips
-from bench.clips import AVI, HEAVY_PIECE, LONG_PIECE, PANNING, TINY
-from bench.measure import Measure, Rig
+from bench.clips import AVI, HEAVY_PIECE, LONG_PIECE, LONG_S, PANNING, TINY
+from bench.measure import Measure, Rig, ratio
 from bench.process import cost_of
 from bench.rows.cpu import _least_cpu
 from bench.server import serving
-from bench.tools import Trial, require_same_work
+from bench.tools import BASELINES, NO_PEERS, Trial, require_same_work
 from bench.upload_server import taking_uploads
 from bench.workloads import Workload
 
-DECORD = "decord==0.6.0"
-FRAMES, LONG_S, LARGE_BYTES = 64, 1800, 1e9
-_DECODERS = Path(__file__).parents[1] / "baselines/decoders.py"
-_WORK = Path(__file__).parents[1] / ".work"
+FRAMES, LARGE_BYTES = 64, 1e9
 
 
 def long_video(rig: Rig) -> Iterator[Measure]:
@@ -38,44 +33,23 @@ def long_video(rig: Rig) -> Iterator[Measure]:
         start_up = quickest(rig.workloads.whole(TINY, 1)).cost.cpu_s
         trials = quickest(workload), quickest(workload, "--seek", "keyframe")
     exact, keyframe = (trial.cost.cpu_s - start_up for trial in trials)
-    decord = _peer_cpu(rig, _decord_python(), "decord", workload, trials[0])
-    yield _ratio(f"{FRAMES} frames of 30 minutes: CPU / decord", exact, decord, 0.46)
-    # Its wheels for Linux need a CUDA build of PyTorch, of several GB, so it is used only where it is at hand.
-    if (python := (home := _WORK / "torchcodec") / "bin/python").exists():
-        yield _ratio("  / torchcodec", exact, _peer_cpu(rig, python, "torchcodec", workload, trials[0]), 1)
-    else:
-        command = f"micromamba create -p {home} -c conda-forge 'torchcodec=*=cpu*' pillow"
-        print(f"torchcodec is not measured. To install it: {command}", file=sys.stderr)
-    yield _ratio("  with --seek keyframe / decord", keyframe, decord, 1 / 8)
-    yield _ratio("  with --seek keyframe / exact seeking", keyframe, exact, 1 / 3)
+    yield ratio(f"{FRAMES} frames of 30 minutes: CPU by keyframes / exact", keyframe, exact, 1 / 3)
+    if not rig.tools.peers:
+        yield Measure("  exact / decord and torchcodec", None, detail=NO_PEERS)
+        return
+    decord = _peer_cpu(rig, "decord", workload, trials[0])
+    yield ratio("  by keyframes / decord", keyframe, decord, 1 / 8)
+    yield ratio("  exact / decord", exact, decord, 0.46)
+    yield ratio("  exact / torchcodec", exact, _peer_cpu(rig, "torchcodec", workload, trials[0]), 1)
 
 
-def _video_of(one_question: Workload) -> Path:
-    return Path(json.loads(one_question.questions.read_text())["video"])
-
-
-def _ratio(name: str, ours_s: float, theirs_s: float, target: float) -> Measure:
-    return Measure(name, ours_s / theirs_s, "at most", target, detail=f"{ours_s:.2f} s against {theirs_s:.2f} s")
-
-
-def _peer_cpu(rig: Rig, python: Path, library: str, workload: Workload, ours: Trial) -> float:
-    command = [python, "-I", _DECODERS, library, _video_of(workload), FRAMES]
+def _peer_cpu(rig: Rig, library: str, workload: Workload, ours: Trial) -> float:
+    command = [rig.tools.peers, "-I", BASELINES / "decoders.py", library, workload.video, FRAMES]
     results = [json.loads(cost_of(command).output.splitlines()[-1]) for _ in range(rig.rounds)]
     sizes, sent = results[0]["sizes"], ours.log[0]
     if len(sizes) != sent.frames or not math.isclose(sum(sizes) * 4 / 3, sent.size_bytes, rel_tol=0.02):
         raise SystemExit(f"{library} made {len(sizes)} frames of {sum(sizes)} bytes, unlike those that apieval sent.")
     return min(result["cpu_s"] for result in results)
-
-
-def _decord_python() -> Path:
-    home = _WORK / "decord"
-    python, note = home / "bin/python", home / "installed.txt"
-    if not note.exists() or note.read_text() != DECORD:
-        print(f"Installing {DECORD} in {home}, once.", file=sys.stderr)
-        cost_of([sys.executable, "-m", "venv", "--clear", home])
-        cost_of([python, "-m", "pip", "install", "--quiet", DECORD, "pillow"])
-        note.write_text(DECORD)
-    return python
 
 
 def panning(rig: Rig) -> Iterator[Measure]:
@@ -90,7 +64,7 @@ def panning(rig: Rig) -> Iterator[Measure]:
 
 def avi_as_native_video(rig: Rig) -> Iterator[Measure]:
     """In this process, since start-up varies by more than a tenth of the target."""
-    path, seconds = _WORK / f"drawn-{AVI.name}.avi", []
+    path, seconds = rig.work / f"drawn-{AVI.name}.avi", []
     if not path.exists():
         clips.encode_avi(unfinished := path.with_suffix(".tmp"), AVI)
         unfinished.rename(path)
@@ -98,14 +72,14 @@ def avi_as_native_video(rig: Rig) -> Iterator[Measure]:
         started, sha256 = time.process_time(), fingerprint.hash_of(path)
         info = worker.inspect(path, sha256)
         clip = Clip(path, sha256, info, 0, info.seconds)
-        made = worker.cut(rig.tools.new_folder() / "entry.zip", clip, info.size, False)
+        made = worker.cut(rig.tools.new_folder() / "entry.zip", clip, info.size, False, rate=2)
         seconds.append(time.process_time() - started)
     detail = f"{info.frames} frames, {made['method']} into {made['bytes'][0] / 1e6:.1f} MB"
     yield Measure("CPU to prepare a 5 s 720p AVI as native video", min(seconds), "at most", 1.5, " s", detail)
 
 
 def large_native_video(rig: Rig) -> Iterator[Measure]:
-    times = math.ceil(LARGE_BYTES / _video_of(rig.workloads.whole(HEAVY_PIECE, 1)).stat().st_size * 1.01)
+    times = math.ceil(LARGE_BYTES / rig.workloads.whole(HEAVY_PIECE, 1).video.stat().st_size * 1.01)
     with taking_uploads() as server:
         trial = rig.tools.apieval(server, rig.workloads.whole(HEAVY_PIECE, 1, times=times), provider="gemini")
     if (uploaded := sum(piece.size_bytes for piece in trial.log)) < LARGE_BYTES:
