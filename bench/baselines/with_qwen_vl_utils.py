@@ -1,6 +1,6 @@
 """One question's frames, as Qwen's own code gets them: python with_qwen_vl_utils.py LIBRARY VIDEO FPS FRAMES PIXELS
 
-It prints the CPU seconds that this took, without the imports, and the shape of the result. It encodes and sends nothing.
+It prints the CPU seconds that this took, without the imports, and the shape of the result. It encodes nothing.
 """
 
 import json
