@@ -214,6 +214,7 @@ class Model:
             probe=config.probe,
             seed=config.probe_seed or 0,
             paired=video and limits.paired_frames,
+            navigated=limits.navigates,
             max_rate=limits.video_rate if video else None,
             max_bytes=max_bytes,
             patches=Patches(config.patch, *budget, frames_a_token) if config.patch else None,

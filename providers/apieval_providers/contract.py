@@ -62,6 +62,8 @@ class Limits:
     media_bytes: int | None = None
     # How `--media video` travels: the source's own stream, our frames as an MP4, or our frames as a list.
     video: Literal["source", "mp4", "list"] = "mp4"
+    # The model moves through a source video as it likes, so any frame may be seen.
+    navigates: bool = False
     video_rate: float | None = None
     video_rate_remedy: str = ""
     # The server reads video frames in pairs and drops an odd one.

@@ -34,7 +34,14 @@ def inspect(path: Path, sha256: str) -> VideoInfo:
 
 
 def extract(
-    entry: Path, clip: Clip, count: int, spacing: Spacing, size: Size, seek: Seek = "exact", form: ImageFormat = "jpeg"
+    entry: Path,
+    clip: Clip,
+    count: int,
+    spacing: Spacing,
+    size: Size,
+    seek: Seek = "exact",
+    form: ImageFormat = "jpeg",
+    threads: int = 1,
 ) -> Json:
     encode = to_png if form == "png" else to_jpeg
     with store.spool(entry) as spool:
@@ -52,16 +59,24 @@ def extract(
             else:
                 painter = Painter(size, clip.info)
                 frames = decode.sample(
-                    clip, count, spacing, lambda frame: set_aside(encode(painter.padded(frame))), seek
+                    clip, count, spacing, lambda frame: set_aside(encode(painter.padded(frame))), seek, threads
                 )
         times = [round(time, 4) for time, _ in frames]
         return store.write(entry, (fetched(*place) for _, place in frames), {"times": times})
 
 
-def cut(entry: Path, clip: Clip, size: Size, with_sound: bool, from_zero: bool = False) -> Json:
+def cut(
+    entry: Path,
+    clip: Clip,
+    size: Size,
+    with_sound: bool,
+    from_zero: bool = False,
+    rate: float | None = None,
+    threads: int = 1,
+) -> Json:
     with store.spool(entry) as file:
         with fingerprint.unchanged(clip.path, clip.sha256):
-            made = video.cut(file, clip, size, with_sound, from_zero)
+            made = video.cut(file, clip, size, with_sound, from_zero, rate, threads)
         return store.write(entry, [file], made._asdict())
 
 

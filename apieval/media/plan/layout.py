@@ -257,6 +257,8 @@ class MediaOptions:
     probe: str | None = None
     seed: int = 0
     paired: bool = False
+    # The server moves through a source video as it likes, and not at our rate.
+    navigated: bool = False
     max_rate: float | None = None
     max_bytes: int | None = None
     patches: Patches | None = None

@@ -20,6 +20,8 @@ from apieval.media.plan.layout import Clip
 from apieval.media.store.fingerprint import KNOWN
 
 MOST_WORKERS = 16
+# One thread scales and encodes what these decode, and keeps up with few more.
+_MOST_THREADS = 4
 DECODE_TIMEOUT_S = 300
 # -P keeps the current folder off its path.
 WORKER = [sys.executable, "-P", "-m", "apieval.media.decode.worker"]
@@ -46,6 +48,11 @@ class DecoderPool:
     async def __aexit__(self, *_: object) -> None:
         while self._idle:
             await _end(self._idle.pop())
+
+    @property
+    def threads_for_a_job(self) -> int:
+        """A job that starts now may use the cores of the workers that have nothing to do."""
+        return max(1, min(self._slots.value, _MOST_THREADS))
 
     async def run(self, job: str, *arguments: Any) -> Any:
         """The result of a function in `worker.JOBS`."""

@@ -90,7 +90,7 @@ class Gemini(HttpProvider):
         self.sampling = ("top_p", "top_k", "sampling_seed") if self._can.obeys_temperature else ("sampling_seed",)
         if self.media == "video":
             size = INLINE_BYTES if self.vertex else FILE_BYTES
-            self.limits = Limits(media_bytes=size, video="source", video_rate=24)
+            self.limits = Limits(media_bytes=size, video="source", navigates=self._navigates, video_rate=24)
         else:
             self.limits = Limits(images=3600, media_bytes=INLINE_BYTES)
         self.limits = replace(self.limits, sound_s=INLINE_SOUND_S, wav_s=HOSTED_WAV_S)
