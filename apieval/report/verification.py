@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, get_args
 
 from apieval.answers.kinds.kind import Parser
-from apieval.answers.marking import mark, with_mark
+from apieval.answers.marking import in_every_order, mark, with_mark
 from apieval.answers.reading.text import READER_VERSION
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
@@ -33,6 +33,7 @@ from apieval.run.planning import identify
 from apieval.run.preview import recorded_model
 from apieval.run.workspace import benchmark_of
 from apieval.scoring.marked_run import MarkedRun
+from apieval.scoring.repeats import orders_of
 from apieval.settings.fitting import as_given
 from apieval.settings.merge import merge
 from apieval.settings.repeating import recorded_layer
@@ -93,7 +94,12 @@ async def verify(folder: Path, given: Json, context: Context) -> Verification:
     for row in rows:
         found.differences += _reply_differences(row)
         if question := questions.get(row["id"]):
-            found.differences += _row_differences(row, question, model, strategy)
+            orders = in_every_order(question) if model.config.circular else [question]
+            if len(orders) != orders_of(record, row["id"]):
+                found.differences.append(
+                    Finding("selection", row["id"], "it is not asked in every order of its options")
+                )
+            found.differences += _row_differences(row, orders[row["repeat"] % len(orders)], model, strategy)
     found.differences += [*_figure_differences(marks, spec, context), *_reordered(ledger)]
     found.differences += _summary_differences(run, marks)
     found.unchecked += [*_absent_files(problems), *_unfinished(marks)]

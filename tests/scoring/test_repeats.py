@@ -1,5 +1,6 @@
 """Votes among repeats, their seeds, and --circular."""
 
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -177,6 +178,16 @@ def test_it_is_named_and_compared_only_with_its_like(circular, run, cli, fake, m
     assert "repeat 3 of 0 to 3" in cli("show", "a", "q2", "--repeat", 3, "--save", "shown").out
     cli("report", "a", "b", "plain", "--out", "report.html")
     assert "circular evaluation" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_verify_knows_each_order_and_finds_one_that_was_dropped(circular, cli):
+    rows = circular("--out", "run").rows
+    cli("verify", "run")
+    clips.write_lines(Path("run/ledger.jsonl"), [row for row in rows if row["id"] != "q2" or not row["repeat"]])
+    record = json.loads(Path("run/run.json").read_text())
+    del record["orders"]["q2"]
+    Path("run/run.json").write_text(json.dumps(record))
+    assert "not asked in every order" in cli("verify", "run", expect=None).out
 
 
 def test_what_cannot_be_rotated_is_refused(questions):

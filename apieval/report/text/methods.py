@@ -11,11 +11,17 @@ from apieval.report.study.grid import Study
 from apieval.report.study.privacy import public_text
 from apieval.report.study.run_settings import ANSWERED_AS, PROTOCOL, values_of
 from apieval.scoring.marked_run import STRICT
+from apieval.scoring.repeats import ANY_RIGHT, MAJORITY, USUAL_ORDER
 from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
 _LONGEST_QUOTATION = 300
 # For the words of a row's name that do not read well in a sentence.
+_MEASURES = {
+    MAJORITY: "score of the majority vote",
+    ANY_RIGHT: "score of the best reply",
+    USUAL_ORDER: "score in the usual order",
+}
 _IN_PROSE: dict[str, Callable[[str], str]] = {
     "model": "the model {}".format,
     "weights": "revision {}".format,
@@ -76,7 +82,7 @@ def _benchmark(column: Column, study: Study) -> str:
 
 def _metric(metric: Metric) -> str:
     mean = "weighted mean" if metric.weights else "mean"
-    measure = "" if metric.of == "value" else f" {metric.of}"
+    measure = "" if metric.of == "value" else f" {_MEASURES.get(metric.of, metric.of)}"
     over = {None: "questions", "task": "tasks"}.get(metric.mean_over, f"values of {metric.mean_over}")
     if metric.group:
         groups = f"groups of questions by {metric.group}, each scored by the rule {metric.reduce}"
@@ -108,7 +114,7 @@ def _phrases(run: Summarised, said: Sequence[str]) -> list[str]:
         "the default temperature": is_ours and settings.get("temperature") is None,
         f"{'the task' if by_task else 'apieval'}'s default prompt": is_ours and not settings.get("custom_prompts"),
         f"{selected:,} of the {full:,} questions": selected < full,
-        f"the mean of {record['repeats']} replies per question": record["repeats"] > 1,
+        f"{record['repeats']} replies per question": record["repeats"] > 1,
         "apieval's standard parser": STRICT not in markers and not by_task,
         "a score of 0 for questions that failed": FAILED in caveats_of(run),
     }
