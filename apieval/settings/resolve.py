@@ -12,7 +12,7 @@ from apieval.core.fields import ROLES, SETTINGS, Access, flag, is_on
 from apieval.core.spec import Layer, RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
-from apieval.settings import like, repeating
+from apieval.settings import like, repeating, strategies
 from apieval.settings.merge import Merged, merge
 from apieval.settings.model_file import ModelFile
 from apieval.settings.naming import Named, default_model, look_up, provider_class
@@ -63,7 +63,8 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
     protocol = like.chosen(command, benchmark) if "like" in command and not original else None
     if protocol:
         layers.append(like.layer_of(protocol, command))
-    merged = merge([*layers, Layer("benchmark", checked(defaults_of(benchmark)))])
+    defaults = strategies.defaults_under(merge(layers).values.get("strategy"), checked(defaults_of(benchmark)))
+    merged = merge([*layers, Layer("benchmark", defaults)])
     if protocol:
         notes.append(like.note_on(protocol, merged, benchmark))
     elif followed := record or (original and original.record):

@@ -20,7 +20,7 @@ from apieval.text import inert
 from tests import clips
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import KEYS, PRICE
-from tests.fake.core import KEY, error, reads_the_clip
+from tests.fake.core import KEY, Said, error, reads_the_clip
 from tests.report.made_runs import edited, make_run
 from tests.run.test_judge import JUDGE, answers_and_judges, write_mixed
 from tests.scoring.test_groups import describe_as, row_of
@@ -73,6 +73,12 @@ def write_study(run, fake):
     run("study/runs/deep/er/b", *flags, "--extra-body", json.dumps({"user": MARKUP + ESCAPES}))
     fake.model = lambda seen: "A"
     run("study/runs/blind", *flags, "--probe", "text-only")
+
+
+def write_looks(run, fake):
+    turns = [[{"start": 0, "end": 1}, (MARKUP, {})], [{"start": 1, "end": 2, "fps": 3}]]
+    fake.model = lambda seen: Said(MARKUP, calls=turns[seen.exchange.turns]) if seen.exchange.turns < 2 else "A"
+    run("looks/runs/closer", "--benchmark", clips.write_questions(Path("looks"), 4), "--strategy", "look-closer")
 
 
 def write_kinds(run, fake):
@@ -155,7 +161,12 @@ def reports(chromium, _fake_server, tmp_path_factory):
         patch.chdir(folder)
         for name, value in {"APIEVAL_CACHE_DIR": str(folder / "cache"), **dict.fromkeys(KEYS, KEY)}.items():
             patch.setenv(name, value)
-        for name, write in {"study": write_study, "kinds": write_kinds, "sounds": write_sounds}.items():
+        for name, write in {
+            "study": write_study,
+            "kinds": write_kinds,
+            "looks": write_looks,
+            "sounds": write_sounds,
+        }.items():
             _fake_server.reset()
             write(run, _fake_server)
             assert main(["report", f"{name}/runs", "--out", f"{name}.html"]) == 0
@@ -581,3 +592,20 @@ def test_a_card_plays_the_sound_and_shows_the_pictures(opened):
     loads = "a => new Promise(done => { a.onloadeddata = a.onerror = () => done(a.duration); a.load(); })"
     assert beside.locator("audio").evaluate(loads) == pytest.approx(2, abs=0.2)
     assert words(opened("sounds", "#questions?id=mute").locator(".beside")) == "The video has no sound."
+
+
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE])
+def test_a_card_shows_each_tool_call_with_its_own_frames(opened, viewport):
+    page = opened("looks", "#questions?id=q2", viewport)
+    card = page.locator(".question")
+    assert card.locator("figure").count() == 4
+    card.get_by_text("Its tool calls").click()
+    card.locator(".turn").first.wait_for()
+    first, second = card.locator(".turn").all()
+    assert first.locator("figcaption").all_inner_texts() == ["1 · 0.20 s", "2 · 0.70 s"]
+    assert second.locator("figcaption").all_inner_texts() == ["1 · 1.10 s", "2 · 1.50 s", "3 · 1.80 s"]
+    assert first.locator(".call").all_inner_texts() == ['get_frames {"start": 0, "end": 1}', MARKUP + " {}"]
+    assert "Error: the only tool is get_frames" in words(first)
+    picture = second.locator("img").nth(1).get_attribute("src").partition(",")[2]
+    assert clips.read(Image.open(io.BytesIO(base64.b64decode(picture)))) == (2, 1.5)
+    assert page.evaluate("!window.hit && document.documentElement.scrollWidth <= innerWidth")

@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from apieval import text
 from apieval.benchmarks import leaderboard
+from apieval.core.rows import Row, split_looks
 from apieval.files import Json, now
 from apieval.report.html import breakdown, packing, patterns, strips
 from apieval.report.html.cost import cost_chart
@@ -27,6 +28,7 @@ from apieval.report.study.finding import ReadInFull
 from apieval.report.study.grid import study_of
 from apieval.report.study.privacy import distinct_names, public_text
 from apieval.report.text import tables
+from apieval.report.turns import tool_turns
 from apieval.run.locate import Folders
 from apieval.version import __version__
 
@@ -138,9 +140,16 @@ def _frames(
 
     order = sorted(range(len(answers)), key=urgency)
     in_order = (answers[index] for index in order)
-    showings = [strips.Showing(answer.row, entry.settings, entry.run.path) for _, entry, answer in in_order]
+    showings = [
+        strips.Showing(_before_any_look(row), entry.settings, entry.run.path) for _, entry, (row, _) in in_order
+    ]
+    # After the answers' own strips come those of their tool calls, in the page's order.
+    for _, entry, (row, _) in answers:
+        looks = (call.media for turn in tool_turns(row) for call in turn.calls if call.media)
+        showings += [strips.Showing(row | {"media": media}, entry.settings, entry.run.path) for media in looks]
+    order += range(len(order), len(showings))
     # Base64 writes three bytes as four.
-    room = (room - _ANSWER_BYTES * len(answers)) * 3 // 4
+    room = (room - _ANSWER_BYTES * len(showings)) * 3 // 4
     made = anyio.run(partial(make_pictures, showings, entries, search, room, note))
     reasons = {
         strips.NOT_AT_HAND: "their videos were not found, or have changed. If they have moved, give --data or --videos",
@@ -149,9 +158,13 @@ def _frames(
         strips.NO_ROOM: "the file would grow too large. Report fewer runs at a time to get them all",
     }
     for strip, reason in reasons.items():
-        if count := made.strips.count(strip):
+        if count := made.strips[: len(answers)].count(strip):
             note(f"No frames for {count:,} of {text.plural(len(answers), 'answer')}: {reason}.")
     return made.to_json(sorted(range(len(order)), key=order.__getitem__))
+
+
+def _before_any_look(row: Row) -> Row:
+    return row | {"media": split_looks(media)[0]} if (media := row.get("media")) and "looks" in media else row
 
 
 def _asset(name: str) -> str:

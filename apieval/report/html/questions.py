@@ -94,7 +94,10 @@ def _answer(entry: Entry, answer: Marked, shown: Row, texts: Texts) -> Json:
             {
                 "title": texts.add_essential(turn.title),
                 "said": texts.add(turn.said),
-                "calls": [[texts.add(call.words), texts.add(call.result), bool(call.media)] for call in turn.calls],
+                "calls": [
+                    {"words": texts.add(call.words), "result": texts.add(call.result), "hasFrames": bool(call.media)}
+                    for call in turn.calls
+                ],
             }
             for turn in turns
         ]

@@ -95,12 +95,24 @@ function replyOf(text) {
   return reply;
 }
 
+// A turn in which the model called its tool, with the frames that each call got.
+function turnOf(data, { title, said, calls }) {
+  const { texts } = data;
+  const shown = calls.flatMap((call) => [
+    element("pre", "call", texts[call.words]),
+    element("p", "footnote", texts[call.result]),
+    call.strip && stripOf(data, call.strip),
+  ]);
+  return element("div", "turn", element("p", "label", texts[title]), texts[said] && element("pre", "", texts[said]), ...shown);
+}
+
 function answerOf(data, answer, stripOnShow) {
   const { texts } = data;
   const failed = answer.outcome === "failed";
   const folds = Object.entries(FOLDED)
     .filter(([field]) => field in answer)
     .map(([field, name]) => fold(field, name, () => element("pre", "", texts[answer[field]])));
+  if (answer.turns) folds.unshift(fold("turns", "Its tool calls", () => answer.turns.map((turn) => turnOf(data, turn))));
   if (answer.strip !== stripOnShow) folds.unshift(fold("frames", "Its frames", () => stripOf(data, answer.strip)));
   const outcome = element("span", `outcome ${answer.outcome}`, answer.outcome);
   return element(

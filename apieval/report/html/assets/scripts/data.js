@@ -21,7 +21,8 @@ async function loadData() {
   // An address may name a run by its number on this page, or by its key, which links use.
   const keys = new Map([...names].map(([run, name]) => [run.split(" ")[0], name.dataset.key]));
   const answers = questions.flatMap((question) => question.answers);
-  if (frames) answers.forEach((answer, place) => (answer.strip = frames.strips[frames.of[place]]));
+  const looks = answers.flatMap((answer) => answer.turns ?? []).flatMap((turn) => turn.calls).filter((call) => call.hasFrames);
+  if (frames) [...answers, ...looks].forEach((showing, place) => (showing.strip = frames.strips[frames.of[place]]));
   if (frames?.beside) answers.forEach((answer, place) => (answer.beside = frames.beside.shown[frames.beside.of[place]]));
   // A question's `groups` become a tag and the group's questions, in their order.
   const groups = new Map();
