@@ -245,14 +245,14 @@ class ModelClient:
             return step
 
     def prepared(self, call: Call) -> AbstractAsyncContextManager[Prepared]:
-        if not call.segments:
+        if not (call.segments or call.images):
             return nullcontext(Prepared({"kind": "none", "frames": 0}))
         return self._preparer.of_call(call)
 
     def sizes(self, call: Call) -> Sequence[Size]:
         """Of the frames that it will show, without decoding any."""
         clips = self._videos.clips(call.segments)
-        return lay_out(clips, options_for(self.model, clips)).sizes if clips else []
+        return lay_out(clips, options_for(self.model, clips)).sizes if clips else [one.size for one in call.images]
 
     def sound_s(self, call: Call) -> float:
         return seconds_of_sound(self._videos.clips(call.segments), self.model.media)

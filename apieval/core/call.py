@@ -13,7 +13,7 @@ class Footage(NamedTuple):
     """Clips that are shown as one video. The client turns them into frames or a video file."""
 
     segments: tuple[Segment, ...]
-    # Pictures that follow it.
+    # Pictures that follow it. Without clips, they are the frames.
     images: tuple[Attachment, ...] = ()
 
 
@@ -89,7 +89,7 @@ class Call(NamedTuple):
 
 def one_turn(text: str, segments: Sequence[Segment] = (), images: Sequence[Attachment] = ()) -> tuple[Turn, ...]:
     """Any video and pictures, and then the text."""
-    footage = (Footage(tuple(segments), tuple(images)),) if segments else ()
+    footage = (Footage(tuple(segments), tuple(images)),) if segments or images else ()
     return (Turn("user", (*footage, Text(text))),)
 
 

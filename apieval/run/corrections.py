@@ -19,9 +19,11 @@ from apieval.storage.key_marks import ollama_marks
 
 def within_duration(question: Question, config: RunConfig) -> Question:
     """LongVideoBench's loader spreads its frames over the duration that the row gives, however long the file is."""
-    first, *others = question.segments
+    if len(question.segments) != 1:
+        return question
+    [first] = question.segments
     duration = first.subtitle_file.duration if first.subtitle_file else None
-    if config.spacing != "starts" or not duration or others or (first.start, first.end) != (None, None):
+    if config.spacing != "starts" or not duration or (first.start, first.end) != (None, None):
         return question
     return replace(question, segments=(first._replace(end=duration),))
 
@@ -38,7 +40,7 @@ def with_clock(question: Question, config: RunConfig) -> Question:
         timed = asks_for_times and is_labelled
     else:
         # Among frames, such cues would have been timed by their place.
-        subtitles = question.segments[0].subtitles
+        subtitles = question.segments[0].subtitles if question.segments else None
         timed = asks_for_times or (subtitles is not None and subtitles.rule == "interleaved")
     return replace(question, segments=tuple(s._replace(timed=True) for s in question.segments)) if timed else question
 

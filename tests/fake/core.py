@@ -43,8 +43,10 @@ def decoded(text):
 
 
 def picture(text):
-    image = Image.open(io.BytesIO(decoded(text.removeprefix("data:image/jpeg;base64,"))))
-    require(image.format == "JPEG", "Invalid image")
+    heading, _, data = text.rpartition(",")
+    image = Image.open(io.BytesIO(decoded(data)))
+    fits = heading in ("", f"data:image/{image.format.lower()};base64")
+    require(image.format in ("JPEG", "PNG") and fits, "Invalid image")
     return image
 
 

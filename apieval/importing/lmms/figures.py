@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from math import isclose
 from statistics import fmean
 
 from apieval.core.external import Figure
@@ -33,7 +34,7 @@ def _figure(repeats: Sequence[Json], ids: Mapping[str, str]) -> Figure:
 
 def _scale(repeats: Sequence[Json]) -> float | None:
     """By the highest figure that was seen. 0.9 alone could be 90% or 0.9%."""
-    seen = [value or 0 for one in repeats for value in (one["figure"], one["best"], *one["singles"].values())]
+    seen = [value for one in repeats for value in (one["figure"], one["best"], *one["singles"].values())]
     if not repeats[0]["higher_is_better"] or min(seen) < 0:
         return None
     # Nothing but zeros is the same on any scale.
@@ -43,4 +44,4 @@ def _scale(repeats: Sequence[Json]) -> float | None:
 
 def _is_mean(metric: Json, scale: float) -> bool:
     values = list(metric["singles"].values())
-    return bool(values) and None not in values and abs(fmean(values) - metric["figure"]) <= _ROUNDING * scale
+    return len(values) == metric["questions"] and isclose(fmean(values), metric["figure"], abs_tol=_ROUNDING * scale)

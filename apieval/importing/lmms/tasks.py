@@ -17,7 +17,7 @@ from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.importing.lmms.channel import HOW_TO_INSTALL, TESTED, Channel, WorkerFailed, hub_home
 from apieval.importing.lmms.figures import figures_of
-from apieval.importing.lmms.questions import KIND, defaults_of, question_of
+from apieval.importing.lmms.questions import KIND, defaults_in, defaults_of, question_of
 from apieval.run.context import Harness
 from apieval.settings.fitting import TIMEOUT_S
 from apieval.storage.cache import cache_folder
@@ -62,7 +62,8 @@ class LmmsEval(Harness):
         return [one.name for one in listed]
 
     def defaults(self, spec: RunSpec) -> Json:
-        return checked(defaults_of(self._known(spec, "describe", name=self._task(spec))["generation"]))
+        facts = self._known(spec, "describe", name=self._task(spec))
+        return checked(defaults_of(facts["generation"], spec.asking))
 
     def load(self, spec: RunSpec, observer: Observer) -> Benchmark:
         task, version = self._task(spec), self.version(spec)
@@ -76,15 +77,22 @@ class LmmsEval(Harness):
             raise ApievalError(f"lmms-eval could not load {task}, so nothing was sent: {error}") from None
         if found["needs_judge"]:
             raise ApievalError(f"{LMMS_EVAL}{task} cannot run: {_NEEDS_JUDGE}.")
+        questions = [question_of(task, number, one) for number, one in enumerate(found["questions"])]
+        notes = untested(version)
+        if any(question.images and not question.segments for question in questions):
+            if spec.asking.probe not in (None, "text-only") or spec.asking.media == "video":
+                raise ApievalError(f"{task} chooses its own pictures. Leave out --probe and --media.")
+            notes.append("The task chose its own pictures, so the settings for frames did not apply to them.")
         return Benchmark(
             name=LMMS_EVAL + task,
-            questions=[question_of(task, number, one) for number, one in enumerate(found["questions"])],
+            questions=questions,
             templates={KIND: KINDS[KIND].prompt},
             annotations_sha256=found["sha256"],
             folder=hub_home(),
             video_remedy=lambda _: f"lmms-eval looks for them under HF_HOME, which is {hub_home()}.",
             metrics=[Metric("figure")],
-            notes=untested(version),
+            defaults=defaults_in(task, found["questions"]),
+            notes=notes,
             warnings=untested(version),
             marked_by=f"lmms-eval {version}",
         )
@@ -93,6 +101,7 @@ class LmmsEval(Harness):
         self, spec: RunSpec, replies: Sequence[Mapping[str, str]], folder: Path, observer: Observer
     ) -> dict[str, Figure]:
         task, repeats = self._task(spec), []
+        is_part = spec.selection.limit or spec.selection.shard or spec.selection.skip_missing
         # Tasks that mark a question by its neighbours need their own order.
         ids = dict(sorted((int(name.rpartition("/")[2]), name) for name in replies[0]))
         progress = partial(observer.counting, "lmms-eval is marking the replies")
@@ -102,9 +111,8 @@ class LmmsEval(Harness):
             try:
                 found = self._ask(spec, "score", progress=progress, name=task, replies=pairs, folder=str(place))
             except WorkerFailed as error:
-                raise ApievalError(
-                    f"lmms-eval could not mark the replies: {str(error).rstrip('.')}. The same command tries again."
-                ) from None
+                advice = "Some tasks need all their questions." if is_part else "The same command tries again."
+                raise ApievalError(f"lmms-eval could not mark the replies ({error}). {advice}") from None
             if "network" in found:
                 raise ApievalError(f"for some of these replies {task} asks a judge, outside the cap.")
             repeats.append(found["metrics"])

@@ -234,32 +234,34 @@ def processed(task: Any, replies: dict[int, str]) -> Iterator[tuple[str, str, di
         yield from ((metric + suffix, metric, own) for metric, own in items.items() if own)
 
 
-def aggregated(task: Any, metric: str, items: list[Any], folder: str) -> float | None:
-    """None for a metric that gives no number, such as one that only writes a file for a benchmark's server."""
+def aggregated(task: Any, metric: str, items: list[Any], folder: str) -> dict[str, float]:
+    """The metric's numbers, by the ending of their names. It has none if it only writes a file for a server."""
     function = task.aggregation()[metric]
     takes_folder = "args" in inspect.signature(function).parameters
     figure = function(items, args=SimpleNamespace(output_path=folder)) if takes_folder else function(items)
-    return float(figure) if isinstance(figure, numbers.Real) and math.isfinite(figure) else None
+    parts = dict(enumerate(figure, 1)) if isinstance(figure, tuple) else figure
+    named = {f".{name}": part for name, part in parts.items()} if isinstance(parts, dict) else {"": figure}
+    return {name: float(part) for name, part in named.items() if isinstance(part, numbers.Real) and math.isfinite(part)}
 
 
 def figures(task: Any, replies: dict[int, str], folder: str) -> Json:
     found = {}
     for name, metric, items in processed(task, replies):
-        if (figure := aggregated(task, metric, list(items.values()), folder)) is not None:
-            found[name] = {"figure": figure, "higher_is_better": bool(task.higher_is_better().get(metric))}
+        for ending, figure in aggregated(task, metric, list(items.values()), folder).items():
+            higher_is_better = bool(task.higher_is_better().get(metric))
+            found[name + ending] = {"figure": figure, "questions": len(items), "higher_is_better": higher_is_better}
     return {"metrics": found}
 
 
-def single_figures(task: Any, replies: dict[int, str], names: list[str], folder: str) -> Json:
-    """Each metric's figure for each question alone."""
+def single_figures(task: Any, replies: dict[int, str], folder: str) -> Json:
+    """Each metric's figure for each question alone, as far as the task can give one."""
     found: Json = {}
     for name, metric, items in processed(task, replies):
         with suppress(Exception):
-            values = {}
-            for done, (number, item) in enumerate(items.items() if name in names else ()):
+            for done, (number, item) in enumerate(items.items()):
                 send(progress=[done, len(items)])
-                values[number] = aggregated(task, metric, [item], folder)
-            found[name] = values
+                for ending, figure in aggregated(task, metric, [item], folder).items():
+                    found.setdefault(name + ending, {})[number] = figure
     return {"metrics": found}
 
 
@@ -286,7 +288,7 @@ def score(name: str, replies: list[tuple[int, str]], folder: str) -> Json:
     if found.get("metrics"):
         right = {number: str(task.doc_to_target(task.eval_docs_no_media[number])) for number in given}
         with tempfile.TemporaryDirectory() as scratch:
-            singles = offline(single_figures, task, given, list(found["metrics"]), scratch).get("metrics", {})
+            singles = offline(single_figures, task, given, scratch).get("metrics", {})
             best = offline(figures, task, right, scratch).get("metrics", {})
         for metric, facts in found["metrics"].items():
             facts |= {"singles": singles.get(metric, {}), "best": best.get(metric, {}).get("figure", 0)}

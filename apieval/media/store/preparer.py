@@ -127,6 +127,8 @@ class Preparer:
     async def _with_the_rest(
         self, clips: Sequence[Clip], images: Sequence[Attachment], layout: Layout, held: ExitStack
     ) -> Prepared:
+        if not clips:
+            return await self._as_frames(() if self._options.form == "none" else images, held)
         media = await self._prepare(clips, layout, held)
         if self._options.audio and layout.form not in ("none", "source"):
             media = await self._with_sound(media, clips, layout, held)
@@ -163,6 +165,33 @@ class Preparer:
         picture = {"size": list(meta["size"]), "bytes": meta["bytes"][0], "sha256": meta["sha256"]}
         record = media.record | {"images": [*media.record.get("images", ()), picture]}
         return replace(media, record=record, beside=[*media.beside, lambda: Picture(store.read(entry, [0])[0])])
+
+    async def _as_frames(self, images: Sequence[Attachment], held: ExitStack) -> Prepared:
+        """Pictures with no video are frames that somebody else chose, so all go as they are, with no labels."""
+        if not images:
+            return Prepared({"kind": "none", "frames": 0})
+        how, picks, metas = (self._options.picture, self._options.image_format), [], []
+        for image in images:
+            with _named(image.name):
+                entry, meta = await self._entry(held, "picture", [image.sha256, *how], image.source, image.sha256, *how)
+            picks.append((entry, 0))
+            metas.append(meta)
+        sizes = [(meta["size"][0], meta["size"][1]) for meta in metas]
+        record = {
+            "kind": "frames",
+            "frames": len(images),
+            "fps": 1,
+            "seconds": len(images),
+            "width": sizes[0][0],
+            "height": sizes[0][1],
+            "times": None,
+            "clips": list(range(len(images))),
+            "clip_sizes": list(map(list, sizes)),
+            "format": f"image/{self._options.image_format}",
+            "bytes": sum(meta["bytes"][0] for meta in metas),
+            "sha256": digest([meta["sha256"] for meta in metas]),
+        }
+        return Prepared(record, picks, sizes)
 
     async def _prepare(self, clips: Sequence[Clip], layout: Layout, held: ExitStack) -> Prepared:
         if layout.form == "none":

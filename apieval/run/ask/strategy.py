@@ -12,6 +12,7 @@ from apieval.benchmarks import prompts
 from apieval.client.model import Model
 from apieval.core.call import Call, Step, one_turn
 from apieval.core.config import RunConfig
+from apieval.core.external import is_external
 from apieval.core.question import Question, question_fields
 from apieval.core.rows import CacheEntry, Row
 from apieval.files import Json
@@ -99,8 +100,12 @@ class _WithMoreRoom(Strategy):
 
     inner: Strategy
     second_limit: int
+    # Another tool's task marks a cut reply, and its limit is meant for the answer alone, which thinking can use up.
+    only_if_empty: bool
 
     def next(self, question: Question, steps: Sequence[Step]) -> Call | None:
+        if steps and self.only_if_empty and steps[-1].reply.text.strip():
+            return self.inner.next(question, steps)
         if steps and steps[-1].reply.outcome == "truncated" and steps[-1].call.max_output_tokens < self.second_limit:
             return steps[-1].call._replace(max_output_tokens=self.second_limit)
         return self.inner.next(question, steps)
@@ -132,7 +137,7 @@ def strategy_for(model: Model) -> Strategy:
     own = {"describe-first": _DescribeFirst(config), "look-closer": _LookCloser(config)}
     strategy = own.get(config.strategy, _Direct(config))
     if model.second_limit:
-        strategy = _WithMoreRoom(strategy, model.second_limit)
+        strategy = _WithMoreRoom(strategy, model.second_limit, is_external(config.benchmark))
     if model.judge:
         strategy = _Judged(strategy, model.judge.config.max_output_tokens, model.judges_unparsed, model.parser)
     return strategy
