@@ -218,7 +218,7 @@ def test_the_gate_goes_by_the_headline_and_names_what_dropped(cli):
 
 
 def test_the_tutorial_ends_in_a_paper_a_curve_and_a_failed_gate(cli, fake, monkeypatch):
-    test_docs.test_examples_run(page := ROOT / "docs/paper.md", cli, fake, None, monkeypatch)
+    test_docs.test_examples_run(page := ROOT / "docs/tables.md", cli, fake, None, monkeypatch)
     blocks = {language: text for language, _, text in test_docs.blocks(page)}
     assert blocks["text"] in cli(*shlex.split(blocks["console"])[1:], expect=4).err
     assert [len(row["cells"]) for row in cli("table", "runs/study", "--json").json["rows"]] == [3, 3, 3]
