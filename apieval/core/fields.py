@@ -252,7 +252,7 @@ class Inputs:
     like: str | None = setting(
         None,
         MODEL,
-        'Take the model and settings of a published TVBench row, such as "Gemini 3.8 Flash".',
+        "Take the model and settings of a published figure, a protocol's TOML file, or a run's folder.",
         flag="common",
     )
     config: Path | None = setting(

@@ -156,7 +156,8 @@ def in_flags(values: Mapping[str, Any]) -> str:
 
 def note_on(protocol: Protocol, merged: Merged, benchmark: str) -> str:
     """Where the run's settings come from."""
-    taken = {name: value for name, value in merged.values.items() if merged.sources[name] == "protocol"}
+    names = [*protocol.settings, *protocol.assumed, "model"]
+    taken = {name: merged.values[name] for name in names if merged.sources.get(name) == "protocol"}
     published = "published" if _is_for(protocol, benchmark) else f"published for {protocol.benchmark}, and only lent"
     lines = {
         published: in_flags({name: value for name, value in taken.items() if name in protocol.settings}),

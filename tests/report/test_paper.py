@@ -217,7 +217,7 @@ def test_the_gate_goes_by_the_headline_and_names_what_dropped(cli):
     assert "one:" not in done.err and "Headline: hard 35.00 in A and 0.00 in B" in done.out
 
 
-def test_the_tutorial_ends_in_a_paper_a_curve_and_a_failed_gate(cli, fake, monkeypatch):
+def test_the_page_on_tables_ends_in_a_paper_a_curve_and_a_failed_gate(cli, fake, monkeypatch):
     test_docs.test_examples_run(page := ROOT / "docs/tables.md", cli, fake, None, monkeypatch)
     blocks = {language: text for language, _, text in test_docs.blocks(page)}
     assert blocks["text"] in cli(*shlex.split(blocks["console"])[1:], expect=4).err

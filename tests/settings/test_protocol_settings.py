@@ -95,6 +95,11 @@ def test_a_setting_that_would_be_ignored_is_refused(run, fake, provider, words, 
     assert not fake.served
 
 
+def test_sglang_is_not_sent_a_video_that_it_would_size_again(run, fake):
+    fake.server = "sglang"
+    assert "--patch needs --media frames" in run("--media", "video", "--patch", 32, provider="local", expect=2).err
+
+
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "local"])
 def test_png_frames_and_other_labels_are_sent(run, fake, questions, tmp_path, provider):
     own = defaults(questions, tmp_path, 'media = "frames"\nimage_format = "png"\noption_label = "A."')

@@ -14,7 +14,7 @@ from apieval.storage.summaries import Summarised
 from apieval.text import plural
 
 # These tell which questions were asked and in which words, so they belong to a column.
-OF_THE_BENCHMARK = ("benchmark", "split", "prompts", "spacing", "circular")
+OF_THE_BENCHMARK = ("benchmark", "split", "prompts", "circular")
 # These depend on the model, so they tell rows apart only among runs of one model.
 OF_THE_MODEL = (
     "provider",
@@ -57,6 +57,12 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "fps_rule": "frame rate by length ({})".format,
     "max_frames": lambda count: f"at most {plural(count, 'frame')}",
     "max_pixels": "at most {:,} pixels".format,
+    "spacing": "{} spacing".format,
+    "patch": "sides in multiples of {}".format,
+    "video_tokens": "at most {:,} tokens a video".format,
+    "frame_tokens": "at most {:,} tokens a frame".format,
+    "min_frame_tokens": "at least {:,} tokens a frame".format,
+    "image_format": str.upper,
     "size": lambda size: size.replace("x", "×"),
     "resolution": "{} resolution".format,
     "max_output_tokens": "output limit {:,}".format,

@@ -85,6 +85,8 @@ class Local(AnyChat):
         self._require("--deployment", options.deployment, ())
         if self.server == "sglang" and self.media == "video":
             self.limits = _sglang_video_limits(options.report)
+            if options.patch:
+                raise Unsupported("SGLang sizes a video's frames again, so --patch needs --media frames, or vLLM.")
         if options.report.get("truncates"):
             raise Unsupported("This server cuts prompts and output limits. Restart it without --allow-auto-truncate.")
         self.family = families.families().get(options.report.get("family", ""), families.UNKNOWN)
