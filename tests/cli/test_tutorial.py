@@ -30,6 +30,6 @@ def test_the_tutorial_goes_from_a_name_to_the_cards_table(cli, fake, monkeypatch
         assert language != "text" or all(line in printed[0] for line in text.splitlines())
     (row,) = cli("table", "runs/card", "--json").json["rows"]
     assert len(row["cells"]) == 7
-    assert "R@1 IoU 0.5" in Path("results.tex").read_text() + Path("methods.tex").read_text()
+    assert ["mIoU" in Path(name).read_text() for name in ("results.tex", "methods.tex")] == [False, True]
     assert "the protocol of Qwen3-VL-8B-Instruct" in " ".join(Path("methods.tex").read_text().split())
     assert len(PAGE.read_text().split()) <= 900

@@ -48,8 +48,8 @@ def _exhaust(value):
 
 
 def check_anthropic(body):
-    # The SDK has dropped `temperature`, which older models take.
-    check("anthropic", {name: value for name, value in body.items() if name != "temperature"})
+    # The SDK has dropped the sampling settings, which older models take.
+    check("anthropic", {name: value for name, value in body.items() if name not in ("temperature", "top_p", "top_k")})
 
 
 def check_openrouter(body):

@@ -67,17 +67,17 @@ def test_one_command_runs_the_whole_card_and_another_gives_its_table(cli, fake, 
     assert (tuple(run["benchmark"] for run in runs), result.err.count("Starting vllm")) == (CARD, 1)
     assert all(run["finished"] and run["published"]["ours"].keys() == run["published"]["scores"].keys() for run in runs)
     assert fake.served
-    # Eight seconds at 2 and 4 frames a second, and an interval of four, enlarged from 64x48 to 448x320.
-    assert {tuple(grid(line)) for line in seen()} == {(4, 20, 28), (8, 20, 28), (16, 20, 28)}
+    # Intervals of 4 and 8 s at 2 fps, and 8 s at 4. Enlarged from 64x48 to 448x320, a pair of frames has 140 tokens.
+    assert {line["media"][0]["tokens"] for line in seen()} == {4 * 140, 8 * 140, 16 * 140}
+    assert [item["kind"] for line in seen() for item in line["media"][1:]] == ["image"]
     (row,) = cli("table", "runs", "--json").json["rows"]
     assert len(row["cells"]) == 7
 
 
-def test_a_server_with_a_smaller_budget_says_so_and_shrinks_nothing(cli, seen):  # noqa: F811
+def test_a_server_with_a_smaller_budget_says_so_and_shrinks_nothing(cli):
     write_card(["videomme"])
     clips.make(next(Path().glob("*/data/def.mkv")), seconds=30, size=(1280, 720), options={"preset": "ultrafast"})
     with own_server("qwen") as aim:
-        result = cli("run", *LIKE, *aim, "--model", "mine", "--benchmark", "videomme", "--json", expect=None)
-    (row,) = [row for row in result.rows if row["id"] == "002-1"]
-    assert "Raise the server's --max-num-batched-tokens" in row["error"]
-    assert [grid(line) for line in seen()] == [[8, 20, 28]]
+        result = cli("run", *LIKE, *aim, "--model", "mine", "--benchmark", "videomme", "--json", expect=3)
+    assert "Raise the server's --max-num-batched-tokens" in result.json["stopped"]["message"]
+    assert not Path("seen.jsonl").exists()
