@@ -38,7 +38,7 @@ def verify(run: Path, /, *, given: Json, json: JsonFlag = False) -> int:
         raise ApievalError(f"{run} is not as apieval wrote it ({type(error).__name__}: {error}).") from None
     if json:
         lists = {name: [one._asdict() for one in getattr(found, name)] for name in ("differences", "unchecked")}
-        show_json({"agrees": found.agrees, "rows": found.rows, **lists, "cannot_prove": found.cannot_prove})
+        show_json({"agrees": found.agrees, **vars(found), **lists})
     else:
         show("\n".join(_in_words(found, run)))
     return WORSE if found.differences else INCOMPLETE if found.unchecked else OK
@@ -47,6 +47,7 @@ def verify(run: Path, /, *, given: Json, json: JsonFlag = False) -> int:
 def _in_words(found: Verification, run: Path) -> Iterator[str]:
     verdict = "differs from" if found.differences else "agrees with" if found.agrees else "was checked in part against"
     yield f"{run} {verdict} your copy of the data ({plural(found.rows, 'row')})."
+    yield f"Your copy: {found.benchmark}, with its files in {found.data}"
     for title, findings in (("What differs:", found.differences), ("Not checked:", found.unchecked)):
         if findings:
             yield f"\n{title}"

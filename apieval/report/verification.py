@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, get_args
 
 from apieval.answers.kinds.kind import Parser
-from apieval.answers.marking import in_every_order, mark, with_mark
+from apieval.answers.marking import mark, with_mark
 from apieval.answers.reading.text import READER_VERSION
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
@@ -23,8 +23,8 @@ from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.importing.store import stored_model
 from apieval.media.store.videos import Videos
-from apieval.run.ask.pending import PendingQuestion
-from apieval.run.ask.strategy import Strategy, strategy_for
+from apieval.run.ask.pending import PendingQuestion, askings
+from apieval.run.ask.strategy import strategy_for
 from apieval.run.context import Context
 from apieval.run.ledger_replies import LedgerReplies
 from apieval.run.plan.preflight import Checks, Problems
@@ -33,7 +33,6 @@ from apieval.run.planning import identify
 from apieval.run.preview import recorded_model
 from apieval.run.workspace import benchmark_of
 from apieval.scoring.marked_run import MarkedRun
-from apieval.scoring.repeats import orders_of
 from apieval.settings.fitting import as_given
 from apieval.settings.merge import merge
 from apieval.settings.repeating import recorded_layer
@@ -48,7 +47,8 @@ from apieval_providers.function import Function
 _NEVER_PROVEN = (
     "That the model gave these replies, or the judge these verdicts. The hashes are not signed, so someone who "
     "rewrites a row together with its hashes passes. To test the replies, ask again with `apieval run --like RUN`.",
-    "That this was the only attempt, that the server had the weights that it names, or what the run cost.",
+    "That this was the only attempt, that the server had the weights that it names, that no warning was deleted, or "
+    "what the run cost.",
 )
 _SUBJECTS = {"gold": "label", "marking": "label", "segments": "video", "video": "video", "images": "picture"}
 _LONGEST_SHOWN = 60
@@ -63,7 +63,10 @@ class Finding(NamedTuple):
 
 @dataclass
 class Verification:
-    rows: int = 0
+    rows: int
+    # What it was checked against.
+    benchmark: str
+    data: str
     differences: list[Finding] = field(default_factory=list)
     # What would be checked, if the file or the answer were there.
     unchecked: list[Finding] = field(default_factory=list)
@@ -87,23 +90,23 @@ async def verify(folder: Path, given: Json, context: Context) -> Verification:
         planned, problems = await identify(selected_before(benchmark, spec, record["order"]), checks, at_once=True)
     questions = {question.id: question for question in planned.values()}
 
-    found = Verification(len(rows))
+    found = Verification(len(rows), spec.inputs.benchmark, str(benchmark.folder))
     found.differences += _record_differences(record, spec, benchmark)
     _check_selection(found, marks, ledger, spec, benchmark)
     strategy = strategy_for(model)
     for row in rows:
         found.differences += _reply_differences(row)
-        if question := questions.get(row["id"]):
-            orders = in_every_order(question) if model.config.circular else [question]
-            if len(orders) != orders_of(record, row["id"]):
-                found.differences.append(
-                    Finding("selection", row["id"], "it is not asked in every order of its options")
-                )
-            found.differences += _row_differences(row, orders[row["repeat"] % len(orders)], model, strategy)
+    for name, question in questions.items():
+        every = askings(question, marks.repeats, strategy, circular=model.config.circular)
+        if len(every) != marks.rows_needed(name):
+            found.differences.append(Finding("selection", name, "it is not asked in every order of its options"))
+        for pending in every:
+            if stored := marks.marked[name].get(pending.repeat):
+                found.differences += _row_differences(stored.row, pending, model)
     found.differences += [*_figure_differences(marks, spec, context), *_reordered(ledger)]
     found.differences += _summary_differences(run, marks)
     found.unchecked += [*_absent_files(problems), *_unfinished(marks)]
-    found.cannot_prove += [*_limits(record, rows, questions), *_NEVER_PROVEN]
+    found.cannot_prove += [*_limits(record, rows, questions, benchmark), *_NEVER_PROVEN]
     return found
 
 
@@ -236,12 +239,11 @@ class _NoStores:
         return False
 
 
-def _row_differences(row: Row, question: Question, model: Model, strategy: Strategy) -> list[Finding]:
-    question = _as_shown_then(question, row)
-    found = list(_question_differences(row, question))
+def _row_differences(row: Row, pending: PendingQuestion, model: Model) -> list[Finding]:
+    pending.question = _as_shown_then(pending.question, row)
+    found = list(_question_differences(row, pending.question))
     if row["status"] == "failed":
         return found
-    pending = PendingQuestion(question, row["repeat"], strategy)
     call = pending.follow(LedgerReplies([row], model, _NoStores()).recall)
     is_reached = any(step.key == row["key"] for step in pending.steps)
     if call and call.model == "main" and not is_reached:
@@ -370,9 +372,13 @@ def _unfinished(marks: MarkedRun) -> Iterator[Finding]:
             yield Finding("No answer", name, "it failed, or awaits a judge")
 
 
-def _limits(record: RunRecord, rows: Sequence[Row], questions: Mapping[str, Question]) -> Iterator[str]:
+def _limits(
+    record: RunRecord, rows: Sequence[Row], questions: Mapping[str, Question], benchmark: Benchmark
+) -> Iterator[str]:
     """What cannot be proven of this run in particular."""
     settings = record["settings"]
+    if benchmark.revision != benchmark.pinned_revision:
+        yield "That your copy of the data is its authors'. Get it from them, and not from whoever gave you the run."
     if tool := settings.get(REPLIES_FROM):
         yield f"What the model was shown. Its replies come from {tool}, with no prompts, settings or video hashes."
     elif bare := sum(row["status"] != "failed" and "checksum" not in row for row in rows):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import apieval
 from apieval.benchmarks.load import BUNDLED
 from apieval.core.spec import Layer
 from apieval.errors import ApievalError
@@ -13,7 +14,9 @@ from apieval.settings.resolve import resolve
 from apieval.storage.run_folder import Run, marked
 from apieval.storage.summaries import Summarised
 from tests import clips
+from tests.benchmarks import samples
 from tests.conftest import PRICE, ROOT
+from tests.fake.core import Said
 from tests.pins import cases, stored
 
 RUN = Path("runs/theirs")
@@ -276,6 +279,53 @@ def test_imported_replies_are_checked_as_far_as_they_can_be(cli, handed):
     assert "not the one that was imported" in cli("verify", out, expect=4).out
 
 
+@pytest.mark.long
+def test_honest_histories_agree(cli, run, fake):
+    def agrees(*words, expect=0, **options):
+        run("--frames", 1, *words, expect=expect, **options)
+        cli("verify", words[words.index("--out") + 1])
+
+    agrees("--task", "one", "--out", "grown")
+    agrees("--task", "two", "--limit", 2, "--out", "grown")
+    agrees("--out", "grown", "--repeats", 2)
+    agrees("--limit", 3, "--seed", 5, "--out", "grown")
+
+    fake.model = lambda seen: Said("A", output_tokens=50)
+    agrees("--max-output-tokens", 20, "--system", "Long.", "--out", "raised")
+    agrees("--max-output-tokens", 200, "--system", "Long.", "--out", "raised")
+
+    for index in range(2):
+        agrees("--shard", f"{index}/2", "--out", f"shard{index}")
+    cli("merge", "shard0", "shard1", "--out", "whole")
+    cli("verify", "whole")
+
+    table = clips.write_questions(Path("data"), 4)
+    Path("data/1.mp4").unlink()
+    agrees("--skip-missing", "--out", "skipped", benchmark=table)
+    replace_in(table, '"answer": "2"', '"answer": "3"')
+    agrees("--skip-missing", "--out", "skipped", benchmark=table)
+    agrees("--probe", "text-only", "--out", "blind", benchmark=table)
+
+    cli("demo", "--replay", "--out", "replayed")
+    cli("verify", "replayed")
+    apieval.evaluate_sync(apieval.Settings(benchmark="demo", out="function"), model=lambda request: "A")
+    cli("verify", "function")
+
+
+@pytest.mark.long
+def test_a_protocols_run_keeps_its_figure_when_it_is_repeated(cli, fake):
+    data = samples.write(samples.SAMPLES["videomme"].files)
+    flags = ["--benchmark", "videomme", "--data", data, "--base-url", fake.base_url("local"), "--frames", 4]
+    fake.server = "vllm"
+    cli("run", "--like", "Qwen3-VL-8B-Instruct", "--model", "fake/vlm", *flags, "--out", RUN)
+    sent = bodies(fake)
+    cli("verify", RUN)
+    again = cli("run", "--like", RUN, "--json")
+    assert bodies(fake) == sent
+    assert Run(again.folder).record["protocol"] == Run(RUN).record["protocol"] is not None
+    assert "the protocol of Qwen3-VL-8B-Instruct" in cli("table", again.folder, "--methods").out.replace("\n", " ")
+
+
 @pytest.fixture
 def proxied(fake, monkeypatch):
     for name, value in cases.environment(fake.url).items():
@@ -295,8 +345,8 @@ def test_the_last_releases_runs_are_verified(cli, folder):
 
 NEWER = [
     f"openai {cases.DEMO} --strategy look-closer --frames 2",
-    f"gemini {cases.DEMO} --strategy agentic",
-    f"openai {cases.DEMO} --circular --repeats 2 --frames 1",
+    "gemini --benchmark closed.jsonl --strategy agentic --yes",
+    f"openai {cases.DEMO} --circular --repeats 2 --frames 2",
     "gemini --benchmark tvbench --audio --media frames --fps 1",
     f"local {cases.DEMO} --revision r --patch 32 --video-tokens 2000 --top-p 0.9 --sampling-seed 3",
 ]
@@ -315,6 +365,6 @@ def test_any_run_is_verified_and_repeated(cli, proxied, case):
         if record["settings"].get("replies_from"):
             return
         # The addresses are not loopback's, so they must be given again.
-        flags = ["--base-url", record["access"]["base_url"], *PRICE, "--no-cache"]
+        flags = ["--base-url", record["access"]["base_url"], *PRICE, "--no-cache", "--yes"]
         cli("run", "--like", folder, *flags, "--out", Path("again", folder.name))
     assert set(bodies(proxied)) == set(sent)
