@@ -209,7 +209,8 @@ class Preparer:
         if layout.form != "source":
             return await self._from_frames(clips, layout, record, held)
         clip, size, sound = clips[0], layout.sizes[0], self._options.audio
-        entry, meta = await self._decoded(held, "cut", clip, size, sound, clip.timed and clip.start > 0)
+        rate = None if self._options.navigated else layout.rate
+        entry, meta = await self._decoded(held, "cut", clip, size, sound, clip.timed and clip.start > 0, rate)
         # The server picks the frames of a source video, so their times are not ours to state.
         record |= {"times": None, "audio": sound and clip.info.has_sound}
         return _video(entry, meta, record, layout)
@@ -248,7 +249,7 @@ class Preparer:
 
     async def _decoded(self, held: ExitStack, job: str, clip: Clip, *how: Any) -> tuple[Path, Json]:
         with _named(clip.path):
-            return await self._entry(held, job, _identity(clip, how), clip, *how)
+            return await self._entry(held, job, _identity(clip, how), clip, *how, self._pool.threads_for_a_job)
 
     async def _entry(self, held: ExitStack, job: str, identity: Any, *arguments: Any) -> tuple[Path, Json]:
         entry = held.enter_context(self._store.using(_key(job, identity)))
