@@ -127,7 +127,7 @@ def values_of(run: Summarised) -> dict[str, Value]:
         if name == "media" and value:
             words, identity = media_in_words(value, run.summary), value
         elif value is None or value is False or value == _PLAIN.get(name):
-            words = f"no {_words(name, True)}" if name in _SWITCHES and by_user else ""
+            words = f"no {_words(name, True)}" if name in _SWITCHES and by_user and sources != {"cassette"} else ""
             identity = UNSET.identity
         else:
             words, identity = _words(name, value), repr(value)
