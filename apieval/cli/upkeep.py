@@ -1,5 +1,6 @@
 """The commands that look after runs: `ls`, `status`, `cancel`, `merge` and `cache`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -165,7 +166,9 @@ def merge(*shards: Path, out: Path, json: JsonFlag = False) -> int:
         show_json(result.to_json() | {"out": str(out)})
     else:
         show_table(score_table(result, whole.record))
-    if not result.finished:
+    if "marked_by" in whole.record["benchmark"]:
+        say(f"To have lmms-eval mark the whole: apieval run --out {shlex.quote(str(out))} --lmms-eval ENV")
+    elif not result.finished:
         say("Some shards are unfinished. Run their commands again, then merge again.")
     return OK if result.finished else INCOMPLETE
 
