@@ -9,12 +9,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from apieval.benchmarks.spec import installed
+from apieval.core.external import is_external
 from apieval.errors import ApievalError
 
 _QUESTION_FILES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".json", ".jsonl", ".toml")
 
 
 def not_found(benchmark: str) -> str:
+    if is_external(benchmark):
+        return f"{benchmark} is a task of lmms-eval, which keeps its own data. Check it with `apieval run --dry-run`."
     return (
         f"{benchmark} is not a built-in benchmark or an existing question file.{did_you_mean(benchmark)}\n"
         f"Give the path of your questions, or one of {', '.join(installed())}. For any other benchmark, give the path "

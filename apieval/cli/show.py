@@ -79,6 +79,8 @@ def _video_in_words(media: MediaRecord) -> str:
     if media["kind"] == "none":
         return "The model is shown no video."
     size = f"{media['width']}×{media['height']}"
+    if media["kind"] == "frames" and not media["times"]:
+        return f"{plural(media['frames'], 'picture')} that the task chose, the first of {size}."
     if media.get("agentic"):
         return f"Native video of {media['seconds']:g} s and {size}, which the model navigates by itself."
     if not (times := media["times"]):

@@ -75,8 +75,8 @@ def build_page(
     omissions = _omissions(fitted, len(questions))
     for omission in omissions:
         note(omission)
-    shows_frames = search and entries
-    frames = _frames(entries, fitted.questions, search, room - fitted.data.size_bytes, note) if shows_frames else None
+    search = search if entries else None
+    frames = _frames(entries, fitted.questions, search, room - fitted.data.size_bytes, note) if search else None
     html = environment.get_template("page.html").render(
         title=title,
         policy="default-src 'none'; img-src data:; media-src data:; "
