@@ -88,6 +88,8 @@ class _Handler:
         if head.startswith(b"get /log "):
             log, self._log = self._log, []
             return "200 OK", "", log
+        if head.startswith(b"get "):
+            return "404 Not Found", "", {}
         size = int(head.partition(b"content-length:")[2].split()[0])
         frames, streamed = await _count_images(reader, size)
         arrived = time.monotonic()
