@@ -73,10 +73,11 @@ def mark(row: Row, parser: Parser = "standard", exact: bool = False) -> Mark:
     judge_decides = marked.prediction is None or (kind.judge_leads(row) and not by_authors)
     if judge_decides and not by_match and (verdict := _verdict(kind, row)):
         return kind.judged(verdict, row)
-    if by_match or not answer_part(reply):
+    if by_match:
         return marked
     unreadable_verdict = marked.prediction is None and row.get("judge")
-    if unreadable_verdict or not (by_authors or kind.is_settled(marked, row)):
+    needs_verdict = unreadable_verdict or not (by_authors or kind.is_settled(marked, row))
+    if needs_verdict and answer_part(reply):
         return marked._replace(rule=AWAITS_JUDGE)
     return marked
 

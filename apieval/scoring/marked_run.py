@@ -92,6 +92,7 @@ class MarkedRun:
         self._exact = asks_exact(record)
         self._judge = _judge_in_words(record)
         self._answers: dict[str, Answer] = {}
+        self._finished: list[str] | None = None
         # Each task's questions, in the order in which they are asked.
         self.tasks: dict[str, list[str]] = {task: [] for task in record["selected_counts"]}
         for question_id, task, _ in record["order"]:
@@ -138,6 +139,7 @@ class MarkedRun:
         marked = marked or mark(row, self.parser, self._exact)
         self.marked[row["id"]][row["repeat"]] = Marked(row, marked)
         self._answers.pop(row["id"], None)
+        self._finished = None
         return marked
 
     def rows(self, task: str | None = None) -> Iterator[Marked]:
@@ -184,7 +186,9 @@ class MarkedRun:
     def answers(self, questions: Iterable[str] | None = None) -> list[Answer]:
         """Of these finished questions, or of all that are finished."""
         if questions is None:
-            questions = (question for task in self.tasks for question in self.finished(task))
+            if self._finished is None:
+                self._finished = [question for task in self.tasks for question in self.finished(task)]
+            questions = self._finished
         return [self._answers.get(question) or self._answer(question) for question in questions]
 
     def _answer(self, question: str) -> Answer:

@@ -97,10 +97,11 @@ def read_rows(ledger: JsonLog[Row]) -> list[Row]:
 
 def _compact(row: Mapping[str, Any], before: Mapping[str, Any]) -> Json:
     """Each line is parsed with its own copy of every name and setting, which would triple the memory."""
-    return {
-        intern(name): before[name] if name in _SHARED and before.get(name, ()) == value else value
-        for name, value in row.items()
-    }
+    compact = dict(zip(map(intern, row), row.values(), strict=True))
+    for name in _SHARED:
+        if name in before and name in row and before[name] == row[name]:
+            compact[name] = before[name]
+    return compact
 
 
 def _lock(path: Path) -> Lock:

@@ -24,7 +24,7 @@ FRAMES, NATIVE = MediaOptions(), MediaOptions(form="source")
 class InProcess:
     """A decoder pool without the cost of starting processes."""
 
-    size = 1
+    size = threads_for_a_job = 1
 
     async def run(self, job, *arguments):
         return worker.JOBS[job](*arguments)

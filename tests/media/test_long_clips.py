@@ -6,6 +6,7 @@ import pytest
 
 from apieval.media.decode import frames as decode
 from apieval.media.decode import video
+from apieval.media.decode.picture import Painter
 from tests import clips
 from tests.media.test_media import ENCODINGS, clip_of, encoded, fingerprint  # noqa: F401
 
@@ -54,3 +55,11 @@ def test_a_server_samples_the_same_moments_as_from_every_frame(encoded, name, st
     assert moments == [clips.read(picture).time for picture in whole.sampled(rate, end=sampled.seconds)]
     assert sampled.times == pytest.approx([number / rate for number in range(len(moments))])
     assert sampled.seconds == pytest.approx(whole.seconds, abs=0.1)
+
+
+@pytest.mark.parametrize("size", [(91, 67), (201, 151)])
+def test_the_quick_way_to_an_odd_width_changes_no_pixel(encoded, size):  # noqa: F811
+    clip = clip_of(encoded["pyramid.mp4"])
+    ((_, frame),) = decode.sample(clip, 1, "middles", lambda frame: frame)
+    direct = frame.reformat(*size, "rgb24", interpolation="BICUBIC").to_image()
+    assert Painter(size, clip.info).picture(frame).tobytes() == direct.tobytes()

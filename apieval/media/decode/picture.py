@@ -24,7 +24,9 @@ class Painter:
     def __init__(self, size: Size, info: VideoInfo) -> None:
         self._info = info
         self._stored_size = size[::-1] if info.rotation % 180 else size
-        self._scaler, self._yuv_scaler = VideoReformatter(), VideoReformatter()
+        self._scaler = VideoReformatter()
+        self._planar_scaler = VideoReformatter()
+        self._yuv_scaler = VideoReformatter()
 
     def picture(self, frame: VideoFrame) -> Image.Image:
         return self.padded(frame).convert("RGB")
@@ -68,6 +70,9 @@ class Painter:
         if frame.colorspace == _Y_CG_CO:
             frame = _from_y_cg_co(frame)
         frame.colorspace = _NEAREST_MATRIX.get(frame.colorspace, frame.colorspace)
+        if size[0] % 2 and size[0] != frame.width and frame.format.name in ("yuv420p", "yuvj420p"):
+            # At an odd width FFmpeg has quick code only for planes. The pixels are the same.
+            frame = self._planar_scaler.reformat(frame, *size, "gbrp", interpolation="BICUBIC", threads=1)
         return self._scaler.reformat(frame, *size, "rgb0", interpolation="BICUBIC", threads=1)
 
 
