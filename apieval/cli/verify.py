@@ -9,6 +9,7 @@ from apieval.cli.display import Display
 from apieval.cli.flags import with_settings
 from apieval.cli.main import INCOMPLETE, OK, WORSE
 from apieval.cli.terminal import JsonFlag, show, show_json
+from apieval.core.field_checks import checked
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.importing.lmms.tasks import LmmsEval
@@ -21,16 +22,19 @@ from apieval_providers.json_values import SHAPE_ERRORS
 _SHOWN_OF_A_KIND, _WIDTH = 5, 110
 
 
-@with_settings(["benchmark", "data", "videos", "column", "answers", "lmms_eval", "cache_dir"])
-def verify(run: Path, /, *, given: Json, json: JsonFlag = False) -> int:
+@with_settings(["videos", "column", "answers", "lmms_eval", "cache_dir"])
+def verify(
+    run: Path, /, *, given: Json, benchmark: str | None = None, data: Path | None = None, json: JsonFlag = False
+) -> int:
     """Check a run's labels, prompts, settings, videos and marks against your own copy of the data.
 
-    It exits with 0 if all agree, with 4 if something differs, and with 3 if a video or an answer is missing.
-    It needs no key or network, and changes nothing. The data is looked for where the run had it.
-
     Args:
-        run: The run's folder.
+        run: The run's folder. The exit status is 0 if all agrees, 4 if something differs, and 3 if a video or an
+            answer is missing.
+        benchmark: Your copy of the run's table of questions or TOML file. Default: the one that the run recorded.
+        data: The folder of your copy of the benchmark. Default: where the run had it, or else the usual place.
     """
+    given |= checked({"benchmark": benchmark, "data": data})
     try:
         with closing(LmmsEval()) as harness:
             found = asyncio.run(verification.verify(run.expanduser(), given, Context(Display(), harness=harness)))

@@ -139,6 +139,18 @@ def test_a_group_is_a_study_whose_cap_stops_it_and_whose_resume_buys_nothing_twi
     assert sorted(seen.limit for seen in fake.served) == [24] * 6 + [32] * 6
 
 
+@pytest.mark.long
+def test_a_run_is_verified_and_repeated_only_with_the_readers_own_environment(task, cli):
+    folder = task("quiz").folder
+    assert "needs --lmms-eval" in cli("verify", folder, expect=2).err + cli("run", "--like", folder, expect=2).err
+    cli("verify", folder, "--lmms-eval", "env")
+    assert cli("run", "--like", folder, "--lmms-eval", "env", *PRICE, "--json").json["complete"]
+    record = json.loads((folder / "run.json").read_text())
+    next(iter(record["figures"]["metrics"].values()))["figure"] += 1
+    (folder / "run.json").write_text(json.dumps(record))
+    assert "is not what its benchmark makes" in cli("verify", folder, "--lmms-eval", "env", expect=4).out
+
+
 def test_a_failed_request_is_never_marked(task, cli, fake, home):
     fake.model = lambda seen: "a reply"
     fake.fault = lambda seen: error(500, "down") if "3" in seen.text else None
