@@ -146,13 +146,19 @@ def test_two_runs_of_one_cell_are_announced(cli):
 
 
 def test_a_benchmarks_defaults_do_not_split_a_row(grid, described):
-    long = described("long", 'frames = 64, media = "frames", subtitles = true')
+    long = described("long", 'frames = 64, media = "frames", subtitles = true, spacing = "ends"')
     for model, media, frames in (("a", "video", 64), ("b", "frames", 50)):
         make_run(f"runs/{model}1", model, media=media)
         make_run(f"runs/{model}2", model, frames=frames, subtitles=True, spacing="ends", **long)
-    make_run("runs/other", "a", frames=64, **long)
+    make_run("runs/other", "a", frames=64, spacing="ends", **long)
     usual = ["long (with subtitles)", "quiz"]
     assert columns(grid()) == {"a": ["long (no subtitles)", *usual], "b": usual}
+
+
+def test_a_spacing_that_somebody_chose_has_its_own_row(grid):
+    make_run("runs/a")
+    make_run("runs/b", spacing="qwen")
+    assert list(columns(grid())) == ["m", "m, qwen spacing"]
 
 
 def test_a_setting_that_happens_to_be_a_default_keeps_its_row(grid, described):
