@@ -17,12 +17,12 @@ from tests import clips
 from tests.benchmarks import samples
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their examples need servers or runs that only a reader has, so their flags are checked and no more.
-ONLY_CHECKED = ("local-servers.md", "speed.md")
-# test_tutorial.py and tests/report/test_paper.py run their examples, and check what they make.
-TUTORIALS = ("paper.md", "tables.md")
-NEEDS_THE_WORLD = re.compile(r"data fetch|--max-disk|--benchmark vector|-m long|^export ")
+ONLY_CHECKED = ("local-servers.md",)
+# test_tutorial.py runs its examples, and checks what they make.
+TUTORIAL = "paper.md"
+NEEDS_THE_WORLD = re.compile(r"data fetch|--max-disk|^export ")
 
 
 def blocks(page):
@@ -30,7 +30,7 @@ def blocks(page):
 
 
 RUNNABLE = [
-    p for p in PAGES if p.name not in (*ONLY_CHECKED, *TUTORIALS) and any(kind == "sh" for kind, _, _ in blocks(p))
+    p for p in PAGES if p.name not in (*ONLY_CHECKED, TUTORIAL) and any(kind == "sh" for kind, _, _ in blocks(p))
 ]
 
 

@@ -1,4 +1,4 @@
-"""The array job of docs/cluster.md, word for word, on a real Slurm of one node. Its engine is a stand-in."""
+"""The array job of docs/local-servers.md, word for word, on a real Slurm of one node. Its engine is a stand-in."""
 
 import contextlib
 import json
@@ -100,7 +100,7 @@ def test_a_requeued_array_scores_as_one_run_and_repeats_only_what_was_in_flight(
     slurm, cli, fake, tmp_path, monkeypatch
 ):
     make_home(tmp_path)
-    page = (ROOT / "docs/cluster.md").read_text()
+    page = (ROOT / "docs/local-servers.md").read_text()
     Path("job.sh").write_text(re.search(r"```bash\n(#!/bin/bash.*?)```", page, re.DOTALL)[1])
     variables = {
         "HOME": tmp_path,

@@ -1,9 +1,8 @@
-"""Tables and figures as files, the gate, and the tutorial that uses them all."""
+"""Tables and figures as files, and the gate."""
 
 import csv
 import io
 import re
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,8 +12,7 @@ from PIL import Image
 
 import apieval
 from apieval.cli import publish
-from tests.cli import test_docs
-from tests.conftest import ROOT
+from tests import clips
 from tests.report.made_runs import make_run
 
 ODD_NAMES = ["a_b & c% #1 $x$ {y} ~^\\z", "=SUM(A1)", '[v2]*|<b>"q" --x', "*café Łódź α≤β 通义", "_a\x1b[31m\n$\\oops$"]
@@ -217,13 +215,47 @@ def test_the_gate_goes_by_the_headline_and_names_what_dropped(cli):
     assert "one:" not in done.err and "Headline: hard 35.00 in A and 0.00 in B" in done.out
 
 
-def test_the_page_on_tables_ends_in_a_paper_a_curve_and_a_failed_gate(cli, fake, monkeypatch):
-    test_docs.test_examples_run(page := ROOT / "docs/tables.md", cli, fake, None, monkeypatch)
-    blocks = {language: text for language, _, text in test_docs.blocks(page)}
-    assert blocks["text"] in cli(*shlex.split(blocks["console"])[1:], expect=4).err
-    assert [len(row["cells"]) for row in cli("table", "runs/study", "--json").json["rows"]] == [3, 3, 3]
-    (curve,) = cli("plot", "runs/tuned", "--x", "checkpoint", "--json").json["panels"]
-    assert [point["at"] for point in curve["points"]] == list(range(100, 900, 100))
-    assert b"/Type3" not in Path("curve.pdf").read_bytes()
+STUDY = """frames = 2
+task = "colour"
+[grid]
+provider = ["gemini", "openai", "anthropic"]
+benchmark = ["demo", "kitchen.jsonl"]
+"""
+PAPER = r"""\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}
+\input{methods}\begin{table}[h]\input{results}\end{table}\includegraphics{tasks}\end{document}"""
+
+
+def test_a_sweep_ends_in_a_paper(cli, fake, monkeypatch):
+    for variable, provider in (("GOOGLE_GEMINI", "gemini"), ("OPENAI", "openai"), ("ANTHROPIC", "anthropic")):
+        monkeypatch.setenv(f"{variable}_BASE_URL", fake.base_url(provider))
+    fake.model = lambda seen: "A"
+    clips.make(Path("a.mp4"))
+    row = {"video": "a.mp4", "task": "colour", "question": "Which?", "candidates": ["red", "blue"], "answer": "red"}
+    clips.write_lines(Path("kitchen.jsonl"), [row])
+    Path("study.toml").write_text(STUDY)
+    cli("sweep", "study.toml", "--max-cost", 5)
+    assert [len(row["cells"]) for row in cli("table", "runs/study", "--json").json["rows"]] == [2, 2, 2]
+    cli("table", "runs/study", "--out", "results.tex")
+    cli("table", "runs/study", "--methods", "--out", "methods.tex")
+    cli("plot", "runs/study", "--out", "tasks.pdf")
+    assert b"/Type3" not in Path("tasks.pdf").read_bytes()
     if not needs_latex.args[0]:
+        Path("paper.tex").write_text(PAPER)
         assert all(word in compiled("paper.tex") for word in ("kitchen", "Average", "chance"))
+
+
+def test_a_functions_checkpoints_give_a_curve_and_a_failed_gate(cli):
+    clips.make(Path("a.mp4"))
+    videos = [shutil.copy("a.mp4", f"{n}.mp4") for n in range(12)]
+    questions = [
+        apieval.Question(video=video, question=f"{video}?", candidates=["yes", "no"], answer="yes") for video in videos
+    ]
+    for step, reply in ((100, "A"), (200, "A"), (300, "B")):
+        settings = apieval.Settings(model="tuned", revision=f"step-{step}", frames=1, out=f"runs/{step}")
+        apieval.evaluate_sync(settings, questions=questions, model=lambda request, reply=reply: reply)
+    (curve,) = cli("plot", "--x", "checkpoint", "--json").json["panels"]
+    assert [(point["at"], point["value"]) for point in curve["points"]] == [(100, 100), (200, 100), (300, 0)]
+    cli("compare", "runs/100", "runs/200", "--fail-if-worse", 2)
+    assert (
+        "B is 100.00 points lower than A" in cli("compare", "runs/200", "runs/300", "--fail-if-worse", 2, expect=4).err
+    )

@@ -1,7 +1,7 @@
 """Reading one chosen option from a reply: a clear, explicit choice, or nothing.
 
 Each rule gives the letters that the reply chooses in its way. The first rule to give any decides, and it is a choice
-only if that is exactly one letter among the options. docs/reading-answers.md has an example of each.
+only if that is exactly one letter among the options.
 """
 
 import re

@@ -1,7 +1,7 @@
 """Reading a sequence of options, or the positions of clips, from a reply.
 
 The first rule to find a list decides. A list with an untrusted item, such as "B or C", is no answer; one of the wrong
-length is an answer, for partial credit. docs/reading-answers.md has an example of each rule.
+length is an answer, for partial credit.
 """
 
 import re

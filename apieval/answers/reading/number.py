@@ -1,4 +1,4 @@
-"""Reading one number from a reply: a clear answer, or nothing. docs/reading-answers.md has an example of each rule."""
+"""Reading one number from a reply: a clear answer, or nothing."""
 
 import re
 from fractions import Fraction

@@ -1,4 +1,4 @@
-"""Reading one span of time from a reply, in seconds. docs/reading-answers.md has an example of each rule."""
+"""Reading one span of time from a reply, in seconds."""
 
 import re
 from fractions import Fraction
