@@ -101,7 +101,7 @@ class _Handler:
         self._log.append(Seen(arrived, time.monotonic(), frames, size, False))
         shape, stream = _as_openai, streams.responses
         if b"generatecontent" in head:
-            shape, stream = _as_gemini, streams.gemini
+            shape, stream = as_gemini, streams.gemini
         elif b"/chat/completions" in head:
             shape, stream = _as_chat, streams.chat
         answer = shape(self._manner.reply, 50 + 360 * frames)
@@ -143,7 +143,7 @@ def _as_openai(text: str, tokens: int) -> dict[str, Any]:
     }
 
 
-def _as_gemini(text: str, tokens: int) -> dict[str, Any]:
+def as_gemini(text: str, tokens: int) -> dict[str, Any]:
     return {
         "candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}],
         "usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 5},

@@ -7,19 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from bench.server import Seen, Server
+from bench.server import Seen, Server, as_gemini
 from tests.fake import streams
 
 _FILE = {"name": "files/1", "uri": "https://files.invalid/1", "state": "ACTIVE"}
-_ANSWER = {
-    "candidates": [{"content": {"role": "model", "parts": [{"text": "ANSWER: A"}]}, "finishReason": "STOP"}],
-    "usageMetadata": {"promptTokenCount": 150_000, "candidatesTokenCount": 5},
-}
+_TOKENS_A_FRAME = 280
 
 
 @contextmanager
-def taking_uploads() -> Iterator[Server]:
-    """Its log has an entry for each piece of an upload."""
+def taking_uploads(frames: int) -> Iterator[Server]:
+    """It bills each request for `frames` frames. Its log has an entry for each piece of an upload."""
+    answer = as_gemini("ANSWER: A", frames * _TOKENS_A_FRAME)
     log: list[Seen] = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -35,7 +33,7 @@ def taking_uploads() -> Iterator[Server]:
                 status = "final" if "finalize" in self.headers["x-goog-upload-command"] else "active"
                 self._reply(json.dumps({"file": _FILE}), {"x-goog-upload-status": status})
             else:
-                self._reply("".join(streams.gemini(_ANSWER)), {"content-type": "text/event-stream"})
+                self._reply("".join(streams.gemini(answer)), {"content-type": "text/event-stream"})
 
         def do_GET(self) -> None:
             self._reply(json.dumps(log), {})

@@ -42,7 +42,7 @@ def frames_and_native_video(rig: Rig) -> Iterator[Measure]:
     yield Measure("  peak memory", two.cost.peak_mb, "under", 450, " MB")
     detail = f"{two.cost.wall_s:.1f} s against {one.cost.wall_s:.1f} s"
     yield Measure("  speed on two cores / one", one.cost.wall_s / two.cost.wall_s, "at least", 1.7, detail=detail)
-    with taking_uploads() as server:
+    with taking_uploads(FRAMES) as server:
         native = rig.tools.apieval(server, workload, *flags, provider="gemini", launcher=on_cores(2))
     measure = ratio("CPU for it as resized native video / the floor", native.cost.cpu_s, floor_s, 1.8)
     sent_mb, source_mb = sum(piece.size_bytes for piece in native.log) / 1e6, workload.video.stat().st_size / 1e6

@@ -80,7 +80,7 @@ def avi_as_native_video(rig: Rig) -> Iterator[Measure]:
 
 def large_native_video(rig: Rig) -> Iterator[Measure]:
     times = math.ceil(LARGE_BYTES / rig.workloads.whole(HEAVY_PIECE, 1).video.stat().st_size * 1.01)
-    with taking_uploads() as server:
+    with taking_uploads(frames=512) as server:
         trial = rig.tools.apieval(server, rig.workloads.whole(HEAVY_PIECE, 1, times=times), provider="gemini")
     if (uploaded := sum(piece.size_bytes for piece in trial.log)) < LARGE_BYTES:
         raise SystemExit(f"Only {uploaded} bytes were uploaded.")
