@@ -30,7 +30,6 @@ _HOLD_NAMES = "[0-9a-f]" * 64 + "." + "[0-9a-f]" * 32 + ".held"
 # A link that nobody has touched for this long was left by a process that was killed.
 _ABANDONED_S = 6 * 3600
 _PIECE_BYTES, _MOST_SPOOLED_BYTES = 2**20, 16 * 2**20
-_BLOBS_AT_ONCE = 32
 
 
 class Gone(Exception):
@@ -107,11 +106,7 @@ def _gone_if_damaged(path: Path) -> Iterator[None]:
 
 def read_picked(picks: Sequence[tuple[Path, int]]) -> list[bytes]:
     """Blobs from several entries, in the order given."""
-    by_entry: dict[Path, list[int]] = {}
-    for path, member in picks:
-        by_entry.setdefault(path, []).append(member)
-    blobs = {path: iter(read(path, members)) for path, members in by_entry.items()}
-    return [next(blobs[path]) for path, _ in picks]
+    return list(Picked(picks))
 
 
 @dataclass(frozen=True)
@@ -127,8 +122,15 @@ class Picked(Sequence[bytes]):
         return Picked(self.picks[index]) if isinstance(index, slice) else read_picked([self.picks[index]])[0]
 
     def __iter__(self) -> Iterator[bytes]:
-        for start in range(0, len(self), _BLOBS_AT_ONCE):
-            yield from read_picked(self.picks[start : start + _BLOBS_AT_ONCE])
+        # Opening an entry reads its whole list of members, so each is opened once.
+        archives: dict[Path, zipfile.ZipFile] = {}
+        with contextlib.ExitStack() as opened:
+            for path, member in self.picks:
+                with _gone_if_damaged(path):
+                    if path not in archives:
+                        archives[path] = opened.enter_context(zipfile.ZipFile(path))
+                    blob = archives[path].read(str(member))
+                yield blob
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A model that is a Python function gets its request pickled, and must get the frames themselves.
