@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from apieval.cli.terminal import show_json, show_table
+from apieval.core.question import TASK
 from apieval.core.records import RunRecord
 from apieval.files import Json
 from apieval.report.text.table import FORMATS
 from apieval.report.text.tables import score_table, tag_table
-from apieval.scoring.metrics import TASK, spellings_of
+from apieval.scoring.metrics import spellings_of
 from apieval.scoring.score import Score
 
 

@@ -21,7 +21,7 @@ from apieval_providers.catalogue.names import is_other_model
 from apieval_providers.contract import Failure, FailureKind, Reply, Tool, Usage
 from apieval_providers.local import server as local
 from apieval_providers.wire import thoughts, verdict
-from apieval_providers.wire.verdict import is_empty as is_empty
+from apieval_providers.wire.verdict import is_empty
 
 OVERRIDE = "To go on all the same, add --trust-server."
 JUDGES_OVERRIDE = "To go on all the same, name the judge in apieval.toml and give it trust_server = true."

@@ -27,7 +27,7 @@ from apieval.core.call import Call, Step, one_turn
 from apieval.core.identity import cache_key
 from apieval.core.observer import Progress
 from apieval.core.question import Segment
-from apieval.core.records import CacheEntry, MediaRecord, RequestRecord, SpendLine, usage_record
+from apieval.core.rows import CacheEntry, MediaRecord, RequestRecord, SpendLine, usage_record
 from apieval.core.spec import RunSpec
 from apieval.errors import MediaError
 from apieval.files import Json

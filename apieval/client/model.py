@@ -13,7 +13,7 @@ from apieval.core import identity
 from apieval.core.call import Call, Footage, Look
 from apieval.core.call import Part as CallPart
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
-from apieval.core.records import MediaRecord
+from apieval.core.rows import MediaRecord
 from apieval.files import Json, digest
 from apieval.media.plan.layout import MediaOptions, Patches, Size
 from apieval.media.plan.subtitles import after_preface

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from apieval.core.fields import Asking
-from apieval.core.fields import flag as flag
+from apieval.core.fields import Asking, flag
 from apieval.files import Json
 
 DEFAULT_FPS, DEFAULT_MAX_FRAMES = 2.0, 512
@@ -14,15 +13,15 @@ REORDER_CLIPS = "reorder-clips"
 RENAMED = {"base_url": "endpoint", "revision": "weights", "prompt": "custom_prompts", "seed": "probe_seed"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunConfig(Asking):
     """It adds what `resolve` takes from the inputs and the provider. A default may never change."""
 
     benchmark: str = ""
     provider: str = ""
     model: str = ""
-    max_output_tokens: int = field(default=0, kw_only=True)
-    media: Literal["frames", "video"] = field(default="frames", kw_only=True)
+    max_output_tokens: int = 0
+    media: Literal["frames", "video"] = "frames"
     # A hosted model is known by its endpoint; a local one by its server's kind and its weights.
     endpoint: str | None = None
     weights: str | None = None

@@ -3,13 +3,6 @@
 from typing import NotRequired, TypedDict
 
 from apieval.core.external import Figures
-from apieval.core.rows import CacheEntry as CacheEntry
-from apieval.core.rows import MediaRecord as MediaRecord
-from apieval.core.rows import RequestRecord as RequestRecord
-from apieval.core.rows import Row as Row
-from apieval.core.rows import SegmentRecord as SegmentRecord
-from apieval.core.rows import SpendLine as SpendLine
-from apieval.core.rows import usage_record as usage_record
 from apieval.files import Json
 
 # Only a run that holds another tool's replies has this among its settings. It names the tool.

@@ -10,7 +10,8 @@ from apieval.benchmarks.finder import Finder
 from apieval.benchmarks.load import load
 from apieval.core.identity import SOUND_MARK, sound_mark
 from apieval.core.question import Attachment, Question
-from apieval.core.records import Row, RunRecord, SegmentRecord
+from apieval.core.records import RunRecord
+from apieval.core.rows import Row, SegmentRecord
 from apieval.errors import ApievalError
 from apieval.media.store.index import VideoIndex
 from apieval.run.plan.images import identified

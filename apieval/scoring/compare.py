@@ -9,7 +9,7 @@ from typing import Any
 from apieval.answers.judging import way_on
 from apieval.answers.marking import KINDS
 from apieval.core.config import REORDER_CLIPS, RunConfig
-from apieval.core.question import MACRO, MICRO, Metric
+from apieval.core.question import MACRO, MICRO, TASK, Metric
 from apieval.core.records import REPLIES_FROM
 from apieval.core.rows import Row, SegmentRecord
 from apieval.errors import ApievalError
@@ -108,7 +108,7 @@ def compare(a: MarkedRun, b: MarkedRun) -> Comparison:
     if not shared:
         raise ApievalError("The two runs have finished no question in common. Run both on the same data and selection.")
     require_same_marking([{answer.id: answer.marking for answer in run.answers(shared)} for run in (a, b)])
-    by_task = metrics.breakdown(a.answers(shared), metrics.TASK)
+    by_task = metrics.breakdown(a.answers(shared), TASK)
     gains = _gains(a, b, shared, MICRO).points
     has_headline = _gains(a, b, shared, a.metrics[0]).points
     return Comparison(

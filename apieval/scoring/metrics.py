@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from apieval.core.cells import folded
 from apieval.core.groups import REDUCERS, Membership
-from apieval.core.question import MICRO, Metric, Tags, values_of
-from apieval.core.question import TASK as TASK
+from apieval.core.question import MICRO, TASK, Metric, Tags, values_of
 from apieval.errors import ApievalError
 from apieval.scoring import statistics
 from apieval.scoring.repeats import MAJORITY, tie_breaks

@@ -11,7 +11,7 @@ from apieval.answers.judging import way_on
 from apieval.answers.kinds.kind import AWAITS_JUDGE, UNMARKED, Parser
 from apieval.answers.marking import KINDS
 from apieval.answers.reading.text import READER_VERSION
-from apieval.core.question import MACRO, MICRO, NO_PIN, UNVERIFIED, Metric
+from apieval.core.question import MACRO, MICRO, NO_PIN, TASK, UNVERIFIED, Metric
 from apieval.core.rows import OUTCOMES, Row
 from apieval.scoring import external, metrics
 from apieval.scoring.marked_run import EXACT, MarkedRun, is_correct
@@ -159,7 +159,7 @@ def score(run: MarkedRun, cost_usd: float | None = None, unknown_usd: float = 0.
     every = {metric.name: metric for metric in (*run.metrics, MACRO, MICRO)} if finished else {}
     found = {name: value for name, metric in every.items() if (value := run.measure(metric))}
     chances = {mean.name: guess for mean in (MACRO, MICRO) if (guess := metrics.chance(answers, mean)) is not None}
-    by_task = metrics.breakdown(answers, metrics.TASK)
+    by_task = metrics.breakdown(answers, TASK)
     headline = run.metrics[0].name
     by_repeat = _by_repeat(run, answers) if finished else {}
     has_means = MICRO.name in found

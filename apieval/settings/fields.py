@@ -6,7 +6,6 @@ from typing import Any
 
 from apieval.core import spellings
 from apieval.core.field_checks import checked
-from apieval.core.fields import PROBES as PROBES
 from apieval.core.fields import SETTINGS, Access, Asking, Inputs, Limits, Marking, Paths, Selection
 from apieval.files import Json
 

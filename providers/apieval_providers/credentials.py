@@ -47,11 +47,6 @@ def find_key(variables: Sequence[str]) -> str:
     return key
 
 
-def names_a_variable(value: str) -> bool:
-    """Whether a header's value, as it is written, gives nothing away."""
-    return bool(_VARIABLE.fullmatch(_SCHEME.sub("", value)))
-
-
 def refuse_secrets(value: object, name: str = "") -> None:
     """--extra-body is recorded, and printed in reports and tables."""
     if isinstance(value, dict):

@@ -108,10 +108,8 @@ class Function(InProcess):
         return [self._failure(f"returned {got}, and must return a list of {len(requests)}") for _ in requests]
 
     def _call(self, argument: Any) -> object:
-        function = type(self)._function
-        assert function
         with self._as_failure():
-            return function(argument)
+            return self._function(argument)
 
     def _outcome(self, result: object) -> Json | Failure:
         reply = public.Reply(text=str(result)) if isinstance(result, str) else result
@@ -150,7 +148,8 @@ def provider_for(function: ModelFunction, threads: Executor, call: str | None) -
     place = f"{getattr(inner, '__module__', '')}.{getattr(inner, '__qualname__', inner.__name__)}{line}"
 
     class Bound(Function):
-        _function, _threads = function, threads
+        _function = staticmethod(function)
+        _threads = threads
         _identity: ClassVar[Json] = {"function": place, SEES_QUESTION: True} | ({"call": call} if call else {})
 
     return Bound

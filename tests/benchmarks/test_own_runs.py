@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import apieval
+from apieval.core.fields import PROBES
 from apieval.report.text.table import to_terminal
 from apieval.report.text.tables import probe_tables
 from apieval.scoring.compare import compare
-from apieval.settings.fields import PROBES
 from apieval.storage.run_folder import Run, marked
 from tests import clips
 from tests.benchmarks.sheets import SUFFIXES, save

@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from apieval.answers.marking import KINDS
+from apieval.core.question import TASK
 from apieval.report.html.entries import Entry
 from apieval.report.study.cells import Cell, part_cells
-from apieval.scoring.metrics import TASK
 from apieval.scoring.score import TaskScore
 from apieval.text import natural_order
 

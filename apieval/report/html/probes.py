@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from apieval.core.config import RENAMED, flag
+from apieval.core.config import RENAMED
+from apieval.core.fields import flag
 from apieval.errors import ApievalError
 from apieval.report.html.entries import Entry
 from apieval.report.study.probes import pair_probes

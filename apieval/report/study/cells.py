@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from apieval.core.question import Metric
+from apieval.core.question import TASK, Metric
 from apieval.scoring import metrics
 from apieval.scoring.marked_run import metrics_of
 from apieval.scoring.metrics import Answer, Sample
@@ -132,10 +132,10 @@ def headline_cell(run: Summarised, headline: Metric) -> Cell:
 
 def part_cells(run: Summarised, spellings: Sequence[str], headline: Metric) -> dict[str, Cell]:
     """For each task, or for each value of a tag that has one of these spellings."""
-    own = next((by for by in spellings if metrics.breakdown(run.answers, by)), metrics.TASK)
+    own = next((by for by in spellings if metrics.breakdown(run.answers, by)), TASK)
     metric = metrics.of_a_part(headline, run.answers, own)
     parts = {label: part for by in spellings for label, part in metrics.breakdown(run.answers, by).items()}
-    if list(spellings) != [metrics.TASK]:
+    if list(spellings) != [TASK]:
         return {label: _cell(run, metric, part, caveats_of(run)) for label, part in parts.items()}
     return {
         task: _cell(run, metric, parts.get(task, []), caveats_of(run, task, len(parts.get(task, [])) == size))

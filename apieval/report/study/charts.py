@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from apieval.core.fields import PROBES
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.study.cells import PROBED, Caveat, Cell, caveats_in
 from apieval.report.study.grid import Study, study_of
 from apieval.report.study.probes import pair_probes
 from apieval.scoring.statistics import Interval
-from apieval.settings.fields import PROBES
 from apieval.storage.summaries import Summarised
 
 Warn = Callable[[str], None]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from apieval.core.question import TASK
 from apieval.report.study.cells import FAILED, PROBED, Caveat, Cell, average, caveats_in, headline_cell, part_cells
 from apieval.report.study.columns import Column, columns_of, data_of
 from apieval.report.study.rows import rows_of
@@ -158,7 +159,7 @@ def _break_down(study: Study, by: str) -> list[Column]:
         own = study.runs_on(benchmark)
         cells = {run: part_cells(run, spellings, benchmark.metric) for run in own}
         labels = sorted({label for parts in cells.values() for label in parts}, key=natural_order)
-        if spellings == [metrics.TASK]:
+        if spellings == [TASK]:
             labels = list(dict.fromkeys(task for run in own for task in run.record["full_counts"] if task in labels))
         measures = (cell.samples[0].metric for parts in cells.values() for cell in parts.values())
         metric = next(measures, benchmark.metric)

@@ -39,11 +39,6 @@ class Plan:
             rows[:] = [row for row in rows if row["id"] not in ids]
         self.pending = [pending for pending in self.pending if pending.question.id not in ids]
 
-    def ask_in_order(self) -> None:
-        """Also the questions that failed before, which otherwise come last."""
-        places = {question.id: place for place, question in self.questions.items()}
-        self.pending.sort(key=lambda pending: places[pending.question.id])
-
 
 def make_plan(
     questions: dict[int, Question],

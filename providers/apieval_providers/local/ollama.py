@@ -11,9 +11,8 @@ from apieval_providers.wire import verdict
 from apieval_providers.wire.bodies import given
 from apieval_providers.wire.failures import error_in
 
-# What the OpenAI-compatible API reckoned with: the default context, and the tokens of an image.
-OLD_CONTEXT, OLD_IMAGE_TOKENS = 4096, 768
-# The fields of --extra-body that it heeded.
+DEFAULT_CONTEXT = 4096
+# The fields of --extra-body that its OpenAI-compatible API heeds.
 OLD_FIELDS = (
     *("seed", "stop", "temperature", "top_p", "frequency_penalty", "presence_penalty"),
     *("logprobs", "top_logprobs", "response_format", "reasoning", "reasoning_effort", "tools"),
@@ -31,7 +30,7 @@ class Context:
     def __init__(self, report: Json, extra_body: Json) -> None:
         self._fixed = dig(extra_body, "options", "num_ctx") or extra_body.get("num_ctx")
         self._most: int = report.get("longest_context") or 2**20
-        self._size: int = report.get("loaded_context") or OLD_CONTEXT
+        self._size: int = report.get("loaded_context") or DEFAULT_CONTEXT
 
     def fitting(self, frames: int, text_bytes: int, output_tokens: int) -> int:
         while self._size < min(self._most, frames * _FRAME_TOKENS + text_bytes // 3 + output_tokens):
