@@ -13,7 +13,9 @@ from apieval.files import Json
 
 # The cap of a run that was given none.
 DEFAULT_CAP_USD = 5.0
-Source = Literal["benchmark", "folder's default", "cassette", "protocol", "named model", "folder", "study", "flag"]
+Source = Literal[
+    "benchmark", "folder's default", "judged run", "cassette", "protocol", "named model", "folder", "study", "flag"
+]
 # The origin of a value that a folder keeps, though nobody chose it.
 DEFAULT = "default"
 

@@ -13,26 +13,17 @@ from apieval.core.spec import Layer, RunSpec
 from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.settings import like, repeating, strategies
+from apieval.settings.judge import EXACT, judge_settings
 from apieval.settings.merge import Merged, merge
 from apieval.settings.model_file import ModelFile
-from apieval.settings.naming import Named, default_model, look_up, provider_class
+from apieval.settings.naming import Named, look_up, provider_class
 from apieval.settings.remembered import cassette_layer, folder_layers, named_access, require_access
 from apieval.storage import run_folder
 from apieval.storage.cassette import Cassette
-from apieval_providers import registry
 
-EXACT = "exact"
 GREEDY = 0.0
 Record = Mapping[str, Any]
 _CHOOSE_A_MODEL = {"provider", "model", "like", "replay"}
-# A named model may also have settings for questions and media, which mean nothing to a judge.
-_OF_A_JUDGE = {
-    *("provider", "model", "effort", "max_output_tokens", "temperature", "extra_body", "deployment", "server"),
-    *("top_p", "top_k", "sampling_seed"),
-    *("revision", "price", "tier", "concurrency", "rpm", "tpm", "attempts", "timeout", "stall_timeout"),
-    *(name for name, declared in SETTINGS.items() if declared.role == "access"),
-}
-_FROM_THE_RUN = {"max_cost", "yes", "budget", "dry_run", "shard", "attempts", "timeout", "stall_timeout"}
 
 
 def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
@@ -78,7 +69,8 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         require_access(original.record, merged.values, original.folder)
     _check(merged, command)
     spec = _spec_of(merged)
-    judge = _judge(merged, record or (original.record if original else None))
+    of_judge = judge_settings(merged, record or (original.record if original else None))
+    judge = _spec_of(of_judge) if of_judge else None
     return replace(
         spec,
         judge=judge,
@@ -180,42 +172,3 @@ def _spec_of(merged: Merged) -> RunSpec:
     if is_local and values.get("effort") == "none" and "temperature" not in {*values, *spec.asking.extra_body}:
         return spec.changed(temperature=GREEDY)
     return spec
-
-
-def _judge(run: Merged, record: Record | None) -> RunSpec | None:
-    name = run.values.get("judge")
-    if name is None or name == EXACT:
-        return None
-    stored = record["judge"] if record and record["judge"] and record["marking"]["judge"] == name else None
-    file = ModelFile(run.values.get("config"))
-    named = look_up(name, file)
-    if not (named or stored):
-        raise ApievalError(
-            f"--judge takes a named model, `{EXACT}`, or PROVIDER/MODEL with one of {', '.join(registry.names())}. "
-            + file.lacks(name)
-        )
-    own = {name: value for name, value in named.values.items() if name in _OF_A_JUDGE} if named else {}
-    if named and not named.name and own["provider"] == run.values.get("provider"):
-        shared = {"base_url", "key_env", "headers"}
-        if own["model"] == (run.values.get("model") or default_model(own["provider"])):
-            shared.add("price")
-        own |= {name: run.values[name] for name in shared & run.values.keys()}
-    if own.get("tier") == "batch":
-        # A second round of batch jobs could take another day, to save little.
-        own["tier"] = "standard"
-    if stored and any(own.get(name) not in (None, stored["settings"][name]) for name in ("provider", "model")):
-        stored = None
-    of_the_run = {name: run.values[name] for name in _FROM_THE_RUN & run.values.keys()}
-    layers = [Layer("cassette", of_the_run, run.origins), Layer("named model", own)]
-    for layer in folder_layers(stored, resumes=False) if stored else ():
-        layers.append(layer._replace(values={n: v for n, v in layer.values.items() if n in _OF_A_JUDGE}))
-    merged = merge(layers)
-    if stored and "replay" not in run.values:
-        try:
-            require_access(stored, merged.values, Path())
-        except ApievalError:
-            raise ApievalError(
-                f"This run's judge, {name}, was reached at an address or on an engine that a folder may not choose. "
-                "Name it in apieval.toml, and give that name as --judge."
-            ) from None
-    return _spec_of(merged)
