@@ -40,6 +40,7 @@ from apieval.storage.claims import Claims
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Tool, Usage
 from apieval_providers.wire.http import headroom
+from apieval_providers.wire.verdict import is_empty
 
 MEDIA_BYTES_IN_FLIGHT = 320_000_000
 # In tokens. A shorter prefix saves too little, if a provider caches it at all.
@@ -382,7 +383,7 @@ class ModelClient:
         self.silence.end()
         if request.get("is_check"):
             return entry, reply, bill
-        if checks.is_empty(reply):
+        if is_empty(reply):
             if not self._was_empty(entry):
                 self._store(request, entry)
                 raise Rejected(FailureKind.UNREADABLE, "an empty reply, which may be the server's doing", bill=bill)
@@ -393,7 +394,7 @@ class ModelClient:
     def _was_empty(self, entry: CacheEntry) -> bool:
         earlier = self.cache.get(entry["fields"])
         with suppress(Failure):
-            return earlier is not None and checks.is_empty(self._provider.read(earlier["response"]))
+            return earlier is not None and is_empty(self._provider.read(earlier["response"]))
         return False
 
     def _keep_evidence(self, request: RequestRecord, entry: CacheEntry, fault: Failure) -> None:

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field
 from typing import cast
 
 from apieval.answers.marking import in_every_order
-from apieval.client.checks import is_empty
 from apieval.client.model import Model
 from apieval.core.call import Call, Step
 from apieval.core.identity import replies_checksum, settings_of_call
@@ -13,6 +12,7 @@ from apieval.core.question import Question, question_fields
 from apieval.core.rows import JUDGE, SHOWN_IN_ROW, Judgement, Row, StepRecord, outcome_key, usage_record, with_steps
 from apieval.files import Json, now
 from apieval.run.ask.strategy import Strategy, by_model, verdict_of
+from apieval_providers.wire.verdict import is_empty
 
 # In the order in which a person would read them.
 _FIRST_FIELDS = ("id", "task", "repeat", "key", "status", "reply", "prediction", "gold", "correct", "rule", "error")
