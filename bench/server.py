@@ -19,6 +19,8 @@ from tests.fake import limits, streams
 _IMAGE_START = b"/9j/4AAQSkZJRg"
 _CHUNK_BYTES = 2**20
 _EDGE_BYTES = 4096
+# About what frames cost, in base64.
+_BYTES_A_TOKEN = 250
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class _Handler:
             shape, stream = as_gemini, streams.gemini
         elif b"/chat/completions" in head:
             shape, stream = _as_chat, streams.chat
-        answer = shape(self._manner.reply, 50 + 360 * frames)
+        answer = shape(self._manner.reply, 50 + size // _BYTES_A_TOKEN)
         if streamed or b":streamgeneratecontent" in head:
             return "200 OK", "", "".join(stream(answer))
         return "200 OK", "", answer
