@@ -221,10 +221,10 @@ def test_the_figures_and_the_requests_are_those_of_a_plain_run(plain, words, cli
 
 def test_a_run_that_is_capped_and_then_killed_buys_nothing_twice(plain, words, cli, spawn, fake):
     command = [*words("vsibench"), "--concurrency", 1]
-    assert cli(*command, "--max-cost", 0.01, expect=3).json["stopped"]["cause"] == "cap"
+    assert cli(*command, "--max-cost", 0.017, expect=3).json["stopped"]["cause"] == "cap"
     capped = len(fake.served)
     assert 0 < capped < 7
-    assert fake.bill <= 0.01
+    assert fake.bill <= 0.017
     fake.latency = lambda seen: 0 if len(fake.served) < capped + 2 else 3
     process = spawn(*command, "--max-cost", 1)
     wait_until(lambda: len(fake.served) == capped + 2, 600)
