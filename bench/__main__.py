@@ -6,6 +6,7 @@ import platform
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 from bench.measure import Measure, Rig, write_figures
@@ -72,8 +73,9 @@ def measured(row: str, given: argparse.Namespace) -> list[Measure]:
             for measure in ROWS[row](rig):
                 print(measure, flush=True)
                 measures.append(measure)
-        except SystemExit as failure:
-            print(f"The row {row} failed. {failure}", file=sys.stderr)
+        except (SystemExit, Exception):
+            # The other rows are still worth their minutes.
+            traceback.print_exc()
             measures.append(Measure("The row failed", None, "at most", 0))
     return measures
 
