@@ -471,7 +471,9 @@ class Limits:
     stall_timeout: float | None = setting(
         None, PACE, "Stop after this long with no answer. Default: 1.5 times --timeout.", value="SECONDS", gt=0
     )
-    decode_timeout: float = setting(300, PACE, "Seconds for decoding one clip.", value="SECONDS", gt=0)
+    decode_timeout: float = setting(
+        300, PACE, "Seconds for decoding a clip, or each five minutes of a longer one.", value="SECONDS", gt=0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import anyio
 import pytest
@@ -11,7 +12,7 @@ from apieval.errors import ApievalError, MediaError
 from apieval.files import json_line
 from apieval.media.decode import frames as decode
 from apieval.media.decode import worker
-from apieval.media.plan.layout import MediaOptions
+from apieval.media.plan.layout import Clip, MediaOptions
 from apieval.media.store import frames as store
 from apieval.media.store import pool
 from apieval.media.store.fingerprint import hash_of
@@ -126,3 +127,20 @@ def test_a_decoder_without_memory_names_the_flag(monkeypatch):
 
     with pytest.raises(MediaError, match=r"^the decoder ran out of memory.*--max-pixels"):
         anyio.run(decode_too_much)
+
+
+def test_a_long_clip_has_longer_to_decode(monkeypatch):
+    script = (
+        "import time; from apieval.media.decode import worker\n"
+        "worker.JOBS['slow'] = lambda clip: time.sleep(0.5) or 'decoded'\n"
+        "worker.serve()"
+    )
+    monkeypatch.setattr(pool, "WORKER", [sys.executable, "-c", script])
+
+    async def decode():
+        async with pool.DecoderPool(0.25) as decoders:
+            assert await decoders.run("slow", Clip(Path("a.mp4"), "", None, 0, 10 * 3600)) == "decoded"
+            with pytest.raises(MediaError, match=r"took over 0\.25 s"):
+                await decoders.run("slow", Clip(Path("a.mp4"), "", None, 0, 60))
+
+    anyio.run(decode)

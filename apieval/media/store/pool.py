@@ -23,6 +23,8 @@ MOST_WORKERS = 16
 # One thread scales and encodes what these decode, and keeps up with few more.
 _MOST_THREADS = 4
 DECODE_TIMEOUT_S = 300
+# A longer clip has the timeout once for each such stretch.
+_STRETCH_S = 300
 # -P keeps the current folder off its path.
 WORKER = [sys.executable, "-P", "-m", "apieval.media.decode.worker"]
 # What a worker says once its imports have worked.
@@ -58,19 +60,21 @@ class DecoderPool:
         """The result of a function in `worker.JOBS`."""
         paths = [argument.path if isinstance(argument, Clip) else argument for argument in arguments]
         hashes = {path: KNOWN[path] for path in paths if isinstance(path, Path) and path in KNOWN}
+        seconds = sum(argument.seconds for argument in arguments if isinstance(argument, Clip))
+        deadline_s = self._deadline_s * max(1, seconds / _STRETCH_S)
         async with self._slots:
             worker = self._idle.pop() if self._idle else await _start()
             assert worker.stdin and worker.stdout
             healthy = False
             try:
-                with anyio.fail_after(self._deadline_s):
-                    await worker.stdin.send(pickle.dumps((job, arguments, hashes, self._deadline_s)))
+                with anyio.fail_after(deadline_s):
+                    await worker.stdin.send(pickle.dumps((job, arguments, hashes, deadline_s)))
                     answers = BufferedByteReceiveStream(worker.stdout)
                     length = int.from_bytes(await answers.receive_exactly(8))
                     result = pickle.loads(await answers.receive_exactly(length))
                 healthy = True
             except TimeoutError:
-                raise MediaError(f"the decoder took over {self._deadline_s:g} s (--decode-timeout)") from None
+                raise MediaError(f"the decoder took over {deadline_s:g} s (--decode-timeout)") from None
             except (anyio.IncompleteRead, anyio.BrokenResourceError, ConnectionError):
                 raise MediaError(f"the decoder crashed on it, or ran out of memory. {SAVE_MEMORY}") from None
             finally:
