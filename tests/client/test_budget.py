@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -121,6 +122,30 @@ def test_listed_prices_follow_tiers_dates_and_caches():
     assert prices.worst_cost(luna, Usage(10**5, 0), "flex", cache_write=True) == luna.cost(
         Usage(10**5, 0, cache_write_tokens=10**5)
     )
+
+
+@pytest.mark.parametrize(
+    ("price_list", "model", "usd"),
+    [
+        ("openai", "gpt-4o-audio-preview", 40),
+        ("*", "openai/gpt-4o-mini-audio-preview", 10),
+        ("openrouter", "openai/gpt-audio", 32),
+        ("openrouter", "google/gemini-3-flash-preview", 1),
+        ("google", "gemini-3-flash-preview", 1),
+        ("google", "gemini-2.5-flash", 1),
+        ("google", "gemini-3.5-flash-lite", 0.3),
+    ],
+)
+def test_sound_costs_its_makers_rate_where_a_list_lacks_that(price_list, model, usd):
+    listed = replace(prices.look_up(price_list, model), sound_factor=prices.sound_factor(model))
+    assert listed.cost(Usage(1000, 0, audio_tokens=1000)) == pytest.approx(usd / 1000)
+
+
+@pytest.mark.parametrize(("price_list", "model"), [("azure", "gpt-6-luna"), ("*", "azure/gpt-6-luna")])
+def test_azure_is_counted_as_a_region_may_charge(price_list, model):
+    usage = Usage(1000, 1000)
+    at_openai = prices.look_up("openai", "gpt-6-luna").cost(usage)
+    assert prices.look_up(price_list, model).cost(usage) == pytest.approx(1.21 * at_openai)
 
 
 def test_the_rates_used_are_recorded(run):

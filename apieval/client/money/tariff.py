@@ -11,7 +11,7 @@ from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.text import usd
 from apieval_providers.base import Provider
-from apieval_providers.catalogue.prices import GivenPrices, Prices, look_up, worst_cost
+from apieval_providers.catalogue.prices import GivenPrices, Prices, look_up, sound_factor, worst_cost
 from apieval_providers.contract import Failure, Reply, Tier, Usage
 from apieval_providers.function import Function
 
@@ -62,6 +62,8 @@ class Tariff:
             self._capped = False
         elif needs_prices:
             self.prices = look_up(provider.price_list, provider.model)
+        if self.prices and needs_prices and provider.options.audio and not is_free:
+            self.prices = replace(self.prices, sound_factor=sound_factor(provider.model))
         if needs_prices and self.prices is None and self._capped:
             raise ApievalError(_no_price(spec, provider.model, role))
         # A trial job can take a day, so a documented model at its maker's own address is spared one.

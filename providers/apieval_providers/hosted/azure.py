@@ -21,7 +21,7 @@ class Azure(OpenAI):
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
-        self.notes.append("Azure's listed prices are for Global deployments. For a data zone or region, give --price.")
+        self.notes.append("Without --price, costs are counted 21% over Azure's Global price, as a region may charge.")
 
     @classmethod
     async def discover(cls, options: ModelOptions, http: httpx2.AsyncClient) -> ModelOptions:
