@@ -199,6 +199,15 @@ class ModelClient:
         self.check.review_tools(tools, without, declared)
 
     async def _count(self, call: Call, media: Prepared) -> Usage | None:
+        try:
+            return await self._count_once(call, media)
+        except Failure as failure:
+            if self.check.found_a_fault or failure.kind is FailureKind.QUOTA:
+                raise
+        # An honest server may refuse a very low output limit, or reply to it with nothing.
+        return await self._count_once(call._replace(max_output_tokens=self.model.config.max_output_tokens), media)
+
+    async def _count_once(self, call: Call, media: Prepared) -> Usage | None:
         request = self.request(call, media) | {"is_check": True}
         try:
             return (await self._ask(call, media, request, lambda: None, waits_out_limits=True)).reply.usage

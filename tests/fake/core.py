@@ -203,8 +203,10 @@ class State:
         self.server = "plain"
         self.flags = {}
         self.arrived, self.served, self.paths, self.headers = [], [], [], []
-        # The requests for hardly any tokens with which a run checks a server. They are billed, and meet no fault.
+        # The requests for hardly any tokens with which a run checks a server. They are billed, and meet no `fault`.
         self.checks = []
+        # Given any request that checks the server: None, or a response.
+        self.check_fault = lambda seen: None
         self.bill = 0.0
         self.in_flight = self.most_in_flight = 0
         self.files, self.deleted, self.jobs = {}, [], {}
@@ -247,6 +249,8 @@ class State:
 
     async def live(self, seen, respond, share=1.0, stream=None):
         """`stream` turns the response into events, if the request asked for them."""
+        if (seen.limit == 1 or seen.text == CHECK_QUESTION) and (response := self.check_fault(seen)):
+            return response
         if seen.limit == 1 or (seen.limit == 16 and seen.text == CHECK_QUESTION):
             return self._check(seen, respond, stream)
         self.arrived.append(seen)

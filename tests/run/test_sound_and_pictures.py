@@ -20,7 +20,7 @@ from apieval_providers.contract import ModelOptions, Unsupported
 from apieval_providers.in_process import Plugin
 from tests import clips
 from tests.conftest import PRICE
-from tests.fake.core import KEY
+from tests.fake.core import KEY, error
 
 ROW = {"video": "a.mp4", "question": "Which?", "candidates": ["x", "y"], "answer": "x"}
 CUT = {"start": 1, "end": 3}
@@ -239,6 +239,28 @@ def test_a_server_that_drops_sound_gives_no_answer(run, cli, aimed, fake, table,
     assert fake.served[-1].heard.codes == CUT_HEARD
 
 
+@pytest.mark.parametrize(
+    ("flags", "drops", "named"),
+    [
+        (["--audio"], {"keeps_sound_s": 0}, "drops the sound"),
+        (["--strategy", "look-closer"], {"drops_tools": True}, "drops `tools`"),
+        (["--frames", 8, "--size", "224x224"], {"keeps_pictures": 5, "frame_tokens": 100}, "drops frames"),
+    ],
+)
+def test_a_check_that_fails_is_made_again_and_never_skipped(run, fake, table, flags, drops, named):
+    flags, same = [*flags, "--attempts", 1], {"provider": "local", "benchmark": table(CUT)}
+    fake.flags, fake.check_fault = drops, lambda seen: error(503)
+    # The second try at fewer frames looks like a question.
+    fake.fault = lambda seen: "503" if len(seen.pictures) == 4 else None
+    assert "checks the server failed" in run(*flags, **same, expect=3).err
+    assert not fake.served
+    fake.fault = lambda seen: None
+    fake.check_fault = lambda seen: error(400, "The limit is too low") if seen.limit <= 16 else None
+    assert named in run(*flags, **same, expect=2).err
+    fake.flags, fake.check_fault = {}, lambda seen: error(400)
+    assert run(*flags, **same).rows[0]["status"] == "answered"
+
+
 def test_a_server_that_keeps_only_the_first_30_seconds_is_caught(run, fake, table):
     fake.flags = {"keeps_sound_s": 30}
     run("--audio", provider="local", benchmark=table({}))
@@ -269,8 +291,9 @@ def test_the_cap_covers_sound_and_a_resume_buys_nothing_twice(run, fake, table):
     assert len(fake.served) == 6
 
 
-def test_sound_is_billed_at_its_own_rate_where_a_response_does_not_count_it(run, table):
-    flags = ["--model", "gemini-3-flash-preview", "--audio", "--media", "frames"]
+@pytest.mark.parametrize("price", [[], ["--price", "0.5,3"]])
+def test_sound_is_billed_at_its_own_rate_where_a_response_does_not_count_it(run, table, price):
+    flags = ["--model", "gemini-3-flash-preview", "--audio", "--media", "frames", *price]
     (row,) = run(*flags, provider="gemini", benchmark=table(CUT)).rows
     as_text = (0.5 * row["usage"]["input_tokens"] + 3 * row["usage"]["output_tokens"]) / 1e6
     assert row["cost_usd"] == pytest.approx(as_text + (1 - 0.5) * 2 * 32 / 1e6)

@@ -1,6 +1,6 @@
 """What a server gets first, since the replies show whether every frame and the sound arrive."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 
 import anyio
@@ -9,11 +9,12 @@ from apieval.client.checks import OVERRIDE, Count, is_mixed
 from apieval.client.client import ModelClient
 from apieval.client.model import frame_sizes, words_of
 from apieval.client.money.budget import CapReached
+from apieval.client.money.tariff import Rejected
 from apieval.core.call import Call
 from apieval.errors import MediaError
 from apieval.run.ask.pending import PendingQuestion
 from apieval.scoring.marked_run import MarkedRun
-from apieval_providers.contract import Failure
+from apieval_providers.contract import Failure, FailureKind
 from apieval_providers.local.server import is_over_a_limit
 
 # In its block, a question's videos are on disk and hashed.
@@ -54,8 +55,8 @@ async def ask_first(
                     async with read_videos(pending):
                         call = pending.next_call()
                         assert call
-                        if len(first) == 1:
-                            await _count_fewer_frames(call, client)
+                        if pending is first[-1] and not answered:
+                            await _require(client.count_fewer_frames(call), client)
                         pending.steps.append(await client.ask(call, pending.count_attempt))
                     answered.append(pending)
             except MediaError as error:
@@ -79,9 +80,7 @@ async def _check_sound(calls: Mapping[PendingQuestion, Call], client: ModelClien
     longest_s = max(map(client.sound_s, calls.values()), default=0) if client.model.config.audio else 0
     if not longest_s:
         return False
-    # The questions' own requests will meet any other trouble.
-    with suppress(Failure, CapReached):
-        await client.count_sound(longest_s)
+    await _require(client.count_sound(longest_s), client)
     if client.check.deaf and not client.model.trusted:
         client.signal.stop("setup", f"{client.check.deaf} {OVERRIDE}")
         await anyio.lowlevel.checkpoint()
@@ -91,20 +90,26 @@ async def _check_sound(calls: Mapping[PendingQuestion, Call], client: ModelClien
 async def _check_tools(calls: Mapping[PendingQuestion, Call], client: ModelClient) -> None:
     """It stops the run if the server drops them."""
     if tools := next((call.tools for call in calls.values() if call.tools), None):
-        with suppress(Failure, CapReached):
-            await client.count_tools(tools)
+        await _require(client.count_tools(tools), client)
     if client.check.drops_tools and not client.model.trusted:
         client.signal.stop("setup", f"{client.check.drops_tools} {OVERRIDE}")
         await anyio.lowlevel.checkpoint()
 
 
-async def _count_fewer_frames(call: Call, client: ModelClient) -> None:
+async def _require(check: Awaitable[object], client: ModelClient) -> None:
+    """A check that gets no answer stops the run, and the next sitting makes it again."""
     try:
-        await client.count_fewer_frames(call)
-    except Failure:
-        # The question's own request will meet any other trouble.
-        if client.check.found_a_fault:
+        await check
+    except Failure as failure:
+        if failure.kind is FailureKind.QUOTA or client.check.found_a_fault:
             raise
+        # A server that refuses what it was sent does not drop that in silence, and the questions will meet the same.
+        is_refusal = failure.kind in (FailureKind.BAD_REQUEST, FailureKind.BAD_CONFIG)
+        if not client.model.trusted and (isinstance(failure, Rejected) or not is_refusal):
+            reason = failure.message.removesuffix(OVERRIDE).strip()
+            said = f"A request that checks the server failed: {reason}\nRepeat the command to try again. {OVERRIDE}"
+            client.signal.stop("failing", said)
+            await anyio.lowlevel.checkpoint()
 
 
 def _short_and_longest(calls: Mapping[PendingQuestion, Call], client: ModelClient) -> list[PendingQuestion]:

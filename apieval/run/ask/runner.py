@@ -102,6 +102,10 @@ class Runner:
             try:
                 run, read = self._recorder.run, self._read_videos
                 await ask_first(first_calls, client, run, read, self._record_answer, self._record_failure)
+            except Failure as failure:
+                self._rules.ends_the_run(failure)
+            except CapReached as reached:
+                self._rules.at_cap(client.budget, reached.needed_usd)
             except DownloadFailed as error:
                 client.signal.stop("download", str(error))
             except OSError as error:
