@@ -66,6 +66,16 @@ def test_variants_are_columns_and_are_not_tested_against_each_other(cli, card):
     assert table["rows"][0]["cells"]["quiz (no subtitles)"]["best"] and not table["notes"]
 
 
+def test_no_average_counts_a_benchmark_twice(cli):
+    make_run("runs/a", right=range(10))
+    make_run("runs/b", subtitles=True)
+    assert "average" not in cli("table").out.lower() + cli("table", "--by", "task").out.lower()
+    make_run("runs/c", benchmark="other")
+    table = cli("table", "--json").json
+    assert "average" not in table["rows"][0] and "count quiz more than once" in table["notes"][0]
+    assert cli("table", "runs/a", "runs/c", "--json").json["rows"][0]["average"]["value"] == 50
+
+
 def test_a_column_shows_the_chosen_metric_or_else_the_protocols(cli, card):
     make_run("runs/a", **UNEVEN)
     assert (card(), card("--metric", "Quiz = MICRO")) == ({"m": {"quiz": 50}}, {"m": {"quiz": 66.67}})

@@ -3,7 +3,7 @@
 `study_of(require_runs(paths, warn))` makes one, with `require_runs` from finding.py.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
@@ -64,17 +64,21 @@ def study_of(
     benchmarks = list(dict.fromkeys(column_of.values()))
     named = rows_of(runs, column_of.__getitem__, settings_of)
     rows = [StudyRow(row.name, {column_of[run]: run for run in row.runs.values()}) for row in named]
+    names = Counter({column: data_of(run)[0] for run, column in column_of.items()}.values())
+    repeated = [name for name, columns in names.items() if columns > 1]
     for row in rows:
         row.cells = {column: headline_cell(run, column.metric) for column, run in row.runs.items()}
-        row.total = average([row.cells.get(column) for column in benchmarks])
-    total = Column("average", "Average") if len(benchmarks) > 1 else None
+        row.total = None if repeated else average([row.cells.get(column) for column in benchmarks])
+    total = Column("average", "Average") if len(benchmarks) > 1 and not repeated else None
     study = Study(benchmarks, rows, total, benchmarks, [])
     _sort(study)
     if extra := [row.name for row in named if row.is_extra]:
         study.notes.append(f"Runs with the same settings on the same benchmark get their own rows: {'; '.join(extra)}.")
     study.notes.extend(_kept_apart(study))
+    if repeated and len(names) > 1:
+        study.notes.append(f"There is no average, since it would count {' and '.join(repeated)} more than once.")
     if by is not None:
-        overall = None if total else Column("overall", "Overall", metric=benchmarks[0].metric)
+        overall = None if len(benchmarks) > 1 else Column("overall", "Overall", metric=benchmarks[0].metric)
         study = replace(study, columns=_break_down(study, by), total=overall)
     for column in filter(None, [*study.columns, study.total]):
         for cell, gap in standings(study.cells_of(column).values()).items():

@@ -52,8 +52,7 @@ def _table(study: Study, published: Published, first_heading: str, bold: str) ->
             f"{bold} marks the best of a column and all that a paired test cannot tell from it (p ≥ 0.05)."
         )
     if study.total in columns and len(study.benchmarks) > 1:
-        has_variants = any(column.variant for column in study.benchmarks)
-        sentences.append(f"The average weighs each {'column' if has_variants else 'benchmark'} equally.")
+        sentences.append("The average weighs each benchmark equally.")
     if any(len(cells) < len(study.rows) for cells in columns.values()):
         sentences.append("A dash means not measured.")
     grouped = len(study.benchmarks) > 1 and any(column.group for column in columns)
