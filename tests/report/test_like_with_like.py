@@ -7,9 +7,13 @@ from pathlib import Path
 import pytest
 
 import apieval
+from apieval.benchmarks.load import load
+from apieval.media.store import index
+from apieval.media.store.fingerprint import hash_of
 from apieval.report.study.privacy import public_value
 from apieval.report.text.table import Table, to_latex, to_markdown
 from apieval.storage.run_folder import sole_writer
+from tests import clips
 from tests.clips import read_lines, write_lines
 from tests.report.made_runs import edited, make_run
 from tests.report.test_report import Page
@@ -273,6 +277,18 @@ def test_a_report_writes_to_no_cache(run, cli, monkeypatch):
     before = set(Path().rglob("*"))
     assert all(answer["pictures"] for answer in Page(cli("report", folder, "--json").json["out"]).answers)
     assert set(Path().rglob("*")) - before == {Path("report.html")}
+
+
+def test_only_the_first_report_of_imported_replies_hashes_their_videos(cli, monkeypatch):
+    benchmark = clips.write_questions(Path("data"), 1)
+    (question,) = load(str(benchmark)).questions
+    replies = clips.write_lines(Path("replies.jsonl"), [{"id": question.id, "reply": "A"}])
+    cli("score", "--predictions", replies, "--benchmark", benchmark, "--out", "imported")
+    hashed = []
+    monkeypatch.setattr(index, "hash_of", lambda path: hashed.append(path) or hash_of(path))
+    for _ in range(2):
+        assert next(Page(cli("report", "imported", "--json").json["out"]).answers)["pictures"]
+        assert len(hashed) == 1
 
 
 def test_a_submission_names_the_judge_and_the_system_prompt_and_hides_the_address(run, cli, fake, tiny_tvbench):

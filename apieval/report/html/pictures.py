@@ -70,7 +70,9 @@ class _NoDecoder(DecoderPool):
 async def make_pictures(
     showings: Sequence[Showing], entries: Sequence[Entry], moved: Folders, room_bytes: int, note: Callable[[str], None]
 ) -> Pictured:
-    async with Videos.open(cache_of(entries[0].record), remembers=False) as videos:
+    # No run has hashed the videos of imported replies, so the first report does that for all later ones.
+    has_imported = any(entry.settings.replies_from for entry in entries)
+    async with Videos.open(cache_of(entries[0].record), remembers=has_imported) as videos:
         files: dict[str, Path] = {}
         hashes: dict[Path, str] = {}
         attached = Attached({}, {})
