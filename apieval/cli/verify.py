@@ -16,6 +16,7 @@ from apieval.importing.lmms.tasks import LmmsEval
 from apieval.report import verification
 from apieval.report.verification import Finding, Verification
 from apieval.run.context import Context
+from apieval.storage import study_folder
 from apieval.text import plural
 from apieval_providers.json_values import SHAPE_ERRORS
 
@@ -29,22 +30,58 @@ def verify(
     """Check a run's labels, prompts, settings, videos and marks against your own copy of the data.
 
     Args:
-        run: The run's folder. The exit status is 0 if all agrees, 4 if something differs, and 3 if a video or an
-            answer is missing.
+        run: The folder of a run, or of a study. The exit status is 0 if all agrees, 4 if something differs, and 3 if
+            a video or an answer is missing.
         benchmark: Your copy of the run's table of questions or TOML file. Default: the one that the run recorded.
         data: The folder of your copy of the benchmark. Default: where the run had it, or else the usual place.
     """
     given |= checked({"benchmark": benchmark, "data": data})
-    try:
-        with closing(LmmsEval()) as harness:
-            found = asyncio.run(verification.verify(run.expanduser(), given, Context(Display(), harness=harness)))
-    except SHAPE_ERRORS as error:
-        raise ApievalError(f"{run} is not as apieval wrote it ({type(error).__name__}: {error}).") from None
+    if folders := study_folder.folders(run.expanduser()):
+        return _verify_all(folders, given, json)
+    found = _verified(run, given)
     if json:
-        lists = {name: [one._asdict() for one in getattr(found, name)] for name in ("differences", "unchecked")}
-        show_json({"agrees": found.agrees, **vars(found), **lists})
+        show_json(_as_json(found))
     else:
         show("\n".join(_in_words(found, run)))
+    return _status(found)
+
+
+def _verify_all(folders: Sequence[Path], given: Json, json: bool) -> int:
+    """A run that cannot be checked does not hide what differs in the others."""
+    statuses, documents, texts = set[int](), list[Json](), list[str]()
+    for folder in folders:
+        try:
+            found = _verified(folder, given)
+        except ApievalError as error:
+            statuses.add(INCOMPLETE)
+            documents.append({"run": str(folder), "agrees": False, "error": str(error)})
+            texts.append(f"{folder} was not checked: {error}")
+        else:
+            statuses.add(_status(found))
+            documents.append({"run": str(folder)} | _as_json(found))
+            texts.append("\n".join(_in_words(found, folder)))
+    agreeing = sum(document["agrees"] for document in documents)
+    if json:
+        show_json({"agrees": agreeing == len(folders), "runs": documents})
+    else:
+        show("\n\n".join([*texts, f"Runs that agree: {agreeing} of {len(folders)}."]))
+    return WORSE if WORSE in statuses else INCOMPLETE if INCOMPLETE in statuses else OK
+
+
+def _verified(run: Path, given: Json) -> Verification:
+    try:
+        with closing(LmmsEval()) as harness:
+            return asyncio.run(verification.verify(run.expanduser(), given, Context(Display(), harness=harness)))
+    except SHAPE_ERRORS as error:
+        raise ApievalError(f"{run} is not as apieval wrote it ({type(error).__name__}: {error}).") from None
+
+
+def _as_json(found: Verification) -> Json:
+    lists = {name: [one._asdict() for one in getattr(found, name)] for name in ("differences", "unchecked")}
+    return {"agrees": found.agrees, **vars(found), **lists}
+
+
+def _status(found: Verification) -> int:
     return WORSE if found.differences else INCOMPLETE if found.unchecked else OK
 
 

@@ -12,6 +12,7 @@ from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.settings.model_file import ModelFile
 from apieval.settings.remembered import folder_layers
+from apieval.storage import study_folder
 from apieval.storage.run_folder import RECORD, Run
 
 _TAKEN = ("asking", "inputs", "selection", "marking")
@@ -29,6 +30,8 @@ _DEFAULT_BY_MODEL = ("effort", "max_output_tokens", "temperature", "media", "max
 def names_a_run(like: str | None) -> bool:
     path = Path(like or "").expanduser()
     with suppress(OSError):
+        if like and (path / study_folder.LIST).is_file() and (runs := study_folder.folders(path)):
+            raise ApievalError(f"--like repeats one run, and {path} is a study. Name one of its runs, as {runs[0]}.")
         return bool(like) and (path if path.name == RECORD else path / RECORD).is_file()
     return False
 

@@ -37,6 +37,13 @@ def read(root: Path) -> list[Listed]:
     ]
 
 
+def folders(root: Path) -> list[Path]:
+    """Of its runs, also those that have not begun. A single run's folder has none."""
+    if (root / run_folder.RECORD).exists():
+        return []
+    return list(dict.fromkeys([*(folder for _, folder, _ in read(root)), *_runs(root)]))
+
+
 def find(parent: Path, settings_sha256: str) -> Path | None:
     lists = sorted(parent.glob(f"study-*/{LIST}"))
     return next(

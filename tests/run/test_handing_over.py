@@ -254,6 +254,18 @@ def test_what_is_missing_is_not_passed(cli, handed):
     assert (found["agrees"], [one["id"] for one in found["unchecked"]]) == (False, ["number"])
 
 
+def test_a_study_is_checked_run_by_run_and_is_no_run_to_repeat(cli, aimed):
+    first, second = (clips.write_questions(Path(name), 1).rename(f"{name}/{name}.jsonl") for name in ("one", "two"))
+    cli("run", *aimed(benchmark=first), "--benchmark", second, "--frames", 1, "--out", "card")
+    assert "Runs that agree: 2 of 2" in cli("verify", "card").out
+    one, two = (Path(found["run"]) for found in cli("verify", "card", "--json").json["runs"])
+    assert f"is a study. Name one of its runs, as {one}" in cli("run", "--like", "card", expect=2).err
+    shutil.rmtree(one)
+    assert f"{one} was not checked" in cli("verify", "card", expect=3).out
+    edit_rows(lambda rows: rows[0].update(prompt="Say A."), two)
+    assert not cli("verify", "card", "--json", expect=4).json["agrees"]
+
+
 def test_an_edited_picture_is_named(cli, run):
     clips.make(Path("0.mp4"), seconds=1)
     clips.draw(1, 0, (64, 48)).save("figure.png")
