@@ -184,7 +184,7 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
             f"--seek keyframe would save about {minutes:,} minutes of decoding, by showing nearby frames instead."
         )
     if forecast.likely_usd is None:
-        return [*lines, "Cost: unknown, as there is no price for this model. Give one with --price IN,OUT."]
+        return [*lines, "Cost: this model has no known price. Unless it is free, give one with --price IN,OUT."]
     priced = f", priced as {forecast.priced_as}" if forecast.priced_as else ""
     worst = "with no upper bound" if forecast.worst_usd is None else f"at worst {usd(forecast.worst_usd)}"
     lines.append(f"Cost: likely {usd(forecast.likely_usd)}, {worst}{priced}.")

@@ -5,6 +5,7 @@ from functools import partial
 
 import anyio
 
+from apieval.answers.judging import may_be_judged
 from apieval.answers.marking import asks_exact, mark, with_mark
 from apieval.client.client import ModelClient
 from apieval.client.function_client import FunctionClient
@@ -60,7 +61,8 @@ class Sitting:
         found = self._forecast(self._pending, self._cached)
         if self._has_work and not space.spec.limits.dry_run:
             for model, _ in self._asked():
-                model.connect()
+                if model is space.model or self._may_need_judge():
+                    model.connect()
         observer.forecast(found)
         if space.spec.has_default_cap and found.passes_cap and observer.lifts_cap(found):
             space.spec = space.spec.with_limits(yes=True)
@@ -146,6 +148,11 @@ class Sitting:
         if space.model.judge and space.spec.judge:
             asked.append((space.model.judge, space.spec.judge))
         return asked or [(space.model, space.spec)]
+
+    def _may_need_judge(self) -> bool:
+        """If not, the judge needs no key."""
+        unparsed = self._space.model.judges_unparsed
+        return any(may_be_judged(question, unparsed=unparsed) for question in self._work.questions.values())
 
     def _client(self, model: Model, spec: RunSpec, tariff: Tariff) -> ModelClient:
         space, signal, progress = self._space, self._context.signal, self._recorder.progress

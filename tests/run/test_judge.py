@@ -84,6 +84,16 @@ def test_provider_and_model_name_a_judge_at_the_runs_address(judged, fake):
     assert {seen.body["model"] for seen in to_judges(fake)} == {JUDGE}
 
 
+def test_a_judge_needs_its_key_only_if_a_reply_can_reach_it(run, judged, fake, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert "OPENAI_API_KEY" in judged(provider="anthropic", expect=2).err
+    choices = ["--judge", "grader", "--limit", 2]
+    assert "OPENAI_API_KEY" in run(*choices, "--judge-unparsed", provider="anthropic", expect=2).err
+    assert not fake.arrived
+    fake.model = lambda seen: "I cannot tell."
+    assert run(*choices, provider="anthropic").json["counts"]["unparsed"] == 2
+
+
 def test_it_reads_unclear_choices_only_when_asked(judged, fake):
     assert (
         judged("--judge-unparsed").json["counts"] | {"correct": 5, "unparsed": 0}

@@ -183,7 +183,7 @@ def test_an_open_row_reaches_the_server_as_published(like, fake):
 def test_our_score_stands_beside_the_published_one_also_after_a_resume(like, cli, fake):
     shown = like("Gemini 3.8 Flash", "--out", "run", provider="gemini").out
     assert "Published for Gemini 3.8 Flash: macro 82.59, micro 82.3 (2 fps; native video" in shown
-    assert "This run: macro 50.00, micro 50.00" in shown
+    assert "\n  This run: macro 50.00, micro 50.00" in shown
     published = cli("run", "--out", "run", "--json").json["published"]
     assert (published["scores"]["macro"], published["ours"]["macro"]) == (82.59, 50)
     assert published["differs"] == ["the prompt is apieval's own", "it is not the whole benchmark"]

@@ -20,7 +20,7 @@ def published_lines(published: Published) -> list[str]:
     ours = ", ".join(f"{metric} {percent(value)}" for metric, value in published.ours.items())
     return [
         f"Published for {published.name}: {figures}{settings}",
-        *([f"This run: {ours}"] if ours else []),
+        *([f"  This run: {ours}"] if ours else []),
         *(f"  {heading}: {'; '.join(items)}" for heading, items in _remarks(published).items() if items),
     ]
 
