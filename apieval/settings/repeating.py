@@ -104,7 +104,9 @@ def repeat_layer(original: Original, command: Json) -> tuple[Layer, str]:
     if command.get("provider", provider) != provider:
         dropped |= {*_OF_THE_PROVIDER}
     values = {name: value for name, value in layer.values.items() if name not in dropped}
-    note = f"Repeating {original.folder}. Answers that your cache has are not asked again, unless you add --no-cache."
+    note = f"Repeating {original.folder}."
+    if not command.get("no_cache"):
+        note += " Answers that your cache has are not asked again, unless you add --no-cache."
     chosen = [name for name in ("extra_body", "resolution") if layer.values[name] and layer.origins[name] != DEFAULT]
     if lost := [flag(name) for name in chosen if name in dropped and name not in command]:
         note += f"\nLeft out, since they were for {provider}: {', '.join(lost)}."

@@ -85,11 +85,13 @@ def test_a_copied_folder_is_repeated_byte_for_byte(cli, run, fake, provider):
         before = contents(first.folder) | contents(copy)
         again = cli("run", "--like", folder, "--no-cache", "--json")
         assert bodies(fake) == sent and len(sent) == 6
+        assert "Repeating" in again.err and "--no-cache" not in again.err
         assert again.json["micro"] == first.json["micro"]
         assert contents(first.folder) | contents(copy) == before
         assert Run(again.folder).record["max_cost"] is None
         assert cli("verify", again.folder).status == cli("verify", folder).status == 0
         shutil.rmtree(again.folder)
+    assert "unless you add --no-cache" in cli("run", "--like", copy, "--dry-run").err
 
 
 def test_another_model_gets_the_same_questions_and_marking(cli, fake, handed):
