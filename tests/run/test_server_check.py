@@ -43,6 +43,7 @@ def first_release(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(ServerCheck, "review", lambda *_: None)
         patch.setattr(checks, "is_empty", lambda reply: False)
+        patch.setattr("apieval.client.client.is_empty", lambda reply: False)
         patch.setattr(planning, "corrected", lambda question, *_: question)
         yield patch
 
@@ -68,6 +69,12 @@ def test_a_blind_or_dropping_server_stops_the_run_and_leaves_no_answer(ask, fake
     assert len(fake.served) <= 2
     assert ask("plain").json["micro"] == 75
     assert len(fake.served) == 4
+
+
+def test_the_longest_is_checked_even_if_the_short_question_fails(ask, fake):
+    fake.fault = lambda seen: "503" if len(seen.pictures) == 2 else None
+    result = ask("plain", "--attempts", 1, keeps_pictures=12, frame_tokens=256, expect=2)
+    assert "drops frames" in result.err and len(fake.served) == 1
 
 
 def test_the_override_gives_a_score_that_says_so_and_its_answers_serve_no_other_run(ask, fake, cli):

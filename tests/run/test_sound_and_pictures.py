@@ -92,7 +92,8 @@ def test_native_video_holds_nothing_from_after_its_end(run, fake, table, monkeyp
     for upload in fake.deleted:
         last = max(clips.read(frame.to_image()).time for frame in clips.watch(upload["data"]).pictures)
         ends[last] = clips.listen(upload["data"]).codes[-1]
-    assert ends == {2.1: (7, 1.5), 1.9: (7, 1.5)}
+    # The first is re-encoded, and keeps only the frames that are on show at the sampled times.
+    assert ends == {2.0: (7, 1.5), 1.9: (7, 1.5)}
     assert sorted(map(images, fake.served)) == [[], [50]]
     marks = {row["id"]: row["segments"][0].get("corrections") for row in done.rows}
     assert marks == {"q0": ["exact-end"], "q1": None}
