@@ -65,7 +65,7 @@ def test_a_description_gives_names_marking_prompts_and_defaults():
         ('metrics = [{ name = "m", of = "iou" }]', "the metric m"),
         ('metrics = [{ name = "m", mean_over = "room", weights = { hal = 2 } }]', "the metric m"),
         ('sheet = "S"', "no sheet or key S"),
-        ("subtitles.rule = 'blocks'", "`subtitles.rule` must be one of block, interleaved"),
+        ("subtitles.rule = 'blocks'", "`subtitles.rule` must be one of block, whole, interleaved"),
         ("source = { host = 'github' }", "`source.repository` is missing"),
         ('prompts = { pick = "{question}" }', "`prompts.pick` has no {options}"),
         ("tags = [", "not valid TOML"),
@@ -97,7 +97,8 @@ def test_an_installed_package_adds_a_benchmark(monkeypatch):
 
 
 def test_a_template_cannot_show_the_answer_and_names_what_it_can():
-    with pytest.raises(ApievalError, match=r"uses \{answer\}, which has no value here. It may use \{task\}, \{room\}"):
+    said = r"uses \{answer\}, which has no value here. It may use \{task\}, \{subtitles\}, \{room\}"
+    with pytest.raises(ApievalError, match=said):
         prompts.render("{answer}", described("").questions[0])
 
 

@@ -79,7 +79,7 @@ def test_a_caption_without_a_judge_is_not_called_wrong(cli):
     header = ["video", "question", "candidates", "answer", "kind", "judge_question"]
     save("q.csv", header, [["a.mp4", "Describe it.", '["up", "down"]', "up", "caption", "Which way?"]])
     save("p.csv", ["id", "reply"], [["q/0", "It rises."]])
-    result = cli("score", "--predictions", "p.csv", "--benchmark", "q.csv", "--json").json
+    result = cli("score", "--predictions", "p.csv", "--benchmark", "q.csv", "--json", expect=3).json
     assert (result["micro"], result["counts"]["failed"]) == (None, 0)
     assert "need a judge" in " ".join(result["notes"])
 

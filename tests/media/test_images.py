@@ -214,9 +214,11 @@ def test_a_run_and_its_strips(folder, tmp_path, run, fake, monkeypatch, provider
     rows = sorted(done.rows, key=lambda row: row["id"])
     expected = [[1.2, 1.6], [2.4, 3.4], [9]]
     assert sorted([code.time for code in seen.codes] for seen in fake.served) == expected
-    showings = [strips.Showing(row, RunConfig.from_json({"benchmark": "", **row["settings"]})) for row in rows]
+    showings = [strips.Showing(row, RunConfig.from_json(row["settings"]), done.folder) for row in rows]
     entry = SimpleNamespace(
-        record=Run(done.folder).record, marked=SimpleNamespace(rows=lambda: zip(rows, rows, strict=True))
+        record=Run(done.folder).record,
+        settings=showings[0].config,
+        marked=SimpleNamespace(rows=lambda: zip(rows, rows, strict=True)),
     )
     monkeypatch.setenv("APIEVAL_CACHE_DIR", str(tmp_path / "empty"))
     made = anyio.run(make_pictures, showings, [entry], Folders(tmp_path), 10**6, print)

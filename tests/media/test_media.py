@@ -16,7 +16,7 @@ from apieval.files import digest
 from apieval.media.decode import frames as decode
 from apieval.media.decode import video
 from apieval.media.decode.inspection import inspect
-from apieval.media.decode.picture import Painter
+from apieval.media.decode.picture import Painter, to_jpeg
 from apieval.media.plan.corrections import corrections
 from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, choose, fit, lay_out
 from apieval.media.store import frames as store
@@ -119,12 +119,17 @@ def test_skipping_frames_changes_no_picture(encoded, name, worth_a_seek, monkeyp
             assert (time, picture) == (pytest.approx(drawn), plain[drawn])
 
 
+def as_jpeg(size, info):
+    painter = Painter(size, info)
+    return lambda frame: to_jpeg(painter.picture(frame))
+
+
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_a_report_finds_the_frames_again_by_their_times(encoded, name):
     facts = inspect(encoded[name])
-    clip, painter = Clip(encoded[name], "", facts, 0, facts.seconds), Painter(facts.size, facts)
-    times, jpegs = zip(*decode.sample(clip, 7, "middles", painter.jpeg), strict=True)
-    assert decode.on_show(clip, [time + 1e-4 for time in times], painter.jpeg) == list(jpegs)
+    clip, painter = Clip(encoded[name], "", facts, 0, facts.seconds), as_jpeg(facts.size, facts)
+    times, jpegs = zip(*decode.sample(clip, 7, "middles", painter), strict=True)
+    assert decode.on_show(clip, [time + 1e-4 for time in times], painter) == list(jpegs)
 
 
 @pytest.mark.parametrize("name", ["pyramid.mp4", "open_gop.mp4", "h264.mkv", "hevc.mp4", "mpeg4.mp4", "vp9.webm"])
@@ -169,7 +174,7 @@ def test_a_turned_video_comes_out_upright(tmp_path, degrees):
         stream.set_display_rotation(degrees)
         output.mux([*stream.encode(av.VideoFrame.from_image(stored)), *stream.encode(None)])
     clip = clip_of(tmp_path / "turned.mp4")
-    ((_, jpeg),) = decode.sample(clip, 1, "middles", Painter(clip.info.size, clip.info).jpeg)
+    ((_, jpeg),) = decode.sample(clip, 1, "middles", as_jpeg(clip.info.size, clip.info))
     picture = Image.open(io.BytesIO(jpeg))
     assert (picture.size, clips.read(picture)) == ((128, 96), (1234, 5.67))
 
@@ -186,7 +191,7 @@ def test_colours_survive_any_matrix_and_range(tmp_path, matrix, tag, levels, siz
         frame = frame.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=levels)
         output.mux([*stream.encode(frame), *stream.encode(None)])
     clip = clip_of(tmp_path / "colour.mp4")
-    ((_, jpeg),) = decode.sample(clip, 1, "middles", Painter(size, clip.info).jpeg)
+    ((_, jpeg),) = decode.sample(clip, 1, "middles", as_jpeg(size, clip.info))
     picture = Image.open(io.BytesIO(jpeg))
     assert (picture.size, ImageStat.Stat(picture).mean) == (size, pytest.approx(colour, abs=4))
     assert picture.quantization[0][:4] == [3, 2, 2, 3]

@@ -11,8 +11,10 @@ from tests.providers.conftest import ask, made
 
 def test_every_row_has_known_keys():
     kinds = {kind.table: kind for kind in (models.Gemini, models.OpenAI, models.OpenAIReasoning, models.Claude)}
-    for table, rows in models.tables("models").items():
-        assert all(kinds[table](**row).names for row in rows)
+    tables = models.tables("models")
+    assert tables.keys() == {*kinds, "deaf"}
+    for table, kind in kinds.items():
+        assert all(kind(**row).names for row in tables[table])
 
 
 def test_a_makers_name_is_known_and_a_users_own_is_not():

@@ -208,8 +208,12 @@ def test_openrouter_is_told_to_sample_a_video():
     [
         ("chat", synthetic("chat", {"content": "Let me look.", "tool_calls": [{"id": "1"}]}, reason="tool_calls")),
         ("anthropic", synthetic("anthropic", "Let me look.", reason="tool_use")),
-        ("openai", synthetic("openai", "") | {"output": [{"type": "function_call"}]}),
-        ("gemini", {"candidates": [{"content": {"parts": [{"functionCall": {}}]}, "finishReason": "STOP"}]}),
+        (
+            "openai",
+            synthetic("openai", "")
+            | {"output": [{"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"}]},
+        ),
+        ("gemini", {"candidates": [{"content": {"parts": [{"functionCall": {"name": "f"}}]}, "finishReason": "STOP"}]}),
     ],
 )
 def test_a_tool_call_is_named(name, body):

@@ -65,6 +65,7 @@ class World:
             "settings": {"benchmark": "", "provider": "", "model": ""},
             "order": [[question.id, question.task, place] for place, question in enumerate(order)],
             "repeats": 1,
+            "selection": {},
         }
         record |= dict.fromkeys(["selected_counts", "full_counts"], self.counts)
         marked = MarkedRun(record | {"outdated": [], "warnings": []}, [])
