@@ -40,8 +40,6 @@ def parse(body, model=None):
     seen.constraint = "text" in body and by_schema(body["text"]["format"]["schema"])
     if body["model"].startswith("gpt-4o"):
         return seen.count(lambda image: 85 + 170 * math.ceil(image.width / 512) * math.ceil(image.height / 512))
-    if model == "gpt-4o":
-        return seen.count(lambda image: 85 + 170 * math.ceil(image.width / 512) * math.ceil(image.height / 512))
     return seen.count(lambda image: 1.2 * math.ceil(image.width / 32) * math.ceil(image.height / 32))
 
 
