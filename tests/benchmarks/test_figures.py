@@ -14,6 +14,7 @@ from apieval.core.question import question_fields
 from tests import clips
 from tests.answers.rows import row_of
 from tests.benchmarks.samples import SAMPLES, P, write
+from tests.seeds import long
 
 
 @pytest.fixture
@@ -66,13 +67,13 @@ def near(expected):
 @pytest.mark.parametrize(
     ("name", "model", "parser"),
     [
-        ("mvbench", "qwen3-vl-8b", "standard"),
+        long("mvbench", "qwen3-vl-8b", "standard"),
         ("videomme", "livecc-7b-subtitles", "strict"),
         ("egoschema", "akeys-gpt-4o", "standard"),
-        ("tomato", "qwen3-vl-8b", "standard"),
-        ("tomato", "qwen3.5-9b", "strict"),
+        long("tomato", "qwen3-vl-8b", "standard"),
+        long("tomato", "qwen3.5-9b", "strict"),
         ("vsibench", "llava-onevision-7b", "strict"),
-        ("vsibench", "synthetic", "strict"),
+        long("vsibench", "synthetic", "strict"),
         ("activitynet_qa", "moviechat-baseline", "strict"),
     ],
 )
@@ -88,6 +89,7 @@ def test_videomme_by_duration_counts_no_twin(figures):
     assert values(score["by_tag"]["duration"]) == near(expected["details"]["by_duration"])
 
 
+@pytest.mark.long
 def test_nextqa_by_group_and_type(figures):
     score, expected = figures("nextqa", "hqga-test")
     assert score["headline"]["value"] == near(expected["official"])
@@ -141,6 +143,7 @@ def test_tempcompass_by_its_authors_rules_and_their_judges_verdicts(shared_data)
     assert (100 * right / expected["answered"], questions) == (near(expected["official"]), {})
 
 
+@pytest.mark.long
 def test_prose_gives_the_figure_of_what_it_means(figures):
     score, expected = figures("tomato", "qwen3.5-9b")
     assert score["headline"]["value"] == pytest.approx(expected["published"], abs=0.5)
@@ -148,6 +151,7 @@ def test_prose_gives_the_figure_of_what_it_means(figures):
     assert score["headline"]["value"] == near(expected["details"]["on_value"])
 
 
+@pytest.mark.long
 def test_mvbenchs_script_also_counts_three_replies_that_open_with_a_lone_bracket(figures):
     score, expected = figures("mvbench", "qwen3.5-9b", "strict")
     assert score["counts"]["correct"] + 3 == round(expected["official"] * 40)

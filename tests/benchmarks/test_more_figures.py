@@ -10,6 +10,7 @@ from apieval.benchmarks.load import load
 from apieval.core.question import describe, question_fields
 from apieval.scoring.metrics import breakdown
 from tests.benchmarks.test_figures import near, values
+from tests.seeds import long
 
 NAMES = "lvbench mmvu videommmu motionbench videomme_v2 worldsense daily_omni timelens video_holmes ovo_bench"
 
@@ -59,7 +60,7 @@ def test_an_open_question_takes_its_own_answer(shared_data, name):
     assert missed == []
 
 
-@pytest.mark.parametrize("model", ["gemini-1.5-pro", "llava-video-7b"])
+@pytest.mark.parametrize("model", ["gemini-1.5-pro", long("llava-video-7b")])
 def test_ovo_bench(figures, model):
     score, expected = figures("ovo_bench", model, "--parser", "strict")
     details = expected["details"]

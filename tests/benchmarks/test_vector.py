@@ -141,11 +141,11 @@ def sample(shared_data, tmp_path_factory):
     ("data", "provider", "server", "media"),
     [
         ("sample", "gemini", None, []),
-        ("sample", "gemini", None, ["--media", "video"]),
+        long("sample", "gemini", None, ["--media", "video"]),
         ("synthetic", "openai", None, []),
         long("synthetic", "anthropic", None, []),
         ("synthetic", "local", "vllm", ["--media", "video"]),
-        ("synthetic", "local", "sglang", ["--media", "video"]),
+        long("synthetic", "local", "sglang", ["--media", "video"]),
     ],
 )
 def test_a_model_that_reads_the_frames_scores_100(request, run, fake, data, provider, server, media):

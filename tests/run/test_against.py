@@ -14,6 +14,7 @@ from apieval.run.plan.selection import fair_order
 from tests import clips
 from tests.conftest import PRICE
 from tests.fake.core import error
+from tests.seeds import long
 
 COUNT = 300
 
@@ -49,7 +50,7 @@ def ask(run, fake, table):
     return call
 
 
-@pytest.mark.parametrize("tier", ["standard", "batch"])
+@pytest.mark.parametrize("tier", ["standard", long("batch")])
 def test_a_drop_is_caught_early_and_the_plain_command_finishes(ask, fake, tier):
     flags = ["--against", "base", "--tier", tier, "--max-cost", 5]
     found = ask("weak", *flags).json["against"]

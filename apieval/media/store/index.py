@@ -32,9 +32,7 @@ class VideoIndex:
 
     def _remember(self, note: Path, fields: Json) -> None:
         if self._remembers:
-            # A note only saves time, so a cache that is read-only stops nothing here.
-            with suppress(OSError):
-                write_whole(note, json_line(fields))
+            write_whole(note, json_line(fields))
 
     def hashes(self, paths: Iterable[Path], counting: Counting = lambda *_: None) -> dict[Path, str]:
         """SHA-256 of each file or folder of frames that can be read."""
