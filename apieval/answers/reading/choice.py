@@ -23,7 +23,7 @@ MOST_MENTIONS = 40
 _USUAL = {
     "whole": re.compile(r" ?\(?(?P<letter>[A-Z])\)?\.?\n?"),
     "json": re.compile(r'\{"answer": ?"(?P<letter>[A-Z])"\}'),
-    "stated": re.compile(r"(?:Answer:|The (?:correct )?answer is) \(?(?P<letter>[A-Z])\)?\.?\n?"),
+    "stated": re.compile(r"(?:Answer:|ANSWER:|The (?:correct )?answer is) \(?(?P<letter>[A-Z])\)?\.?\n?"),
     "leading": re.compile(r" ?\(?(?P<letter>[A-Z])[.)] (?P<text>.{1,400})\n?"),
 }
 # Some models answer, then make up a further question with options of its own.
