@@ -16,7 +16,6 @@ from apieval.importing.lmms.tasks import LmmsEval
 from apieval.report import verification
 from apieval.report.verification import Finding, Verification
 from apieval.run.context import Context
-from apieval.storage import study_folder
 from apieval.text import plural
 from apieval_providers.json_values import SHAPE_ERRORS
 
@@ -36,19 +35,22 @@ def verify(
         data: The folder of your copy of the benchmark. Default: where the run had it, or else the usual place.
     """
     given |= checked({"benchmark": benchmark, "data": data})
-    if folders := study_folder.folders(run.expanduser()):
+    if folders := verification.runs_of_a_study(run.expanduser()):
         return _verify_all(folders, given, json)
     found = _verified(run, given)
     if json:
         show_json(_as_json(found))
     else:
-        show("\n".join(_in_words(found, run)))
+        show("\n".join([*_in_words(found, run), *_unproven(found.cannot_prove)]))
     return _status(found)
 
 
 def _verify_all(folders: Sequence[Path], given: Json, json: bool) -> int:
     """A run that cannot be checked does not hide what differs in the others."""
-    statuses, documents, texts = set[int](), list[Json](), list[str]()
+    statuses: set[int] = set()
+    documents: list[Json] = []
+    texts: list[str] = []
+    cannot_prove: list[str] = []
     for folder in folders:
         try:
             found = _verified(folder, given)
@@ -60,11 +62,13 @@ def _verify_all(folders: Sequence[Path], given: Json, json: bool) -> int:
             statuses.add(_status(found))
             documents.append({"run": str(folder)} | _as_json(found))
             texts.append("\n".join(_in_words(found, folder)))
+            cannot_prove += found.cannot_prove
     agreeing = sum(document["agrees"] for document in documents)
     if json:
         show_json({"agrees": agreeing == len(folders), "runs": documents})
     else:
-        show("\n\n".join([*texts, f"Runs that agree: {agreeing} of {len(folders)}."]))
+        texts.append(f"Runs that agree: {agreeing} of {len(folders)}.")
+        show("\n".join(["\n\n".join(texts), *_unproven(cannot_prove)]))
     return WORSE if WORSE in statuses else INCOMPLETE if INCOMPLETE in statuses else OK
 
 
@@ -93,8 +97,12 @@ def _in_words(found: Verification, run: Path) -> Iterator[str]:
         if findings:
             yield f"\n{title}"
             yield from _grouped(findings)
-    yield "\nWhat this check cannot prove:"
-    for text in found.cannot_prove:
+
+
+def _unproven(texts: Sequence[str]) -> Iterator[str]:
+    if texts:
+        yield "\nWhat this check cannot prove:"
+    for text in dict.fromkeys(texts):
         yield textwrap.fill(text, _WIDTH, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False)
 
 

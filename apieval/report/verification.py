@@ -36,6 +36,7 @@ from apieval.scoring.marked_run import MarkedRun
 from apieval.settings.fitting import as_given
 from apieval.settings.merge import merge
 from apieval.settings.repeating import recorded_layer
+from apieval.storage import study_folder
 from apieval.storage.cache import cache_folder
 from apieval.storage.jsonlog import JsonLog
 from apieval.storage.run_folder import LEDGER, Run, read_rows
@@ -75,6 +76,11 @@ class Verification:
     @property
     def agrees(self) -> bool:
         return not (self.differences or self.unchecked)
+
+
+def runs_of_a_study(folder: Path) -> Sequence[Path]:
+    """Empty for any other folder."""
+    return study_folder.folders(folder)
 
 
 async def verify(folder: Path, given: Json, context: Context) -> Verification:

@@ -10,9 +10,10 @@ from apieval.media.store import pool
 from tests import clips
 from tests.conftest import KEYS, PRICE
 from tests.fake.core import BILLED_FAULTS, FREE_FAULTS, KEY, Said, error
+from tests.seeds import long
 
 
-@pytest.mark.parametrize("provider", ["gemini", "openai", "anthropic", "local"])
+@pytest.mark.parametrize("provider", ["gemini", "local", long("openai"), long("anthropic")])
 def test_with_three_in_ten_failing_the_score_is_a_clean_runs(run, fake, many_questions, provider):
     clean = run("--no-cache", "--limit", 30, "--out", "clean", provider=provider, benchmark=many_questions)
     faults = itertools.cycle([*BILLED_FAULTS, *FREE_FAULTS])

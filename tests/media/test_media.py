@@ -22,6 +22,7 @@ from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, choose, fit
 from apieval.media.store import frames as store
 from apieval_providers.hosted import gemini
 from tests import clips
+from tests.seeds import long
 
 # Seconds, frames and the size on screen, from the clips' own notes.
 REAL = {
@@ -140,7 +141,7 @@ def test_the_fast_path_is_the_one_taken(encoded, name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
-@pytest.mark.parametrize(("start", "end"), [(0, None), (2, 4), (1.75, 4.35), (3.8, 4.4)])
+@pytest.mark.parametrize(("start", "end"), [(0, None), long(2, 4), (1.75, 4.35), long(3.8, 4.4)])
 def test_native_video_shows_the_whole_interval_and_nothing_else(encoded, name, start, end):
     clip = clip_of(encoded[name], start, end)
     made, watched = cut(clip, clip.info.size)

@@ -135,7 +135,7 @@ class User:
         return "\n".join([f"{what}, after:", *self.typed, Path("apieval.toml").read_text()])
 
 
-@pytest.mark.parametrize("seed", seeds(10, 200))
+@pytest.mark.parametrize("seed", seeds(6, 200))
 def test_sequences_keep_the_rules(seed, cli, spawn, fake, questions):
     draw = random.Random(seed)
     shape = list(SHAPES)[seed % len(SHAPES)]
