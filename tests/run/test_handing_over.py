@@ -159,7 +159,7 @@ def test_what_would_be_no_repeat_is_refused(cli, fake, handed):
 def test_every_format_is_verified_and_repeated(cli, fake, number):
     old = shutil.copytree(ROOT / f"tests/formats/{number}", Path("stored"))
     data = ["--benchmark", old / "questions.jsonl", "--videos", BUNDLED / "demo/clips"] if number > 1 else []
-    assert "without a checksum" in cli("verify", old / "run", *data).out
+    assert ("without a checksum" in cli("verify", old / "run", *data).out) == (number < 3)
     judge = f'[models.judge]\nprovider = "local"\nbase_url = "{fake.base_url("local")}"\nrevision = "synthetic"'
     Path("apieval.toml").write_text(judge)
     flags = ["--base-url", fake.base_url("local"), "--cache-dir", old / "cache", *(data and ["--judge", "judge"])]
