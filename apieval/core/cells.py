@@ -98,7 +98,7 @@ class InputRow:
         if (cell := self.fields.get(name)) is None:
             return None
         if type(cell) in (int, float) and 0 <= cell < _LONGEST_S:
-            return round(float(cell), 6)
+            return float(round(cell, 6))
         return _seconds(self.text(name), name)
 
     def interval(self) -> tuple[float | None, float | None]:
@@ -145,6 +145,7 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+@lru_cache(4096)
 @lru_cache(4096)
 def loosely(label: str) -> str:
     """Equal for two labels that differ only in letter case, spacing or the form of their characters."""

@@ -25,7 +25,9 @@ class DateCell(str):
 
 def spellings(rows: Rows) -> dict[str, None]:
     """Every column's name, in each way that the rows spell it."""
-    return dict.fromkeys(chain.from_iterable(row for _, row in rows if isinstance(row, dict)))
+    # A sheet's rows all have its header's names.
+    telling = rows[:1] if isinstance(rows, SheetRows) else rows
+    return dict.fromkeys(chain.from_iterable(row for _, row in telling if isinstance(row, dict)))
 
 
 def require_within_limits(path: Path, *, rows: int = 0, cells: int = 0, size_bytes: int = 0) -> None:

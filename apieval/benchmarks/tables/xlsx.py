@@ -47,12 +47,13 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
         with zipfile.ZipFile(path) as archive:
             require_within_limits(path, size_bytes=sum(member.file_size for member in archive.infolist()))
             parts = _sheet_parts(archive, path, wanted)
-            _check_size(archive, path, list(parts.values()))
+            sheets = {name: archive.read(part) for name, part in parts.items()}
+            _check_size(archive, path, list(sheets.values()))
             formats = _telling_formats(archive)
             with CalamineWorkbook.from_path(path) as book:
                 grids = {name: _grid(book.get_sheet_by_name(name), path) for name in parts}
-            for name, part in parts.items():
-                _show_as_on_screen(grids[name], archive.read(part), formats)
+            for name, xml in sheets.items():
+                _show_as_on_screen(grids[name], xml, formats)
             return grids
     except (
         *(CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError),
@@ -85,20 +86,20 @@ def _sheet_parts(archive: zipfile.ZipFile, path: Path, wanted: str | None) -> di
     return parts
 
 
-def _check_size(archive: zipfile.ZipFile, path: Path, parts: list[str]) -> None:
+def _check_size(archive: zipfile.ZipFile, path: Path, sheets: list[bytes]) -> None:
     shared = b"".join(archive.read(name) for name in archive.namelist() if name.lower() == "xl/sharedstrings.xml")
     require_within_limits(path, cells=shared.count(b"si>") // 2)
     lengths = list(map(len, re.split(rb"</(?:\w+:)?si>", shared)))
     cells = text_bytes = 0
-    for part in parts:
-        xml = archive.read(part)
-        require_within_limits(path, rows=xml.count(b"row>"), cells=cells + xml.count(b"c>"))
+    for xml in sheets:
+        filled = xml.count(b"c>")
+        require_within_limits(path, rows=xml.count(b"row>"), cells=cells + filled)
         # The exact extent takes a second to find, and matters only if it could pass the limit.
-        small = len(parts) == 1 and not (_FAR_CELL.search(xml) or _UNPLACED_CELL.search(xml))
+        small = len(sheets) == 1 and not (_FAR_CELL.search(xml) or _UNPLACED_CELL.search(xml))
         height, width = (0, 0) if small else _extent(xml)
         cells += height * width
         # A text is stored once, and copied for each cell that holds it.
-        if max(lengths) * xml.count(b"c>") > LARGEST_INPUT_BYTES:
+        if max(lengths) * filled > LARGEST_INPUT_BYTES:
             text_bytes += sum(lengths[int(found[1])] for found in _SHARED_TEXT.finditer(xml))
         require_within_limits(path, rows=height, cells=cells, size_bytes=text_bytes)
 
