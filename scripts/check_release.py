@@ -30,7 +30,7 @@ QUESTIONS = 12
 # Importing the SDKs takes seconds, so a release does it once and forks for each command.
 LAUNCHER = """
 import json, os, sys
-import apieval.cli.ask, genai_prices, google.genai, openai.resources
+import apieval.cli.run, genai_prices, google.genai, openai.resources
 from apieval.cli.main import main
 
 print(apieval.__file__, flush=True)
