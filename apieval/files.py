@@ -107,8 +107,22 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), check_circular=False)
+
+
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()
+
+
+def digest_of_list(items: Iterator[Any]) -> str:
+    """The `digest` of their list, which is never held whole."""
+    total, comma = hashlib.sha256(b"["), b""
+    while some := list(islice(items, 1000)):
+        total.update(comma + _canonical(some)[1:-1].encode())
+        comma = b","
+    total.update(b"]")
+    return total.hexdigest()
 
 
 def json_line(value: Any, *, sort_keys: bool = False) -> bytes:

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from apieval.errors import ApievalError
-from apieval.files import read_text, read_toml
+from apieval.files import digest, digest_of_list, read_text, read_toml
 
 ASCII_ROWS = "b.mp4,How many people are in the room?,three\n" * 30
 WESTERN = ["What’s there?", "Is it a café?", "Wie groß ist die Tür?", "¿Qué cae?", "Où est l’élève ?", "£5", "20 °C"]
@@ -53,3 +53,9 @@ def test_toml_explains_the_backslashes_of_a_windows_path(tmp_path, written):
         read_toml(tmp_path / "b.toml")
     (tmp_path / "b.toml").write_text(f"annotations = '{written}'", encoding="utf-16")
     assert read_toml(tmp_path / "b.toml") == {"annotations": written}
+
+
+@pytest.mark.parametrize("count", [0, 1, 1000, 1001, 2500])
+def test_a_list_has_one_digest_whole_or_in_parts(count):
+    items = [[number, "é", {"b": None, "a": (0.5,)}] for number in range(count)]
+    assert digest_of_list(iter(items)) == digest(items)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from apieval.benchmarks import prompts
 from apieval.benchmarks.columns import Columns, header_of
-from apieval.benchmarks.questions import AnswerReader, bad_row
+from apieval.benchmarks.questions import AnswerReader, Draft, bad_row
 from apieval.benchmarks.spec import EVERY_TASK, Spec
 from apieval.benchmarks.tables.rows import read_table
 from apieval.core.cells import RowError
@@ -33,7 +33,7 @@ def read_examples(
                 pairs.append([row.text("prompt"), row.text("reply")])
             else:
                 task = row.text("task") if "task" in row else benchmark.name
-                draft = Question("", task, "", "", (), None, (), "", fields)
+                draft = Draft("", task, (), "", fields, {}, {})
                 pairs.append(_worked(answers.completed(draft, row), benchmark, custom_prompts or {}, option_label))
         except RowError as error:
             remedy = "Each needs `prompt` and `reply`, or else `question`, any `candidates`, and `answer` as text."

@@ -1,8 +1,8 @@
 """Finding a file or a folder of frames, also in a folder that was unpacked twice over, or in another letter case."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from apieval.core.cells import folded
@@ -11,11 +11,12 @@ _VIDEO_ENDINGS = (
     *(".mp4", ".mkv", ".webm", ".avi", ".mov", ".m4v", ".gif", ".mpg", ".mpeg"),
     *(".flv", ".wmv", ".ogv", ".3gp", ".ts", ".mts"),
 )
+# A backslash, or a part of a path that is empty or a lone dot.
+_UNTIDY = re.compile(r"\\|(?:^|/)\.?(?:/|$)")
 
 
-@lru_cache(4096)
 def portable(name: str) -> str:
-    return str(PurePosixPath(name.replace("\\", "/")))
+    return str(PurePosixPath(name.replace("\\", "/"))) if _UNTIDY.search(name) else name
 
 
 class Finder:
@@ -54,7 +55,7 @@ class Finder:
 
     def is_folder(self, path: Path) -> bool:
         # Unlike Path's methods, these are calm about a name that is too long or a folder that is closed to us.
-        return path in self._promised or os.path.isdir(path)  # noqa: PTH112
+        return os.path.isdir(path) or (bool(self._promised) and path in self._promised)  # noqa: PTH112
 
     def _exists(self, path: Path) -> bool:
         return os.path.isfile(path) or self.is_folder(path) or path.name in self._promised.get(path.parent, ())  # noqa: PTH113

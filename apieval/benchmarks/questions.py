@@ -1,10 +1,10 @@
 """From a description and annotation rows to questions."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from apieval.answers.kinds.kind import Accepted
 from apieval.answers.marking import KINDS, kind_for, marking_for
@@ -18,10 +18,26 @@ from apieval.benchmarks.tables.options import BY_PLACE, Options, OtherReadings, 
 from apieval.benchmarks.tables.spreadsheets import TypedCells
 from apieval.benchmarks.tables.table import Rows
 from apieval.core.cells import InputRow, RowError, as_list, filled, shown
-from apieval.core.question import LETTERS, Problem, Question, Tags
+from apieval.core.question import LETTERS, Problem, Question, Segment, Tags
 
 _ANY_TASK = TaskSpec()
 _ROW_MARKING = ("tolerance", "unit", "judge_question")
+
+
+class Draft(NamedTuple):
+    """What a row says of its question, besides the text and the answer."""
+
+    id: str
+    task: str
+    segments: tuple[Segment, ...]
+    template: str
+    fields: Mapping[str, str]
+    tags: Tags
+    marking: dict[str, Any]
+
+    def question(self, kind: str = "", text: str = "", options: Sequence[str] = (), gold: Any = None) -> Question:
+        id_, task, segments, template, fields, tags, marking = self
+        return Question(id_, task, kind, text, options, gold, segments, template or kind, fields, (), tags, marking)
 
 
 class QuestionReader:
@@ -73,10 +89,9 @@ class QuestionReader:
         question_id = row.text("id") if "id" in row and not given_task else self._id(row, task, index, given_task)
         template = about.prompt or (task if task in spec.prompts else EVERY_TASK if EVERY_TASK in spec.prompts else "")
         segments = self.files.segments(row, task, about)
-        tags = {**about.tags, **tags}
-        marking = {**spec.marking, **about.marking}
-        draft = Question(question_id, task, "", "", (), None, segments, template, fields, (), tags, marking)
-        question = self._adapted(draft, row) if self._adapted else answers.completed(draft, row)
+        tags = {**about.tags, **tags} if about.tags else tags
+        draft = Draft(question_id, task, segments, template, fields, tags, {**spec.marking, **about.marking})
+        question = self._adapted(draft.question(), row) if self._adapted else answers.completed(draft, row)
         question = from_interval_start(question)
         if "images" in row:
             question = replace(question, images=self.files.images(row))
@@ -107,7 +122,7 @@ class AnswerReader:
         self._is_labelled = spec.split.labelled
         self.other_readings = OtherReadings(() if spec.answers else BY_PLACE)
 
-    def completed(self, draft: Question, row: InputRow) -> Question:
+    def completed(self, draft: Draft, row: InputRow) -> Question:
         name = self._named_kind(row, draft.task)
         text, options = self._text_and_options(row, name)
         if name and KINDS[name].lettered and not options.texts:
@@ -122,23 +137,11 @@ class AnswerReader:
             answer = self._typed.answer(as_list(row.get("answer")), name)
             name = name or _kind_without_options(answer, options, text)
             gold = KINDS[name].gold(answer, [])
-        kind, marking = KINDS[name], dict(draft.marking)
+        kind = KINDS[name]
         for option in _ROW_MARKING:
-            if option in row and option in kind.marking_options:
-                marking[option] = row.decimal(option) if option == "tolerance" else row.text(option)
-        question = Question(
-            id=draft.id,
-            task=draft.task,
-            kind=name,
-            text=text,
-            options=options.texts if kind.lettered else [],
-            gold=gold,
-            segments=draft.segments,
-            template=draft.template or name,
-            fields=draft.fields,
-            tags=draft.tags,
-            marking=marking,
-        )
+            if option in kind.marking_options and option in row:
+                draft.marking[option] = row.decimal(option) if option == "tolerance" else row.text(option)
+        question = draft.question(name, text, options.texts if kind.lettered else [], gold)
         self._check_template(question)
         return question
 
@@ -169,12 +172,14 @@ class AnswerReader:
                     "set `kind` to sequence"
                 )
             answer = answer[0]
-        items = list(answer) if isinstance(answer, list) else [answer]
         kind = KINDS[name := name or kind_for(answer, options.texts, text)]
         if kind.lettered and not kind.fits(answer, options.texts):
             raise RowError(f"the row's kind is {name}, so `answer` cannot be {shown(answer)}")
+        items = list(answer) if isinstance(answer, list) else [answer]
         indices = [options.index_of(item, style) for item in items]
         self.other_readings.note(options, items, indices)
+        if name == "choice":
+            return name, LETTERS[indices[0]]
         # Letters stand in for the texts, so that the named one of two equal options stays the right one.
         symbols = list(LETTERS[: len(options.texts)]) if kind.lettered else options.texts
         named = [symbols[index] for index in indices]

@@ -55,11 +55,13 @@ class InputRow:
     def __init__(self, value: Any) -> None:
         if not isinstance(value, dict):
             raise RowError(f"expected an object with named fields, found {shown(value)}")
-        self.fields: dict[str, Any] = {}
+        fields: dict[str, Any] = {}
         for (name, key), item in zip(_keys(tuple(value)), value.values(), strict=True):
-            has_value = item.strip() if type(item) is str else not is_empty(item := plain(item))
-            if has_value and self.fields.setdefault(key, item) != item:
-                raise RowError(f"`{name}` is given twice, in different spellings")
+            if item.strip() if type(item) is str else not is_empty(item := plain(item)):
+                if key in fields and fields[key] != item:
+                    raise RowError(f"`{name}` is given twice, in different spellings")
+                fields[key] = item
+        self.fields = fields
 
     def __contains__(self, name: str) -> bool:
         return name in self.fields
@@ -145,7 +147,6 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-@lru_cache(4096)
 @lru_cache(4096)
 def loosely(label: str) -> str:
     """Equal for two labels that differ only in letter case, spacing or the form of their characters."""

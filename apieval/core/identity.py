@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from apieval.core.config import RunConfig
 from apieval.core.fields import SETTINGS
-from apieval.files import Json, digest
+from apieval.files import Json, digest, digest_of_list
 
 if TYPE_CHECKING:
     from apieval.core.call import Call
@@ -146,12 +146,10 @@ def _shaping(given: Json) -> Json:
 
 def annotations_hash(questions: Sequence["Question"]) -> str:
     """Of what the annotations say, however they were saved."""
-    return digest(
-        [
-            [q.id, q.text, list(q.options), q.gold, [[s.name, s.start, s.end] for s in q.segments]]
-            + [image.name for image in q.images]
-            for q in sorted(questions, key=lambda question: question.id)
-        ]
+    return digest_of_list(
+        [q.id, q.text, q.options, q.gold, [[s.name, s.start, s.end] for s in q.segments]]
+        + [image.name for image in q.images]
+        for q in sorted(questions, key=lambda question: question.id)
     )
 
 

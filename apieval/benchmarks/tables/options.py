@@ -148,7 +148,6 @@ def _in_order_of_keys(options: dict[Any, Any]) -> list[Any]:
 
 
 @lru_cache(4096)
-@lru_cache(4096)
 def _without_label(text: str) -> tuple[int | None, str]:
     label = _LABEL.match(text)
     return (LETTERS.index(label[1].upper()), text[label.end() :]) if label else (None, text)
