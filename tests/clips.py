@@ -7,6 +7,8 @@ import io
 import json
 from bisect import bisect_right
 from fractions import Fraction
+from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 import av
@@ -16,10 +18,13 @@ from PIL import Image
 COLUMNS, ROWS = 8, 4
 # Neither is black, so that letterboxing can be told from the picture.
 DIM, BRIGHT = 110, 250
+_IS_PICTURE = [255 * (value > DIM // 2) for value in range(256)]
 
 # One pitch gives the clip and another the step, each modulo PITCHES: the lowest pitch and the gap, in Hz.
 SOUND_RATE, STEP_S, PITCHES = 8000, 0.5, 100
 CLIP_PITCH, STEP_PITCH = (300, 10), (1500, 20)
+# Many tests want the same clips.
+_made = {}
 
 
 class Code(NamedTuple):
@@ -35,7 +40,7 @@ def draw(clip, time, size):
 
 def read(image):
     grey = image.convert("L")
-    cells = grey.crop(grey.point(lambda value: 255 * (value > DIM // 2)).getbbox())
+    cells = grey.crop(grey.point(_IS_PICTURE).getbbox())
     bits = "".join(
         str(int(v > (DIM + BRIGHT) / 2)) for v in cells.resize((COLUMNS, ROWS), Image.Resampling.NEAREST).tobytes()
     )
@@ -75,7 +80,18 @@ def _code_of(samples):
 
 
 def make(path, clip=1, seconds=2, rate=10, size=(64, 48), codec=None, options=None, sound=False, times=None):
+    """`clip` is its number, or a function that gives the number to show at a time."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    recipe = (clip, repr((path.suffix.lower(), seconds, rate, size, codec, options, sound, times)))
+    if recipe in _made:
+        path.write_bytes(_made[recipe])
+    else:
+        _encode(path, clip, seconds, rate, size, codec, options, sound, times)
+        _made[recipe] = path.read_bytes()
+    return path
+
+
+def _encode(path, clip, seconds, rate, size, codec, options, sound, times):
     suffix = path.suffix.lower()
     codec = codec or {".avi": "mpeg4", ".webm": "libvpx-vp9"}.get(suffix, "libx264")
     tick = Fraction(1, 100 if times else rate)
@@ -88,14 +104,13 @@ def make(path, clip=1, seconds=2, rate=10, size=(64, 48), codec=None, options=No
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", tick
         voice = output.add_stream("aac", rate=SOUND_RATE, layout="mono") if sound else None
         for time in times or [index / rate for index in range(round(seconds * rate))]:
-            frame = av.VideoFrame.from_image(draw(clip, time, size))
+            frame = av.VideoFrame.from_image(draw(clip(time) if callable(clip) else clip, time, size))
             frame.pts, frame.time_base = round(time / tick), tick
             output.mux(stream.encode(frame.reformat(format="yuv420p", threads=1)))
         output.mux(stream.encode(None))
         if voice:
             samples = tone(clip, seconds)
             _write_sound(output, voice, samples if sound == "tone" else np.zeros_like(samples))
-    return path
 
 
 def make_sound(path, clip=1, seconds=2):
@@ -130,10 +145,11 @@ class Watched(NamedTuple):
         """The pictures on show every 1/fps seconds."""
         moments = (start + index / fps for index in range(10_000))
         end = min(end or self.seconds, self.seconds)
-        shown = [moment for moment in moments if moment < end - 1e-4] or [start]
+        shown = list(takewhile(lambda moment: moment < end - 1e-4, moments)) or [start]
         return [self.pictures[max(0, bisect_right(self.times, moment + 1e-4) - 1)].to_image() for moment in shown]
 
 
+@lru_cache(16)
 def watch(data):
     with av.open(io.BytesIO(data)) as container:
         frames = list(container.decode(video=0))

@@ -155,7 +155,7 @@ class Said:
 
 def reads_the_clip(seen):
     """Right about `clips.write_questions`, except on every third clip."""
-    clip = seen.codes[0].clip if seen.pictures else 0
+    clip = clips.read(seen.pictures[0]).clip if seen.pictures else 0
     return "ABCD"[(clip + (clip % 3 == 2)) % 4]
 
 

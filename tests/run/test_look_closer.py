@@ -31,15 +31,13 @@ HIDDEN = {"early": (71, 2), "late": (433, 1)}
 
 @pytest.fixture(scope="module")
 def needles(tmp_path_factory):
-    folder, draw, rows = tmp_path_factory.mktemp("needles"), clips.draw, []
+    folder, rows = tmp_path_factory.mktemp("needles"), []
     for name, (at, answer) in HIDDEN.items():
 
-        def hiding(_, time, size, at=at, answer=answer):
-            return draw(BEFORE if time < at else answer if time < at + 1 else AFTER, time, size)
+        def hiding(time, at=at, answer=answer):
+            return BEFORE if time < at else answer if time < at + 1 else AFTER
 
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(clips, "draw", hiding)
-            clips.make(folder / f"{name}.mp4", seconds=600, rate=2, size=(32, 32), options={"preset": "ultrafast"})
+        clips.make(folder / f"{name}.mp4", hiding, seconds=600, rate=2, size=(32, 32), options={"preset": "ultrafast"})
         rows.append(
             {
                 "id": name,
