@@ -17,7 +17,9 @@ def usd(amount: float | None) -> str:
     return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.4f}" if amount >= 1e-3 else f"${amount:.6f}"
 
 
-def spent(known_usd: float | None, unknown_usd: float) -> str:
+def spent(total_usd: float | None, unknown_usd: float) -> str:
+    """The total includes the worst case of the requests whose bill is unknown."""
+    known_usd = total_usd and max(0.0, round(total_usd - unknown_usd, 9))
     more = f", and up to {usd(unknown_usd)} more for requests whose bill is unknown" if unknown_usd > 1e-9 else ""
     return f"Spent {usd(known_usd)}{more}"
 

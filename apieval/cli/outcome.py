@@ -109,13 +109,13 @@ def advise(result: Result, given: dict[str, Any]) -> None:
         say(f"  {command_line(given | dict.fromkeys(['precision', 'against', 'margin', 'fail_if_worse']))}")
     elif stop.cause == "cap":
         basis = "by real usage so far" if left.from_real_usage else "by our guess"
-        say(f"{spent(left.spent_usd and left.spent_usd - result.score.unknown_usd, result.score.unknown_usd)}.")
+        say(f"{spent(left.spent_usd, result.score.unknown_usd)}.")
         say(f"Left to ask: {to_ask}, for about {usd(left.likely_usd)} {basis}. To go on:")
         say(f"  {command_line(given | {'max_cost': _cap_to_finish(left, record)})}")
     elif stop.cause != "setup":
         # With no answer there is no table, whose last line says this.
         if (unknown := result.score.unknown_usd) and not any(task.scored for task in result.score.tasks.values()):
-            say(f"{spent(left.spent_usd and left.spent_usd - unknown, unknown)}.")
+            say(f"{spent(left.spent_usd, unknown)}.")
         say(f"Left to ask: {to_ask}. To go on:\n  {command_line(given)}")
 
 

@@ -100,12 +100,12 @@ def _show_status(found: Status) -> None:
     done = counts["answered"] + counts["truncated"] + counts["refused"]
     show(f"{done:,} done, {counts['failed']:,} failed, {counts['not_attempted']:,} to go")
     cap = "no --max-cost" if found.record["max_cost"] is None else f"cap {usd(found.record['max_cost'])}"
-    known = None if found.settled_usd is None else found.settled_usd - found.unknown_usd
     if found.jobs or found.state == RUNNING:
-        show(f"{spent(known, found.unknown_usd)}, reserved {usd(found.reserved_usd)}, {cap}")
+        show(f"{spent(found.settled_usd, found.unknown_usd)}, reserved {usd(found.reserved_usd)}, {cap}")
     else:
         # No reply can come any more to the requests that a killed run had sent.
-        show(f"{spent(known, found.unknown_usd + found.reserved_usd)}, {cap}")
+        total = None if found.settled_usd is None else found.settled_usd + found.reserved_usd
+        show(f"{spent(total, found.unknown_usd + found.reserved_usd)}, {cap}")
     if score.headline:
         show(headline_line(score.headline) + ("" if score.complete else " (not a complete result)"))
     elif score.estimate:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from apieval.benchmarks.spec import Spec, TaskSpec
+from apieval.text import spent
 from tests import clips
 
 
@@ -58,6 +59,11 @@ def test_a_run_without_an_answer_says_what_it_may_have_spent(cli, aimed, fake):
     fake.fault = lambda seen: "dropped"
     said = cli("run", *aimed(), "--max-cost", 1, "--attempts", 1, expect=3).err
     assert "more for requests whose bill is unknown" in said
+
+
+def test_rounding_shows_no_spending_of_its_own():
+    assert spent(0.3, 0.1 + 0.2).startswith("Spent $0.00, and up to $0.3000 more")
+    assert spent(0.1 + 0.2, 0.3).startswith("Spent $0.00, and up to $0.3000 more")
 
 
 def test_a_mix_with_open_questions_has_no_chance(cli):

@@ -192,9 +192,7 @@ def _summary_lines(score: Score, record: RunRecord, by_level: bool) -> list[str]
         elif sum(task.scored for task in score.tasks.values()) // record["repeats"] > found.questions:
             lines.append("It leaves out answers that came ahead of their turn, since those are not a random sample.")
     counts = ", ".join(f"{score.counts[name]} {name.replace('_', ' ')}" for name in _NOT_A_CHOICE)
-    lines.append(
-        counts + ("" if score.cost_usd is None else f". {spent(score.cost_usd - score.unknown_usd, score.unknown_usd)}")
-    )
+    lines.append(counts + ("" if score.cost_usd is None else f". {spent(score.cost_usd, score.unknown_usd)}"))
     if score.parser_disagreements is not None and (score.parser_disagreements or score.parser == "strict"):
         answers = plural(score.parser_disagreements, "answer")
         lines.append(f"Read by the {score.parser} parser; the two parsers disagree on {answers}.")
