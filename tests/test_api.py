@@ -97,9 +97,9 @@ def test_the_fixture_records_when_asked_and_then_replays(pytester, fake, monkeyp
     """
     fake.model = lambda seen: "A"
     pytester.makepyfile(source)
-    pytester.runpytest_subprocess().stdout.fnmatch_lines(["*colours.jsonl does not exist*--apieval-record*"])
+    pytester.runpytest().stdout.fnmatch_lines(["*colours.jsonl does not exist*--apieval-record*"])
     assert not fake.arrived
-    pytester.runpytest_subprocess("--apieval-record").assert_outcomes(passed=1)
+    pytester.runpytest("--apieval-record").assert_outcomes(passed=1)
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.setenv("APIEVAL_CACHE_DIR", "empty")
     pytester.runpytest_subprocess().assert_outcomes(passed=1)

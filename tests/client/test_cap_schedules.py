@@ -24,7 +24,7 @@ WAYS = [
     *((provider, "batch") for provider in ("gemini", "openai", "anthropic")),
 ]
 # How the server passes our bound, from its first reply on.
-DISPROOFS = [None, None, None, "output", "input"]
+DISPROOFS = [None, "output", "input", None, None]
 
 
 def set_up(fake, dice, provider, disproof):
@@ -53,11 +53,13 @@ def set_up(fake, dice, provider, disproof):
 
 
 # The quick seeds cross every way with every disproof.
-@pytest.mark.parametrize("seed", seeds(len(WAYS) * len(DISPROOFS), 550))
+@pytest.mark.parametrize("seed", seeds(len(WAYS) * len(set(DISPROOFS)), 550))
 def test_the_bill_passes_the_cap_only_by_a_reply_that_disproves_a_bound(
     fake, many_questions, tmp_path, monkeypatch, seed
 ):
-    dice, (provider, way), disproof = random.Random(seed), WAYS[seed % len(WAYS)], DISPROOFS[seed % len(DISPROOFS)]
+    dice = random.Random(seed)
+    provider, way = WAYS[seed % len(WAYS)]
+    disproof = DISPROOFS[seed // len(WAYS) % len(DISPROOFS)]
     cap = dice.uniform(0.001, 0.009) * (2 if provider in ("gemini", "openrouter", "local") else 1)
     set_up(fake, dice, provider, disproof)
     if way == "upload":

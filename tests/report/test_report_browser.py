@@ -17,7 +17,7 @@ from apieval.cli.main import main
 from apieval.report.html import packing
 from apieval.storage.run_folder import Run
 from apieval.text import inert
-from tests import clips
+from tests import clips, shortcuts
 from tests.benchmarks.test_vector import Kinetics, synthetic_rows
 from tests.conftest import KEYS, PRICE
 from tests.fake.core import KEY, Said, error, reads_the_clip
@@ -158,6 +158,7 @@ def reports(chromium, _fake_server, tmp_path_factory):
         assert main(["run", *map(str, [*aim, "--out", out, *words])]) in (0, 3)
 
     with pytest.MonkeyPatch.context() as patch:
+        shortcuts.take(patch)
         patch.chdir(folder)
         for name, value in {"APIEVAL_CACHE_DIR": str(folder / "cache"), **dict.fromkeys(KEYS, KEY)}.items():
             patch.setenv(name, value)
