@@ -20,13 +20,12 @@ from apieval.client.pace.pacing import ByteGate, Pacer, Silence, Slots
 from apieval.client.pace.replicas import Replicas
 from apieval.client.pace.retries import with_retries
 from apieval.client.pace.stop import StopSignal
-from apieval.client.showing import Showing, first_frames, only_a_hum, options_for, sent_key
+from apieval.client.showing import Showing, options_for, sent_key
 from apieval.client.stored import recall
 from apieval.client.uploads import Uploads
-from apieval.core.call import Call, Step, one_turn
+from apieval.core.call import Call, Step
 from apieval.core.identity import cache_key
 from apieval.core.observer import Progress
-from apieval.core.question import Segment
 from apieval.core.rows import CacheEntry, MediaRecord, RequestRecord, SpendLine, usage_record
 from apieval.core.spec import RunSpec
 from apieval.errors import MediaError
@@ -38,7 +37,7 @@ from apieval.media.store.videos import Videos
 from apieval.storage.cache import ResponseCache
 from apieval.storage.claims import Claims
 from apieval_providers.base import Provider
-from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Tool, Usage
+from apieval_providers.contract import Failure, FailureKind, Reply, Tier, Usage
 from apieval_providers.wire.http import headroom
 from apieval_providers.wire.verdict import is_empty
 
@@ -48,15 +47,9 @@ PREFIX_WORTH_WAITING_FOR = 1024
 # Smaller bodies are made faster than a thread can be handed the work.
 _SMALL_BODY_BYTES = 4_000_000
 _STORE_TRIES = 3
-_FRAMES_OF_A_PAID_CHECK = 4
 _CLAIM_POLL_S = 0.1
 FRAMES_VANISH = "its frames keep vanishing from the store; is something else deleting them?"
 NO_MEMORY = "There is not enough memory for its media. Lower --max-pixels, --max-frames or --concurrency."
-
-
-def _short_check(segments: Sequence[Segment]) -> Call:
-    # As a description, it gets no worked examples.
-    return Call("check", one_turn(checks.CHECK_QUESTION, segments), checks.LEAST_OUTPUT_LIMIT, purpose="description")
 
 
 class ModelClient:
@@ -161,53 +154,8 @@ class ModelClient:
                 self._outage.leave(key)
         raise MediaError(FRAMES_VANISH)
 
-    async def count_fewer_frames(self, call: Call) -> None:
-        """Sends it with half of its frames and no room to answer, so that the check has a count to compare with.
-
-        Sound and pictures would blur the count of the question's own request, so all its frames then go alone too.
-        """
-        call = call._replace(turns=call.turns[:1], max_output_tokens=1, answer_format=None)
-        if not self._provider.self_hosted:
-            call = _short_check(call.segments)
-        with suppress(Gone):
-            async with self.prepared(call) as whole:
-                frames = len(whole.sizes)
-                if whole.record["kind"] != "frames" or (frames < 2 and not whole.beside):
-                    return
-                counts = [min(frames - 1, max(2, frames // 2))] if frames > 1 else []
-                if not self._provider.self_hosted:
-                    # These cost money, and need only show that the model sees.
-                    counts = [min(frames, _FRAMES_OF_A_PAID_CHECK)]
-                elif whole.beside:
-                    counts.append(frames)
-                for count in counts:
-                    await self._count(call, first_frames(whole, count))
-
-    async def count_sound(self, longest_s: float) -> int | None:
-        """Sends a shorter and a longer sound. Returns the tokens that the longer added, if the counts tell."""
-        # Any footage gives the sound its place in the turn.
-        call = _short_check([Segment("hum", None)])
-        lengths = checks.sound_lengths(longest_s)
-        return self.check.hears(lengths, [await self._count(call, only_a_hum(seconds)) for seconds in lengths])
-
-    async def count_tools(self, tools: tuple[Tool, ...]) -> None:
-        """Sends a few words without the tools and with them."""
-        bare = _short_check([])
-        nothing = Prepared({"kind": "none", "frames": 0})
-        without = await self._count(bare, nothing)
-        declared = await self._count(bare._replace(tools=tools, spare_frames=1), nothing)
-        self.check.review_tools(tools, without, declared)
-
-    async def _count(self, call: Call, media: Prepared) -> Usage | None:
-        try:
-            return await self._count_once(call, media)
-        except Failure as failure:
-            if self.check.found_a_fault or failure.kind is FailureKind.QUOTA:
-                raise
-        # An honest server may refuse a very low output limit, or reply to it with nothing.
-        return await self._count_once(call._replace(max_output_tokens=self.model.config.max_output_tokens), media)
-
-    async def _count_once(self, call: Call, media: Prepared) -> Usage | None:
+    async def count(self, call: Call, media: Prepared) -> Usage | None:
+        """Sends a request that checks the server. It is paid for like any other, and never stored."""
         request = self.request(call, media) | {"is_check": True}
         try:
             return (await self._ask(call, media, request, lambda: None, waits_out_limits=True)).reply.usage

@@ -9,6 +9,7 @@ from typing import Literal
 from apieval.answers.reading.choice import read_choice
 from apieval.client.checks import Count, has_thought, mixed_thoughts, other_model
 from apieval.client.client import ModelClient
+from apieval.client.counting import count_sound, count_tools
 from apieval.client.money.budget import CapReached
 from apieval.core.call import Call, one_turn
 from apieval.core.fields import Asking
@@ -132,19 +133,19 @@ class Diagnosis:
 
     async def _sound(self) -> tuple[Verdict, str]:
         check = self._client.check
-        added = await self._client.count_sound(0)
+        added = await count_sound(self._client, 0)
         if check.deaf:
             return "problem", check.deaf
         if added is None:
             return "unknown", "it takes token counts"
-        await self._client.count_sound(math.inf)
+        await count_sound(self._client, math.inf)
         if check.deaf:
             return "unknown", f"short sound arrives, but a run on longer videos would stop. {check.deaf}"
         return "ok", f"a short sound added {added} tokens, and a long one is not cut"
 
     async def _tools(self) -> tuple[Verdict, str]:
         check = self._client.check
-        await self._client.count_tools((GET_FRAMES,))
+        await count_tools(self._client, (GET_FRAMES,))
         if check.drops_tools:
             return "problem", check.drops_tools
         if check.tool_tokens is None:

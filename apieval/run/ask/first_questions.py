@@ -7,6 +7,7 @@ import anyio
 
 from apieval.client.checks import OVERRIDE, Count, is_mixed
 from apieval.client.client import ModelClient
+from apieval.client.counting import count_fewer_frames, count_sound, count_tools
 from apieval.client.model import frame_sizes, words_of
 from apieval.client.money.budget import CapReached
 from apieval.client.money.tariff import Rejected
@@ -56,7 +57,7 @@ async def ask_first(
                         call = pending.next_call()
                         assert call
                         if pending is first[-1] and not answered:
-                            await _require(client.count_fewer_frames(call), client)
+                            await _require(count_fewer_frames(client, call), client)
                         pending.steps.append(await client.ask(call, pending.count_attempt))
                     answered.append(pending)
             except MediaError as error:
@@ -80,7 +81,7 @@ async def _check_sound(calls: Mapping[PendingQuestion, Call], client: ModelClien
     longest_s = max(map(client.sound_s, calls.values()), default=0) if client.model.config.audio else 0
     if not longest_s:
         return False
-    await _require(client.count_sound(longest_s), client)
+    await _require(count_sound(client, longest_s), client)
     if client.check.deaf and not client.model.trusted:
         client.signal.stop("setup", f"{client.check.deaf} {OVERRIDE}")
         await anyio.lowlevel.checkpoint()
@@ -90,7 +91,7 @@ async def _check_sound(calls: Mapping[PendingQuestion, Call], client: ModelClien
 async def _check_tools(calls: Mapping[PendingQuestion, Call], client: ModelClient) -> None:
     """It stops the run if the server drops them."""
     if tools := next((call.tools for call in calls.values() if call.tools), None):
-        await _require(client.count_tools(tools), client)
+        await _require(count_tools(client, tools), client)
     if client.check.drops_tools and not client.model.trusted:
         client.signal.stop("setup", f"{client.check.drops_tools} {OVERRIDE}")
         await anyio.lowlevel.checkpoint()
