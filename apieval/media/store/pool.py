@@ -22,7 +22,6 @@ from apieval.media.store.fingerprint import KNOWN
 MOST_WORKERS = 16
 # One thread scales and encodes what these decode, and keeps up with few more.
 _MOST_THREADS = 4
-DECODE_TIMEOUT_S = 300
 # A longer clip has the timeout once for each such stretch.
 _STRETCH_S = 300
 # -P keeps the current folder off its path.

@@ -9,13 +9,14 @@ from weakref import WeakValueDictionary
 
 import anyio
 
+from apieval.core.fields import SETTINGS
 from apieval.core.observer import Counting
 from apieval.core.question import Segment
 from apieval.errors import MediaError
 from apieval.media.plan.layout import EPSILON_S, Clip, VideoInfo
 from apieval.media.store.frames import FrameStore
 from apieval.media.store.index import VideoIndex
-from apieval.media.store.pool import DECODE_TIMEOUT_S, DecoderPool
+from apieval.media.store.pool import DecoderPool
 
 # With a path or a name, it stands for the hash of a file that has not been read whole. It is never stored.
 _UNREAD = "unread "
@@ -44,7 +45,7 @@ class Videos:
     async def open(
         cls,
         cache: Path,
-        timeout_s: float = DECODE_TIMEOUT_S,
+        timeout_s: float = SETTINGS["decode_timeout"].default,
         frame_dir: Path | None = None,
         store_gb: float = math.inf,
         *,
