@@ -57,7 +57,8 @@ def _advise(result: Result, *, saved: bool) -> int:
         say(f"{plural(len(failed), 'question')} failed, such as {failed[0]['id']}: {failed[0]['error']}")
         say("The same command asks the judge again. If they fail for good, add --failed-as-wrong.")
     if stop is None:
-        return INCOMPLETE if failed or marks_of(result.run.path).unjudged() else OK
+        awaits_judge = not result.score.finished and marks_of(result.run.path).unjudged()
+        return INCOMPLETE if failed or awaits_judge else OK
     complain(stop.message, "Error" if stop.cause == "setup" else "Stopped")
     if stop.cause != "setup":
         cost = "" if left.likely_usd is None else f", for about {usd(left.likely_usd)}"

@@ -48,7 +48,7 @@ class Sitting:
         # This refuses a trial that would spoil the folder, while nothing is spent.
         with_earlier_questions(self._record, space, work)
         self._marked = MarkedRun(self._record, [*work.plan.kept, *work.plan.free])
-        self._cached = len(list(self._marked.rows())) - len(list(MarkedRun(self._record, work.plan.kept).rows()))
+        self._cached = sum(self._marked.own_mark(row) is not None for row in work.plan.free)
         selection = space.spec.selection
         self._against = None
         if selection.against:
@@ -78,7 +78,8 @@ class Sitting:
         self._write_record()
         reading = (self._marked.parser, asks_exact(record))
         plan = self._work.plan
-        space.ledger.append(*plan.withdrawn, *(with_mark(row, mark(row, *reading)) for row in plan.free))
+        free = (with_mark(row, self._marked.own_mark(row) or mark(row, *reading)) for row in plan.free)
+        space.ledger.append(*plan.withdrawn, *free)
         self._recorder = recorder = Recorder(self._marked, space.ledger, self._context.observer)
         rules = StopRules(signal, self._marked, recorder.progress, space.spec.selection.precision, self._against)
         rules.after_answer()

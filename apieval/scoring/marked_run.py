@@ -142,6 +142,11 @@ class MarkedRun:
         self._finished = None
         return marked
 
+    def own_mark(self, row: Row) -> Mark | None:
+        """None if this very row is not among the run's."""
+        found = self.marked.get(row["id"], {}).get(row["repeat"])
+        return found.mark if found and found.row is row else None
+
     def rows(self, task: str | None = None) -> Iterator[Marked]:
         for name in [task] if task else self.tasks:
             for question_id in self.tasks[name]:
