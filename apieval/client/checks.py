@@ -14,7 +14,7 @@ from apieval.client.money.tariff import is_far_past
 from apieval.core.call import Step
 from apieval.core.config import RunConfig
 from apieval.core.rows import CacheEntry, Loss, MediaRecord
-from apieval.media.plan.layout import Size
+from apieval.media.plan.clip import Size
 from apieval.text import plural
 from apieval_providers.base import SOUND_CHUNK_S
 from apieval_providers.catalogue.names import is_other_model

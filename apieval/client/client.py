@@ -30,7 +30,8 @@ from apieval.core.rows import CacheEntry, MediaRecord, RequestRecord, SpendLine,
 from apieval.core.spec import RunSpec
 from apieval.errors import MediaError
 from apieval.files import Json
-from apieval.media.plan.layout import Size, lay_out, seconds_of_sound
+from apieval.media.plan.clip import Size
+from apieval.media.plan.layout import lay_out, seconds_of_sound
 from apieval.media.store.frames import Gone
 from apieval.media.store.preparer import Prepared
 from apieval.media.store.videos import Videos

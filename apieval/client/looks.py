@@ -9,8 +9,9 @@ from apieval.client.model import Model
 from apieval.core.call import Call, Look
 from apieval.core.rows import LookRecord
 from apieval.files import Json, digest
+from apieval.media.plan.clip import Clip
 from apieval.media.plan.clock import Moment, on_clock
-from apieval.media.plan.layout import Clip, MediaOptions
+from apieval.media.plan.layout import MediaOptions
 from apieval.media.plan.looks import pieces
 from apieval.media.store.preparer import Prepared, Preparer
 from apieval.media.store.videos import Videos

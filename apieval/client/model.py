@@ -15,7 +15,8 @@ from apieval.core.call import Part as CallPart
 from apieval.core.config import DEFAULT_FPS, DEFAULT_MAX_FRAMES, RunConfig
 from apieval.core.rows import MediaRecord
 from apieval.files import Json, digest
-from apieval.media.plan.layout import MediaOptions, Patches, Size
+from apieval.media.plan.clip import Size
+from apieval.media.plan.layout import MediaOptions, Patches
 from apieval.media.plan.subtitles import after_preface
 from apieval_providers.base import Provider
 from apieval_providers.contract import (

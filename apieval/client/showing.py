@@ -15,7 +15,8 @@ from apieval.core.config import RunConfig
 from apieval.core.question import Attachment
 from apieval.core.subtitles import Subtitles
 from apieval.files import Json, digest
-from apieval.media.plan.layout import EPSILON_S, SOUND_RATE, Clip, MediaOptions
+from apieval.media.plan.clip import EPSILON_S, Clip
+from apieval.media.plan.layout import SOUND_RATE, MediaOptions
 from apieval.media.store.preparer import Prepared, Preparer
 from apieval.media.store.videos import Videos
 from apieval_providers.contract import Sound

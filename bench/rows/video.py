@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from apieval.media.decode import worker
-from apieval.media.plan.layout import Clip
+from apieval.media.plan.clip import Clip
 from apieval.media.store import fingerprint
 from bench import clips
 from bench.clips import AVI, HEAVY_PIECE, LONG_PIECE, LONG_S, PANNING, TINY

@@ -12,7 +12,8 @@ from PIL import Image
 
 from apieval.media.decode import worker
 from apieval.media.decode.inspection import inspect
-from apieval.media.plan.layout import Clip, MediaOptions
+from apieval.media.plan.clip import Clip
+from apieval.media.plan.layout import MediaOptions
 from apieval.media.store import fingerprint
 from apieval.media.store.frames import FrameStore
 from apieval.media.store.preparer import Preparer

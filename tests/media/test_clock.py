@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from apieval.benchmarks.load import load
 from apieval.benchmarks.spec import built_in
 from apieval.core.subtitles import Cue, Subtitles
+from apieval.media.plan.clip import Clip, VideoInfo
 from apieval.media.plan.clock import nominal_moments
 from apieval.media.plan.corrections import clock_corrections
-from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, lay_out
+from apieval.media.plan.layout import MediaOptions, lay_out
 from apieval.media.plan.subtitles import nominal_text
 from tests import clips
 from tests.media.odd_files import NATIVE, clip_of, shown

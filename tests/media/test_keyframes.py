@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from apieval.media.decode import frames as decode
 from apieval.media.decode.header import read_header
-from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, choose, lay_out, snapped
+from apieval.media.plan.clip import Clip, VideoInfo
+from apieval.media.plan.layout import MediaOptions, choose, lay_out, snapped
 from apieval.media.store import saving
 from apieval.media.store.frames import FrameStore
 from tests import clips

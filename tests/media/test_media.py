@@ -17,8 +17,9 @@ from apieval.media.decode import frames as decode
 from apieval.media.decode import video
 from apieval.media.decode.inspection import inspect
 from apieval.media.decode.picture import Painter, to_jpeg
+from apieval.media.plan.clip import Clip, VideoInfo
 from apieval.media.plan.corrections import corrections
-from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, choose, fit, lay_out
+from apieval.media.plan.layout import MediaOptions, choose, fit, lay_out
 from apieval.media.store import frames as store
 from apieval_providers.hosted import gemini
 from tests import clips

@@ -12,7 +12,8 @@ from apieval.errors import ApievalError, MediaError
 from apieval.files import json_line
 from apieval.media.decode import frames as decode
 from apieval.media.decode import worker
-from apieval.media.plan.layout import Clip, MediaOptions
+from apieval.media.plan.clip import Clip
+from apieval.media.plan.layout import MediaOptions
 from apieval.media.store import frames as store
 from apieval.media.store import pool
 from apieval.media.store.fingerprint import hash_of

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from apieval.media.plan.clip import Clip, VideoInfo
 from apieval.media.plan.corrections import corrections
-from apieval.media.plan.layout import Clip, MediaOptions, VideoInfo, choose, lay_out
+from apieval.media.plan.layout import MediaOptions, choose, lay_out
 from tests import clips
 from tests.media.odd_files import FRAMES, NATIVE, clip_of, shown
 

@@ -14,7 +14,8 @@ from PIL import Image
 import apieval
 from apieval.core.call import Call, Step, one_turn
 from apieval.core.config import RunConfig
-from apieval.media.plan.layout import Clip, VideoInfo, nominal_frames
+from apieval.media.plan.clip import Clip, VideoInfo
+from apieval.media.plan.layout import nominal_frames
 from apieval.media.plan.looks import pieces
 from apieval.run.ask.looking import next_turn
 from apieval_providers.contract import Reply, ToolCall, ToolUse

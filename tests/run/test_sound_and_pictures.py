@@ -14,7 +14,8 @@ from PIL import Image
 import apieval
 from apieval.media.decode import sound
 from apieval.media.decode.inspection import inspect
-from apieval.media.plan.layout import Clip, choose
+from apieval.media.plan.clip import Clip
+from apieval.media.plan.layout import choose
 from apieval_providers import registry
 from apieval_providers.contract import ModelOptions, Unsupported
 from apieval_providers.in_process import Plugin

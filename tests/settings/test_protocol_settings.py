@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from apieval.media.plan.layout import Clip, MediaOptions, Patches, VideoInfo, lay_out, nominal_frames
+from apieval.media.plan.clip import Clip, VideoInfo
+from apieval.media.plan.layout import MediaOptions, Patches, lay_out, nominal_frames
 from tests import clips
 
 QWEN = MediaOptions("list", max_frames=2048, spacing="qwen", patches=Patches(32, 224_000, 640, 128, 2))

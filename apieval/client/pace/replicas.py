@@ -10,7 +10,7 @@ from apieval.client.model import Model, frame_sizes, words_of
 from apieval.client.pace.pacing import ByteGate
 from apieval.core.call import Call
 from apieval.core.rows import RequestRecord
-from apieval.media.plan.layout import Size
+from apieval.media.plan.clip import Size
 from apieval_providers.base import Provider
 from apieval_providers.contract import Failure, FailureKind, Unsupported, Usage
 from apieval_providers.local.server import difference

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from apieval.errors import MediaError
 from apieval.media.decode.timeline import Timeline
-from apieval.media.plan.layout import EPSILON_S, Span, overlap
+from apieval.media.plan.clip import EPSILON_S, Span, overlap
 
 # A damaged frame gives way to a neighbour no further off than this, as it would in a player.
 STAND_IN_S = 0.5

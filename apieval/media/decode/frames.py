@@ -15,19 +15,8 @@ from av import VideoFrame
 
 from apieval.media.decode import damage
 from apieval.media.decode.timeline import Source, Timeline
-from apieval.media.plan.layout import (
-    EPSILON_S,
-    Clip,
-    MediaOptions,
-    Seek,
-    Spacing,
-    Span,
-    VideoInfo,
-    choose,
-    inside,
-    lay_out,
-    snapped,
-)
+from apieval.media.plan.clip import EPSILON_S, Clip, Span, VideoInfo, inside
+from apieval.media.plan.layout import MediaOptions, Seek, Spacing, choose, lay_out, snapped
 
 T = TypeVar("T")
 # Tests show that skipping leaves the wanted frames of these codecs bit-identical.

@@ -11,7 +11,7 @@ from av.sidedata.sidedata import Type
 from apieval.errors import MediaError
 from apieval.media.decode.bitstream import Bitstream
 from apieval.media.decode.timeline import Source, ffmpeg_log
-from apieval.media.plan.layout import NO_CROP, Crop, Shape, same_aspect
+from apieval.media.plan.clip import NO_CROP, Crop, Shape, same_aspect
 
 _CROP = re.compile(r"^ {6}Frame [Cc]ropping: (\d+)/(\d+)/(\d+)/(\d+)$", re.MULTILINE)
 # Where a keyframe's bytes do not tell a change of size, one keyframe in this many seconds is decoded.

@@ -7,7 +7,7 @@ import av
 
 from apieval.media.decode.completeness import require_listed_data
 from apieval.media.decode.timeline import SEEKABLE_FORMATS, Source
-from apieval.media.plan.layout import VideoInfo
+from apieval.media.plan.clip import VideoInfo
 
 _INDEX_SAMPLE = 2000
 

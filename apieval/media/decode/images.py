@@ -12,18 +12,8 @@ from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 
 from apieval.errors import MediaError
 from apieval.media.decode.picture import inner_size, with_bars
-from apieval.media.plan.layout import (
-    PICTURE_FORMATS,
-    Clip,
-    Shape,
-    Size,
-    Spacing,
-    VideoInfo,
-    fit_picture,
-    frame_times,
-    inside,
-    nominal_frames,
-)
+from apieval.media.plan.clip import Clip, Shape, Size, VideoInfo, frame_times, inside
+from apieval.media.plan.layout import PICTURE_FORMATS, Spacing, fit_picture, nominal_frames
 from apieval.media.store.fingerprint import frame_files, is_picture_name
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from apieval.media.decode import damage, geometry, images, mp4
 from apieval.media.decode.completeness import require_whole
 from apieval.media.decode.picture import KNOWN_MATRICES, Painter
 from apieval.media.decode.timeline import REORDER_DEPTH, SEEKABLE_FORMATS, Source, Timeline
-from apieval.media.plan.layout import SLOWEST_GAP_S, VideoInfo, as_bits
+from apieval.media.plan.clip import SLOWEST_GAP_S, VideoInfo, as_bits
 
 # A steady file may start this late, or pause this long, as one does that was cut between its B-frames.
 _HICCUP_S = 0.5

@@ -7,7 +7,8 @@ from av import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from PIL import Image, ImageOps
 
-from apieval.media.plan.layout import JPEG_QUALITY, NO_CROP, Shape, Size, VideoInfo, same_aspect
+from apieval.media.plan.clip import NO_CROP, Shape, Size, VideoInfo, same_aspect
+from apieval.media.plan.layout import JPEG_QUALITY
 
 # FFmpeg's numbers for colour matrices. It reads an unspecified one as BT.601, which the other two are.
 _UNSPECIFIED, _BT_470BG, SMPTE_170M = 2, 5, 6

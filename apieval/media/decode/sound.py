@@ -10,7 +10,8 @@ from av.container import InputContainer
 
 from apieval.errors import MediaError
 from apieval.media.decode.timeline import default_track, opened
-from apieval.media.plan.layout import SOUND_RATE, Clip
+from apieval.media.plan.clip import Clip
+from apieval.media.plan.layout import SOUND_RATE
 
 _SAMPLE_BYTES = 2
 _MP3_BITS_A_SECOND = 32_000

@@ -10,7 +10,8 @@ from PIL import Image
 from apieval.media.decode import frames as decode
 from apieval.media.decode import images
 from apieval.media.decode.picture import Painter
-from apieval.media.plan.layout import Clip, Size, fit
+from apieval.media.plan.clip import Clip, Size
+from apieval.media.plan.layout import fit
 from apieval.media.store import frames as store
 from apieval.media.store.fingerprint import unchanged
 

@@ -17,7 +17,7 @@ from av.video.stream import VideoStream
 
 from apieval.errors import MediaError
 from apieval.media.decode.bitstream import Bitstream
-from apieval.media.plan.layout import VideoInfo
+from apieval.media.plan.clip import VideoInfo
 
 S = TypeVar("S", bound=Stream)
 SEEKABLE_FORMATS = ("mov,", "matroska,")

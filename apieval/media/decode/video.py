@@ -16,7 +16,8 @@ from apieval.media.decode.frames import chosen_frames, every_frame, require_deco
 from apieval.media.decode.picture import SMPTE_170M, Painter, to_yuv
 from apieval.media.decode.sound import require_steady_clock
 from apieval.media.decode.timeline import Source, Timeline
-from apieval.media.plan.layout import CONTAINERS, Clip, Size, even
+from apieval.media.plan.clip import CONTAINERS, Clip, Size
+from apieval.media.plan.layout import even
 
 _X264 = {"crf": "18", "preset": "veryfast"}
 # For every frame of a clip. It is as faithful and twice as quick, in a somewhat larger file.

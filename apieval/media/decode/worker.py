@@ -18,7 +18,8 @@ from apieval.media.decode import frames as decode
 from apieval.media.decode import images, inspection, sound, strip, video
 from apieval.media.decode.header import read_header
 from apieval.media.decode.picture import Painter, letterboxed, to_jpeg, to_png
-from apieval.media.plan.layout import Clip, ImageFormat, Seek, Size, Spacing, VideoInfo
+from apieval.media.plan.clip import Clip, Size, VideoInfo
+from apieval.media.plan.layout import ImageFormat, Seek, Spacing
 from apieval.media.store import fingerprint
 from apieval.media.store import frames as store
 from apieval.media.store.pool import READY, SAVE_MEMORY

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from apieval.media.plan.layout import Clip, MediaOptions, frame_times, lay_out, nominal_frames
+from apieval.media.plan.clip import Clip, frame_times
+from apieval.media.plan.layout import MediaOptions, lay_out, nominal_frames
 
 # A frame may be presented this far from its true time. Half a gap at two frames a second is within it.
 _MOST_SHIFT_S = 0.3

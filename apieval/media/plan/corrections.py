@@ -7,20 +7,15 @@ import math
 from collections.abc import Sequence
 
 from apieval.core.subtitles import Subtitles
+from apieval.media.plan.clip import EPSILON_S, NO_CROP, Clip, inside, overlap, same_aspect
 from apieval.media.plan.clock import even_times, states_frame_times
 from apieval.media.plan.layout import (
-    EPSILON_S,
-    NO_CROP,
-    Clip,
     MediaOptions,
     fit,
     frames_at_mean_rate,
     frames_on_show,
-    inside,
     is_sent_as_source,
     lay_out,
-    overlap,
-    same_aspect,
     wanted_counts,
 )
 from apieval.media.plan.subtitles import had_late_cues, states_cue_times

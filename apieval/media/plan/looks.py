@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from apieval.media.plan.layout import EPSILON_S, Clip, frame_times, frames_on_show
+from apieval.media.plan.clip import EPSILON_S, Clip, frame_times
+from apieval.media.plan.layout import frames_on_show
 
 
 class Piece(NamedTuple):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from apieval.core.subtitles import SUBTITLES_FIELD, Cue, SubtitleRule, Subtitles
 from apieval.errors import ApievalError
 from apieval.files import digest
+from apieval.media.plan.clip import EPSILON_S, Clip
 from apieval.media.plan.clock import Moment, nominal_moments, on_clock, time_note
-from apieval.media.plan.layout import EPSILON_S, Clip, MediaOptions, showing_order
+from apieval.media.plan.layout import MediaOptions, showing_order
 
 BLOCK_HEADING = "The subtitles of the video include these lines:"
 _SHORTEST_INTERLEAVED_S = 1.0

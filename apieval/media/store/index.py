@@ -13,7 +13,7 @@ from apieval.core.identity import MEDIA_VERSION
 from apieval.core.observer import Counting
 from apieval.errors import ApievalError, MediaError
 from apieval.files import Json, digest, json_line, read_own, write_whole
-from apieval.media.plan.layout import Crop, Shape, VideoInfo
+from apieval.media.plan.clip import Crop, Shape, VideoInfo
 from apieval.media.store.fingerprint import KNOWN, FileState, hash_of, state_of
 from apieval.media.store.pool import DecoderPool
 

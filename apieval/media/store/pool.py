@@ -16,7 +16,7 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from apieval.errors import ApievalError, MediaError
-from apieval.media.plan.layout import Clip
+from apieval.media.plan.clip import Clip
 from apieval.media.store.fingerprint import KNOWN
 
 MOST_WORKERS = 16

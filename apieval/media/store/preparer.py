@@ -14,17 +14,9 @@ from apieval.core.question import Attachment
 from apieval.core.subtitles import Subtitles
 from apieval.errors import MediaError
 from apieval.files import Json, digest
+from apieval.media.plan.clip import Clip, Size
 from apieval.media.plan.clock import Moment, label_times, time_note
-from apieval.media.plan.layout import (
-    JPEG_QUALITY,
-    Clip,
-    Layout,
-    MediaOptions,
-    Size,
-    lay_out,
-    seconds_of_sound,
-    showing_order,
-)
+from apieval.media.plan.layout import JPEG_QUALITY, Layout, MediaOptions, lay_out, seconds_of_sound, showing_order
 from apieval.media.plan.subtitles import goes_in_a_block, nominally_shown, place
 from apieval.media.store import frames as store
 from apieval.media.store.pool import DecoderPool

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from apieval.media.plan.layout import Clip, Layout, MediaOptions
+from apieval.media.plan.clip import Clip
+from apieval.media.plan.layout import Layout, MediaOptions
 from apieval.media.store.frames import FrameStore
 from apieval.media.store.preparer import frames_key
 

@@ -13,7 +13,7 @@ from apieval.core.fields import SETTINGS
 from apieval.core.observer import Counting
 from apieval.core.question import Segment
 from apieval.errors import MediaError
-from apieval.media.plan.layout import EPSILON_S, Clip, VideoInfo
+from apieval.media.plan.clip import EPSILON_S, Clip, VideoInfo
 from apieval.media.store.frames import FrameStore
 from apieval.media.store.index import VideoIndex
 from apieval.media.store.pool import DecoderPool

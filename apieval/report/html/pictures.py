@@ -13,7 +13,8 @@ from pybase64 import b64encode_as_string
 
 from apieval.errors import MediaError
 from apieval.files import Json
-from apieval.media.plan.layout import Clip, MediaOptions, Size, VideoInfo
+from apieval.media.plan.clip import Clip, Size, VideoInfo
+from apieval.media.plan.layout import MediaOptions
 from apieval.media.store.frames import FrameStore, Gone
 from apieval.media.store.pool import DecoderPool
 from apieval.media.store.preparer import Preparer

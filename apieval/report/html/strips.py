@@ -11,7 +11,8 @@ from typing import NamedTuple
 from apieval.core.config import RunConfig
 from apieval.core.rows import Row
 from apieval.errors import MediaError
-from apieval.media.plan.layout import Size, VideoInfo, fit
+from apieval.media.plan.clip import Size, VideoInfo
+from apieval.media.plan.layout import fit
 
 STRIP_LENGTHS = (12, 8, 6, 4)
 # With fewer bytes a picture shows too little; with more it gains nothing at this size.

@@ -13,7 +13,8 @@ from apieval.core.call import Call
 from apieval.core.observer import Forecast
 from apieval.core.rows import Row
 from apieval.errors import ApievalError
-from apieval.media.plan.layout import Layout, Size, fit_picture, lay_out, seconds_of_sound
+from apieval.media.plan.clip import Size
+from apieval.media.plan.layout import Layout, fit_picture, lay_out, seconds_of_sound
 from apieval.media.plan.subtitles import nominal_text
 from apieval.media.store.saving import KeyframeSaving
 from apieval.media.store.videos import Videos, is_unread

@@ -12,8 +12,8 @@ from apieval.core.question import Benchmark, Problem, Question, Segment, describ
 from apieval.core.rows import Row
 from apieval.core.spec import RunSpec
 from apieval.errors import ApievalError, MediaError
+from apieval.media.plan.clip import EPSILON_S
 from apieval.media.plan.corrections import corrections
-from apieval.media.plan.layout import EPSILON_S
 from apieval.media.store.index import VideoIndex
 from apieval.media.store.videos import Videos, is_unread
 from apieval.run.ask.pending import PendingQuestion
