@@ -159,7 +159,7 @@ class Display(Observer):
         return ", ".join(parts)
 
 
-def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]:
+def forecast_lines(forecast: Forecast, *, dry_run: bool = False) -> list[str]:
     to_ask = forecast.questions - forecast.done - forecast.cached
     standing = f"{forecast.done:,} done, {forecast.cached:,} cached, {to_ask:,} to ask"
     lines = [f"{plural(forecast.questions, 'question')}: {standing}."]
@@ -188,10 +188,12 @@ def forecast_lines(forecast: Forecast, *, with_tiers: bool = False) -> list[str]
     priced = f", priced as {forecast.priced_as}" if forecast.priced_as else ""
     worst = "with no upper bound" if forecast.worst_usd is None else f"at worst {usd(forecast.worst_usd)}"
     lines.append(f"Cost: likely {usd(forecast.likely_usd)}, {worst}{priced}.")
-    if with_tiers and len(forecast.tiers_usd) > 1:
+    if dry_run and len(forecast.tiers_usd) > 1:
         lines.append("By --tier: " + " | ".join(f"{tier} {usd(cost)}" for tier, cost in forecast.tiers_usd.items()))
         if forecast.tiers_usd.get("flex") == forecast.tiers_usd["standard"]:
             lines.append("No flex price is listed for this model, so flex is counted at the standard one.")
     if forecast.cap_usd is not None:
         lines.append(f"Cap: {usd(forecast.cap_usd)}, of which {usd(max(0.0, forecast.left_usd or 0))} is left.")
+    elif dry_run and forecast.likely_usd > DEFAULT_CAP_USD:
+        lines.append(f"With no --max-cost or --yes, a run stops at {usd(DEFAULT_CAP_USD)}.")
     return lines

@@ -38,7 +38,7 @@ _LEAST_GRAVE_FIRST = [OK, INCOMPLETE, BAD_INPUT, INTERRUPTED]
 
 def present(result: Result, json: bool) -> None:
     if result.run is None or result.score is None:
-        lines = "\n".join(forecast_lines(result.forecast, with_tiers=True))
+        lines = "\n".join(forecast_lines(result.forecast, dry_run=True))
         if json:
             say(lines)
             show_json(asdict(result.forecast) | published_json(result))

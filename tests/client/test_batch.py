@@ -12,7 +12,7 @@ from apieval_providers.hosted import gemini
 from apieval_providers.hosted.openai_batches import OpenAIBatches
 from tests import clips
 from tests.conftest import PRICE, wait_until
-from tests.fake.core import Dropped, Said, error
+from tests.fake.core import KEY, Dropped, Said, error
 
 PROVIDERS = ["gemini", "openai", "anthropic"]
 # Models whose token formula is known, so that no request goes alone first.
@@ -149,6 +149,15 @@ def left_out(spawn, aimed, fake, provider):
     process.send_signal(signal.SIGINT)
     assert ("same command collects" in process.communicate()[1], process.returncode) == (True, 130)
     return next(iter(fake.jobs.values()))
+
+
+def test_cancel_takes_the_address_and_the_keys_variable_again(cli, spawn, aimed, fake, monkeypatch):
+    job = left_out(spawn, aimed, fake, "openai")
+    monkeypatch.setenv("MY_KEY", KEY)
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert "OPENAI_API_KEY" in cli("cancel", "run", expect=2).err
+    assert "Cancelled 1 job" in cli("cancel", "run", "--base-url", fake.base_url("openai"), "--key-env", "MY_KEY").out
+    assert job.status == "cancelled"
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

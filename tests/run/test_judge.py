@@ -94,6 +94,11 @@ def test_a_judge_needs_its_key_only_if_a_reply_can_reach_it(run, judged, fake, m
     assert run(*choices, provider="anthropic").json["counts"]["unparsed"] == 2
 
 
+def test_progress_shows_no_share_of_right_answers_while_some_await_a_judge(judged):
+    assert "% right" not in judged(judge=None, expect=3).err
+    assert "% right" in judged().err
+
+
 def test_it_reads_unclear_choices_only_when_asked(judged, fake):
     assert (
         judged("--judge-unparsed").json["counts"] | {"correct": 5, "unparsed": 0}

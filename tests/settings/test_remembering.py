@@ -180,6 +180,11 @@ def test_with_nobody_to_ask_a_run_stops_at_five_dollars_until_yes(run, spent):
     assert spent(1) == 12
 
 
+def test_a_dry_run_says_when_the_default_cap_would_stop_the_run(run):
+    assert "a run stops at $5.00" in run(*DEAR, "--dry-run").err
+    assert "a run stops at" not in run(*DEAR, "--dry-run", "--max-cost", 20).err + run(*PRICED, "--dry-run").err
+
+
 @pytest.mark.parametrize(("answer", "status", "usd"), [("y\n", 0, 12), ("\n", 2, 0)])
 def test_a_terminal_is_asked_before_the_default_cap_is_lifted(run, spent, monkeypatch, answer, status, usd):
     class Terminal:

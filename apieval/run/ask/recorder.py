@@ -48,6 +48,8 @@ class Recorder:
         progress.done += 1
         progress.scored += row["status"] in OUTCOMES
         progress.points += marked.value
+        # The replies that need no judge are mostly the right ones.
+        progress.labelled &= not marked.awaits_judge
         progress.failed += row["status"] == "failed"
         for kind, message in row.get("warnings", {}).items():
             # It stays in the row alone, so that it goes when a later row takes that one's place.
