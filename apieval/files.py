@@ -13,6 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from apieval.errors import ApievalError
 
 Json = dict[str, Any]
@@ -163,10 +165,19 @@ def require_replaceable(path: Path, flag: str, kind: str, signature: re.Pattern[
         raise ApievalError(f"{flag} {path} exists and is not {kind} from apieval. Move it, or give another path.")
 
 
+def parse_own(data: bytes) -> Any:
+    """What `json_line` wrote."""
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:
+        # The fast parser takes no NaN and no unpaired surrogate, and a reply may hold either.
+        return json.loads(data)
+
+
 def read_own(path: Path) -> Json | None:
     """A file of ours that can be made again: missing and damaged are the same."""
     try:
-        value = json.loads(path.read_bytes())
+        value = parse_own(path.read_bytes())
     except (OSError, ValueError):
         return None
     return value if isinstance(value, dict) else None

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from apieval.errors import ApievalError
-from apieval.files import digest, digest_of_list, read_text, read_toml
+from apieval.files import digest, digest_of_list, json_line, parse_own, read_text, read_toml
 
 ASCII_ROWS = "b.mp4,How many people are in the room?,three\n" * 30
 WESTERN = ["What’s there?", "Is it a café?", "Wie groß ist die Tür?", "¿Qué cae?", "Où est l’élève ?", "£5", "20 °C"]
@@ -59,3 +59,10 @@ def test_toml_explains_the_backslashes_of_a_windows_path(tmp_path, written):
 def test_a_list_has_one_digest_whole_or_in_parts(count):
     items = [[number, "é", {"b": None, "a": (0.5,)}] for number in range(count)]
     assert digest_of_list(iter(items)) == digest(items)
+
+
+@pytest.mark.parametrize("value", ["é\0", "\ud83d", float("inf"), 0.1 + 0.2, 1e22, -0.0, 10**30, [{"a": None}]])
+def test_our_own_json_reads_back_as_it_was(value):
+    line = json_line({"value": value})
+    for data in (line, b"\xef\xbb\xbf" + line):
+        assert repr(parse_own(data)) == repr({"value": value})

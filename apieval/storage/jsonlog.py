@@ -1,14 +1,12 @@
 """An append-only JSON Lines file that survives a kill or a full disk in mid-line."""
 
-import codecs
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from apieval.errors import ApievalError
-from apieval.files import json_line
+from apieval.files import json_line, parse_own
 
 Line = TypeVar("Line")
 _NEWLINE = b"\n"
@@ -72,7 +70,7 @@ class JsonLog(Generic[Line]):
 
 def _parsed(line: bytes) -> Any:
     try:
-        row = json.loads(line.removeprefix(codecs.BOM_UTF8).decode())
+        row = parse_own(line)
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None
