@@ -146,7 +146,9 @@ class Watched(NamedTuple):
         moments = (start + index / fps for index in range(10_000))
         end = min(end or self.seconds, self.seconds)
         shown = list(takewhile(lambda moment: moment < end - 1e-4, moments)) or [start]
-        return [self.pictures[max(0, bisect_right(self.times, moment + 1e-4) - 1)].to_image() for moment in shown]
+        places = [max(0, bisect_right(self.times, moment + 1e-4) - 1) for moment in shown]
+        images = {place: self.pictures[place].to_image() for place in set(places)}
+        return [images[place] for place in places]
 
 
 @lru_cache(16)

@@ -16,6 +16,7 @@ from apieval.settings.fields import Settings
 from tests import clips
 from tests.benchmarks import samples
 from tests.conftest import ROOT
+from tests.shortcuts import ASKING, plain_flags
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their examples need servers or runs that only a reader has, so their flags are checked and no more.
@@ -91,9 +92,10 @@ def test_flags_and_links_exist(page):
         for line in commands(text) if language in ("sh", "bash", "console") else []:
             if line.startswith("apieval "):
                 words = shlex.split(re.sub(r"\$\w+", "0", line), comments=True)[1:]
-                _, bound, _ = build_app().parse_args(_spelt_out(words), exit_on_error=False)
-                if words[0] in ("run", "doctor", "probe"):
-                    Settings(**{name: value for name, value in bound.kwargs.items() if name in SETTINGS})
+                flags = plain_flags(words[0], words[1:]) if words[0] in ASKING else None
+                flags = flags or build_app().parse_args(_spelt_out(words), exit_on_error=False)[1].kwargs
+                if words[0] in ASKING:
+                    Settings(**{name: value for name, value in flags.items() if name in SETTINGS})
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         linked = page.parent / target if target else page
         assert linked.exists()

@@ -3,13 +3,14 @@ import random
 import pytest
 
 from apieval.cli.main import build_app
+from tests.seeds import seeds
 from tests.shortcuts import ASKING, flags_of, plain_flags
 
 VALUES = ["word", "two words", "0.5", "1,4", '{"top_p": 1}', "a=b", "none", "true", "http://127.0.0.1:1/v1"]
 
 
 @pytest.mark.parametrize("command", ASKING)
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(1, 10))
 def test_the_parser_reads_every_plain_flag_as_the_shortcut_does(command, seed):
     dice, words = random.Random(seed), []
     for flag, (_, kind) in flags_of(command).items():

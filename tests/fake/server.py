@@ -61,9 +61,8 @@ def running(app, port=0):
     """Serves `app` on a loopback port, and gives its address."""
     with socket.create_server(("127.0.0.1", port), backlog=2048) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        config = uvicorn.Config(
-            app, interface="asgi3", lifespan="off", log_level="critical", timeout_graceful_shutdown=1
-        )
+        lean = {"lifespan": "off", "proxy_headers": False, "server_header": False, "access_log": False}
+        config = uvicorn.Config(app, interface="asgi3", log_level="critical", timeout_graceful_shutdown=1, **lean)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

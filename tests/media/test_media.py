@@ -3,6 +3,7 @@
 import io
 import itertools
 from pathlib import Path
+from zlib import crc32
 
 import av
 import pytest
@@ -62,6 +63,11 @@ def fingerprint(frame):
     return hash(frame.to_image().tobytes())
 
 
+def time_and_fingerprint(frame):
+    image = frame.to_image()
+    return clips.read(image).time, hash(image.tobytes())
+
+
 @pytest.fixture(scope="module")
 def encoded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoded")
@@ -79,10 +85,10 @@ def test_real_clips_are_measured_and_sampled_as_plain_decoding_would(shared_data
     )
     with av.open(str(path)) as container:
         # A decoder gives frames in the order of showing, so the nth has the nth smallest stamp.
-        stamps, plain = zip(*((f.time, hash(bytes(f.planes[0]))) for f in container.decode(video=0)), strict=True)
+        stamps, plain = zip(*((f.time, crc32(f.planes[0])) for f in container.decode(video=0)), strict=True)
     times = [time - (min(stamps) if name.endswith("avi") else 0) for time in sorted(stamps)]
     for clip, count in ((whole, min(frames, 13)), (clip_of(path, 0.4 * seconds, 0.7 * seconds), min(frames // 3, 5))):
-        got = decode.sample(clip, count, "middles", lambda frame: hash(bytes(frame.planes[0])))
+        got = decode.sample(clip, count, "middles", lambda frame: crc32(frame.planes[0]))
         middles = [clip.start + (n + 0.5) * clip.seconds / count for n in range(count)]
         inside = [index for index, time in enumerate(times) if clip.start - 1e-6 <= time < clip.end]
         wanted = [max((i for i in inside if times[i] <= middle + 1e-6), default=inside[0]) for middle in middles]
@@ -109,12 +115,10 @@ def test_real_clips_as_native_video_match_their_frames(shared_data, name):
 def test_skipping_frames_changes_no_picture(encoded, name, worth_a_seek, monkeypatch):
     monkeypatch.setattr(decode, "_PACKETS_WORTH_A_SEEK", worth_a_seek)
     with av.open(str(encoded[name])) as container:
-        plain = {clips.read(frame.to_image()).time: fingerprint(frame) for frame in container.decode(video=0)}
+        plain = dict(map(time_and_fingerprint, container.decode(video=0)))
     for (start, end), count in itertools.product([(0, None), (1.75, 4.3), (3.8, 4.1), (5.5, 99)], [1, 3, 12]):
         clip = clip_of(encoded[name], start, end)
-        got = decode.sample(
-            clip, count, "middles", lambda frame: (clips.read(frame.to_image()).time, fingerprint(frame))
-        )
+        got = decode.sample(clip, count, "middles", time_and_fingerprint)
         assert len(got) == count
         for time, (drawn, picture) in got:
             assert start <= drawn < clip.end
@@ -147,7 +151,8 @@ def test_native_video_shows_the_whole_interval_and_nothing_else(encoded, name, s
     clip = clip_of(encoded[name], start, end)
     made, watched = cut(clip, clip.info.size)
     drawn = ENCODINGS[name].get("times") or [index / 10 for index in range(60)]
-    seen = [clips.read(image).time for image in watched.sampled(100, *(made.offsets or ()))]
+    shown = watched.sampled(100, *(made.offsets or ()))
+    seen = [clips.read(next(same)).time for _, same in itertools.groupby(shown, key=id)]
     assert list(dict.fromkeys(seen)) == [time for time in drawn if start <= time < clip.end]
     assert max(clips.read(frame.to_image()).time for frame in watched.pictures) < clip.end
     # The mark says beforehand which cuts cannot be copied for their end's sake.

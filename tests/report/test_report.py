@@ -197,21 +197,15 @@ def test_vector_has_levels_side_by_side_and_a_frame_of_each_clip(run, report, fa
         assert {code.clip for code in strip} == {code.clip for code in frames}
 
 
-def test_only_a_complete_tvbench_run_is_placed_among_the_published(run, report, fake, tmp_path):
-    def row(task, n):
-        return {"video": "v.mp4", "question": "What?", "candidates": ["a", "b"], "answer": "ab"[n % 4 == 0]}
-
-    for task in TVBENCH_COUNTS:
-        clips.make(tmp_path / "tv/video" / task / "v.mp4")
-    fake.model = lambda seen: "A"
-    flags = ["--data", write_tvbench(tmp_path / "tv", row)]
-    whole = run(*flags, benchmark="tvbench")
+def test_only_a_complete_tvbench_run_is_placed_among_the_published(run, report, tiny_tvbench):
+    whole = run(benchmark="tvbench")
     published = report(whole.folder, "--no-frames").text("published")
     figures = [row.scores["macro"] for row in protocols.from_source(leaderboard.ADDRESS) if "macro" in row.scores]
     above = sum(figure > whole.json["macro"] for figure in figures)
+    assert 0 < above < len(figures)
     assert f"By macro, {above} of {len(figures)} published rows are higher" in published
     assert all(words in published for words in (leaderboard.SNAPSHOT, leaderboard.ADDRESS, *whole.json["notes"]))
-    sample = run(*flags, "--limit", 20, "--out", "sample", benchmark="tvbench")
+    sample = run("--limit", 5, "--out", "sample", benchmark="tvbench")
     assert "published" not in report(sample.folder, "--no-frames").sections
 
 

@@ -20,25 +20,26 @@ from tests.fake.core import Said, error
 from tests.seeds import long
 
 
-@pytest.mark.parametrize("kills", [6, long(20)])
-def test_kills_repeat_only_what_was_in_flight(run, spawn, aimed, fake, many_questions, kills):
+@pytest.mark.parametrize(("kills", "count"), [(6, 48), long(20, 120)])
+def test_kills_repeat_only_what_was_in_flight(run, spawn, aimed, fake, kills, count):
+    questions = clips.write_questions(Path("q"), count, clips=12)
     dice, ledger = random.Random(0), Path("killed/ledger.jsonl")
     fake.latency = lambda seen: dice.uniform(0.01, 0.06)
     flags = [*PRICE, "--concurrency", 2, "--repeats", 2, "--out", "killed"]
     for _ in range(kills):
         before, written = len(fake.arrived), ledger.read_bytes() if ledger.exists() else b""
-        process = spawn("run", *aimed("anthropic", many_questions), *flags)
+        process = spawn("run", *aimed("anthropic", questions), *flags)
         if dice.random() < 0.8:
             wait_until(lambda before=before: len(fake.arrived) > before)
         time.sleep(dice.uniform(0, 0.15))
         process.kill()
         assert process.wait() == -signal.SIGKILL
         assert not written or ledger.read_bytes().startswith(written.rpartition(b"\n")[0])
-    result = run(*flags, provider="anthropic", benchmark=many_questions)
-    assert (result.json["macro"], result.json["complete"], len(result.rows)) == (66.67, True, 240)
+    result = run(*flags, provider="anthropic", benchmark=questions)
+    assert (result.json["macro"], result.json["complete"], len(result.rows)) == (66.67, True, 2 * count)
     spend = clips.read_lines(result.folder / "spend.jsonl")
     in_flight_at_a_kill = sum(count == 1 for count in Counter(line["id"] for line in spend).values())
-    assert 0 < len(fake.served) - 240 <= in_flight_at_a_kill <= kills * 2
+    assert 0 < len(fake.served) - 2 * count <= in_flight_at_a_kill <= kills * 2
     assert fake.bill <= result.json["cost_usd"]
 
 

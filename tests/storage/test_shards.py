@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from tests import clips
 from tests.conftest import PRICE
 from tests.fake.server import Fake, running
 
@@ -13,17 +16,18 @@ def shard(run, many_questions):
     return call
 
 
-def test_four_shards_merged_are_one_run(shard, run, cli, fake, many_questions):
-    shards = [shard(index) for index in range(4)]
+def test_four_shards_merged_are_one_run(run, cli, fake):
+    same = {"provider": "anthropic", "benchmark": clips.write_questions(Path("q"), 36, clips=12)}
+    shards = [run("--shard", f"{index}/4", *PRICE, **same) for index in range(4)]
     videos = [{row["video"] for row in result.rows} for result in shards]
-    assert ([len(found) for found in videos], len(set.union(*videos)), len(fake.served)) == ([3] * 4, 12, 120)
+    assert ([len(found) for found in videos], len(set.union(*videos)), len(fake.served)) == ([3] * 4, 12, 36)
     assert not any(result.json["complete"] for result in shards)
     merged = cli("merge", *(result.folder for result in reversed(shards)), "--out", "whole", "--json").json
-    whole = run("--no-cache", *PRICE, provider="anthropic", benchmark=many_questions).json
+    whole = run("--no-cache", *PRICE, **same).json
     assert merged.pop("out") == "whole"
     assert (merged, merged["complete"]) == ({name: whole[name] for name in merged}, True)
-    run("--out", "whole", "--no-cache", provider="anthropic", benchmark=many_questions)
-    assert len(fake.served) == 240
+    run("--out", "whole", "--no-cache", **same)
+    assert len(fake.served) == 72
 
 
 def test_merge_names_what_is_missing_or_does_not_match(shard, cli):
