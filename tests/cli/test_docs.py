@@ -3,8 +3,6 @@
 import itertools
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -83,7 +81,7 @@ def test_examples_run(page, cli, fake, tiny_tvbench, monkeypatch):
                 if program == "apieval":
                     check_example(words, cli, fake)
                 else:
-                    subprocess.run([sys.executable, "-m", program, *words], check=True)
+                    assert (program, pytest.main(words)) == ("pytest", 0)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

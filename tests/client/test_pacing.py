@@ -13,6 +13,7 @@ from apieval_providers.wire.http import headroom
 from bench import simulated_limits
 from tests.fake.core import error
 from tests.fake.limits import AtRandom, Bucket, FixedWindow, SlidingWindow
+from tests.seeds import seeds
 
 ADVICE = {"exact": lambda wait: wait, "whole seconds": lambda wait: -(-wait // 1), "none": lambda wait: None}
 LIMITS = {
@@ -69,7 +70,7 @@ def test_a_stray_refusal_at_the_start_is_soon_forgotten():
     assert len(simulate(Bucket(500, 500), ADVICE["exact"], 10, throttle)) > 500
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", seeds(2, 5))
 def test_refusals_that_come_at_any_rate_do_not_slow_a_run_for_ever(seed):
     dice = random.Random(seed)
     log = simulate(SimpleNamespace(wait=lambda now: dice.random() < 0.1), ADVICE["none"], 600)
