@@ -22,7 +22,8 @@ IMPATIENCE = [
     (uploads, "FIRST_POLL_S", 0.01),
 ]
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "apieval.cli.ask", "openai.resources", "google.genai", "genai_prices"])
+_IMPORTED_LATE = ["apieval.cli.ask", "openai.resources", "google.genai", "genai_prices.data", "httpcore2", "chardet"]
+_FORKS.set_forkserver_preload([__name__, "anyio._backends._asyncio", *_IMPORTED_LATE])
 
 
 def _command(words, prelude, environment, streams):

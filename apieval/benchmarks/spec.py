@@ -1,6 +1,5 @@
 """A benchmark's description. Each file in specs/ is one, and a user's question file gets the defaults."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -268,9 +267,10 @@ def described(benchmark: str) -> Spec | None:
 
 def _spelt_like(typed_name: str, names: Iterable[str]) -> str | None:
     def letters(name: str) -> str:
-        return re.sub(r"[-_ ]", "", name.lower())
+        return name.lower().replace("-", "").replace("_", "").replace(" ", "")
 
-    return next((name for name in names if letters(name) == letters(typed_name)), None)
+    typed_letters = letters(typed_name)
+    return next((name for name in names if letters(name) == typed_letters), None)
 
 
 def _plug_ins() -> dict[str, "EntryPoint"]:

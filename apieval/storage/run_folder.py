@@ -58,11 +58,13 @@ def write_record(path: Path, record: RunRecord) -> None:
 
 def with_relative_paths(record: Mapping[str, Any], folder: Path) -> Json:
     """A folder gets published, and a path from its place tells less of its owner's machine."""
-    return _with_paths(record, lambda place: os.path.join(".", os.path.relpath(place, folder.resolve())))  # noqa: PTH118
+    home = folder.resolve()
+    return _with_paths(record, lambda place: os.path.join(".", os.path.relpath(place, home)))  # noqa: PTH118
 
 
 def with_absolute_paths(record: Mapping[str, Any], folder: Path) -> Json:
-    return _with_paths(record, lambda place: os.path.normpath(folder.resolve() / place))
+    home = folder.resolve()
+    return _with_paths(record, lambda place: os.path.normpath(home / place))
 
 
 def _with_paths(record: Mapping[str, Any], convert: Callable[[str], str]) -> Json:
