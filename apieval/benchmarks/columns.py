@@ -13,8 +13,8 @@ from apieval.benchmarks.spec import Spec
 from apieval.benchmarks.tables.shapes import Wanted
 from apieval.benchmarks.tables.spreadsheets import NUMBER_FIELDS, TypedCells
 from apieval.benchmarks.tables.table import Rows, spellings
+from apieval.benchmarks.time_units import TimeUnits, pair
 from apieval.core.cells import (
-    NUMBER,
     TABLE_FIELDS,
     InputRow,
     RowError,
@@ -33,14 +33,15 @@ REQUIRED = ("video", "question", "answer")
 _OPTIONAL = ("id", "task", "start", "end")
 # A published benchmark may use these names for something else, so there they count only if `columns` lists them.
 _ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate", "subtitles", "images")
-_LOOKS_LIKE_OPTIONS = re.compile(r"options|choices|[a-h]|a\d|(option|opt|choice|candidate)[ _-]?[a-z\d]")
+_LOOKS_LIKE_OPTIONS = re.compile(
+    r"(\w+[ _-]?)?(options|choices|candidates)|multi(ple)?[ _-]?choice|[a-h]|a\d"
+    r"|(option|opt|choice|candidate)[ _-]?[a-z\d]"
+)
 # A column of one of these names that is given to another field is not also itself: `answer=start,end` cuts no video.
 _ONLY_IF_FREE = ("start", "end", *_ONLY_IF_LISTED)
 _STARTS, _ENDS = re.compile(r"start|begin|from|onset|^t?[0s]$"), re.compile(r"end|stop|\bto\b|offset|^(t1|t?e)$")
+_NAMES_PLACES = re.compile(r"((gt|target)[ _-]?)?(points?|(b|bounding[ _-]?)?box(es)?|coord(inate)?s?|xy)")
 _NAMES_SPANS = re.compile(r"time|span|window|moment|interval")
-_FRAME_COUNTS = ("num_frames", "n_frames", "frame_count", "total_frames")
-# A smaller count may be that of sampled frames.
-_FEWEST_FRAMES = 300
 LONGEST_TAG, MOST_TAG_VALUES, MOST_OTHER_COLUMNS = 80, 100, 100
 # With more values than this, a column that never repeats one identifies rows and does not group them.
 _MOST_UNREPEATED_VALUES = 8
@@ -103,7 +104,7 @@ class Columns:
         self._answer_is_a_span = self._has_ends_of_a_span()
         is_timed = self._answer_is_a_span or any(map(_NAMES_SPANS.search, self._sources.get("answer", ())))
         self._lists_are_spans = is_timed and not (spec.kind or any(task.kind for task in spec.tasks.values()))
-        self._spans_count_frames = self._has_spans_in_frames()
+        self._units = TimeUnits({} if spec.published else self._sources, self._cells, spec.frame_rate)
         # A task or a kind is worth a breakdown under its own column's name, too.
         used = {key for ours, keys in self._sources.items() if ours not in ("task", "kind") for key in keys}
         taken = used | set(TABLE_FIELDS)
@@ -148,11 +149,11 @@ class Columns:
         if _STARTS.search(keys[0]) and _ENDS.search(keys[1].replace("_", " ")):
             return True
         firsts, seconds = map(self._cells, keys)
-        pairs = [_pair([first, second]) for first, second in zip(firsts, seconds, strict=False)]
+        pairs = [pair([first, second]) for first, second in zip(firsts, seconds, strict=False)]
         kinds = {_as_field(cell).lower() for cell in self._cells_of("kind")}
         if kinds := (kinds | {self._spec.kind or ""}) - {""}:
             return kinds == {"span"} and any(pairs)
-        could_be = pairs and len(firsts) == len(seconds) and all(pair and pair[0] < pair[1] for pair in pairs)
+        could_be = pairs and len(firsts) == len(seconds) and all(both and both[0] < both[1] for both in pairs)
         if not could_be or any(re.search("ans|gold|accept|alt", key) for key in keys):
             return False
         raise ApievalError(
@@ -161,23 +162,9 @@ class Columns:
             'or kind = "number" says it too.'
         )
 
-    def _has_spans_in_frames(self) -> bool:
-        """Whether the spans are whole numbers that fit the video's count of frames, and start after its last second."""
-        count = next((key for key in _FRAME_COUNTS if key in self._header), None)
-        if not (count and "fps" in self._header):
-            return False
-        answers = self._cells_of("answer")
-        videos = map(_pair, map(list, zip(self._cells(count), self._cells("fps"), strict=False)))
-        late = 0
-        for span, video in zip(map(_pair, answers), videos, strict=False):
-            if not (span and video and video[0] >= _FEWEST_FRAMES and video[1] > 1) or span[0] % 1 or span[1] % 1:
-                return False
-            late += video[0] / video[1] < span[0] < video[0]
-        return 2 * late > len(answers)
-
     def check(self, required: Sequence[str] = REQUIRED) -> None:
         """What is wrong with the header is said once, and not for each row."""
-        has = f"Its columns are {', '.join(self._header.values())[:400]}."
+        has = self._in_words
         listed = [*(n for names in self._mapped.values() for n in names), *(self._spec.tags or ())]
         if absent := [name for name in [*listed, *(self._spec.fields or ())] if folded(name) not in self._header]:
             raise ApievalError(f"{self._source} has no column `{absent[0]}`. {has}")
@@ -197,8 +184,26 @@ class Columns:
         if has_options:
             raise ApievalError(
                 f"{self._source} has no column `candidates`, but seems to have options. If so, add "
-                f"{candidates}. If not, add a column `kind` that says what is asked."
+                f"{candidates}. If not, say what is asked in a column `kind`, or as `kind` in a TOML file."
             )
+        place = next(filter(_NAMES_PLACES.fullmatch, self._sources.get("answer", ())), None)
+        if unsaid and place and any(isinstance(as_list(cell), list) for cell in self._cells(place)):
+            raise ApievalError(
+                f"{self._source}: `{self._header[place]}` looks like points or boxes, which apieval cannot mark. If it "
+                "holds spans of time, say so in a column `kind`, or as `kind` in a TOML file."
+            )
+
+    def require_options(self) -> None:
+        """For answers that name an option by its place, where no question has any."""
+        if "candidates" not in {*self._header, *self._mapped}:
+            raise ApievalError(
+                f"No row of {self._source} has options, but --answers {self._spec.answers} says that each answer names "
+                f"one. Add --column candidates=NAME, or leave out --answers. {self._in_words}"
+            )
+
+    @property
+    def _in_words(self) -> str:
+        return f"Its columns are {', '.join(self._header.values())[:400]}."
 
     def row(self, value: Any) -> tuple[InputRow, Tags, dict[str, str]]:
         """The row under our names, its tags, and the values that a prompt may use."""
@@ -223,8 +228,7 @@ class Columns:
         # The column's name says what [2, 9] is, even if the question speaks of a place.
         if self._lists_are_spans and "candidates" not in cells and isinstance(as_list(cells.get("answer")), list):
             cells.setdefault("kind", "span")
-        if self._spans_count_frames and (span := _pair(cells.get("answer"))):
-            cells["answer"] = [round(frame / row.positive_number("fps"), 3) for frame in span]
+        self._units.make_seconds(row)
         return row, tags, fields
 
     def _tag(self, key: str, cells: dict[str, Any], text: str) -> str | list[str]:
@@ -245,9 +249,7 @@ class Columns:
         if field == "id":
             return "_".join(as_text(cell, "id") for cell in filled)
         if field == "answer" and self._answer_is_a_span:
-            if len(filled) == 1:
-                raise RowError("`answer` needs both a start and an end")
-            return filled
+            return _span_or_spans(filled)
         return filled[0] if len(filled) == 1 else Accepted(filled) if field == "answer" else filled
 
     def explained(self, error: RowError) -> str:
@@ -276,18 +278,17 @@ class Columns:
                     f"{self._source}: `{self._header[key]}` is not one of apieval's fields. "
                     f'If you mean `{meant[0]}`, add --column "{meant[0]}={self._header[key]}".'
                 )
-        if self._spans_count_frames:
-            warnings.append(f"{self._source}: the spans count frames, so each is divided by `fps` to give seconds.")
-        return warnings
+        return [*warnings, *(f"{self._source}: {note}" for note in self._units.notes())]
 
 
-def _pair(cell: Any) -> tuple[float, float] | None:
-    """The two numbers of a cell that holds nothing else."""
-    items = as_list(cell)
-    if not isinstance(items, list) or len(items) != 2:
-        return None
-    first, second = (str(item).strip().replace(",", ".") for item in items)
-    return (float(first), float(second)) if NUMBER.fullmatch(first) and NUMBER.fullmatch(second) else None
+def _span_or_spans(starts_and_ends: list[Any]) -> list[Any]:
+    """From a start and an end, or from a list of each."""
+    lists = [cell for cell in map(as_list, starts_and_ends) if isinstance(cell, list)]
+    if len(starts_and_ends) == 2 and not lists:
+        return starts_and_ends
+    if len(lists) != 2 or len(lists[0]) != len(lists[1]):
+        raise RowError("`answer` needs an end for each start")
+    return [list(span) for span in zip(*lists, strict=True)]
 
 
 def _texts_by_column(rows: Rows, columns: dict[str, str]) -> dict[str, list[str]]:

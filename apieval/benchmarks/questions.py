@@ -69,6 +69,8 @@ class QuestionReader:
                 self.problems.append(bad_row(source, place, columns.explained(error)))
         if task is None and not spec.published:
             self.warnings += columns.warnings()
+            if spec.answers in BY_PLACE and not (self.problems or any(q.options for q in self.questions.values())):
+                columns.require_options()
         if (styles := answers.other_readings.styles) and not self.problems:
             doubt = f"The answers could be the options' texts, or {' or '.join(BY_PLACE[style] for style in styles)}."
             remedy = f"Say which with --answers text, or --answers {' or '.join(styles)}."
@@ -165,6 +167,8 @@ class AnswerReader:
     def _among_options(self, cell: Any, name: str | None, options: Options, text: str) -> tuple[str, Any]:
         style = self._spec.answers or "text"
         answer = listed if (listed := as_list(cell)) is not cell and not options.has(cell) else cell
+        if isinstance(answer, list) and len(answer) == 1 and name in (None, "choice"):
+            answer = answer[0]
         if isinstance(answer, Accepted) and name != "sequence":
             if len({options.index_of(item, style) for item in answer}) > 1:
                 raise RowError(

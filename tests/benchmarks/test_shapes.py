@@ -125,15 +125,87 @@ def test_ids_within_each_video_are_joined_with_its_key():
     assert [question.id for question in loaded(content, "id=video,id").questions] == ["a_0", "a_1", "b_0", "b_1"]
 
 
-@pytest.mark.parametrize(("span", "seconds"), [([300, 600], [10, 20]), ([30, 60], [30, 60])])
+@pytest.mark.parametrize(
+    ("span", "seconds"),
+    [([300, 600], [10, 20]), ([30, 601.5], [1, 20.05]), ([30, 60], [30, 60]), ([90, 102], [90, 102])],
+)
 def test_spans_that_can_only_be_frames_become_seconds(span, seconds):
     content = {v: {"fps": 30, "num_frames": 3000, "question": ["?"], "answer": [span]} for v in "ab"}
     assert loaded(content).questions[0].gold == seconds
 
 
 @pytest.mark.parametrize(
+    ("cells", "columns", "seconds"),
+    [
+        ({"start_times": [5, 17], "end_times": [7, 20]}, "start_times,end_times", [[5, 7], [17, 20]]),
+        ({"start": "[1, 4, 8]", "end": "[2, 5, 9]"}, "start,end", [[1, 2], [4, 5], [8, 9]]),
+        ({"start_ms": 2166, "end_ms": "2666"}, "start_ms,end_ms", [2.166, 2.666]),
+        ({"Window (ms)": [[0, 500], [1000, 1500]]}, "Window (ms)", [[0, 0.5], [1, 1.5]]),
+        ({"startFrame": 36, "stopFrame": 105, "fps": 60}, "startFrame,stopFrame", [0.6, 1.75]),
+        ({"gt": {"begin_fid": 30, "end_fid": 45}, "fps": 30}, "gt.begin_fid,gt.end_fid", [1, 1.5]),
+        ({"frames": "30-90", "frame_rate": 30}, "frames", [1, 3]),
+        ({"from": 300, "to": 600, "fps": 30, "num_frames": 900}, "from,to", [10, 20]),
+        ({"time_frame": [30, 90], "fps": 30}, "time_frame", [30, 90]),
+        ({"frames": 30, "fps": 30}, "frames", 30),
+    ],
+)
+def test_spans_are_in_seconds_whatever_their_columns_count(cells, columns, seconds):
+    assert loaded([{"video": "a", "question": "?", **cells}], f"answer={columns}").questions[0].gold == seconds
+
+
+def test_the_part_to_show_is_in_seconds_too():
+    row = asked("?", video="a", begin_ms=500, last_frame=60)
+    benchmark = loaded([row | {"fps": 20}], "start=begin_ms", "end=last_frame")
+    assert benchmark.questions[0].segments[0][2:4] == (0.5, 3)
+    assert any("`end` counts frames" in warning for warning in benchmark.warnings)
+
+
+STAR = {"choices": [{"text": "x", "number": 0}, {"text": "y", "number": 1}], "answer": "y"}
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "answers", "said"),
+    [
+        ({"starts": [1, 5], "ends": [2]}, "answer=starts,ends", None, "an end for each start"),
+        ({"answer": "x", "last_frame": 60}, "end=last_frame", None, "counts frames"),
+        ({"multi_choice": ["x", "y"], "answer": 1}, None, None, "candidates=multi_choice"),
+        ({"o": ["x", "y"], "answer": 1}, None, "index0", "No row of q.json has options"),
+        (STAR, "candidates=choices", None, "one of text, number"),
+        ({"point": [0.2, 0.6]}, "answer=point", None, "points or boxes"),
+        ({"bbox": [[10, 20], [110, 220]]}, "answer=bbox", None, "points or boxes"),
+        (asked("How old is the child?", "3-5"), None, None, "asks for an amount"),
+        (asked("What is the final score?", "2-3"), None, None, "asks for an amount"),
+        (asked("What falls? Select all that apply.", ["x", "z"], candidates=list("xyz")), None, None, "by its order"),
+    ],
+)
+def test_what_would_be_misread_is_refused_with_the_cause(row, column, answers, said):
+    with pytest.raises(ApievalError, match=said):
+        loaded([{"video": "a", "question": "?", **row}], *filter(None, [column]), answers=answers)
+
+
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        ([{"video": "a", "question": "?", **STAR}], "candidates=choices.text"),
+        ([["video", "question", "one", "two", "answer"], ["a", "?", "x", "y", "y"]], "candidates=one,two"),
+        ([asked("?", ["y"], video="a", options=["x", "y"])], "candidates=options"),
+    ],
+)
+def test_other_ways_to_write_a_choice(content, column):
+    (found,) = loaded(content, column).questions
+    assert (found.kind, found.options, found.gold) == ("choice", ["x", "y"], "B")
+
+
+@pytest.mark.parametrize(
     ("question", "answer", "expected"),
     [
+        ("Which? A. x B. y", "B. y", ("Which?", ["x", "y"], "B")),
+        ("Which? Options: (A) x, (B) y\nBe brief.", "A", ("Which?\nBe brief.", ["x", "y"], "A")),
+        (
+            "She takes plan A. He takes plan B. Who wins?",
+            "he",
+            ("She takes plan A. He takes plan B. Who wins?", [], "he"),
+        ),
         ("Question: Which? \nChoices: \nA. x \nB. y", "y", ("Which?", ["x", "y"], "B")),
         ("Which?\n(A) x\n(B) y\nBe brief.", "(A) x", ("Which?\nBe brief.", ["x", "y"], "A")),
         ("Order?\n(a) up\n(b) down\n(A) ab\n(B) ba", "ba", ("Order?\n(a) up\n(b) down", ["ab", "ba"], "B")),

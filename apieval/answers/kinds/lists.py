@@ -1,6 +1,7 @@
 """Answers that are lists: lettered options in order, or the positions of clips."""
 
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,10 +13,13 @@ from apieval.answers.kinds.kind import AnswerKind, Mark, Parser
 from apieval.answers.reading import strict
 from apieval.answers.reading.lists import Wanted, read_list
 from apieval.answers.reading.text import Reading
-from apieval.core.cells import as_text
+from apieval.core.cells import RowError, as_text
 from apieval.core.question import LETTERS, Question
 from apieval.core.rows import Row
 from apieval_providers.contract import AnswerFormat
+
+_ASKS_FOR_A_SET = re.compile(r"(?i)\b(?:all that appl|(?:select|choose|pick|mark) all\b|one or more\b|more than one\b)")
+_ASKS_FOR_AN_ORDER = re.compile(r"(?i)\b(?:order|sequen|chronolog)")
 
 
 class AboutClips(AnswerKind):
@@ -36,6 +40,13 @@ class Order(AboutClips):
 
     def fits(self, answer: Any, options: Sequence[str]) -> bool:
         return bool(options and answer) and isinstance(answer, list)
+
+    def check_guess(self, answer: Any, question: str) -> None:
+        if _ASKS_FOR_A_SET.search(question) and not _ASKS_FOR_AN_ORDER.search(question):
+            raise RowError(
+                "the question asks for all the right options, and apieval marks a list of options only by its order. "
+                "If the order counts, set `kind` to sequence"
+            )
 
     def gold(self, answer: Any, options: Sequence[str]) -> list[str]:
         return [letter_of(as_text(item, "answer"), options) for item in answer]

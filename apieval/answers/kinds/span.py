@@ -17,6 +17,10 @@ _BARE_PAIRS = re.compile(r"[\[(][\d\s.,()\[\]]+")
 _ASKS_FOR_A_PLACE = re.compile(
     r"(?i)\b(?:co-?ordinates|pixels?|bounding box|bbox)\b|\bx ?, ?y\b|^(?:point (?:to|at)|click|where (?:is|are))\b"
 )
+_BARE_RANGE = re.compile(r"[\d.,]+ ?(?:[-–]|to) ?[\d.,]+")
+_ASKS_FOR_AN_AMOUNT = re.compile(
+    r"(?i)^how (?:old|many|much|tall|far|heavy)\b|^wh(?:at|ich) (?:\w+ the (?:\w+ )?)?(?:score|years?|age)\b"
+)
 
 
 class Span(AnswerKind):
@@ -36,6 +40,11 @@ class Span(AnswerKind):
             raise RowError(
                 f"the question asks for a place, so `answer` {shown(written)} looks like a point, which apieval "
                 "cannot mark. If it is a span of time, set `kind` to span"
+            )
+        if _BARE_RANGE.fullmatch(written) and _ASKS_FOR_AN_AMOUNT.search(question):
+            raise RowError(
+                f"the question asks for an amount, so `answer` {shown(written)} looks like no span of time. Set `kind` "
+                "to text, or else to span"
             )
 
     def gold(self, answer: Any, options: Sequence[str]) -> Any:

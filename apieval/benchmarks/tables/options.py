@@ -83,8 +83,8 @@ class Options:
 
 
 def options_within(question: str) -> tuple[str, Options] | None:
-    """A question that ends in lettered lines, as its own text and those options."""
-    if "\n" not in question or not (labels := _lettered(_LINE_LABEL, question)):
+    """A question that ends in lettered options, as its own text and those options."""
+    if not (labels := _lettered(_LINE_LABEL, question) or _lettered(_INNER_LABEL, question)):
         return None
     texts = _after_each(labels, question)
     # Words after the last option, such as an instruction, belong to the question.
@@ -122,6 +122,11 @@ def _cells(cell: Any) -> list[Any]:
     if cell is None:
         return []
     if isinstance(cell := as_list(cell), list):
+        if cell and isinstance(first := cell[0], dict):
+            raise RowError(
+                "`candidates` holds objects. Say which value is the option's text, with --column "
+                f"candidates=COLUMN.NAME, where NAME is one of {', '.join(map(str, first))[:200]}"
+            )
         return cell
     if isinstance(cell := as_object(cell), dict):
         return _in_order_of_keys(cell)

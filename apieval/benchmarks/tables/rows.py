@@ -38,17 +38,19 @@ def read_table(path: Path, expected: Collection[str], sheet: str | None = None) 
     if "json" in suffix or _OPENS_AS_JSON.match(text):
         # An object or a list takes as much memory as several values.
         require_within_limits(path, cells=text.count(",") + 2 * (text.count("{") + text.count("[")))
-        return _from_json(path, text)
+        return _from_json(path, text, names)
     rows = _from_csv(path, text, names)
     if not (rows and len(rows[0][1]) > 1):
         raise ApievalError(f"{path} is neither JSON nor a table with a header. Save it as {FORMATS}.")
     return rows
 
 
-def _from_json(path: Path, text: str) -> Rows:
+def _from_json(path: Path, text: str, expected: set[str]) -> Rows:
     rows = list(islice(json_records(text, path), MOST_ROWS + 1))
     require_within_limits(path, rows=len(rows))
-    return rows
+    is_grid = len(rows) > 1 and all(isinstance(row, list) for _, row in rows)
+    has_header = is_grid and all(isinstance(name, str) for name in rows[0][1])
+    return _under_header(path, rows, expected) if has_header else rows
 
 
 def _from_workbook(path: Path, expected: set[str], wanted: str | None) -> Rows:

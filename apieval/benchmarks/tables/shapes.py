@@ -13,7 +13,9 @@ from apieval.files import Json
 
 _DEEPEST = 6
 _SPLIT = re.compile(r"(train(ing)?|val(id(ation)?)?|dev|test(ing)?)([ _-]?(\d|set|mini))?")
-_NAMES_A_VIDEO = re.compile(r"(video|vid|clip|movie|youtube|file)[ _-]?(u?id|idx|name|path|file|url)?|path|url|link.*")
+_NAMES_A_VIDEO = re.compile(
+    r"(video|vid|clip|movie|gif|youtube|file)[ _-]?(u?id|idx|name|path|file|url)?|path|url|link.*"
+)
 
 
 class Wanted(NamedTuple):
@@ -236,7 +238,15 @@ def _with_inner_columns(rows: Rows, wanted: Wanted) -> Rows:
         for _, row in rows:
             cell = row
             for step in name.split("."):
-                cell = cell.get(_named(cell, step)) if isinstance(cell, dict) else None
+                cell = _inner(cell, step)
             if cell is not None and _named(row, name) is None:
                 row[name] = cell
     return rows
+
+
+def _inner(cell: Any, name: str) -> Any:
+    """Of an object, or of each object in a list."""
+    if _is_list_of_objects(cell):
+        values = [item.get(_named(item, name)) if isinstance(item, dict) else None for item in cell]
+        return values if any(value is not None for value in values) else None
+    return cell.get(_named(cell, name)) if isinstance(cell, dict) else None
