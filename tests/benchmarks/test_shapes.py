@@ -120,6 +120,11 @@ def test_a_column_of_timestamps_holds_spans_whatever_the_sentence_says():
     assert loaded(content, "question=sentences", "answer=timestamps").questions[0].kind == "span"
 
 
+@pytest.mark.parametrize("question", ["When does he score?", "What time does he score?", "a man of old age sits"])
+def test_a_bare_range_is_a_span_unless_the_question_asks_for_an_amount(question):
+    assert loaded([asked(question, "2-3", video="a")]).questions[0].gold == [2, 3]
+
+
 def test_ids_within_each_video_are_joined_with_its_key():
     content = {v: {"metadata": {"split": "valid"}, "mc": [asked("?", id=0), asked("!", id=1)]} for v in "ab"}
     assert [question.id for question in loaded(content, "id=video,id").questions] == ["a_0", "a_1", "b_0", "b_1"]
@@ -200,12 +205,8 @@ def test_other_ways_to_write_a_choice(content, column):
     ("question", "answer", "expected"),
     [
         ("Which? A. x B. y", "B. y", ("Which?", ["x", "y"], "B")),
-        ("Which? Options: (A) x, (B) y\nBe brief.", "A", ("Which?\nBe brief.", ["x", "y"], "A")),
-        (
-            "She takes plan A. He takes plan B. Who wins?",
-            "he",
-            ("She takes plan A. He takes plan B. Who wins?", [], "he"),
-        ),
+        ("Which? Options: (A) x, (B) y\nBe brief.", "x", ("Which?\nBe brief.", ["x", "y"], "A")),
+        ("Plan A. Then plan B. Who wins?", "he", ("Plan A. Then plan B. Who wins?", [], "he")),
         ("Question: Which? \nChoices: \nA. x \nB. y", "y", ("Which?", ["x", "y"], "B")),
         ("Which?\n(A) x\n(B) y\nBe brief.", "(A) x", ("Which?\nBe brief.", ["x", "y"], "A")),
         ("Order?\n(a) up\n(b) down\n(A) ab\n(B) ba", "ba", ("Order?\n(a) up\n(b) down", ["ab", "ba"], "B")),
