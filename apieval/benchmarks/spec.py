@@ -238,6 +238,11 @@ class Spec:
         words = self.tasks.get(task, TaskSpec()).video_remedy or self.video_remedy
         return words.replace("{videos}", str(videos)).replace("{task}", task)
 
+    def levels(self) -> dict[str, tuple[str, str]]:
+        """The family of each task that has one, and its level, which is 1 or 2."""
+        found = {name: (task.tags.get("family", ""), task.tags.get("level", "")) for name, task in self.tasks.items()}
+        return {name: (family, level) for name, (family, level) in found.items() if family and level in ("1", "2")}
+
     def grouping_tags(self) -> list[str]:
         """The tags that the metrics need."""
         names = [name for metric in self.metrics for name in (metric.mean_over, metric.group, *metric.where)]

@@ -27,7 +27,6 @@ from apieval.run.evaluate import Result, evaluate
 from apieval.run.preview import Preview
 from apieval.run.preview import save as save_preview
 from apieval.scoring import gate
-from apieval.settings.resolve import resolve
 
 GateFlag = Annotated[
     float | None,
@@ -132,7 +131,8 @@ def doctor(*, given: Json, json: JsonFlag = False) -> int:
 
     It takes the flags of `run`, and needs none of the benchmark's data.
     """
-    spec, context = resolve(Layer("flag", given)), Context(Display())
+    with _context() as context:
+        spec = context.resolve(Layer("flag", given))
 
     async def collect() -> list[Finding]:
         findings = []

@@ -568,6 +568,6 @@ def is_on(value: Any) -> bool:
 
 def rivals_of(values: Mapping[str, Any]) -> set[str]:
     """The settings that cannot go with these."""
-    given = {name for name, value in values.items() if is_on(value)}
+    given = {name for name, value in values.items() if name in SETTINGS and is_on(value)}
     named = {rival for name in given for rival in SETTINGS[name].about.rivals}
     return named | {name for name, declared in SETTINGS.items() if given.intersection(declared.about.rivals)}

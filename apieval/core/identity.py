@@ -119,7 +119,7 @@ def variant_suffix(label: str) -> str:
 
 def probe_folder_name(given: Json) -> str:
     benchmark = given.get("benchmark", SETTINGS["benchmark"].default)
-    return f"probe-{Path(benchmark).stem}-{study_hash(given)[:8]}"
+    return f"probe-{Path(str(benchmark)).stem}-{study_hash(given)[:8]}"
 
 
 def study_folder_name(given: Json, benchmarks: Sequence[str]) -> str:

@@ -24,6 +24,8 @@ from apieval.settings.merge import merge
 from apieval.settings.model_file import located, spelt_plainly
 from apieval.settings.resolve import names_no_model, resolve, with_named_model
 from apieval.storage import study_folder
+from apieval_providers.contract import Unsupported
+from apieval_providers.credentials import refuse_secrets
 
 MOST_RUNS = 1000
 _FOR_ALL = ("max_cost", "yes", "budget", "out", "dry_run")
@@ -39,7 +41,7 @@ def of_command(given: Json, context: Context) -> Study | None:
         members = [
             Member(label, [flags, Layer("flag", {"out": folder})], record=record) for label, folder, record in stored
         ]
-        return Study(members, replace(context, root=out))
+        return Study(members, replace(context, root=out, sweep=stored[0][2].get("sweep")))
     command = merge(with_named_model([Layer("flag", given)])[0]).values
     benchmarks = command.get("benchmark")
     benchmarks = benchmarks if isinstance(benchmarks, list) else [benchmarks or SETTINGS["benchmark"].default]
@@ -103,8 +105,10 @@ def of_sweep(path: Path, given: Json, context: Context) -> Study:
         own = {name: value for name, value in run.items() if name != "name"}
         try:
             said = [Layer("study", checked_values(shared)), Layer("study", checked_values(own)), flags]
-        except ApievalError as error:
-            raise ApievalError(f"Run {number} ({label_of(run)}): {error}") from None
+            # Before its label can show it.
+            refuse_secrets(said[1].values.get("extra_body"))
+        except (ApievalError, Unsupported) as error:
+            raise ApievalError(f"{path}, run {number}: {error}") from None
         name = str(run.get("name") or name_of_all or "") or None
         for task in [{"benchmark": one} for one in _tasks_in(said, context)] or [{}]:
             members.append(Member(label_of(run | task), [*said, Layer("study", task)], name))
@@ -132,7 +136,8 @@ def _read_sweep(path: Path) -> tuple[Json, list[Json]]:
     if not 0 < count <= MOST_RUNS:
         raise ApievalError(f"{path} makes {count:,} runs. A sweep has 1 to {MOST_RUNS:,}.")
     points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    runs = [located(point | spelt_plainly(run, path), path) for run in listed for point in points]
+    pairs = ([Layer("study", point), Layer("study", spelt_plainly(run, path))] for run in listed for point in points)
+    runs = [located(merge(pair).values, path) for pair in pairs]
     return located(document, path), [run for index, run in enumerate(runs) if run not in runs[:index]]
 
 

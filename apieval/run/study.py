@@ -1,5 +1,6 @@
 """Several runs under one cap. A sweep, a set of probes and several benchmarks only make its list."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -23,6 +24,8 @@ from apieval.settings.resolve import study_cap
 from apieval.storage import study_folder
 
 _FOR_ONE_RUN = ("record", "replay", "shard", "against")
+# Its password and its query. Such an address is refused, under the label of its run.
+_SECRETS_OF_AN_ADDRESS = re.compile(r"(base_url=(?:\S*?//)?)(?:\S*@)?([^\s?]*)\S*")
 
 
 class Member(NamedTuple):
@@ -37,7 +40,7 @@ class Member(NamedTuple):
 
 def label_of(values: Json) -> str:
     shown = (name if name in SETTINGS and SETTINGS[name].about.secret else f"{name}={v}" for name, v in values.items())
-    return " ".join(shown) or "plain"
+    return _SECRETS_OF_AN_ADDRESS.sub(r"\1\2", " ".join(shown)) or "plain"
 
 
 class Study:
@@ -145,7 +148,7 @@ class Study:
 
     def _remember(self) -> None:
         runs = [
-            (label, spec.paths.out or self.root, _stored(spec, planned.config))
+            (label, spec.paths.out or self.root, _stored(spec, planned.config) | {"sweep": self._context.sweep})
             for label, spec, planned in zip(self.labels, self.specs, self.planned, strict=True)
         ]
         study_folder.write(self.root, runs, self._settings_sha256)

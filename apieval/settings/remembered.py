@@ -54,15 +54,16 @@ def folder_layers(record: Mapping[str, Any], *, resumes: bool) -> list[Layer]:
     ]
 
 
-def named_access(record: Mapping[str, Any], command: Json) -> Layer:
-    """The address, key and headers of the run's named model, if the user's own file still has it at that address."""
+def named_again(record: Mapping[str, Any], command: Json) -> Layer:
+    """The access and the cap of the run's named model, if the user's own file still has it at that address."""
     name = record.get("named_model")
     file = ModelFile(command.get("config")) if name else None
     values = file.values(found) if file and name and (found := file.find(name)) else {}
     stored = (record["settings"]["provider"], record["access"]["base_url"])
-    if (values.get("provider"), values.get("base_url")) != stored or "base_url" in command:
+    if (values.get("provider"), values.get("base_url")) != stored:
         values = {}
-    return Layer("named model", {name: values[name] for name in values.keys() & {"base_url", "key_env", "headers"}})
+    access = () if "base_url" in command else ("base_url", "key_env", "headers")
+    return Layer("named model", {name: values[name] for name in values.keys() & {"max_cost", *access}})
 
 
 def _is_loopback(address: str) -> bool:

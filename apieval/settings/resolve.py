@@ -17,7 +17,7 @@ from apieval.settings.judge import EXACT, judge_settings
 from apieval.settings.merge import Merged, merge
 from apieval.settings.model_file import ModelFile
 from apieval.settings.naming import Named, look_up, provider_class
-from apieval.settings.remembered import cassette_layer, folder_layers, named_access, require_access
+from apieval.settings.remembered import cassette_layer, folder_layers, named_again, require_access
 from apieval.storage import run_folder
 from apieval.storage.cassette import Cassette
 
@@ -36,7 +36,8 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
     if record:
         layers += folder_layers(record, resumes=names_no_model(command))
         if names_no_model(command):
-            layers.append(named_access(record, command))
+            layers.append(again := named_again(record, command))
+            named = named._replace(values=dict(again.values))
         earlier = RunConfig.from_json(record["settings"])
     if "replay" in command:
         tape = Cassette(command["replay"])
@@ -51,6 +52,11 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         earlier = earlier or RunConfig.from_json(original.record["settings"])
         notes.append(note)
     benchmark = merge(layers).values.get("benchmark", SETTINGS["benchmark"].default)
+    if isinstance(benchmark, list):
+        raise ApievalError(
+            f"Only `apieval run` takes several benchmarks. Give one of {', '.join(benchmark)} as --benchmark, or in a "
+            "sweep, write them as a list."
+        )
     protocol = like.chosen(command, benchmark) if "like" in command and not original else None
     if protocol:
         layers.append(like.layer_of(protocol, command))
@@ -95,7 +101,7 @@ def in_folder(spec: RunSpec, out: Path) -> RunSpec:
 
 def access_to(record: Record, command: Json, out: Path) -> Access:
     """How to reach the provider of a stored run, for a command that asks no questions."""
-    layers = [*folder_layers(record, resumes=True), named_access(record, command), Layer("flag", checked(command))]
+    layers = [*folder_layers(record, resumes=True), named_again(record, command), Layer("flag", checked(command))]
     merged = merge(layers)
     require_access(record, merged.values, out)
     return _spec_of(merged).access

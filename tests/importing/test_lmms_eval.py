@@ -80,6 +80,11 @@ def test_a_task_gives_the_prompt_the_settings_and_the_frames(run, home, fake, mo
     assert KEY not in (home / "variables.json").read_text()
 
 
+def test_doctor_sends_the_tasks_settings(cli, aimed, home, fake):
+    cli("doctor", *aimed("chat", "lmms-eval:quiz"), "--lmms-eval", "env", "--model", MODEL, *PRICE, expect=None)
+    assert {(seen.body["temperature"], seen.body["top_p"]) for seen in fake.served} == {(0, 0.5)}
+
+
 def test_every_command_gives_the_figure_of_a_mean_without_the_tool(task, cli, fake):
     first = task("quiz", "--out", "runs/a").json
     fake.model = lambda seen: "<analysis>A</analysis>" + ANSWERS[int(seen.text[-3])]

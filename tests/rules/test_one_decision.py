@@ -27,6 +27,54 @@ def test_a_named_models_cap_covers_all_the_runs(cli, fake, model, questions, com
     assert cap / 2 < fake.bill <= cap
 
 
+@pytest.mark.parametrize("more", [[], ["--benchmark", "demo"]])
+def test_a_lowered_cap_holds_for_a_resume_that_names_no_model(cli, fake, model, questions, more):
+    def name_it(cap):
+        Path("apieval.toml").write_text(f"[models.m]\n{toml(model | {'max_cost': cap, 'max_output_tokens': 100})}")
+
+    fake.model = lambda seen: Said("A", output_tokens=100)
+    name_it(1)
+    cli("run", "--model", "m", "--benchmark", questions, *more, "--limit", 1, "--out", "r")
+    name_it(0.004)
+    cli("run", "--out", "r", "--limit", 12, expect=3)
+    name_it(1)
+    cli("run", "--out", "r", "--limit", 12, expect=3)
+    assert 0.002 < fake.bill <= 0.004
+
+
+@pytest.mark.parametrize("command", ["probe", "doctor"])
+def test_a_command_for_one_benchmark_refuses_several(cli, aimed, command):
+    assert "Give one of demo, tvbench" in cli(command, *aimed(benchmark="demo,tvbench"), expect=2).err
+
+
+def test_a_sweep_that_its_folder_resumes_is_still_a_sweep_and_states_every_setting(cli, model, tiny_tvbench):
+    Path("s.toml").write_text(toml(model | {"top_p": 0.5, "effort": "none", "frames": [1, 2]}))
+    cli("sweep", "s.toml", "--max-cost", 0, expect=3)
+    cli("run", "--out", "runs/s", "--max-cost", 2)
+    documents = [cli("submission", run.parent, "--allow-unverified").out for run in Path("runs/s").glob("*/run.json")]
+    assert [("sweep of 2 settings" in text, "top p 0.5" in text) for text in documents] == [(True, True)] * 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'extra_body = {{ api_key = "{TOKEN}" }}',
+        f'base_url = "http://me:{TOKEN}@127.0.0.1:9/v1"',
+        f'base_url = "http://127.0.0.1:9/v1?key={TOKEN}"',
+        f'header = {{ X-Team = "{TOKEN}" }}',
+    ],
+)
+def test_a_sweep_shows_no_secret_that_it_refuses(cli, model, line):
+    Path("s.toml").write_text(f"{toml(model | {'benchmark': 'demo'})}[[run]]\n{line}")
+    assert TOKEN not in cli("sweep", "s.toml", expect=2).err
+
+
+def test_a_sweeps_run_displaces_the_rival_of_a_grids_setting(cli, model):
+    Path("s.toml").write_text(f"{toml(model | {'benchmark': 'demo', 'fps': [1, 2]})}[[run]]\n[[run]]\nframes = 4")
+    runs = cli("sweep", "s.toml", "--dry-run").out
+    assert all(label in runs for label in ("fps=1", "fps=2", "frames=4"))
+
+
 def test_doctor_sends_a_benchmarks_defaults(cli, fake, aimed, questions):
     defaults = toml({"effort": "none", "temperature": 0})
     Path("lab.toml").write_text(f"{toml({'annotations': str(questions)})}[defaults]\n{defaults}")

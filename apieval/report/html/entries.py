@@ -116,9 +116,7 @@ class Entry:
 
     @cached_property
     def levels(self) -> dict[str, tuple[str, str]]:
-        """The family and level of each task that the benchmark's description gives both."""
-        tags = {name: task.tags for name, task in spec_of(self.record["benchmark"]).tasks.items()}
-        return {name: (t["family"], t["level"]) for name, t in tags.items() if {"family", "level"} <= t.keys()}
+        return spec_of(self.record["benchmark"]).levels()
 
     def task_name(self, task: str) -> str:
         """The one name that a task has all over the page."""

@@ -10,7 +10,7 @@ from apieval.errors import ApievalError
 from apieval.files import Json
 from apieval.report.study.finding import ReadInFull
 from apieval.report.study.privacy import bare_name, public_text, public_value
-from apieval.report.study.run_settings import media_in_words, values_of
+from apieval.report.study.run_settings import ANSWERED_AS, media_in_words, values_of
 from apieval.report.text.table import Table, markdown_text, to_markdown
 from apieval.scoring.marked_run import STRICT
 from apieval.storage.run_folder import Run
@@ -18,6 +18,12 @@ from apieval.text import percent, span
 
 UNKNOWN = "--"
 _NAMED_BY_PLACE = ("model", "weights", "endpoint")
+# The document has a line for each of these. Any other setting goes under "Other settings".
+_STATED = {
+    *(*_NAMED_BY_PLACE, "provider", "server", ANSWERED_AS, "media", "sampling", "fps_rule", "max_frames", "size"),
+    *("max_pixels", "resolution", "effort", "max_output_tokens", "temperature", "extra_body", "system", "examples"),
+    "custom_prompts",
+}
 
 
 def setting_notation(settings: RunConfig, shown: str) -> str:
@@ -97,6 +103,7 @@ def submission(path: Path, link: str | None, allow_unverified: bool) -> Json:
         "link": link or UNKNOWN,
         "selection": _selection(record["sweep"]),
         "settings": _public_settings(run),
+        "other_settings": [one.words for name, one in values_of(run).items() if one.words and name not in _STATED],
         "tool": f"apieval {record['apieval']}",
         "notes": notes,
     }
@@ -157,6 +164,7 @@ def to_document(facts: Json) -> str:
         "Output limit": f"{settings.max_output_tokens} tokens",
         "Temperature": UNKNOWN if settings.temperature is None else settings.temperature,
         "Extra request fields": settings.extra_body or "none",
+        "Other settings": ", ".join(facts["other_settings"]) or "none",
         "Answer extraction": facts["answer_extraction"],
         "Replies without a choice": ", ".join(
             f"{facts['counts'][n]} {n}" for n in ("unparsed", "truncated", "refused")

@@ -34,9 +34,9 @@ _TERMINAL_COLUMNS = 80
 def levels_of(score: Score, record: RunRecord) -> dict[str, list[TaskScore | None]]:
     """L1 and L2 of each family of tasks. Empty unless the benchmark's description tags its tasks so."""
     levels: dict[str, list[TaskScore | None]] = {}
-    for name, task in spec_of(record["benchmark"]).tasks.items():
-        if "family" in task.tags and name in score.tasks:
-            levels.setdefault(task.tags["family"], [None, None])[int(task.tags["level"]) - 1] = score.tasks[name]
+    for name, (family, level) in spec_of(record["benchmark"]).levels().items():
+        if name in score.tasks:
+            levels.setdefault(family, [None, None])[int(level) - 1] = score.tasks[name]
     return levels
 
 
@@ -208,8 +208,15 @@ def comparison_table(comparison: Comparison, record: RunRecord) -> Table:
         ["task", "n", "A", "B", "B-A", "95% interval", "p"],
         [row(name, paired) for name, paired in _in_described_order(comparison.tasks, record).items()],
         [row("macro", comparison.macro), row("micro", comparison.micro)] if comparison.flipped else [],
-        ["The p-values of single tasks are not corrected for their number."],
+        ["The p-values of single tasks are not corrected for their number.", *_note_on_measure(record)],
     )
+
+
+def _note_on_measure(record: RunRecord) -> list[str]:
+    headline = metrics_of(record)[0]
+    if headline.of == MICRO.of:
+        return []
+    return [f"The tasks and their means show the mean score, with partial credit, and not {headline.name}."]
 
 
 def biased_ratio_table(ratio: BiasedRatio) -> Table:
@@ -259,6 +266,7 @@ def _probe_table(probes: Mapping[str, Comparison], record: RunRecord) -> Table:
         table.header = [_SHORT_NAMES.get(name, name) for name in table.header]
     table.notes = [
         "Each probe's column is the drop in points; * marks p < 0.05.",
+        *_note_on_measure(record),
         *short_names,
         f"Scores and drops are on the {plural(first.micro.questions, 'question')} that the runs share.",
         "A probed run is not a benchmark result.",
