@@ -35,12 +35,16 @@ def flags_of(command):
 
 
 def plain_flags(command, words):
-    """What the parser makes of a line of switches and `--flag text`. None for any other line."""
+    """What the parser makes of a line of switches, `--flag text` and `--flag=text`. None for any other line."""
     found, words = {}, iter(words)
     for word in words:
-        name, kind = flags_of(command).get(word, (None, None))
-        value = True if kind is bool else next(words, "-")
-        if kind is not bool and value[:1] in ("", "-", "["):
+        typed, equals, value = word.partition("=")
+        name, kind = flags_of(command).get(typed, (None, None))
+        if not equals:
+            value = True if kind is bool else next(words, "")
+        # The parser would take these for a flag or for a JSON list.
+        special = ("[",) if name == "engine_args" else ("[", "-")
+        if value is not True and (kind is bool or not value or value.startswith(special)):
             return None
         if kind == list[str] | None:
             found.setdefault(name, []).append(value)

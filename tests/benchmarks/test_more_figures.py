@@ -30,7 +30,7 @@ def figures(shared_data, known, cli):
     return call
 
 
-@pytest.mark.parametrize("name", [*NAMES.split(), "omnivideobench", "temporalbench"])
+@pytest.mark.parametrize("name", [*NAMES.split(), "omnivideobench", long("temporalbench")])
 def test_every_row_loads(shared_data, known, name):
     splits = ["short", "long"] if name == "temporalbench" else [None]
     loaded = [load(name, shared_data / "benchmarks" / name, split=split) for split in splits]

@@ -140,7 +140,8 @@ def sample(shared_data, tmp_path_factory):
 @pytest.mark.parametrize(
     ("data", "provider", "server", "media"),
     [
-        ("sample", "gemini", None, []),
+        ("synthetic", "gemini", None, []),
+        long("sample", "gemini", None, []),
         long("sample", "gemini", None, ["--media", "video"]),
         ("synthetic", "openai", None, []),
         long("synthetic", "anthropic", None, []),
@@ -161,7 +162,7 @@ def test_a_model_that_reads_the_frames_scores_100(request, run, fake, data, prov
         assert (len({image.size for image in seen.pictures}) == 1) == bool(media)
 
 
-@pytest.mark.parametrize("data", ["sample", "synthetic"])
+@pytest.mark.parametrize("data", [long("sample"), "synthetic"])
 def test_a_model_that_reverses_the_order_has_om_100_and_em_0(request, run, cli, fake, data):
     kinetics = request.getfixturevalue(data)
     fake.model = lambda seen: kinetics.answer(seen, reverse=True)

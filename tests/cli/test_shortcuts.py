@@ -14,10 +14,13 @@ VALUES = ["word", "two words", "0.5", "1,4", '{"top_p": 1}', "a=b", "none", "tru
 def test_the_parser_reads_every_plain_flag_as_the_shortcut_does(command, seed):
     dice, words = random.Random(seed), []
     for flag, (_, kind) in flags_of(command).items():
-        if kind is bool:
+        if flag == "--engine-args":
+            words.append(f"{flag}=--dtype half")
+        elif kind is bool:
             words.append(flag)
         elif kind == str | None:
-            words += [flag, dice.choice(VALUES)]
+            value = dice.choice(VALUES)
+            words += dice.choice([[flag, value], [f"{flag}={value}"]])
         elif kind == list[str] | None:
             words += [flag, dice.choice(VALUES), flag, dice.choice(VALUES)]
     _, bound, _ = build_app().parse_args([command, *words], exit_on_error=False)

@@ -74,7 +74,7 @@ def encoded(tmp_path_factory):
     return {name: clips.make(folder / name, 7, seconds=6, size=(128, 96), **how) for name, how in ENCODINGS.items()}
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", [long(name) if REAL[name][0] > 20 else name for name in REAL])
 def test_real_clips_are_measured_and_sampled_as_plain_decoding_would(shared_data, name):
     path, (seconds, frames, size) = shared_data / "clips" / name, REAL[name]
     whole = clip_of(path)

@@ -9,6 +9,7 @@ import pytest
 from apieval.scoring.sequential import decide, looks
 from apieval.scoring.statistics import Point
 from tests import clips
+from tests.seeds import long
 
 
 def stopped(videos, seed, weights, sizes):
@@ -58,11 +59,11 @@ WORLDS = {
     "equal, with whole videos differing": (world(300, 30, 30, size=10), False, 1, "same"),
     "macro over ten tasks": (world(1250, 60, 140, size=2, tasks=10), True, 0.4, "worse"),
 }
-ORDERS = [40, pytest.param(1000, marks=pytest.mark.long)]
+ORDERS = [40, long(1000)]
 
 
 @pytest.mark.parametrize("orders", ORDERS)
-@pytest.mark.parametrize("name", WORLDS)
+@pytest.mark.parametrize("name", [long(name) if name == "equal" else name for name in WORLDS])
 def test_it_decides_early_and_the_interval_holds(name, orders):
     videos, macro, most, verdict = WORLDS[name]
     share, missed, verdicts = measured(videos, orders, macro)
