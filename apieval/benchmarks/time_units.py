@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from apieval.core.cells import NUMBER, InputRow, RowError, as_list
+from apieval.answers.marking import KINDS
+from apieval.core.cells import NUMBER, InputRow, RowError, as_list, with_point
 
 _FRAMES, _MILLISECONDS = "frames", "milliseconds"
 # What a column's name says of its unit.
@@ -38,11 +39,16 @@ class TimeUnits:
     def make_seconds(self, row: InputRow) -> None:
         cells = row.fields
         for field, unit in self._units.items():
-            if field != "answer" and (count := _number(cells.get(field))) is not None:
-                cells[field] = count / self._per_second(row, field, unit)
-            elif field == "answer" and "candidates" not in cells and (spans := _spans(cells.get(field))):
-                rate = self._per_second(row, field, unit)
+            cell, is_answer = cells.get(field), field == "answer"
+            if cell is None or (is_answer and ("candidates" in cells or not KINDS["span"].fits(as_list(cell), []))):
+                continue
+            rate = self._per_second(row, field, unit)
+            if is_answer and (spans := _spans(cell)):
                 cells[field] = [[round(count / rate, 3) for count in span] for span in spans]
+            elif (count := _number(cell)) is not None:
+                cells[field] = count / rate
+            else:
+                raise RowError(f"`{field}` counts {unit}, so write plain numbers, such as 1250")
 
     def _per_second(self, row: InputRow, field: str, unit: str) -> float:
         self._converted[field] = unit
@@ -93,5 +99,5 @@ def _spans(cell: Any) -> list[tuple[float, float]]:
 
 
 def _number(cell: Any) -> float | None:
-    text = str(cell).strip().replace(",", ".")
+    text = with_point(str(cell).strip())
     return float(text) if NUMBER.fullmatch(text) else None

@@ -89,7 +89,7 @@ class InputRow:
 
     def decimal(self, name: str) -> str:
         """The text, with a point for a decimal comma."""
-        return _with_point(self.text(name))
+        return with_point(self.text(name))
 
     def positive_number(self, name: str) -> float:
         if not NUMBER.fullmatch(text := self.decimal(name)) or not 0 < float(text) < math.inf:
@@ -128,14 +128,14 @@ def _keys(names: tuple[str, ...]) -> list[tuple[str, str]]:
     return [(name, folded(name.strip())) for name in names]
 
 
-def _with_point(text: str) -> str:
+def with_point(text: str) -> str:
     text = unicodedata.normalize("NFKC", text)
     return text.replace(",", ".") if "," in text and _DECIMAL_COMMA.fullmatch(text) else text
 
 
 @lru_cache(4096)
 def _seconds(written: str, name: str) -> float:
-    if NUMBER.fullmatch(text := _with_point(written)) and 0 <= (seconds := round(float(text), 6)) < math.inf:
+    if NUMBER.fullmatch(text := with_point(written)) and 0 <= (seconds := round(float(text), 6)) < math.inf:
         return seconds
     if clock := _CLOCK.fullmatch(text):
         return float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])

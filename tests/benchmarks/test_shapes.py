@@ -173,6 +173,8 @@ STAR = {"choices": [{"text": "x", "number": 0}, {"text": "y", "number": 1}], "an
     [
         ({"starts": [1, 5], "ends": [2]}, "answer=starts,ends", None, "an end for each start"),
         ({"answer": "x", "last_frame": 60}, "end=last_frame", None, "counts frames"),
+        ({"answer": "x", "from_ms": "1,250"}, "start=from_ms", None, "write plain numbers"),
+        ({"frames": "30 to 90", "fps": 30}, "answer=frames", None, "write plain numbers"),
         ({"multi_choice": ["x", "y"], "answer": 1}, None, None, "candidates=multi_choice"),
         ({"o": ["x", "y"], "answer": 1}, None, "index0", "No row of q.json has options"),
         (STAR, "candidates=choices", None, "one of text, number"),
