@@ -165,6 +165,12 @@ def test_the_part_to_show_is_in_seconds_too():
     assert any("`end` counts frames" in warning for warning in benchmark.warnings)
 
 
+def test_a_frame_rate_may_have_a_decimal_comma():
+    Path("q.csv").write_text("video;question;start_frame;end_frame;fps\na;?;0;2997;29,97\nb;?;0;23976;23,976")
+    questions = load("q.csv", column=["answer=start_frame,end_frame"]).questions
+    assert [question.gold for question in questions] == [[0, 100], [0, 1000]]
+
+
 STAR = {"choices": [{"text": "x", "number": 0}, {"text": "y", "number": 1}], "answer": "y"}
 
 

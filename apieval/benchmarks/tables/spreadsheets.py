@@ -7,7 +7,7 @@ from typing import Any
 from apieval.benchmarks.tables.table import DateCell, Rows, SheetRows
 from apieval.core.cells import SPREADSHEET_ERRORS, InputRow, RowError, shown
 
-NUMBER_FIELDS = ("start", "end", "tolerance", "frame_rate")
+NUMBER_FIELDS = ("start", "end", "tolerance", "frame_rate", "fps")
 # As Excel writes the two values in German, French, Spanish, Portuguese, Italian, Dutch, Swedish, Polish and Russian.
 _TRUTHS = {
     **dict.fromkeys(["WAHR", "VRAI", "VERDADERO", "VERDADEIRO", "VERO", "WAAR", "SANT", "PRAWDA", "ИСТИНА"], "true"),
