@@ -105,9 +105,10 @@ def test_an_uncertain_submission_is_looked_for_before_it_is_sent_again(run, fake
     assert (len(fake.jobs), len(fake.served), troubles) == (1, 12, [])
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
-def test_a_result_that_a_finished_job_lacks_keeps_its_reservation(run, fake, provider):
-    fake.batch_fate = lambda seen: "lost" if "Question 3:" in seen.text and len(fake.jobs) == 1 else "ok"
+@pytest.mark.parametrize(("provider", "other"), [*((provider, "ok") for provider in PROVIDERS), ("openai", "expired")])
+def test_a_result_that_a_finished_job_lacks_keeps_its_reservation(run, fake, provider, other):
+    fates = {"Question 3:": "lost", "Question 4:": other}
+    fake.batch_fate = lambda seen: next((fates.pop(start) for start in list(fates) if start in seen.text), "ok")
     result = run(*BATCH, provider=provider)
     assert_nothing_is_left(fake, result)
     assert (len(fake.served), result.json["cost_usd"] > fake.bill) == (13, True)

@@ -58,7 +58,8 @@ class OpenAIBatches(BatchApi):
         return JobState(
             status=status,
             ended=status in ("completed", "failed", "expired", "cancelled"),
-            whole=status == "completed",
+            # An expired job lists what it gave up in its file of errors.
+            whole=status in ("completed", "expired"),
             cancelled=status == "cancelled",
             failure=failure,
             files=[name for name in (batch.get("output_file_id"), batch.get("error_file_id")) if name],
