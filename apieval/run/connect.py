@@ -10,6 +10,7 @@ import httpx2
 
 from apieval.client.model import Model
 from apieval.core import spellings
+from apieval.core.external import is_external
 from apieval.core.fields import flag
 from apieval.core.observer import Observer
 from apieval.core.question import Benchmark
@@ -54,7 +55,7 @@ async def open_model(
             options = model_options(spec, kind.self_hosted)
             http = await stack.enter_async_context(new_client(options.timeout_s))
             first, *others = await _discovered(kind, spec, options, http, observer)
-            unfit = _unfit_defaults(kind, first, spec, observer)
+            unfit = _unfit_defaults(kind, first, spec, observer) if is_external(spec.inputs.benchmark) else {}
             spec, provider = spec.changed(**unfit), kind(replace(first, **unfit))
             replicas = [provider.at(replace(other, **unfit)) for other in others]
             provider.concurrency *= 1 + len(replicas)
@@ -84,7 +85,7 @@ async def open_judge(spec: RunSpec, benchmark: Benchmark, observer: Observer) ->
 
 
 def _unfit_defaults(kind: type[Provider], options: ModelOptions, spec: RunSpec, observer: Observer) -> Json:
-    """The benchmark's generation settings that this model cannot take, each as None. No flag could take them away."""
+    """The settings of another tool's task that this model cannot take, each as None. No flag could take them away."""
     names = ("top_p", "temperature", "max_output_tokens")
     own = [name for name in names if spec.origins.get(name) == "benchmark" and getattr(options, name) is not None]
     for count in range(len(own) + 1 if own else 0):

@@ -84,6 +84,16 @@ def test_doctor_sends_a_benchmarks_defaults(cli, fake, aimed, questions):
     assert {seen.body["temperature"] for seen in fake.served} == {0}
 
 
+def test_the_defaults_of_a_users_benchmark_are_sent_or_refused(run, fake, questions):
+    def ask(defaults, expect):
+        Path("lab.toml").write_text(f"{toml({'annotations': str(questions)})}[defaults]\n{defaults}")
+        return run("--effort", "high", "--limit", 1, "--videos", questions.parent, benchmark="lab.toml", expect=expect)
+
+    assert "--temperature" in ask("temperature = 0.5", 2).err
+    ask("max_output_tokens = 3000", 0)
+    assert [seen.limit for seen in fake.served] == [3000]
+
+
 def test_a_sweep_shows_and_stores_no_header(cli, fake, model, questions):
     shared = toml(model | {"benchmark": str(questions), "limit": 1})
     runs = "".join(f'[[run]]\nframes = {n}\nheaders = {{ X-Team = "{TOKEN}-{n}" }}\n' for n in (1, 2))
