@@ -55,6 +55,7 @@ class Finder:
 
     def is_folder(self, path: Path) -> bool:
         # Unlike Path's methods, these are calm about a name that is too long or a folder that is closed to us.
+        # Hashing a path is slow, and usually nothing is promised.
         return os.path.isdir(path) or (bool(self._promised) and path in self._promised)  # noqa: PTH112
 
     def _exists(self, path: Path) -> bool:

@@ -182,6 +182,7 @@ class AnswerReader:
         items = list(answer) if isinstance(answer, list) else [answer]
         indices = [options.index_of(item, style) for item in items]
         self.other_readings.note(options, items, indices)
+        # The usual row of a large table. What follows would give the same letter, slowly.
         if name == "choice":
             return name, LETTERS[indices[0]]
         # Letters stand in for the texts, so that the named one of two equal options stays the right one.

@@ -76,7 +76,7 @@ class Progress:
     free: int = 0
     scored: int = 0
     points: float = 0
-    # If not, no answer is right or wrong.
+    # If not, some answers are neither right nor wrong: they have no label, or await a judge.
     labelled: bool = True
     failed: int = 0
     retries: int = 0

@@ -6,7 +6,7 @@ from functools import partial
 import anyio
 
 from apieval.answers.judging import may_be_judged
-from apieval.answers.marking import asks_exact, mark, with_mark
+from apieval.answers.marking import with_mark
 from apieval.client.client import ModelClient
 from apieval.client.function_client import FunctionClient
 from apieval.client.model import Model
@@ -48,7 +48,7 @@ class Sitting:
         # This refuses a trial that would spoil the folder, while nothing is spent.
         with_earlier_questions(self._record, space, work)
         self._marked = MarkedRun(self._record, [*work.plan.kept, *work.plan.free])
-        self._cached = sum(self._marked.own_mark(row) is not None for row in work.plan.free)
+        self._cached = sum(map(self._marked.holds, work.plan.free))
         selection = space.spec.selection
         self._against = None
         if selection.against:
@@ -76,9 +76,8 @@ class Sitting:
         rates = [tariff.record() for tariff in self._tariffs if tariff.prices]
         record["prices"] = [*record["prices"], *(new for new in rates if new not in record["prices"])]
         self._write_record()
-        reading = (self._marked.parser, asks_exact(record))
         plan = self._work.plan
-        free = (with_mark(row, self._marked.own_mark(row) or mark(row, *reading)) for row in plan.free)
+        free = (with_mark(row, self._marked.ledger_mark(row)) for row in plan.free)
         space.ledger.append(*plan.withdrawn, *free)
         self._recorder = recorder = Recorder(self._marked, space.ledger, self._context.observer)
         rules = StopRules(signal, self._marked, recorder.progress, space.spec.selection.precision, self._against)

@@ -142,10 +142,16 @@ class MarkedRun:
         self._finished = None
         return marked
 
-    def own_mark(self, row: Row) -> Mark | None:
-        """None if this very row is not among the run's."""
+    def holds(self, row: Row) -> bool:
+        """Whether this very row is among the run's."""
         found = self.marked.get(row["id"], {}).get(row["repeat"])
-        return found.mark if found and found.row is row else None
+        return found is not None and found.row is row
+
+    def ledger_mark(self, row: Row) -> Mark:
+        """The mark that a row is written with. Another tool's marks stay in the run's figures."""
+        if self.holds(row) and not self.marked_by:
+            return self.marked[row["id"]][row["repeat"]].mark
+        return mark(row, self.parser, self._exact)
 
     def rows(self, task: str | None = None) -> Iterator[Marked]:
         for name in [task] if task else self.tasks:

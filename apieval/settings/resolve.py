@@ -33,11 +33,12 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
     out = command.get("out")
     record = (run_folder.read_record(out) if out else None) or record
     earlier = None
+    named_cap = named.values.get("max_cost")
     if record:
         layers += folder_layers(record, resumes=names_no_model(command))
         if names_no_model(command):
             layers.append(again := named_again(record, command))
-            named = named._replace(values=dict(again.values))
+            named_cap = again.values.get("max_cost")
         earlier = RunConfig.from_json(record["settings"])
     if "replay" in command:
         tape = Cassette(command["replay"])
@@ -66,7 +67,6 @@ def resolve(*said: Layer, record: Record | None = None) -> RunSpec:
         notes.append(like.note_on(protocol, merged, benchmark))
     elif followed := record or (original and original.record):
         protocol = like.kept(followed, benchmark)
-    named_cap = named.values.get("max_cost")
     if record:
         _lower_the_cap(merged, named_cap, record)
         if "replay" not in command:

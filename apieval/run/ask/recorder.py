@@ -3,7 +3,7 @@
 from typing import cast
 
 from apieval.answers.kinds.kind import Mark
-from apieval.answers.marking import asks_exact, mark, with_mark
+from apieval.answers.marking import with_mark
 from apieval.core.observer import Observer, Progress
 from apieval.core.rows import OUTCOMES, Row, key_of
 from apieval.scoring.marked_run import MarkedRun
@@ -30,7 +30,7 @@ class Recorder:
         self.progress.free = self.progress.done
 
     def record(self, row: Row) -> None:
-        marked = mark(row, self.run.parser, asks_exact(self.run.record))
+        marked = self.run.ledger_mark(row)
         self._ledger.append(with_mark(row, marked))
         # A question can come back to an outdated key, which would hide its new row from whoever reads the ledger.
         if (again := (row["id"], key_of(row))) in self._outdated:
