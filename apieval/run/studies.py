@@ -1,13 +1,14 @@
 """The lists of runs that make a study: a sweep's file, the probes of one setting, or several benchmarks."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from apieval.core import identity
+from apieval.core import identity, spellings
 from apieval.core.config import REORDER_CLIPS
 from apieval.core.fields import PROBES, SETTINGS
 from apieval.core.records import Sweep
@@ -25,7 +26,7 @@ from apieval.settings.model_file import located, spelt_plainly
 from apieval.settings.resolve import names_no_model, resolve, with_named_model
 from apieval.storage import study_folder
 from apieval_providers.contract import Unsupported
-from apieval_providers.credentials import refuse_secrets
+from apieval_providers.credentials import refuse_secret_address, refuse_secrets
 
 MOST_RUNS = 1000
 _FOR_ALL = ("max_cost", "yes", "budget", "out", "dry_run")
@@ -105,8 +106,7 @@ def of_sweep(path: Path, given: Json, context: Context) -> Study:
         own = {name: value for name, value in run.items() if name != "name"}
         try:
             said = [Layer("study", checked_values(shared)), Layer("study", checked_values(own)), flags]
-            # Before its label can show it.
-            refuse_secrets(said[1].values.get("extra_body"))
+            _refuse_secrets_in(said[1].values)
         except (ApievalError, Unsupported) as error:
             raise ApievalError(f"{path}, run {number}: {error}") from None
         name = str(run.get("name") or name_of_all or "") or None
@@ -117,6 +117,13 @@ def of_sweep(path: Path, given: Json, context: Context) -> Study:
     sweep = Sweep(name=path.name, runs=len(runs), varied=varied)
     root = Path(given.get("out") or out or context.root / path.stem)
     return Study(members, replace(context, root=root, sweep=sweep))
+
+
+def _refuse_secrets_in(run: Mapping[str, Any]) -> None:
+    """A provider would refuse them too, but in a message that opens with the run's label."""
+    refuse_secrets(run.get("extra_body"))
+    for address in spellings.listed(run.get("base_url") or []):
+        refuse_secret_address(address)
 
 
 def _read_sweep(path: Path) -> tuple[Json, list[Json]]:

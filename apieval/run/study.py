@@ -1,6 +1,5 @@
 """Several runs under one cap. A sweep, a set of probes and several benchmarks only make its list."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -24,8 +23,6 @@ from apieval.settings.resolve import study_cap
 from apieval.storage import study_folder
 
 _FOR_ONE_RUN = ("record", "replay", "shard", "against")
-# Its password and its query. Such an address is refused, under the label of its run.
-_SECRETS_OF_AN_ADDRESS = re.compile(r"(base_url=(?:\S*?//)?)(?:\S*@)?([^\s?]*)\S*")
 
 
 class Member(NamedTuple):
@@ -40,7 +37,7 @@ class Member(NamedTuple):
 
 def label_of(values: Json) -> str:
     shown = (name if name in SETTINGS and SETTINGS[name].about.secret else f"{name}={v}" for name, v in values.items())
-    return _SECRETS_OF_AN_ADDRESS.sub(r"\1\2", " ".join(shown)) or "plain"
+    return " ".join(shown) or "plain"
 
 
 class Study:

@@ -47,6 +47,12 @@ def find_key(variables: Sequence[str]) -> str:
     return key
 
 
+def refuse_secret_address(url: str) -> None:
+    """An address is recorded, and printed in messages."""
+    if "@" in url or "?" in url:
+        raise Unsupported("--base-url may hold no password or query. Put the key in its environment variable.")
+
+
 def refuse_secrets(value: object, name: str = "") -> None:
     """--extra-body is recorded, and printed in reports and tables."""
     if isinstance(value, dict):

@@ -61,6 +61,7 @@ def test_a_sweep_that_its_folder_resumes_is_still_a_sweep_and_states_every_setti
         f'extra_body = {{ api_key = "{TOKEN}" }}',
         f'base_url = "http://me:{TOKEN}@127.0.0.1:9/v1"',
         f'base_url = "http://127.0.0.1:9/v1?key={TOKEN}"',
+        f'base_url = ["http://127.0.0.1:9/v1", "http://me:{TOKEN}@127.0.0.1:9/v1"]',
         f'header = {{ X-Team = "{TOKEN}" }}',
     ],
 )

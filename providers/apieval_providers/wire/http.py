@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from apieval_providers.contract import Failure, FailureKind, Headroom, Json, Response, Unsupported
+from apieval_providers.credentials import refuse_secret_address
 
 CONNECT_TIMEOUT_S = 15.0
 _POOL_SIZE, _MOST_REDIRECTS = 16, 5
@@ -166,8 +167,7 @@ def checked_url(url: str) -> str:
         valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         valid = False
-    if "@" in url or "?" in url:
-        raise Unsupported("--base-url may hold no password or query. Put the key in its environment variable.")
+    refuse_secret_address(url)
     if not valid:
         raise Unsupported(f"--base-url {url} is not an address like http://127.0.0.1:8000/v1.")
     return url.rstrip("/")
