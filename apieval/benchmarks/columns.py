@@ -34,7 +34,7 @@ _OPTIONAL = ("id", "task", "start", "end")
 # A published benchmark may use these names for something else, so there they count only if `columns` lists them.
 _ONLY_IF_LISTED = ("kind", "tolerance", "unit", "judge_question", "frame_rate", "subtitles", "images")
 _LOOKS_LIKE_OPTIONS = re.compile(
-    r"(\w+[ _-]?)?(options|choices|candidates)|multi(ple)?[ _-]?choice|[a-h]|a\d"
+    r"options|choices|(ans|answer|mc)[ _-]?(options|choices|candidates)|multi(ple)?[ _-]?choice|[a-h]|a\d"
     r"|(option|opt|choice|candidate)[ _-]?[a-z\d]"
 )
 # A column of one of these names that is given to another field is not also itself: `answer=start,end` cuts no video.

@@ -125,6 +125,11 @@ def test_a_bare_range_is_a_span_unless_the_question_asks_for_an_amount(question)
     assert loaded([asked(question, "2-3", video="a")]).questions[0].gold == [2, 3]
 
 
+def test_a_count_of_options_is_not_taken_for_the_options():
+    (found,) = loaded([asked("Which?\nA. x\nB. y", "y", video="a", num_options=2)]).questions
+    assert (found.options, found.gold) == (["x", "y"], "B")
+
+
 def test_ids_within_each_video_are_joined_with_its_key():
     content = {v: {"metadata": {"split": "valid"}, "mc": [asked("?", id=0), asked("!", id=1)]} for v in "ab"}
     assert [question.id for question in loaded(content, "id=video,id").questions] == ["a_0", "a_1", "b_0", "b_1"]
