@@ -85,6 +85,11 @@ def test_doctor_sends_the_tasks_settings(cli, aimed, home, fake):
     assert {(seen.body["temperature"], seen.body["top_p"]) for seen in fake.served} == {(0, 0.5)}
 
 
+def test_rows_from_the_cache_are_written_without_the_tools_marks(task):
+    (task("quiz", "--out", "r").folder / "ledger.jsonl").unlink()
+    assert {(row["cached"], row["correct"]) for row in task("quiz", "--out", "r").rows} == {(True, None)}
+
+
 def test_every_command_gives_the_figure_of_a_mean_without_the_tool(task, cli, fake):
     first = task("quiz", "--out", "runs/a").json
     fake.model = lambda seen: "<analysis>A</analysis>" + ANSWERS[int(seen.text[-3])]
